@@ -1,0 +1,128 @@
+"""What tileviz has to say about a design, and where in the user's code it applies."""
+
+import os
+import sys
+from collections.abc import Iterable
+from types import FrameType
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["error", "warning"]
+Code = Literal[
+    "structure",
+    "protocol",
+    "memory",
+    "channels",
+    "descriptors",
+    "locks",
+    "routing",
+    "pattern",
+    "bounds",
+    "deadlock",
+    "race",
+    "unfinished",
+    "undefined",
+    "unmodelled",
+    "unsupported",
+    "limit",
+]
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_EXAMPLES = _PACKAGE + "examples" + os.sep
+
+
+class Source(Struct, frozen=True, array_like=True, eq=False):
+    """A line of the user's code. All compare equal, so that moving code changes no design."""
+
+    file: str | None = None
+    line: int | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source)
+
+    def __ne__(self, other: object) -> bool:
+        return not isinstance(other, Source)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}" if self.file else ""
+
+
+NOWHERE = Source()
+
+
+def is_users_file(file: str) -> bool:
+    """The examples count as the user's."""
+    return not file.startswith(_PACKAGE) or file.startswith(_EXAMPLES)
+
+
+def user_frame() -> FrameType | None:
+    """The innermost running frame that is the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        package = (frame.f_globals.get("__name__") or "").partition(".")[0]
+        if is_users_file(frame.f_code.co_filename) and package not in ("numpy", "contextlib"):
+            break
+        frame = frame.f_back
+    return frame
+
+
+def here() -> Source:
+    """The user's line that is running now."""
+    frame = user_frame()
+    return Source(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
+
+
+class Finding(Struct, frozen=True):
+    """One fault. `nodes` names the tensors, workers, fifos, links and buffers involved."""
+
+    code: Code
+    severity: Severity
+    message: str
+    nodes: tuple[str, ...] = ()
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{Source(self.file, self.line)}: " if self.file else ""
+        return f"{place}{self.severity} [{self.code}]: {self.message}"
+
+
+def error(code: Code, message: str, nodes: Iterable[str] = (), at: Source = NOWHERE) -> Finding:
+    return Finding(code, "error", message, tuple(dict.fromkeys(nodes)), at.file, at.line)
+
+
+def warning(code: Code, message: str, nodes: Iterable[str] = (), at: Source = NOWHERE) -> Finding:
+    return Finding(code, "warning", message, tuple(dict.fromkeys(nodes)), at.file, at.line)
+
+
+def errors(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(finding for finding in findings if finding.severity == "error")
+
+
+class DesignError(Exception):
+    """What was asked cannot be done with this design; `findings` says why."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback through tileviz."""
+        return [f"DesignError: {finding}" for finding in self.findings]
+
+
+def refusal(message: str, code: Code = "structure", nodes: Iterable[str] = ()) -> DesignError:
+    """An exception that blames the user's current line."""
+    return DesignError(error(code, message, nodes, here()))
+
+
+def plural(count: float, noun: str) -> str:
+    number = f"{count:,.0f}" if count == int(count) else f"{count:,.2f}".rstrip("0")
+    return f"{number} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,125 @@
+"""The reference evaluator: what a worker's Program means, one statement at a time.
+
+It is slow and knows nothing of time. The simulator must give the same values.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tileviz.ir import nodes as n
+from tileviz.ir.ops import cast, numpy_dtype, signature
+from tileviz.ir.types import type_of
+from tileviz.ir.verify import ParamTypes, verify
+from tileviz.layout import Array
+
+
+class _OutOfInput(Exception):
+    pass
+
+
+def evaluate(
+    program: n.Program,
+    types: ParamTypes,
+    arguments: Mapping[str, Any],
+    models: Mapping[str, Callable[..., object]] | None = None,
+) -> dict[str, list[Array]]:
+    """Runs until the Program ends or an input runs dry; returns what each writer released.
+
+    `arguments` has an array for each buffer, changed in place, and objects for each reader.
+    """
+    evaluator = _Evaluator(program, types, arguments, models or {})
+    try:
+        with np.errstate(all="ignore"):
+            evaluator.run(program.body)
+    except _OutOfInput:
+        pass
+    return {p.name: evaluator.released[p.name] for p in program.params if p.role == "writer"}
+
+
+class _Evaluator:
+    def __init__(
+        self,
+        program: n.Program,
+        types: ParamTypes,
+        arguments: Mapping[str, Any],
+        models: Mapping[str, Callable[..., object]],
+    ) -> None:
+        self.scope, self.models = verify(program, types), models
+        self.values: dict[str | int, Any] = {name: value for name, value in arguments.items()}
+        self.supply = {
+            param.name: iter(self._objects(param))
+            for param in program.params
+            if param.role in ("reader", "writer")
+        }
+        self.held: dict[str, list[Array]] = {port: [] for port in self.supply}
+        self.released: dict[str, list[Array]] = {port: [] for port in self.supply}
+
+    def _objects(self, param: n.Param) -> Iterable[Array]:
+        if param.role == "reader":
+            return map(np.array, self.values[param.name])
+        shape, dtype = self.scope[param.name]
+        return (np.zeros(shape, numpy_dtype(dtype)) for _ in itertools.count())
+
+    def run(self, block: n.Block) -> None:
+        for statement in block:
+            self._step(statement)
+
+    def _step(self, s: n.Stmt) -> None:
+        match s:
+            case n.Let():
+                self.values[s.var] = np.array(self._value(s.value))
+            case n.Store():
+                memory = self.values[s.target.base]
+                memory[self._key(s.target)] = cast(self._value(s.value), memory.dtype)
+            case n.Call():
+                self.models[s.kernel](*map(self._value, s.args))
+            case n.For():
+                for index in range(int(self._value(s.start)), int(self._value(s.stop)), s.step):
+                    self.values[s.var] = index
+                    self.run(s.body)
+            case n.Forever():
+                while True:
+                    self.run(s.body)
+            case n.If():
+                self.run(s.body if self._value(s.condition) else s.otherwise)
+            case n.Acquire():
+                held = self.held[s.port]
+                held += itertools.islice(self.supply[s.port], max(len(s.objects) - len(held), 0))
+                if len(held) < len(s.objects):
+                    raise _OutOfInput
+                self.values.update(zip(s.objects, held, strict=False))
+            case n.Release():
+                self.released[s.port] += [self.held[s.port].pop(0) for _ in range(s.count)]
+            case _:
+                raise ValueError(f"{type(s).__name__} has a meaning only among other actors.")
+
+    def _value(self, expr: n.Expr) -> Any:
+        match expr:
+            case n.Const():
+                return cast(expr.number, numpy_dtype(expr.dtype))
+            case n.Var():
+                return self.values[expr.id]
+            case n.Ref():
+                return self.values[expr.base][self._key(expr)]
+            case n.Cast():
+                return cast(self._value(expr.value), numpy_dtype(expr.dtype))
+            case n.Reduce():
+                return getattr(np, expr.op)(self._value(expr.value), axis=expr.axes)
+        dtypes, _ = signature(expr.op, tuple(type_of(a, self.scope).dtype for a in expr.args))
+        args = map(cast, map(self._value, expr.args), map(numpy_dtype, dtypes))
+        return getattr(np, expr.op)(*args)
+
+    def _key(self, ref: n.Ref) -> tuple[int | slice, ...]:
+        key: list[int | slice] = []
+        for index, extent in zip(ref.index, self.scope[ref.base].shape, strict=False):
+            span = index if isinstance(index, n.Slice) else n.Slice(index, 1)
+            first = int(self._value(span.start))
+            stop = first + (span.size or extent) * span.step
+            if not (0 <= first < extent and 0 <= stop - span.step < extent):
+                raise IndexError(f"An access from {first} leaves an axis of {extent} elements.")
+            chosen = slice(first, stop if stop >= 0 else None, span.step)
+            key.append(chosen if span is index else first)
+        return tuple(key)

@@ -1,0 +1,134 @@
+"""What a traced function is given for each fifo end, barrier and host tensor."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from tileviz.findings import refusal
+from tileviz.ir import nodes as n
+from tileviz.ir.recorder import current
+from tileviz.ir.values import View, as_expr
+from tileviz.layout import DTYPES, ArrayType, Pattern
+
+MAX_HELD = 63  # a lock counts no higher
+
+
+class Handle:
+    """A parameter of the Program being traced."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class TypedHandle(Handle):
+    def __init__(self, name: str, type: ArrayType) -> None:
+        super().__init__(name)
+        self.shape, self.size, self.dtype = type.shape, type.size, DTYPES[type.dtype]
+
+
+class Port(TypedHandle):
+    """A worker's end of a fifo."""
+
+    def acquire(self, count: int = 1) -> Any:
+        """Waits until `count` objects are held in all. Gives the object, or a list, oldest first."""
+        recorder = current()
+        objects = tuple(recorder.variable() for _ in range(_count(count, "acquire")))
+        recorder.add(n.Acquire(self.name, objects))
+        views = [View(n.Ref(var)) for var in objects]
+        return views[0] if count == 1 else views
+
+    def release(self, count: int = 1) -> None:
+        """Gives up the `count` oldest objects held."""
+        current().add(n.Release(self.name, _count(count, "release")))
+
+
+class BarrierHandle(Handle):
+    """A number that the host sets and a worker waits for. Each worker has its own copy."""
+
+    def wait(self, value: int) -> None:
+        current().add(n.Signal(self.name, "wait", operator.index(value)))
+
+    def set(self, value: int) -> None:
+        current().add(n.Signal(self.name, "set", operator.index(value)))
+
+    def add(self, value: int) -> None:
+        current().add(n.Signal(self.name, "add", operator.index(value)))
+
+
+class HostTensor(TypedHandle):
+    """A tensor in host memory, which only fills and drains can reach."""
+
+
+class HostChannel(Handle):
+    """The host's end of a fifo. A transfer is queued, and the sequence goes on at once."""
+
+    def fill(
+        self,
+        tensor: HostTensor,
+        pattern: Pattern | None = None,
+        *,
+        offset: Any = 0,
+        wait: bool = False,
+        group: int = 0,
+    ) -> None:
+        """Sends `pattern` of `tensor`, or all of it. `offset` may be a traced value."""
+        self._transfer("fill", tensor, pattern, offset, wait, group)
+
+    def drain(
+        self,
+        tensor: HostTensor,
+        pattern: Pattern | None = None,
+        *,
+        offset: Any = 0,
+        wait: bool = True,
+        group: int = 0,
+    ) -> None:
+        """Receives into `pattern` of `tensor`, or all of it. `tv.finish(group)` awaits it."""
+        self._transfer("drain", tensor, pattern, offset, wait, group)
+
+    def _transfer(
+        self,
+        direction: Literal["fill", "drain"],
+        tensor: HostTensor,
+        pattern: Pattern | None,
+        offset: Any,
+        wait: bool,
+        group: int,
+    ) -> None:
+        if not isinstance(tensor, HostTensor):
+            raise refusal(f"{direction} takes a tensor that was passed to the sequence.")
+        walk = pattern or Pattern.linear(tensor.size)
+        start = as_expr(offset + walk.offset if walk.offset else offset)
+        current().add(
+            n.Transfer(
+                direction, self.name, tensor.name, start, walk.sizes, walk.strides, wait, group
+            )
+        )
+
+
+def finish(group: int = 0, *, wait: bool = True, free: bool = True) -> None:
+    """Awaits the group's waited transfers, then frees the descriptors of all its transfers."""
+    current().add(n.Finish(group, wait, free))
+
+
+def call(kernel: str, args: Sequence[Any], cycles: int | None = None) -> None:
+    """Calls a kernel of the design by its name."""
+    current().add(n.Call(kernel, tuple(map(as_expr, args)), cycles))
+
+
+def parameter(wish: str, role: n.Role, type: ArrayType | None) -> Any:
+    """Adds a parameter to the Program being traced, and returns its stand-in."""
+    name = current().declare(wish, role, type)
+    if role == "buffer":
+        return View(n.Ref(name))
+    if role == "barrier":
+        return BarrierHandle(name)
+    if role == "channel" or type is None:
+        return HostChannel(name)
+    return HostTensor(name, type) if role == "tensor" else Port(name, type)
+
+
+def _count(count: int, action: str) -> int:
+    if not 1 <= operator.index(count) <= MAX_HELD:
+        raise refusal(f"Cannot {action} {count} objects. Use 1 to {MAX_HELD}.", "protocol")
+    return int(count)

@@ -1,0 +1,29 @@
+"""Making up names that are free, and that are safe in printed code."""
+
+import itertools
+import keyword
+import re
+from collections.abc import Container
+
+_RESERVED = {"np", "tv", "float", "int"}
+
+
+def fresh_name(wish: str, taken: Container[str]) -> str:
+    """`wish` if it is free, else `wish` with a number."""
+    candidates = itertools.chain([wish], (f"{wish}_{number}" for number in itertools.count(2)))
+    return next(name for name in candidates if name not in taken)
+
+
+def numbered_name(stem: str, taken: Container[str]) -> str:
+    """The first free one of `stem0`, `stem1`, ..."""
+    return next(name for number in itertools.count() if (name := f"{stem}{number}") not in taken)
+
+
+def fresh_identifier(wish: str, taken: Container[str]) -> str:
+    """A free Python identifier that looks like `wish`."""
+    name = re.sub(r"\W+", "_", wish, flags=re.ASCII)
+    if not name.isidentifier():
+        name = f"_{name}"
+    if keyword.iskeyword(name) or name in _RESERVED:
+        name += "_"
+    return fresh_name(name, taken)

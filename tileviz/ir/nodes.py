@@ -1,0 +1,180 @@
+"""The grammar of a Program.
+
+Nodes carry no types: those follow from the parameters (see `types`), so `out[:] = x + 1` is one
+Program whatever the size of its objects. Variables are numbered in the order of definition.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from tileviz.findings import NOWHERE, Source
+from tileviz.layout import DType, Positive, Shape
+
+Role = Literal["reader", "writer", "buffer", "barrier", "tensor", "channel"]
+Identifier = Annotated[str, Meta(pattern=r"^[^\W\d]\w*\Z")]
+# "int" and "float" are Python's numbers: they take the type of the operand beside them.
+Scalar = DType | Literal["int", "float"]
+
+
+class Node(
+    Struct,
+    frozen=True,
+    tag_field="is",
+    tag=str.lower,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+):
+    pass
+
+
+class Const(Node, frozen=True):
+    """A float is kept as text, because JSON has no infinity and NaN does not equal itself."""
+
+    value: int | Annotated[str, Meta(pattern=r"^-?(inf|nan|\d+(\.\d+)?(e[-+]\d+)?)\Z")]
+    dtype: Scalar = "int"
+
+    @property
+    def number(self) -> int | float:
+        return float(self.value) if isinstance(self.value, str) else self.value
+
+
+class Var(Node, frozen=True):
+    id: int
+
+
+class Slice(Node, frozen=True):
+    """`size` elements of one axis; the whole axis when `size` is None."""
+
+    start: "Expr" = Const(0)
+    size: Positive | None = None
+    step: int = 1
+
+
+class Ref(Node, frozen=True):
+    """Part of a buffer (by parameter name) or of an acquired object (by variable).
+
+    As an expression it is a load. Axes past the end of `index` are taken whole.
+    """
+
+    base: str | int
+    index: "tuple[Expr | Slice, ...]" = ()
+
+
+class Apply(Node, frozen=True):
+    """A NumPy function from `ops.OPS`."""
+
+    op: str
+    args: "tuple[Expr, ...]"
+
+
+class Cast(Node, frozen=True):
+    value: "Expr"
+    dtype: Scalar
+
+
+class Reduce(Node, frozen=True):
+    op: Literal["sum", "max", "min"]
+    value: "Expr"
+    axes: tuple[int, ...]
+
+
+Expr = Const | Var | Ref | Apply | Cast | Reduce
+
+
+class Statement(Node, frozen=True, kw_only=True):
+    source: Source = NOWHERE
+
+
+class Let(Statement, frozen=True):
+    var: int
+    value: Expr
+
+
+class Store(Statement, frozen=True):
+    target: Ref
+    value: Expr
+
+
+class Call(Statement, frozen=True):
+    """Arrays pass by reference. `cycles` is a stated cost; None leaves it to the kernel."""
+
+    kernel: str
+    args: tuple[Expr, ...]
+    cycles: Annotated[int, Meta(ge=0, le=2**40)] | None = None
+
+
+class For(Statement, frozen=True):
+    var: int
+    start: Expr
+    stop: Expr
+    step: int
+    body: "Block"
+
+
+class Forever(Statement, frozen=True):
+    body: "Block"
+
+
+class If(Statement, frozen=True):
+    condition: Expr
+    body: "Block"
+    otherwise: "Block" = ()
+
+
+class Acquire(Statement, frozen=True):
+    """Waits until `len(objects)` objects are held in all, and names them, oldest first."""
+
+    port: str
+    objects: Annotated[tuple[int, ...], Meta(min_length=1)]
+
+
+class Release(Statement, frozen=True):
+    """Gives up the `count` oldest objects held."""
+
+    port: str
+    count: Positive = 1
+
+
+class Signal(Statement, frozen=True):
+    """Waits until a barrier equals `value`, sets it to `value`, or adds `value` to it."""
+
+    barrier: str
+    action: Literal["wait", "set", "add"]
+    value: int
+
+
+class Transfer(Statement, frozen=True):
+    """The host queues a fill or a drain and goes on. `wait` takes effect when `group` finishes."""
+
+    direction: Literal["fill", "drain"]
+    channel: str
+    tensor: str
+    offset: Expr
+    sizes: Shape
+    strides: tuple[Annotated[int, Meta(ge=0)], ...]
+    wait: bool = False
+    group: int = 0
+
+
+class Finish(Statement, frozen=True):
+    """The host awaits a group's waited transfers, then frees the descriptors of all of them."""
+
+    group: int = 0
+    wait: bool = True
+    free: bool = True
+
+
+Stmt = Let | Store | Call | For | Forever | If | Acquire | Release | Signal | Transfer | Finish
+Block = tuple[Stmt, ...]
+
+
+class Param(Struct, frozen=True, array_like=True):
+    name: Identifier
+    role: Role
+
+
+class Program(Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True):
+    name: Identifier
+    params: tuple[Param, ...]
+    body: Block

@@ -1,0 +1,149 @@
+"""Prints a Program as Python that traces back to the same Program."""
+
+from collections.abc import Iterator
+
+from tileviz.ir import nodes as n
+from tileviz.ir.naming import fresh_identifier, numbered_name
+from tileviz.ir.ops import COMPARISONS, OPS, WEAK
+
+_ATOM = 9
+_LOOP_NAMES = "ijklmn"
+
+
+def to_python(program: n.Program) -> str:
+    """The text uses `np` and `tv`."""
+    return "".join(f"{line}\n" for line, _ in printed_lines(program))
+
+
+def printed_lines(program: n.Program) -> list[tuple[str, n.Stmt | None]]:
+    """Each line of `to_python`, with the statement that it shows."""
+    printer = _Printer(program)
+    header = f"def {printer.function}({', '.join(printer.names.values())}):"
+    return [(header, None), *printer.block(program.body, 1)]
+
+
+class _Printer:
+    def __init__(self, program: n.Program) -> None:
+        self.function = fresh_identifier(program.name, ())
+        self.names: dict[str | int, str] = {}
+        self.taken: set[str] = set()
+        for param in program.params:
+            self.define(param.name, param.name)
+
+    def define(self, key: str | int, wish: str) -> str:
+        self.names[key] = name = fresh_identifier(wish, self.taken)
+        self.taken.add(name)
+        return name
+
+    def block(self, block: n.Block, level: int) -> Iterator[tuple[str, n.Stmt | None]]:
+        indent, outer_names = "    " * level, set(self.taken)
+        if not block:
+            yield f"{indent}pass", None
+        for statement in block:
+            yield indent + self.statement(statement), statement
+            if isinstance(statement, n.For | n.Forever | n.If):
+                yield from self.block(statement.body, level + 1)
+            if isinstance(statement, n.For):
+                self.taken.remove(self.names[statement.var])
+            if isinstance(statement, n.If) and statement.otherwise:
+                yield f"{indent}with tv.otherwise():", statement
+                yield from self.block(statement.otherwise, level + 1)
+        self.taken = outer_names
+
+    def statement(self, s: n.Stmt) -> str:
+        match s:
+            case n.Let():
+                value = self.expr(s.value)
+                return f"{self.define(s.var, numbered_name('v', self.taken))} = {value}"
+            case n.Store():
+                return (
+                    f"{self.expr(s.target)}{'' if s.target.index else '[:]'} = {self.expr(s.value)}"
+                )
+            case n.Call():
+                cycles = "" if s.cycles is None else f", cycles={s.cycles}"
+                return f"tv.call({s.kernel!r}, [{', '.join(map(self.expr, s.args))}]{cycles})"
+            case n.For():
+                bounds = [self.expr(s.start), self.expr(s.stop), str(s.step)]
+                if s.step == 1:
+                    bounds = bounds[1:2] if s.start == n.Const(0) else bounds[:2]
+                wish = next((name for name in _LOOP_NAMES if name not in self.taken), "i")
+                return f"for {self.define(s.var, wish)} in tv.range({', '.join(bounds)}):"
+            case n.Forever():
+                return f"for {fresh_identifier('_', self.taken)} in tv.forever():"
+            case n.If():
+                return f"with tv.when({self.expr(s.condition)}):"
+            case n.Acquire():
+                port = self.names[s.port]
+                objects = [self.define(v, numbered_name(port, self.taken)) for v in s.objects]
+                return f"{', '.join(objects)} = {port}.acquire({_unless_one(len(objects))})"
+            case n.Release():
+                return f"{self.names[s.port]}.release({_unless_one(s.count)})"
+            case n.Signal():
+                return f"{self.names[s.barrier]}.{s.action}({s.value})"
+            case n.Transfer():
+                args = [self.names[s.tensor], f"tv.Pattern({list(s.sizes)}, {list(s.strides)})"]
+                args += [f"offset={self.expr(s.offset)}"] * (s.offset != n.Const(0))
+                args += [f"wait={s.wait}"] * (s.wait != (s.direction == "drain"))
+                args += [f"group={s.group}"] * (s.group != 0)
+                return f"{self.names[s.channel]}.{s.direction}({', '.join(args)})"
+            case n.Finish():
+                args = [str(s.group)] * (s.group != 0)
+                args += ["wait=False"] * (not s.wait) + ["free=False"] * (not s.free)
+                return f"tv.finish({', '.join(args)})"
+
+    def expr(self, expr: n.Expr, context: int = 0) -> str:
+        text, precedence = self._bare(expr)
+        return f"({text})" if precedence < context else text
+
+    def _bare(self, expr: n.Expr) -> tuple[str, int]:
+        match expr:
+            case n.Const():
+                return _constant(expr), _ATOM
+            case n.Var():
+                return self.names[expr.id], _ATOM
+            case n.Ref():
+                index = f"[{', '.join(map(self._index, expr.index))}]" if expr.index else ""
+                return self.names[expr.base] + index, _ATOM
+            case n.Cast():
+                dtype = "index" if expr.dtype == "int" else expr.dtype
+                return f"{self.expr(expr.value, _ATOM)}.astype({dtype!r})", _ATOM
+            case n.Reduce():
+                return f"{self.expr(expr.value, _ATOM)}.{expr.op}(axis={expr.axes})", _ATOM
+        _, symbol, precedence = OPS[expr.op]
+        # Python would trace `3 < x` as `x > 3`.
+        if symbol is None or (expr.op in COMPARISONS and isinstance(expr.args[0], n.Const)):
+            return f"np.{expr.op}({', '.join(map(self.expr, expr.args))})", _ATOM
+        right = self.expr(expr.args[-1], precedence + 1)
+        if len(expr.args) == 1:
+            return symbol + right, precedence
+        left = self.expr(expr.args[0], precedence + (expr.op in COMPARISONS))
+        return f"{left} {symbol} {right}", precedence
+
+    def _index(self, index: n.Expr | n.Slice) -> str:
+        if not isinstance(index, n.Slice):
+            return self.expr(index)
+        if index.size is None:
+            return ":"
+        reach, step = index.size * index.step, f":{index.step}" if index.step != 1 else ""
+        if isinstance(index.start, n.Const):
+            stop = index.start.number + reach
+            return f"{index.start.number}:{stop if stop >= 0 else ''}{step}"
+        stop_text = self.expr(n.Apply("add", (index.start, n.Const(reach))))
+        return f"{self.expr(index.start)} : {stop_text}{step}"
+
+
+def _constant(const: n.Const) -> str:
+    if const.dtype == "bool":
+        return str(bool(const.number))
+    text = repr(const.number)
+    if text.lstrip("-") in ("inf", "nan"):
+        text = f"float({text!r})"
+    if const.dtype in WEAK:
+        return text
+    if const.dtype == "bfloat16":
+        return f"np.dtype('bfloat16').type({text})"
+    return f"np.{const.dtype}({text})"
+
+
+def _unless_one(count: int) -> str:
+    return "" if count == 1 else str(count)

@@ -1,0 +1,126 @@
+"""Collects the statements that a function makes while it is being traced."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from msgspec.structs import replace
+
+from tileviz.findings import here, refusal
+from tileviz.ir import nodes as n
+from tileviz.ir.naming import fresh_identifier
+from tileviz.ir.tidy import tidy
+from tileviz.ir.types import IllTyped, Type, type_of
+from tileviz.ir.verify import check_statement
+from tileviz.ir.walk import substitute
+from tileviz.layout import ArrayType
+
+MAX_STATEMENTS = 100_000
+
+_current: ContextVar["Recorder"] = ContextVar("recorder")
+
+
+def current() -> "Recorder":
+    recorder = _current.get(None)
+    if recorder is None:
+        raise refusal("This works only inside a worker's body or a host sequence.", "protocol")
+    return recorder
+
+
+class Recorder:
+    """One Program in the making. Use it as a context manager, then call `program`."""
+
+    def __init__(self) -> None:
+        self.params: dict[str, tuple[n.Role, Type | None]] = {}
+        self.scope: dict[str | int, Type] = {}
+        self.kernels: dict[str, Any] = {}
+        self._blocks: list[list[n.Stmt]] = [[]]
+        self._definitions: dict[int, n.Expr] = {}
+        self._variables = itertools.count()
+        self._count = 0
+
+    def __enter__(self) -> "Recorder":
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
+
+    def declare(self, wish: str, role: n.Role, type: ArrayType | None) -> str:
+        """Adds a parameter, and returns the name that it got."""
+        name = fresh_identifier(wish, self.params)
+        self.params[name] = role, type and Type.of(type)
+        if role == "buffer" and type:
+            self.scope[name] = Type.of(type)
+        return name
+
+    def variable(self) -> int:
+        return next(self._variables)
+
+    def type_of(self, expr: n.Expr) -> Type:
+        with _blaming_user():
+            return type_of(expr, self.scope)
+
+    def add(self, statement: n.Stmt) -> None:
+        self._count += 1
+        if self._count > MAX_STATEMENTS:
+            raise refusal(
+                f"This function unrolls to more than {MAX_STATEMENTS:,} operations. "
+                "Loop with tv.range in place of range, or work on whole slices.",
+                "limit",
+            )
+        with _blaming_user():
+            self.scope.update(check_statement(statement, self.scope, self.params))
+        self._blocks[-1].append(replace(statement, source=here()))
+
+    def bind(self, value: n.Expr) -> n.Var:
+        """Computes `value` now, so that later stores cannot change it."""
+        var = self.variable()
+        self.add(n.Let(var, value))
+        self._definitions[var] = value
+        return n.Var(var)
+
+    def spelled_out(self, expr: n.Expr, levels: int = 6) -> n.Expr:
+        """`expr` with recent variables replaced by their definitions."""
+        for _ in range(levels):
+            expr = substitute(expr, self._definitions)
+        return expr
+
+    @property
+    def last(self) -> n.Stmt | None:
+        return self._blocks[-1][-1] if self._blocks[-1] else None
+
+    @contextmanager
+    def inside(self, header: n.Stmt | None, field: str = "body") -> Iterator[None]:
+        """Records into a block of `header`, or of the last statement when `header` is None."""
+        known = len(self.scope)
+        if header:
+            self.add(header)
+        outer = self._blocks[-1]
+        self._blocks.append([])
+        # No `finally`: a block that is left early stays open, and `program` reports it.
+        yield
+        if self._blocks[-2] is outer:
+            outer[-1] = replace(outer[-1], **{field: tuple(self._blocks.pop())})
+            while len(self.scope) > known:
+                self.scope.popitem()
+
+    def program(self, name: str) -> n.Program:
+        if len(self._blocks) > 1:
+            raise refusal(
+                f"{name} leaves a traced loop with break or return, which the chip's loop cannot "
+                "do. Put the rest of the loop's body under `with tv.when(...)`.",
+                "unsupported",
+            )
+        params = tuple(n.Param(param, role) for param, (role, _) in self.params.items())
+        return n.Program(fresh_identifier(name, ()), params, tidy(tuple(self._blocks[0])))
+
+
+@contextmanager
+def _blaming_user() -> Iterator[None]:
+    try:
+        yield
+    except IllTyped as fault:
+        raise refusal(str(fault)) from None

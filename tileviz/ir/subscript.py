@@ -1,0 +1,88 @@
+"""Applies a Python subscript to a reference, by NumPy's rules."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tileviz.findings import refusal
+from tileviz.ir.indexing import linear
+from tileviz.ir.nodes import Apply, Const, Expr, Ref, Slice
+from tileviz.ir.recorder import current
+
+WHOLE = Slice()
+
+
+def narrow(ref: Ref, key: tuple[Any, ...], as_expr: Callable[[Any], Expr]) -> Ref:
+    recorder = current()
+    shape = recorder.type_of(ref).shape
+    rank = len(recorder.scope[ref.base].shape)
+    index = [*ref.index, *[WHOLE] * (rank - len(ref.index))]
+    open_axes = [(axis, item) for axis, item in enumerate(index) if isinstance(item, Slice)]
+    for (axis, outer), extent, item in zip(open_axes, shape, _spread(key, shape), strict=True):
+        if isinstance(item, slice):
+            inner = _slice(item, extent, as_expr)
+            if inner != WHOLE:
+                index[axis] = Slice(
+                    _within(outer, inner.start), inner.size, outer.step * inner.step
+                )
+        else:
+            index[axis] = _within(outer, _position(item, extent, as_expr))
+    while index and index[-1] == WHOLE:
+        index.pop()
+    return Ref(ref.base, tuple(index))
+
+
+def _spread(key: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:
+    """One item for each axis."""
+    items = [item for item in key if item is not Ellipsis]
+    if len(items) > len(shape) or any(item is None for item in items):
+        raise refusal(f"Shape {shape} takes up to {len(shape)} indices, each a number or a slice.")
+    gap = next((at for at, item in enumerate(key) if item is Ellipsis), len(items))
+    return [*items[:gap], *[slice(None)] * (len(shape) - len(items)), *items[gap:]]
+
+
+def _is_constant(item: Any) -> bool:
+    return item is None or isinstance(item, int | np.integer)
+
+
+def _position(item: Any, extent: int, as_expr: Callable[[Any], Expr]) -> Expr:
+    if not _is_constant(item):
+        return as_expr(item)
+    if not -extent <= item < extent:
+        raise refusal(f"Index {item} is outside an axis of {extent} elements.", "bounds")
+    return Const(int(item) % extent)
+
+
+def _slice(item: slice, extent: int, as_expr: Callable[[Any], Expr]) -> Slice:
+    if not _is_constant(item.step) or item.step == 0:
+        raise refusal("A slice's step must be a constant other than 0.")
+    step = int(item.step or 1)
+    if item.start is None and item.stop is None and step == 1:
+        return WHOLE
+    if _is_constant(item.start) and _is_constant(item.stop):
+        chosen = range(extent)[item]
+        start: Expr = Const(chosen.start)
+    else:
+        start = as_expr(0 if item.start is None else item.start)
+        stop = as_expr(extent if item.stop is None else item.stop)
+        spell = current().spelled_out
+        length = linear(spell(stop)).plus(linear(spell(start)), -1)
+        if length.terms:
+            raise refusal("A slice must have a constant length, as in x[i : i + 8].", "unsupported")
+        chosen = range(0, length.constant, step)
+    if not chosen:
+        raise refusal(f"This slice of an axis of {extent} elements is empty.", "bounds")
+    return Slice(start, len(chosen), step)
+
+
+def _within(outer: Slice, position: Expr) -> Expr:
+    """Where element `position` of a slice lies on the axis that was sliced."""
+    match outer.start, position:
+        case Const(value=int(start)), Const(value=int(offset)):
+            return Const(start + offset * outer.step)
+        case _, Const(value=0):
+            return outer.start
+    if outer.step != 1:
+        position = Apply("multiply", (position, Const(outer.step)))
+    return position if outer.start == Const(0) else Apply("add", (outer.start, position))

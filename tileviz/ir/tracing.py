@@ -1,0 +1,65 @@
+"""Makes a Program by running a Python function once on stand-ins."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tileviz.findings import refusal
+from tileviz.ir.handles import parameter
+from tileviz.ir.nodes import Program, Role
+from tileviz.ir.recorder import Recorder
+from tileviz.layout import ArrayType
+
+
+class Slot(NamedTuple):
+    """An argument that becomes a parameter of the Program."""
+
+    role: Role
+    type: ArrayType | None = None
+
+
+class Traced(NamedTuple):
+    program: Program
+    kernels: dict[str, Any]  # the kernel objects that the function called, by name
+
+
+def trace(function: Callable[..., Any], args: Sequence[Any]) -> Traced:
+    """Each Slot among `args`, also inside lists, becomes a parameter. The rest pass unchanged."""
+    name = function_name(function)
+
+    def stand_in(wish: str, arg: Any) -> Any:
+        if isinstance(arg, Slot):
+            return parameter(wish, arg.role, arg.type)
+        if isinstance(arg, list):
+            return [stand_in(f"{wish}{at}", item) for at, item in enumerate(arg)]
+        return arg
+
+    with Recorder() as recorder:
+        require_no_result(name, function(*map(stand_in, argument_names(function, len(args)), args)))
+    return Traced(recorder.program(name), recorder.kernels)
+
+
+def require_no_result(name: str, result: object) -> None:
+    if result is not None:
+        raise refusal(f"{name} returns a value, which goes nowhere. Store it: out[:] = ...")
+
+
+def function_name(function: Callable[..., Any]) -> str:
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else "body"
+
+
+def argument_names(function: Callable[..., Any], count: int) -> list[str]:
+    """What `function` calls its first `count` arguments."""
+    signature = inspect.signature(function)
+    try:
+        bound = signature.bind(*range(count))
+    except TypeError:
+        raise refusal(
+            f"{function_name(function)}{signature} cannot take the {count} arguments that it is "
+            "given here. It needs one for each input, output and buffer."
+        ) from None
+    names = []
+    for name, value in bound.arguments.items():
+        names += [f"{name}{at}" for at in range(len(value))] if isinstance(value, tuple) else [name]
+    return names

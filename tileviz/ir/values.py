@@ -1,0 +1,188 @@
+"""The stand-ins for numbers and arrays that a traced function computes with."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
+
+from tileviz.findings import refusal
+from tileviz.ir import nodes as n
+from tileviz.ir.ops import OPS, numpy_dtype
+from tileviz.ir.recorder import Recorder, current
+from tileviz.ir.subscript import narrow
+from tileviz.ir.walk import subtree
+from tileviz.layout import as_dtype
+
+Axes = int | tuple[int, ...] | None
+
+_LARGEST_INDEX_TREE = 15
+
+
+class Value(NDArrayOperatorsMixin):
+    """A number or array that will be known only when the Program runs."""
+
+    def __init__(self, expr: n.Expr) -> None:
+        self.recorder: Recorder = current()
+        self.expr = expr
+        self.type = self.recorder.type_of(expr)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.type.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.type.size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_dtype(self.type.dtype)
+
+    def astype(self, dtype: DTypeLike | Literal["index"]) -> "Value":
+        """`"index"` gives the type of a loop variable, which adapts like a Python int."""
+        to: n.Scalar = "int" if isinstance(dtype, str) and dtype == "index" else as_dtype(dtype)
+        return compute(n.Cast(as_expr(self), to))
+
+    def clip(self, low: Any, high: Any) -> "Value":
+        return apply("minimum", apply("maximum", self, low), high)
+
+    def sum(self, axis: Axes = None) -> "Value":
+        return self._reduce("sum", axis)
+
+    def max(self, axis: Axes = None) -> "Value":
+        return self._reduce("max", axis)
+
+    def min(self, axis: Axes = None) -> "Value":
+        return self._reduce("min", axis)
+
+    def _reduce(self, op: Literal["sum", "max", "min"], axis: Axes) -> "Value":
+        chosen = range(self.ndim) if axis is None else np.atleast_1d(axis).tolist()
+        axes = tuple(sorted(a + self.ndim if a < 0 else a for a in chosen))
+        return compute(n.Reduce(op, as_expr(self), axes))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", (None,))
+        if method != "__call__" or ufunc.__name__ not in OPS or options:
+            _cannot_trace(f"np.{ufunc.__name__}")
+        result = apply(ufunc.__name__, *args)
+        if not isinstance(out, View):
+            return result
+        out[...] = result
+        return out
+
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+        name = function.__name__
+        if name == "where" and len(args) == 3:
+            return apply("where", *args)
+        if name in ("sum", "max", "min", "clip") and isinstance(args[0], Value):
+            return getattr(args[0], name)(*args[1:], **options)
+        _cannot_trace(f"np.{name}")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"A traced value has no attribute '{name}'.")
+        _cannot_trace(f".{name}")
+
+    def __getitem__(self, key: Any) -> "Value":
+        raise refusal("A computed value cannot be indexed. Index its operands.", "unsupported")
+
+    def __bool__(self) -> bool:
+        raise refusal(
+            "Python needs this value now, but it is known only when the design runs. In place of "
+            "if, and, or, min and max, use `with tv.when(...)`, &, |, np.where or np.maximum.",
+            "unsupported",
+        )
+
+    def __index__(self) -> int:
+        raise refusal(
+            "Python needs this number now, but it is known only when the design runs. "
+            "Loop with tv.range, and keep tables in a buffer.",
+            "unsupported",
+        )
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        _cannot_trace("Mixing traced values into a NumPy array")
+
+    def __repr__(self) -> str:
+        return f"<traced {self.type.dtype} of shape {self.shape}>"
+
+
+class View(Value):
+    """Part of a buffer or object. As in NumPy, a slice shares memory and an element does not."""
+
+    expr: n.Ref
+
+    def __getitem__(self, key: Any) -> Value:
+        ref = self._narrowed(key)
+        return View(ref) if self.recorder.type_of(ref).shape else compute(ref)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        store = n.Store(self._narrowed(key), as_expr(value))
+        # `x[:] += 1` stores through the view, then assigns the view to itself.
+        if store.target != store.value:
+            self.recorder.add(store)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Value]:
+        return (self[index] for index in range(len(self)))
+
+    def _narrowed(self, key: Any) -> n.Ref:
+        as_expr(self)
+        return narrow(self.expr, key if isinstance(key, tuple) else (key,), as_expr)
+
+
+def as_expr(value: Any) -> n.Expr:
+    match value:
+        case Value() if value.recorder is current():
+            return value.expr
+        case Value():
+            raise refusal("This value belongs to another worker. Send it through a fifo.")
+        case np.generic():
+            number = value.item()
+            text = repr(number) if isinstance(number, float) else int(number)
+            return n.Const(text, as_dtype(value.dtype))
+        case bool():
+            return n.Const(int(value), "bool")
+        case int():
+            return n.Const(value)
+        case float():
+            return n.Const(repr(value), "float")
+        case np.ndarray() if value.ndim == 0:
+            return as_expr(value[()])
+    raise refusal(
+        f"A traced function cannot compute with a {type(value).__name__}. Use numbers and "
+        "acquired objects, and put a table in a buffer with initial values.",
+        "unsupported",
+    )
+
+
+def apply(op: str, *args: Any) -> Value:
+    return compute(n.Apply(op, tuple(map(as_expr, args))))
+
+
+def compute(expr: n.Expr) -> Value:
+    """Short arithmetic on indices stays a tree, where index analysis can see it."""
+    recorder = current()
+    parts = list(subtree(expr))
+    is_index = len(parts) <= _LARGEST_INDEX_TREE and all(
+        isinstance(part, n.Apply | n.Const)
+        or (isinstance(part, n.Var) and recorder.type_of(part) == ((), "int"))
+        for part in parts
+    )
+    return Value(expr if is_index else recorder.bind(expr))
+
+
+def _cannot_trace(what: str) -> NoReturn:
+    raise refusal(
+        f"{what} cannot be traced. To run any NumPy code, mark the function with "
+        "@tv.model(cycles=...).",
+        "unsupported",
+    )

@@ -1,0 +1,128 @@
+"""Checks that a Program makes sense for the types that its parameters are given."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from tileviz.findings import DesignError, error
+from tileviz.ir import nodes as n
+from tileviz.ir.types import (
+    INDEX,
+    IllTyped,
+    Scope,
+    Type,
+    require_integer,
+    require_storable,
+    type_of,
+)
+from tileviz.ir.walk import blocks, operands, statements, subtree
+from tileviz.layout import ArrayType
+
+# Generated code nests once for each level, and Python allows twenty.
+MAX_NESTING = 12
+MAX_EXPRESSION_DEPTH = 40
+
+ParamTypes = tuple[ArrayType | None, ...]
+
+
+def verify(program: n.Program, types: ParamTypes) -> Scope:
+    """The type of every parameter and variable. Raises DesignError at the first bad statement."""
+    try:
+        return _verified(program, types)
+    except _Fault as fault:
+        position, message = fault.args
+        # Equal Programs share a cache entry, so the line is looked up in this one.
+        source = list(statements(program.body))[position].source
+        raise DesignError(error("structure", message, at=source)) from None
+
+
+def check_statement(
+    statement: n.Stmt, scope: Scope, params: Mapping[str, tuple[n.Role, Type | None]]
+) -> dict[str | int, Type]:
+    """Raises IllTyped unless the statement itself is sound. Returns what it defines."""
+
+    def param(name: str, *roles: n.Role) -> Type:
+        role, type = params.get(name, (None, None))
+        if role not in roles:
+            raise IllTyped(f"'{name}' is not a {' or '.join(roles)} of this program.")
+        return type or INDEX
+
+    match statement:
+        case n.Let():
+            return {statement.var: type_of(statement.value, scope)}
+        case n.Store():
+            require_storable(statement.target, statement.value, scope)
+        case n.Call():
+            for arg in statement.args:
+                type_of(arg, scope)
+        case n.For():
+            require_integer(statement.start, scope, "A loop's start")
+            require_integer(statement.stop, scope, "A loop's stop")
+            if statement.step == 0:
+                raise IllTyped("A loop's step must not be 0.")
+            return {statement.var: INDEX}
+        case n.If():
+            if type_of(statement.condition, scope).shape:
+                raise IllTyped("A condition must be one value. For arrays, use np.where.")
+        case n.Acquire():
+            return dict.fromkeys(statement.objects, param(statement.port, "reader", "writer"))
+        case n.Release():
+            param(statement.port, "reader", "writer")
+        case n.Signal():
+            param(statement.barrier, "barrier")
+        case n.Transfer():
+            param(statement.channel, "channel")
+            param(statement.tensor, "tensor")
+            require_integer(statement.offset, scope, "An offset")
+            if not 0 < len(statement.sizes) == len(statement.strides):
+                raise IllTyped("A transfer needs one stride for each size.")
+    return {}
+
+
+def depth(node: n.Node) -> int:
+    return 1 + max(map(depth, operands(node)), default=0)
+
+
+class _Fault(Exception):
+    """The position of a bad statement, and what is wrong with it."""
+
+
+@lru_cache(maxsize=512)
+def _verified(program: n.Program, types: ParamTypes) -> Scope:
+    params = {
+        param.name: (param.role, type and Type.of(type))
+        for param, type in zip(program.params, types, strict=True)
+    }
+    known: dict[str | int, Type] = {name: type for name, (_, type) in params.items() if type}
+    objects: set[str | int] = {name for name, (role, _) in params.items() if role == "buffer"}
+    position = -1
+
+    def check_block(block: n.Block, scope: dict[str | int, Type], level: int) -> None:
+        nonlocal position
+        for statement in block:
+            position += 1
+            if level > MAX_NESTING or depth(statement) > MAX_EXPRESSION_DEPTH:
+                raise IllTyped(
+                    f"Loops and conditions may nest {MAX_NESTING} deep, "
+                    f"and expressions {MAX_EXPRESSION_DEPTH}."
+                )
+            defined = check_statement(statement, scope, params)
+            if defined.keys() & known.keys() or not all(map(well_used, subtree(statement))):
+                raise IllTyped("This statement mixes up its variables; the program is damaged.")
+            known.update(defined)
+            if isinstance(statement, n.Acquire):
+                objects.update(defined)
+            for inner in blocks(statement):
+                check_block(inner, scope | defined, level + 1)
+            if not isinstance(statement, n.For):
+                scope.update(defined)
+
+    def well_used(node: n.Node) -> bool:
+        if isinstance(node, n.Var):
+            return node.id not in objects
+        return not isinstance(node, n.Ref) or node.base in objects
+
+    try:
+        check_block(program.body, {name: known[name] for name in objects}, 0)
+    except IllTyped as fault:
+        raise _Fault(position, str(fault)) from None
+    return known

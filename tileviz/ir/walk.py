@@ -1,0 +1,106 @@
+"""Visiting and rewriting the nodes of a Program."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from msgspec.structs import astuple, replace
+
+from tileviz.ir.nodes import (
+    Acquire,
+    Block,
+    For,
+    Forever,
+    If,
+    Node,
+    Ref,
+    Statement,
+    Stmt,
+    Var,
+)
+
+N = TypeVar("N", bound=Node)
+
+
+def blocks(statement: Stmt) -> tuple[Block, ...]:
+    match statement:
+        case For() | Forever():
+            return (statement.body,)
+        case If():
+            return statement.body, statement.otherwise
+    return ()
+
+
+def statements(block: Block) -> Iterator[Stmt]:
+    """Every statement at any depth, in the order written."""
+    for statement in block:
+        yield statement
+        for inner in blocks(statement):
+            yield from statements(inner)
+
+
+def _is_operand(field: object) -> bool:
+    return isinstance(field, Node) and not isinstance(field, Statement)
+
+
+def operands(node: Node) -> Iterator[Any]:
+    """The expressions and slices directly inside a node. Nested blocks are not among them."""
+    for field in astuple(node):
+        yield from filter(_is_operand, field if isinstance(field, tuple) else (field,))
+
+
+def subtree(node: Node) -> Iterator[Node]:
+    """A node and its operands at any depth."""
+    yield node
+    for operand in operands(node):
+        yield from subtree(operand)
+
+
+def refs(node: Node) -> list[Ref]:
+    return [part for part in subtree(node) if isinstance(part, Ref)]
+
+
+def variables(node: Node) -> list[int]:
+    """The value variables that a node reads, once for each use."""
+    return [part.id for part in subtree(node) if isinstance(part, Var)]
+
+
+def map_operands(node: N, change: Callable[[Any], Any]) -> N:
+    changed = {}
+    for name, field in zip(node.__struct_fields__, astuple(node), strict=True):
+        if _is_operand(field):
+            changed[name] = change(field)
+        elif isinstance(field, tuple) and field and _is_operand(field[0]):
+            changed[name] = tuple(map(change, field))
+    return replace(node, **changed) if changed else node
+
+
+def map_blocks(statement: Stmt, change: Callable[[Block], Block]) -> Stmt:
+    match statement:
+        case For() | Forever():
+            return replace(statement, body=change(statement.body))
+        case If():
+            body = change(statement.body)
+            return replace(statement, body=body, otherwise=change(statement.otherwise))
+    return statement
+
+
+def substitute(node: Any, values: dict[int, Any]) -> Any:
+    """`node` with the given variables replaced by expressions."""
+    if isinstance(node, Var):
+        return values.get(node.id, node)
+    return map_operands(node, lambda operand: substitute(operand, values))
+
+
+def ports_of_objects(block: Block) -> dict[int, str]:
+    """The port that each acquired object came from."""
+    acquires = (s for s in statements(block) if isinstance(s, Acquire))
+    return {var: acquire.port for acquire in acquires for var in acquire.objects}
+
+
+def largest_acquires(block: Block) -> dict[str, int]:
+    """The most objects that each port ever asks to hold."""
+    largest: dict[str, int] = {}
+    for statement in statements(block):
+        if isinstance(statement, Acquire):
+            largest[statement.port] = max(largest.get(statement.port, 0), len(statement.objects))
+    return largest

@@ -1,0 +1,101 @@
+"""Element types and shapes, and reading the user's spellings of them."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, get_args
+
+import ml_dtypes
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from tileviz.findings import refusal
+
+DType = Literal[
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "bfloat16",
+    "float16",
+    "float32",
+    "float64",
+    "bool",
+    "bfp16",
+]
+Array = NDArray[Any]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+Shape = Annotated[tuple[Positive, ...], Meta(max_length=8)]
+ShapeLike = int | Sequence[int]
+
+# A block float packs eight values in nine bytes, which tileviz moves but never reads.
+_FOREIGN = {"bfloat16": ml_dtypes.bfloat16, "bfp16": "V9"}
+DTYPES: dict[str, np.dtype[Any]] = {n: np.dtype(_FOREIGN.get(n, n)) for n in get_args(DType)}
+_NAMES: dict[np.dtype[Any], DType] = {DTYPES[name]: name for name in get_args(DType)}
+
+
+class ArrayType(Struct, frozen=True, forbid_unknown_fields=True):
+    shape: Shape
+    dtype: DType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return DTYPES[self.dtype].itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    def __str__(self) -> str:
+        return f"{'×'.join(map(str, self.shape)) or 1} {self.dtype}"
+
+
+def is_float(dtype: str) -> bool:
+    return "float" in dtype
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    try:
+        known = DTYPES.get(dtype, dtype) if isinstance(dtype, str) else dtype
+        return _NAMES[np.dtype(known).newbyteorder("=")]
+    except (TypeError, KeyError):
+        raise refusal(f"{dtype!r} is not an element type. Use {', '.join(DTYPES)}.") from None
+
+
+def as_shape(shape: ShapeLike) -> Shape:
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    except TypeError:
+        sizes = ()
+    if not 1 <= len(sizes) <= 8 or min(sizes) < 1:
+        raise refusal(f"{shape!r} is not a shape. Give 1 to 8 whole numbers, each 1 or more.")
+    return sizes
+
+
+def convert(values: ArrayLike, dtype: DType, what: str) -> Array:
+    """A contiguous copy of `values` as `dtype`. Floats round; nothing else may change."""
+    try:
+        given = np.asarray(values)
+        with np.errstate(all="ignore"):
+            if given.dtype.kind in "USOc":
+                raise TypeError
+            result = given.astype(DTYPES[dtype], order="C")
+    except (TypeError, ValueError):
+        raise refusal(f"{what} must be a rectangular array of real numbers.") from None
+    if result.dtype != given.dtype:
+        lost = np.isinf(result) & ~np.isinf(given) if is_float(dtype) else result != given
+        if lost.any():
+            raise refusal(
+                f"{what} holds {given[lost].flat[0]}, which {dtype} cannot. "
+                "Convert it with .astype(), or declare a wider type."
+            )
+    return result

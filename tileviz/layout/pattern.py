@@ -1,0 +1,72 @@
+"""Access patterns: the order in which a DMA walks through memory."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from tileviz.findings import refusal
+from tileviz.layout.arrays import Array, as_shape
+
+
+class Pattern(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Visits `offset + sum(index * stride)`, last dimension fastest. All count elements."""
+
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "sizes", as_shape(self.sizes))
+        force_setattr(self, "strides", tuple(map(operator.index, self.strides)))
+        force_setattr(self, "offset", operator.index(self.offset))
+        if len(self.sizes) != len(self.strides) or min(self.offset, *self.strides) < 0:
+            raise refusal(
+                f"A pattern needs one stride per size, and nothing negative; this has {self}.",
+                "pattern",
+            )
+
+    @classmethod
+    def linear(cls, size: int, offset: int = 0) -> Self:
+        return cls((size,), (1,), offset)
+
+    @classmethod
+    def tiles(cls, shape: Sequence[int], tile: Sequence[int]) -> Self:
+        """Walks a row-major matrix tile by tile."""
+        (rows, columns), (height, width) = shape, tile
+        if rows % height or columns % width:
+            raise refusal(f"{height}×{width} tiles do not divide {rows}×{columns}.", "pattern")
+        sizes = (rows // height, columns // width, height, width)
+        return cls(sizes, (height * columns, width, columns, 1))
+
+    @property
+    def length(self) -> int:
+        """The number of visits."""
+        return math.prod(self.sizes)
+
+    @property
+    def last(self) -> int:
+        """The highest element visited."""
+        return self.offset + sum((size - 1) * stride for size, stride in self.dimensions)
+
+    @property
+    def dimensions(self) -> tuple[tuple[int, int], ...]:
+        return tuple(zip(self.sizes, self.strides, strict=True))
+
+    def view(self, flat: Array) -> Array:
+        """The visited elements of a contiguous array, in order, without a copy."""
+        strides = [stride * flat.itemsize for stride in self.strides]
+        return np.ndarray(self.sizes, flat.dtype, flat, self.offset * flat.itemsize, strides)
+
+    def indices(self) -> Array:
+        """The element that each visit touches."""
+        steps = np.ix_(*(np.arange(size) * stride for size, stride in self.dimensions))
+        return np.ravel(sum(steps, self.offset))
+
+    def __str__(self) -> str:
+        start = f"offset {self.offset}, " if self.offset else ""
+        return f"{start}sizes {list(self.sizes)}, strides {list(self.strides)}"
