@@ -1,0 +1,79 @@
+"""Turns what a user calls a worker's body into a Program."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from tileviz.findings import refusal
+from tileviz.ir import Program, Slot, trace
+from tileviz.ir import nodes as n
+from tileviz.ir.control import forever
+from tileviz.ir.handles import Port, parameter
+from tileviz.ir.naming import fresh_name
+from tileviz.ir.recorder import Recorder
+from tileviz.ir.tracing import Traced, argument_names, function_name, require_no_result
+from tileviz.ir.walk import map_blocks
+from tileviz.kernels import STOCK, Kernel
+
+
+def each_object(function: Callable[..., Any], slots: Sequence[Slot], window: int = 1) -> Traced:
+    """A worker that calls `function` on one object of each of its fifos, again and again.
+
+    With a window, `function` gets that many successive objects of each input, oldest first.
+    """
+    code, name = function, function_name(function)
+    if isinstance(function, Kernel):
+        name = function.name
+        code = STOCK[function.stock].function if function.stock else function.model.function or code
+    counts = [window if slot.role == "reader" else 1 for slot in slots]
+    wishes = iter(argument_names(code, sum(counts)))
+    with Recorder() as recorder:
+        stand_ins = [
+            parameter([next(wishes) for _ in range(count)][0], *slot)
+            for slot, count in zip(slots, counts, strict=True)
+        ]
+        for _ in forever():
+            _fire(function, name, stand_ins, counts)
+    return Traced(recorder.program(name), recorder.kernels)
+
+
+def _fire(function: Callable[..., Any], name: str, stand_ins: list[Any], counts: list[int]) -> None:
+    args = []
+    for stand_in, count in zip(stand_ins, counts, strict=True):
+        held = stand_in.acquire(count) if isinstance(stand_in, Port) else stand_in
+        args += held if count > 1 else [held]
+    require_no_result(name, function(*args))
+    for stand_in in stand_ins:
+        if isinstance(stand_in, Port):
+            stand_in.release()
+
+
+def whole_body(function: Callable[..., Any], args: Sequence[Any], repeat: bool) -> Traced:
+    """A worker whose function does its own acquiring and releasing."""
+    if isinstance(function, Kernel):
+        raise refusal(f"{function.name} works on objects, not on fifos. Give it to map instead.")
+    program, kernels = trace(function, args)
+    if repeat and not (program.body and isinstance(program.body[-1], n.Forever)):
+        source = program.body[0].source if program.body else n.NOWHERE
+        program = replace(program, body=(n.Forever(program.body, source=source),))
+    return Traced(program, kernels)
+
+
+def adopt(traced: Traced, known: tuple[Kernel, ...]) -> tuple[Program, tuple[Kernel, ...]]:
+    """Adds a body's kernels to a design's, renaming any whose name means something else there."""
+    kernels, names = {kernel.name: kernel for kernel in known}, {}
+    for called, kernel in traced.kernels.items():
+        name = next((name for name, other in kernels.items() if kernel.is_same(other)), None)
+        names[called] = name = name or fresh_name(kernel.name, kernels)
+        kernels.setdefault(name, replace(kernel, name=name))
+
+    def rename(block: n.Block) -> n.Block:
+        return tuple(
+            replace(s, kernel=names.get(s.kernel, s.kernel))
+            if isinstance(s, n.Call)
+            else map_blocks(s, rename)
+            for s in block
+        )
+
+    return replace(traced.program, body=rename(traced.program.body)), tuple(kernels.values())

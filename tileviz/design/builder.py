@@ -1,0 +1,204 @@
+"""The builder: a design as a few lines of dataflow, where each step makes its own output fifo."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from tileviz.design import edits
+from tileviz.design.bodies import each_object
+from tileviz.design.draft import Connection, Draft, array_type
+from tileviz.design.handles import FifoEnd, FifoHandle, Handle
+from tileviz.design.inference import collected_type, default_chunk, joined, part_of
+from tileviz.design.model import ANYWHERE, Fifo, Pin, Tensor
+from tileviz.findings import here, refusal
+from tileviz.ir.naming import fresh_name, numbered_name
+from tileviz.layout import ArrayType, Pattern, ShapeLike, as_dtype, as_shape
+
+
+class Builder(Draft):
+    """Builds a Design step by step.
+
+    g = tv.Builder("npu1")
+    a = g.input("a", 48, "int32")
+    parts = g.split(a, 3)
+    results = [g.map(add_one, part) for part in parts]
+    g.output("c", g.join(results))
+    design = g.build()
+
+    A step that reads a fifo also takes `fifo.reader(...)`. One that makes a fifo can write
+    `into=` a fifo of your own, or its `.writer(...)`.
+    """
+
+    def input(
+        self,
+        name: str,
+        shape: ShapeLike,
+        dtype: DTypeLike = "int32",
+        *,
+        chunk: ShapeLike | None = None,
+        pattern: Pattern | None = None,
+        depth: int = 2,
+        tile: Pin = ANYWHERE,
+    ) -> FifoHandle:
+        """A host tensor, and the fifo that carries it in objects of shape `chunk`."""
+        type = array_type(shape, dtype)
+        sent = ArrayType(pattern.sizes, type.dtype) if pattern else type
+        each = default_chunk(sent) if chunk is None else array_type(chunk, dtype)
+        self._add(Tensor(name, type, "input", source=here()))
+        fifo = self._new_fifo(f"{name}_in", each, depth, inferred=chunk is None)
+        end = fifo.writer(layout=pattern, tile=tile)
+        self._design = self._attached(self._design, name, [(0, end)])
+        return fifo
+
+    def output(
+        self,
+        name: str,
+        source: Connection,
+        shape: ShapeLike | None = None,
+        *,
+        pattern: Pattern | None = None,
+        tile: Pin = ANYWHERE,
+    ) -> Handle:
+        """A host tensor that collects all that `source` carries."""
+        if isinstance(source, FifoHandle):
+            source = source.reader(layout=pattern, tile=tile)
+        side = self._end(source, "reader")
+        fifo = edits.find(self._design, side.fifo.name, Fifo)
+        type = array_type(shape, fifo.type.dtype) if shape else collected_type(self._design, fifo)
+        if type is None:
+            raise refusal(
+                f"The graph does not show how much '{fifo.name}' carries. "
+                f"Give the output's shape: output({name!r}, fifo, shape)."
+            )
+        design = edits.add(self._design, Tensor(name, type, "output", not shape, source=here()))
+        self._design = self._attached(design, name, [(0, side)])
+        return Handle(name, self)
+
+    def map(
+        self,
+        function: Callable[..., object],
+        *inputs: Connection | Handle,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        window: int = 1,
+        into: Connection | None = None,
+        depth: int = 2,
+        name: str | None = None,
+        tile: Pin = ANYWHERE,
+    ) -> FifoHandle:
+        """A worker that calls `function(*inputs, out)` for each object, and its output fifo.
+
+        `function` is traced, unless it is a stock kernel or marked `@tv.model`. Outputs have the
+        first input's type unless told. With `window=3` it gets three successive objects of each.
+        """
+        parts: list[Any] = [p if type(p) is Handle else self._reader(p, window) for p in inputs]
+        name = name or numbered_name("w", self._design.by_name)
+        before = self._design
+        if into is None:
+            first = next((self._type_of(p) for p in parts if isinstance(p, FifoEnd)), None)
+            if first is None and shape is None:
+                raise refusal("A worker with no input needs the shape of its output: shape=...")
+            like = first or ArrayType((1,), "int32")
+            made = ArrayType(as_shape(shape or like.shape), as_dtype(dtype or like.dtype))
+            into = self._new_fifo(f"{name}_out", made, depth, inferred=made == first)
+        parts.append(self._end(into, "writer"))
+        try:
+            body = each_object(function, [self._worker_slot(part) for part in parts], window)
+            self._add_worker(body, parts, name, tile=tile)
+        except Exception:
+            # A notebook's builder outlives a failed cell, and must not keep half a step.
+            self._design = before
+            raise
+        return self._end(into, "writer").fifo
+
+    def split(
+        self,
+        source: Connection,
+        parts: int | Sequence[int],
+        *,
+        depth: int = 2,
+        name: str | None = None,
+        tile: Pin = ANYWHERE,
+    ) -> list[FifoHandle]:
+        """Cuts each object into `parts` equal slices, or into slices of the sizes given."""
+        side = self._end(source, "reader")
+        if isinstance(parts, Sequence):
+            sizes = tuple(as_shape(size)[0] for size in parts)
+        else:
+            (count,) = as_shape(parts)
+            self._rechunk(side.fifo.name, count)
+            size = self._type_of(side).size
+            if size % count:
+                raise refusal(
+                    f"The {size}-element objects of '{side.fifo.name}' do not split evenly "
+                    f"{count} ways. Change their size, or list the slices' sizes.",
+                    nodes=[side.fifo.name],
+                )
+            sizes = (size // count,) * count
+        name, whole = name or fresh_name("split", self._design.by_name), self._type_of(side)
+        even = not isinstance(parts, Sequence)
+        outputs = [
+            self._new_fifo(f"{name}_out{at}", part_of(whole, size), depth, inferred=even)
+            for at, size in enumerate(sizes)
+        ]
+        self.link("split", [side], outputs, name=name, tile=tile)
+        return outputs
+
+    def join(
+        self,
+        sources: Sequence[Connection],
+        *,
+        into: Connection | None = None,
+        depth: int = 2,
+        name: str | None = None,
+        tile: Pin = ANYWHERE,
+    ) -> FifoHandle:
+        """Puts one object of each source side by side, in order, to make one large object."""
+        sides = self._ends(sources, "reader")
+        if not sides:
+            raise refusal("A join needs at least one fifo.")
+        name = name or fresh_name("join", self._design.by_name)
+        type = joined([self._type_of(side) for side in sides])
+        into = into or self._new_fifo(f"{name}_out", type, depth, inferred=True)
+        self.link("join", sides, [into], name=name, tile=tile)
+        return self._end(into, "writer").fifo
+
+    def forward(
+        self,
+        source: Connection,
+        *,
+        shape: ShapeLike | None = None,
+        layout: Pattern | None = None,
+        repeat: int = 1,
+        depth: int = 2,
+        name: str | None = None,
+        tile: Pin = ANYWHERE,
+    ) -> FifoHandle:
+        """Passes objects through a memory tile, which sends each `repeat` times in `layout` order."""
+        side = self._end(source, "reader")
+        name, given = name or fresh_name("forward", self._design.by_name), self._type_of(side)
+        type = array_type(shape, given.dtype) if shape else given
+        output = self._new_fifo(f"{name}_out", type, depth, inferred=not shape, repeat=repeat)
+        self.link("forward", [side], [output.writer(layout=layout)], name=name, tile=tile)
+        return output
+
+    def _reader(self, source: object, window: int) -> FifoEnd:
+        """A window needs room for itself, and for one more object to arrive meanwhile."""
+        if isinstance(source, FifoHandle) and window > 1:
+            source = source.reader(depth=window + 1)
+        return self._end(source, "reader")
+
+    def _new_fifo(self, wish: str, type: ArrayType, depth: int, **options: Any) -> FifoHandle:
+        name = fresh_name(wish, self._design.by_name)
+        self._add(Fifo(name, type, depth=depth, source=here(), **options))
+        return FifoHandle(name, self)
+
+    def _rechunk(self, name: str, branches: int) -> None:
+        """An input's default object size may still change to suit its first consumer."""
+        fifo = edits.find(self._design, name, Fifo)
+        if fifo.inferred and fifo.producer and not fifo.consumers and not fifo.producer.layout:
+            tensor = self._design.by_name.get(fifo.producer.node or "")
+            if isinstance(tensor, Tensor):
+                chunk = default_chunk(tensor.type, branches)
+                self._design = edits.update(self._design, name, type=chunk)

@@ -1,0 +1,184 @@
+"""Edits: functions from a Design to a changed Design. The builder and the Studio both use them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from tileviz.design.bodies import adopt
+from tileviz.design.fields import changed, checked
+from tileviz.design.model import (
+    Barrier,
+    Buffer,
+    Design,
+    Element,
+    End,
+    Fifo,
+    Link,
+    Tensor,
+    Worker,
+)
+from tileviz.findings import refusal
+from tileviz.ir.nodes import Call
+from tileviz.ir.tracing import Traced
+from tileviz.ir.walk import statements
+from tileviz.kernels import Kernel, Model
+
+E = TypeVar("E", bound=Element)
+
+_SHELVES: dict[type, str] = {
+    Tensor: "tensors",
+    Worker: "workers",
+    Link: "links",
+    Fifo: "fifos",
+    Buffer: "buffers",
+    Barrier: "barriers",
+}
+
+
+def find(design: Design, name: str, kind: type[E]) -> E:
+    element = design.by_name.get(name)
+    if not isinstance(element, kind):
+        raise refusal(f"The design has no {kind.__name__.lower()} named '{name}'.")
+    return element
+
+
+def add(design: Design, element: Element) -> Design:
+    _require_free(design, element.name)
+    shelf = _SHELVES[type(element)]
+    return replace(design, **{shelf: (*getattr(design, shelf), checked(element))})
+
+
+def update(design: Design, name: str, /, **changes: Any) -> Design:
+    """Changes fields of one element: `update(design, "out0", depth=4)`."""
+    element = _named(design, name)
+    if "name" in changes:
+        raise refusal("Use rename to change a name, so that what refers to it follows.")
+    return _swap(design, element, changed(element, **changes))
+
+
+def update_end(design: Design, fifo: str, consumer: int | None, /, **changes: Any) -> Design:
+    """Changes one consumer end of a fifo by its position, or with None its producer end."""
+    old = find(design, fifo, Fifo)
+    if consumer is None and old.producer:
+        return _swap(design, old, replace(old, producer=changed(old.producer, **changes)))
+    if consumer is None or not 0 <= consumer < len(old.consumers):
+        raise refusal(f"Fifo '{fifo}' has no such end.", nodes=[fifo])
+    ends = list(old.consumers)
+    ends[consumer] = changed(ends[consumer], **changes)
+    return _swap(design, old, replace(old, consumers=tuple(ends)))
+
+
+def attach(design: Design, fifo: str, end: End, *, producer: bool) -> Design:
+    """Gives a fifo its producer, or one more consumer."""
+    old, end = find(design, fifo, Fifo), checked(end)
+    if not producer:
+        return _swap(design, old, replace(old, consumers=(*old.consumers, end)))
+    if old.producer:
+        raise refusal(
+            f"Fifo '{fifo}' already has a producer, '{old.producer.node}'. To merge two streams, "
+            "give each its own fifo and join them.",
+            nodes=[fifo],
+        )
+    return _swap(design, old, replace(old, producer=end))
+
+
+def add_worker(design: Design, name: str, body: Traced, **options: Any) -> Design:
+    program, kernels = adopt(body, design.kernels)
+    return add(replace(design, kernels=kernels), Worker(name, program, **options))
+
+
+def set_body(design: Design, worker: str, body: Traced) -> Design:
+    """Gives a worker another Program. Its fifos move to the new ports in order, or are removed."""
+    old = find(design, worker, Worker)
+    program, kernels = adopt(body, design.kernels)
+    moves: dict[int, int] = {}
+    for role in ("reader", "writer"):
+        before, after = (
+            [at for at, param in enumerate(params) if param.role == role]
+            for params in (old.program.params, program.params)
+        )
+        moves.update(zip(before, after, strict=False))
+
+    def move(end: End) -> End | None:
+        if end.node != worker:
+            return end
+        return replace(end, port=moves[end.port]) if end.port in moves else None
+
+    design = _swap(replace(design, kernels=kernels), old, replace(old, program=program))
+    return _without_unused_kernels(_map_ends(design, move))
+
+
+def remove(design: Design, names: Iterable[str]) -> Design:
+    """Removes elements, and with them every fifo that loses its producer or its last consumer."""
+    gone = {_named(design, name).name for name in names}
+    for kind, shelf in _SHELVES.items():
+        kept = tuple(e for e in design.elements if isinstance(e, kind) and e.name not in gone)
+        design = replace(design, **{shelf: kept})
+    design = _map_ends(design, lambda end: None if end.node in gone else end)
+    return _without_unused_kernels(design)
+
+
+def rename(design: Design, old: str, new: str) -> Design:
+    element = _named(design, old)
+    if new == old:
+        return design
+    _require_free(design, new)
+
+    def follow(owner: Any) -> Any:
+        return replace(owner, uses=tuple(new if name == old else name for name in owner.uses))
+
+    design = _swap(design, element, changed(element, name=new))
+    design = _map_ends(design, lambda end: replace(end, node=new) if end.node == old else end)
+    sequence = design.sequence and follow(design.sequence)
+    return replace(design, workers=tuple(map(follow, design.workers)), sequence=sequence)
+
+
+def bind(design: Design, **models: Kernel | Callable[..., object]) -> Design:
+    """Gives kernels their NumPy models by name, as a loaded design needs."""
+    own = [kernel.name for kernel in design.kernels if not kernel.stock]
+    if unknown := models.keys() - set(own):
+        raise refusal(
+            f"The design has no kernel '{min(unknown)}' that takes a model. "
+            f"Those that do: {', '.join(own) or 'none'}."
+        )
+
+    def bound(kernel: Kernel) -> Kernel:
+        given = models.get(kernel.name, kernel)
+        return replace(kernel, model=given.model if isinstance(given, Kernel) else Model(given))
+
+    return replace(design, kernels=tuple(map(bound, design.kernels)))
+
+
+def _named(design: Design, name: str) -> Element:
+    if name not in design.by_name:
+        raise refusal(f"The design has nothing named '{name}'.")
+    return design.by_name[name]
+
+
+def _require_free(design: Design, name: str) -> None:
+    if name in design.by_name:
+        kind = type(design.by_name[name]).__name__.lower()
+        raise refusal(f"The name '{name}' is taken by a {kind}. Choose another.", nodes=[name])
+
+
+def _swap(design: Design, old: Element, new: Element) -> Design:
+    shelf = _SHELVES[type(old)]
+    return replace(design, **{shelf: tuple(new if e is old else e for e in getattr(design, shelf))})
+
+
+def _map_ends(design: Design, change: Callable[[End], End | None]) -> Design:
+    """Changes every end, or with None detaches it."""
+    fifos = []
+    for fifo in design.fifos:
+        producer = fifo.producer and change(fifo.producer)
+        consumers = tuple(filter(None, map(change, fifo.consumers)))
+        if bool(producer) == bool(fifo.producer) and bool(consumers) == bool(fifo.consumers):
+            fifos.append(replace(fifo, producer=producer, consumers=consumers))
+    return replace(design, fifos=tuple(fifos))
+
+
+def _without_unused_kernels(design: Design) -> Design:
+    bodies = (statements(worker.program.body) for worker in design.workers)
+    called = {s.kernel for body in bodies for s in body if isinstance(s, Call)}
+    return replace(design, kernels=tuple(k for k in design.kernels if k.name in called))

@@ -1,0 +1,108 @@
+"""Design files: versioned JSON that holds data only."""
+
+import os
+import tempfile
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tileviz.design.announce import announce
+from tileviz.design.model import Design
+from tileviz.findings import DesignError, Source, error
+from tileviz.kernels.kernel import UNBOUND
+
+VERSION = 1
+MAX_FILE_BYTES = 64 * 2**20
+
+PathLike = str | os.PathLike[str]
+
+
+class _Header(msgspec.Struct):
+    tileviz: int
+
+
+class _File(_Header, forbid_unknown_fields=True):
+    design: Design
+
+
+def dumps(design: Design) -> str:
+    kernels = tuple(replace(kernel, model=UNBOUND) for kernel in design.kernels)
+    data = msgspec.to_builtins(_File(VERSION, replace(design, kernels=kernels)))
+    return _laid_out(_without_folders(data), "") + "\n"
+
+
+def loads(text: str, name: str = "The text") -> Design:
+    try:
+        version = msgspec.json.decode(text, type=_Header).tileviz
+        if version == VERSION:
+            return announce(msgspec.json.decode(text, type=_File, dec_hook=_no_code).design)
+        problem = (
+            f"is in format {version}, and this tileviz reads format {VERSION}. Upgrade tileviz."
+        )
+    except (msgspec.MsgspecError, RecursionError, UnicodeError, DesignError) as cause:
+        detail = cause.findings[0].message if isinstance(cause, DesignError) else cause
+        problem = f"is not a whole tileviz design: {detail}. Mend that, or open an earlier copy."
+    raise DesignError(error("structure", f"{name} {problem}"))
+
+
+def save(design: Design, path: PathLike) -> None:
+    """Writes the file whole or not at all. NumPy models are stored by name only."""
+    target = Path(path).resolve()
+    text = dumps(design)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+        draft = Path(folder, target.name)
+        with draft.open("w", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+
+
+def load(path: PathLike) -> Design:
+    """Opens a design file. This never runs code; `tv.bind` gives kernels their models again."""
+    file = Path(path)
+    if file.stat().st_size > MAX_FILE_BYTES:
+        message = (
+            f"{file.name} is larger than {MAX_FILE_BYTES // 2**20} MiB, the limit for a design."
+        )
+        raise DesignError(error("limit", message))
+    try:
+        return loads(file.read_text(encoding="utf-8-sig"), file.name)
+    except UnicodeDecodeError:
+        message = f"{file.name} is not UTF-8 text. Save it again as UTF-8."
+        raise DesignError(error("structure", message)) from None
+
+
+def _no_code(kind: type, value: object) -> Any:
+    raise TypeError("a design file holds no models")
+
+
+def _without_folders(data: Any) -> Any:
+    """A shared file should not show where its author keeps things."""
+    if isinstance(data, dict):
+        return {
+            key: _short(Source(*value)) if key == "source" else _without_folders(value)
+            for key, value in data.items()
+        }
+    return list(map(_without_folders, data)) if isinstance(data, list | tuple) else data
+
+
+def _short(source: Source) -> list[Any]:
+    return [source.file and PureWindowsPath(source.file).name, source.line]
+
+
+def _laid_out(data: Any, indent: str) -> str:
+    """JSON with each small value on one line, so that a file reads well and diffs well."""
+    line = msgspec.json.format(msgspec.json.encode(data), indent=0).decode()
+    if len(indent) + len(line) <= 100 or not isinstance(data, dict | list):
+        return line
+    inner = indent + " "
+    if isinstance(data, dict):
+        items = [f'"{key}": {_laid_out(value, inner)}' for key, value in data.items()]
+    else:
+        items = [_laid_out(value, inner) for value in data]
+    return f"{line[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{line[-1]}"

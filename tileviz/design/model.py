@@ -1,0 +1,209 @@
+"""A Design: an immutable graph of tensors, workers and links, joined by fifos.
+
+It may be unfinished or wrong. `structure.check_structure` says how; nothing here raises.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from tileviz.findings import NOWHERE, Source
+from tileviz.ir import Program
+from tileviz.ir.verify import ParamTypes
+from tileviz.kernels import Kernel
+from tileviz.layout import ArrayType, Pattern, Positive, Shape
+
+# No control characters: XML cannot hold them.
+Name = Annotated[
+    str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f\ufffe\uffff]*\Z")
+]
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Pin = tuple[int | None, int | None]  # column and row; None leaves the choice to the placer
+Position = tuple[float, float]  # where a node was dragged to in the Studio
+LinkKind = Literal["split", "join", "forward"]
+
+ANYWHERE: Pin = (None, None)
+
+
+class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class End(Part, frozen=True):
+    """Where a fifo begins or ends: at a worker, at a link, or at the host.
+
+    A host end names the tensor that it carries, or None if there is none.
+    """
+
+    node: Name | None
+    port: Count = 0  # the worker's parameter, or the link's branch
+    depth: Positive | None = None  # objects at this end, if it differs from the fifo's depth
+    layout: Pattern | None = None  # the order in which this end's DMA walks an object
+    shape: Shape | None = None  # a consumer's own object shape, if it regroups the stream
+    padding: tuple[tuple[Count, Count], ...] = ()  # before and after each dimension of `layout`
+    pad_value: int = 0
+    channel: Count | None = None
+    tile: Pin = ANYWHERE  # for a host end
+
+
+class Fifo(Part, frozen=True):
+    name: Name
+    type: ArrayType
+    producer: End | None = None
+    consumers: tuple[End, ...] = ()
+    depth: Positive = 2
+    initial: bytes = b""  # the objects that fill the producer's pool at the start
+    repeat: Positive = 1  # times that each object is sent
+    iterations: Positive | None = None  # rounds of its pool after which a link's DMA stops
+    via_dma: bool = False  # never use shared memory
+    home: Pin = ANYWHERE  # the tile that holds its shared pool
+    inferred: bool = False  # its type follows from its neighbours
+    source: Source = NOWHERE
+
+    @property
+    def ends(self) -> tuple[End, ...]:
+        return (self.producer, *self.consumers) if self.producer else self.consumers
+
+    def type_at(self, end: End) -> ArrayType:
+        return ArrayType(end.shape, self.type.dtype) if end.shape else self.type
+
+
+class Tensor(Part, frozen=True):
+    name: Name
+    type: ArrayType
+    role: Literal["input", "output"]
+    inferred: bool = False  # its type follows from the fifo that feeds it
+    position: Position | None = None
+    source: Source = NOWHERE
+
+
+class Worker(Part, frozen=True):
+    """Fifo ends name its ports. `uses` names its other parameters, in their order."""
+
+    name: Name
+    program: Program
+    uses: tuple[Name, ...] = ()
+    tile: Pin = ANYWHERE
+    stack: Count | None = None  # bytes; None takes the target's default
+    position: Position | None = None
+    source: Source = NOWHERE
+
+
+class Link(Part, frozen=True):
+    """One pool that passes objects from its input fifos to its output fifos."""
+
+    name: Name
+    kind: LinkKind
+    offsets: tuple[Count, ...] | None = None  # in elements; None packs the branches in order
+    tile: Pin = ANYWHERE
+    on_core: bool = False  # a forward through a compute tile's memory
+    position: Position | None = None
+    source: Source = NOWHERE
+
+
+class Buffer(Part, frozen=True):
+    """Memory that no lock guards. It lives with the first worker that uses it, unless pinned."""
+
+    name: Name
+    type: ArrayType
+    initial: bytes = b""
+    tile: Pin = ANYWHERE
+    source: Source = NOWHERE
+
+
+class Barrier(Part, frozen=True):
+    name: Name
+    source: Source = NOWHERE
+
+
+class Sequence(Part, frozen=True):
+    """What the host does in one run. `uses` names each parameter of the Program."""
+
+    program: Program
+    uses: tuple[Name, ...]
+    source: Source = NOWHERE
+
+
+Node = Tensor | Worker | Link
+Element = Node | Fifo | Buffer | Barrier
+Attachment = tuple[Fifo, End]
+
+
+class Design(Part, frozen=True, dict=True):
+    name: Name = "design"
+    target: Name = "npu1"
+    tensors: tuple[Tensor, ...] = ()
+    workers: tuple[Worker, ...] = ()
+    links: tuple[Link, ...] = ()
+    fifos: tuple[Fifo, ...] = ()
+    buffers: tuple[Buffer, ...] = ()
+    barriers: tuple[Barrier, ...] = ()
+    kernels: tuple[Kernel, ...] = ()
+    sequence: Sequence | None = None  # None: fill every input, then drain every output
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (*self.tensors, *self.workers, *self.links)
+
+    @property
+    def elements(self) -> tuple[Element, ...]:
+        return (*self.nodes, *self.fifos, *self.buffers, *self.barriers)
+
+    @cached_property
+    def by_name(self) -> dict[str, Element]:
+        return {element.name: element for element in self.elements}
+
+    def inputs(self, node: str) -> list[Attachment]:
+        """The fifos that end at a node, in the order of its ports."""
+        return self._attachments.get((node, "reader"), [])
+
+    def outputs(self, node: str) -> list[Attachment]:
+        """The fifos that begin at a node, in the order of its ports."""
+        return self._attachments.get((node, "writer"), [])
+
+    def is_host(self, end: End) -> bool:
+        return end.node is None or isinstance(self.by_name.get(end.node), Tensor)
+
+    def arguments(self, owner: Worker | Sequence) -> list[Element | None]:
+        """What each parameter of a Program is bound to; None where it is not."""
+        uses = iter(owner.uses)
+        ports = self.ports(owner) if isinstance(owner, Worker) else {}
+        return [
+            (ports[at][0] if at in ports else None)
+            if param.role in ("reader", "writer")
+            else self.by_name.get(next(uses, ""))
+            for at, param in enumerate(owner.program.params)
+        ]
+
+    def ports(self, worker: Worker) -> dict[int, Attachment]:
+        attached = (*self.inputs(worker.name), *self.outputs(worker.name))
+        return {end.port: (fifo, end) for fifo, end in attached}
+
+    def parameter_types(self, owner: Worker | Sequence) -> ParamTypes:
+        ports = self.ports(owner) if isinstance(owner, Worker) else {}
+        return tuple(
+            ports[at][0].type_at(ports[at][1]) if at in ports else getattr(argument, "type", None)
+            for at, argument in enumerate(self.arguments(owner))
+        )
+
+    def users(self, name: str) -> Iterator[Worker]:
+        """The workers that use a buffer or barrier."""
+        return (worker for worker in self.workers if name in worker.uses)
+
+    @cached_property
+    def _attachments(self) -> dict[tuple[str | None, str], list[Attachment]]:
+        found: dict[tuple[str | None, str], list[Attachment]] = {}
+        for fifo in self.fifos:
+            if fifo.producer:
+                found.setdefault((fifo.producer.node, "writer"), []).append((fifo, fifo.producer))
+            for end in fifo.consumers:
+                found.setdefault((end.node, "reader"), []).append((fifo, end))
+        return {key: sorted(ends, key=lambda pair: pair[1].port) for key, ends in found.items()}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Design {self.name!r} for {self.target}: "
+            f"{len(self.workers)} workers, {len(self.links)} links, {len(self.fifos)} fifos>"
+        )

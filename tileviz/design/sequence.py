@@ -1,0 +1,42 @@
+"""The host sequence of a design that does not give its own."""
+
+from tileviz.design.model import Design, End, Fifo, Sequence, Tensor
+from tileviz.ir import nodes as n
+from tileviz.ir.naming import fresh_identifier
+from tileviz.layout import Pattern
+
+
+def host_sequence(design: Design) -> Sequence:
+    """The design's sequence, or else: fill every input, drain every output, await the drains.
+
+    A host end's layout says which part of its tensor it carries, and in what order.
+    """
+    if design.sequence:
+        return design.sequence
+    params: dict[str, n.Param] = {}
+    taken: set[str] = set()
+
+    def param(name: str, role: n.Role) -> str:
+        if name not in params:
+            params[name] = n.Param(fresh_identifier(name, taken), role)
+            taken.add(params[name].name)
+        return params[name].name
+
+    def transfer(tensor: Tensor, fifo: Fifo, end: End, drain: bool) -> n.Transfer:
+        walk = end.layout or Pattern.linear(tensor.type.size)
+        return n.Transfer(
+            "drain" if drain else "fill",
+            tensor=param(tensor.name, "tensor"),
+            channel=param(fifo.name, "channel"),
+            offset=n.Const(walk.offset),
+            sizes=walk.sizes,
+            strides=walk.strides,
+            wait=drain,
+            source=tensor.source,
+        )
+
+    fills = [transfer(t, *out, False) for t in design.tensors for out in design.outputs(t.name)]
+    drains = [transfer(t, *into, True) for t in design.tensors for into in design.inputs(t.name)]
+    source = drains[-1].source if drains else n.NOWHERE
+    body = (*fills, *drains, n.Finish(source=source))
+    return Sequence(n.Program("sequence", tuple(params.values()), body), tuple(params), source)

@@ -1,0 +1,240 @@
+"""Checks that a design is whole and consistent, whatever its target."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tileviz.design.links import link_pool
+from tileviz.design.model import (
+    Barrier,
+    Buffer,
+    Design,
+    Fifo,
+    Link,
+    Sequence,
+    Tensor,
+    Worker,
+)
+from tileviz.design.sequence import host_sequence
+from tileviz.findings import DesignError, Finding, error, errors, plural, warning
+from tileviz.ir import nodes as n
+from tileviz.ir.verify import verify
+from tileviz.ir.walk import statements
+from tileviz.kernels import STOCK, Kernel
+
+MAX_ELEMENTS = 20_000
+
+_KIND_FOR_ROLE = {"buffer": Buffer, "barrier": Barrier, "tensor": Tensor, "channel": Fifo}
+
+
+def check_structure(design: Design) -> list[Finding]:
+    """Later stages may assume whatever passes here without an error."""
+    found = list(_check_names(design))
+    if found:
+        return found
+    for tensor in design.tensors:
+        found += _check_tensor(design, tensor)
+    for fifo in design.fifos:
+        found += _check_fifo(design, fifo)
+    for link in design.links:
+        found += _check_link(design, link)
+    for buffer in design.buffers:
+        found += _check_buffer(buffer)
+    for kernel in design.kernels:
+        found += _check_kernel(kernel)
+    for worker in design.workers:
+        found += _check_worker(design, worker)
+    if not errors(found):
+        found += _check_sequence(design, host_sequence(design))
+    return found
+
+
+def _check_names(design: Design) -> Iterator[Finding]:
+    if len(design.elements) > MAX_ELEMENTS:
+        yield error("limit", f"A design may have {MAX_ELEMENTS:,} nodes, fifos and buffers in all.")
+        return
+    for group in (design.elements, design.kernels):
+        for name, count in Counter(part.name for part in group).items():
+            if count > 1:
+                yield error("structure", f"{count} things are named '{name}'. Rename one.", [name])
+    for fifo in design.fifos:
+        for end in fifo.ends:
+            if end.node and not isinstance(design.by_name.get(end.node), Tensor | Worker | Link):
+                message = f"Fifo '{fifo.name}' is attached to '{end.node}', which is not a node."
+                yield error("structure", message, [fifo.name], fifo.source)
+
+
+def _check_tensor(design: Design, tensor: Tensor) -> Iterator[Finding]:
+    attached = (*design.inputs(tensor.name), *design.outputs(tensor.name))
+    if not attached and not design.sequence:
+        message = f"The {tensor.role} '{tensor.name}' is not connected. Connect it or remove it."
+        yield error("structure", message, [tensor.name], tensor.source)
+    for fifo, _ in attached:
+        if fifo.type.dtype != tensor.type.dtype and not design.sequence:
+            message = (
+                f"Tensor '{tensor.name}' holds {tensor.type.dtype} but fifo '{fifo.name}' carries "
+                f"{fifo.type.dtype}, and a DMA converts nothing. Give both one type."
+            )
+            yield error("structure", message, [tensor.name, fifo.name], tensor.source)
+
+
+def _check_fifo(design: Design, fifo: Fifo) -> Iterator[Finding]:
+    def fault(text: str) -> Finding:
+        return error("structure", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
+
+    if not fifo.producer:
+        yield fault("has no producer. Connect a worker, a link or an input to it.")
+    if not fifo.consumers:
+        yield fault("has no consumer. Connect it to a worker, a link or an output.")
+    depth = (fifo.producer and fifo.producer.depth) or fifo.depth
+    objects = len(fifo.initial) / fifo.type.nbytes
+    if objects not in (0, depth):
+        yield fault(
+            f"has initial values for {plural(objects, 'object')} of {fifo.type}, and a depth of "
+            f"{depth}. Its pool starts either empty or full, so make the two agree."
+        )
+    if fifo.producer and fifo.producer.shape:
+        yield fault("has its own shape at the producer. Change the fifo's type instead.")
+    if any(end.padding for end in fifo.consumers):
+        yield fault("is padded at a consumer. Only a producer can pad.")
+    if design.sequence is None and sum(design.is_host(end) for end in fifo.consumers) > 1:
+        yield fault("goes to the host twice. Forward it through a link for the second output.")
+
+
+def _check_link(design: Design, link: Link) -> Iterator[Finding]:
+    inputs, outputs = design.inputs(link.name), design.outputs(link.name)
+    fifos = [fifo for fifo, _ in (*inputs, *outputs)]
+
+    def fault(text: str) -> Finding:
+        nodes = [link.name, *(fifo.name for fifo in fifos)]
+        return error("structure", f"The {link.kind} '{link.name}' {text}", nodes, link.source)
+
+    is_table = link.kind == "forward" and outputs and outputs[0][0].initial
+    branches = inputs if link.kind == "join" else outputs
+    if not outputs or not (inputs or is_table):
+        yield fault(f"has no {'input' if outputs or not inputs else 'output'}. Connect one.")
+    elif len(inputs) > 1 and link.kind != "join":
+        yield fault(f"has {len(inputs)} inputs. Only a join takes more than one.")
+    elif len(outputs) > 1 and link.kind != "split":
+        yield fault(f"has {len(outputs)} outputs. Only a split has more than one.")
+    elif len({fifo.type.itemsize for fifo in fifos}) > 1 and len(branches) > 1:
+        types = " and ".join(sorted({fifo.type.dtype for fifo in fifos}))
+        yield fault(f"mixes {types}, and a DMA converts nothing. Give its fifos one type.")
+    elif link.offsets is not None and len(link.offsets) != len(branches):
+        yield fault(f"has {plural(len(link.offsets), 'offset')} for {len(branches)} branches.")
+    else:
+        yield from map(fault, _bad_slices(design, link))
+
+
+def _bad_slices(design: Design, link: Link) -> Iterator[str]:
+    owner, _, shares = link_pool(design, link)
+    offsets, whole = [share.offset for share in shares], owner.type.size
+    fifos = [(share.input if link.kind == "join" else share.output) for share in shares]
+    sizes = [side[0].type.size for side in fifos if side]
+    packed = [sum(sizes[:at]) for at in range(len(sizes))]
+    remedy = (
+        f"Did you mean offsets {packed}?"
+        if sum(sizes) == whole
+        else f"The branches add up to {sum(sizes):,} elements, and '{owner.name}' has {whole:,}."
+    )
+    if offsets[0] != 0 or min(share.size for share in shares) < 1:
+        yield f"has offsets {offsets}, which must start at 0 and rise within the object. {remedy}"
+    elif len(shares) > 1 and not any(share.output[1].padding for share in shares):
+        lengths = [share.size for share in shares]
+        if any(a % b and b % a for a, b in zip(lengths, sizes, strict=True)) or (
+            sum(sizes) == whole and lengths != sizes
+        ):
+            yield (
+                f"has slices of {lengths} elements, but its branches take {sizes}. "
+                f"Offsets count elements. {remedy}"
+            )
+
+
+def _check_buffer(buffer: Buffer) -> Iterator[Finding]:
+    if len(buffer.initial) not in (0, buffer.type.nbytes):
+        given = plural(len(buffer.initial) / buffer.type.itemsize, "initial value")
+        message = f"Buffer '{buffer.name}' is {buffer.type} but has {given}. Give one, or all."
+        yield error("structure", message, [buffer.name], buffer.source)
+
+
+def _check_kernel(kernel: Kernel) -> Iterator[Finding]:
+    if kernel.stock and kernel.stock not in STOCK:
+        message = f"There is no stock kernel '{kernel.stock}'. A newer tileviz may have it."
+        yield error("unsupported", message)
+    elif kernel.stock and (
+        unknown := dict(kernel.options).keys() - dict(STOCK[kernel.stock].kernel.options).keys()
+    ):
+        yield error("structure", f"Stock kernel '{kernel.stock}' has no option '{min(unknown)}'.")
+
+
+def _check_worker(design: Design, worker: Worker) -> Iterator[Finding]:
+    def fault(text: str) -> Finding:
+        return error("structure", f"Worker '{worker.name}' {text}", [worker.name], worker.source)
+
+    ends = [(end.port, "reader") for _, end in design.inputs(worker.name)]
+    ends += [(end.port, "writer") for _, end in design.outputs(worker.name)]
+    ports = {(at, param.role): param.name for at, param in enumerate(worker.program.params)}
+    found = [
+        fault(f"has nothing connected to its {'in' if role == 'reader' else 'out'}put '{name}'.")
+        for (at, role), name in ports.items()
+        if role in ("reader", "writer") and (at, role) not in ends
+    ]
+    if len(set(ends)) < len(ends) or not ports.keys() >= set(ends):
+        found.append(fault("has a fifo on a port that is taken, or that its body does not have."))
+    if any(role in ("tensor", "channel") for _, role in ports) or any(
+        isinstance(s, n.Finish) for s in statements(worker.program.body)
+    ):
+        found.append(fault("fills, drains or awaits, which only the host sequence can do."))
+    yield from found or _check_program(design, worker)
+
+
+def _check_sequence(design: Design, sequence: Sequence) -> Iterator[Finding]:
+    if any(param.role in ("reader", "writer") for param in sequence.program.params):
+        yield error("protocol", "The host cannot acquire objects.", at=sequence.source)
+        return
+    if found := list(_check_program(design, sequence)):
+        yield from found
+        return
+    names = (param.name for param in sequence.program.params)
+    bound = dict(zip(names, design.arguments(sequence), strict=True))
+    for step in statements(sequence.program.body):
+        if isinstance(step, n.Transfer) and isinstance(fifo := bound[step.channel], Fifo):
+            ends = fifo.ends[:1] if step.direction == "fill" else fifo.consumers
+            if not any(map(design.is_host, ends)):
+                message = f"The host cannot {step.direction} '{fifo.name}': that end is not its."
+                yield error("structure", message, [fifo.name], step.source)
+    if not design.tensors and not design.workers:
+        yield warning("structure", "The design is empty. Add an input, a worker and an output.")
+
+
+def _check_program(design: Design, owner: Worker | Sequence) -> Iterator[Finding]:
+    nodes = (owner.name,) if isinstance(owner, Worker) else ()
+    who = f"Worker '{owner.name}'" if isinstance(owner, Worker) else "The host sequence"
+    params = owner.program.params
+    if len({p.name for p in params}) < len(params) or len(set(owner.uses)) < len(owner.uses):
+        yield error("structure", f"{who} is given one thing twice.", nodes, owner.source)
+        return
+    for param, argument in zip(params, design.arguments(owner), strict=True):
+        if not isinstance(argument, _KIND_FOR_ROLE.get(param.role, Fifo)):
+            message = f"{who} needs a {param.role} for '{param.name}', and the design has none."
+            yield error("structure", message, nodes, owner.source)
+            return
+    try:
+        verify(owner.program, design.parameter_types(owner))
+    except DesignError as refusal:
+        for finding in refusal.findings:
+            yield replace(finding, message=f"{who}: {finding.message}", nodes=nodes)
+    kernels = {kernel.name: kernel for kernel in design.kernels}
+    for call in statements(owner.program.body):
+        if isinstance(call, n.Call) and (problem := _bad_call(call, kernels.get(call.kernel))):
+            yield error("structure", f"{who} calls '{call.kernel}'{problem}", nodes, call.source)
+
+
+def _bad_call(call: n.Call, kernel: Kernel | None) -> str | None:
+    if kernel is None:
+        return ", which is not a kernel of this design."
+    stock = STOCK.get(kernel.stock or "")
+    if stock and len(stock.arguments) != len(call.args):
+        return f" with {plural(len(call.args), 'argument')}. It takes {', '.join(stock.arguments)}."
+    return None

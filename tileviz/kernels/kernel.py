@@ -1,0 +1,117 @@
+"""A kernel: a routine that a worker calls, known to tileviz by a NumPy model and a cost."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tileviz.findings import refusal
+from tileviz.ir.handles import call
+from tileviz.ir.naming import fresh_name
+from tileviz.ir.recorder import current
+from tileviz.ir.values import Value
+from tileviz.layout import ArrayType
+
+Option = bool | int | float | str
+Cycles = int | Callable[..., float]
+
+
+class VectorUnit(NamedTuple):
+    """What a target tells a stock kernel about its cores."""
+
+    vector_bytes: int
+    macs: Mapping[str, int]  # multiply-accumulates per cycle, by element type
+    call_cycles: int
+
+
+class Model:
+    """The user's own code for a kernel. It is never saved, and plays no part in equality."""
+
+    def __init__(
+        self, function: Callable[..., object] | None = None, cycles: Cycles | None = None
+    ) -> None:
+        self.function, self.cycles = function, cycles
+
+    def cycles_for(self, shapes: list[tuple[int, ...]]) -> int | None:
+        stated = self.cycles(*shapes) if callable(self.cycles) else self.cycles
+        if stated is not None and not 0 <= stated <= 2**40:
+            raise refusal(f"A kernel cannot take {stated} cycles. State a cost from 0 to 2**40.")
+        return None if stated is None else round(stated)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __repr__(self) -> str:
+        return f"Model({self.function!r}, {self.cycles!r})"
+
+
+UNBOUND = Model()
+
+
+class External(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Where a vendor's toolchain finds a kernel's code. It is kept for export, and never run."""
+
+    symbol: str
+    object_file: str = ""
+    source_file: str = ""  # its name, without folders
+    source_text: str = ""
+    flags: tuple[str, ...] = ()
+    parameters: tuple[ArrayType, ...] = ()  # as declared; a scalar has the shape ()
+
+
+class Kernel(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Either one of the stock kernels with its options, or a name for the user's model."""
+
+    name: str
+    stock: str | None = None
+    options: tuple[tuple[str, Option], ...] = ()
+    stack: int | None = None  # bytes of stack that it needs, if known
+    external: External | None = None
+    model: Model = UNBOUND
+
+    def using(self, **options: Option) -> Self:
+        """This stock kernel with other options: `tv.kernels.scale.using(factor=3)`."""
+        known = dict(self.options)
+        if unknown := options.keys() - known.keys():
+            offered = ", ".join(known) or "none"
+            raise refusal(f"{self.name} has no option '{min(unknown)}'. Its options: {offered}.")
+        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
+        return replace(self, options=tuple((known | plain).items()))
+
+    def __call__(self, *args: Any) -> None:
+        """Inside a worker, records a call. On NumPy arrays, runs the model."""
+        if self.model.function and any(isinstance(arg, np.ndarray) for arg in args):
+            self.model.function(*args, **dict(self.options))
+            return
+        kernels = current().kernels
+        name = next((name for name, known in kernels.items() if self.is_same(known)), None)
+        name = name or fresh_name(self.name, kernels)
+        kernels[name] = self
+        shapes = [arg.shape if isinstance(arg, Value) else () for arg in args]
+        call(name, args, self.model.cycles_for(shapes))
+
+    def is_same(self, other: "Kernel") -> bool:
+        """Whether both do the same thing, whatever a design calls them."""
+        unnamed = repr(self.options) == repr(other.options) and self.stock == other.stock
+        if self.stock or self.model.function:
+            return unnamed and (bool(self.stock) or self.model.function is other.model.function)
+        return self == other and not other.model.function
+
+
+def model(*, cycles: Cycles, stack: int | None = None) -> Callable[[Callable[..., object]], Kernel]:
+    """Makes a kernel of any NumPy function that writes its results into its arguments.
+
+    `cycles` is what one call costs on the chip: a number, or a function of the arguments' shapes.
+    """
+
+    def decorate(function: Callable[..., object]) -> Kernel:
+        need = None if stack is None else operator.index(stack)
+        return Kernel(function.__name__, stack=need, model=Model(function, cycles))
+
+    return decorate
