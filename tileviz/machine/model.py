@@ -1,0 +1,196 @@
+"""A Machine: what a chip would be configured with. Its parts refer to each other by position."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tileviz.design import Design
+from tileviz.findings import Finding
+from tileviz.ir import Program
+from tileviz.ir.verify import ParamTypes
+from tileviz.kernels import VectorUnit
+from tileviz.layout import ArrayType, Pattern
+
+Tile = tuple[int, int]  # column, row
+Hop = tuple[Tile, Tile]
+TileKind = Literal["core", "memory", "interface"]
+# What it means to wait for something: no input, no room for output, or no work at all.
+Wait = Literal["starved", "blocked", "idle"]
+
+
+class Costs(NamedTuple):
+    """In cycles."""
+
+    operation: int  # one scalar load, store or arithmetic operation
+    release: int  # an acquire and its release, charged at the release
+    task: int  # the host queues a transfer
+    token: int  # the host learns that an awaited transfer is done
+    read_start: int  # from the start of a fill to its first word
+    write_end: int  # from the last word of a drain to its completion
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    tiles: Mapping[Tile, TileKind]
+    clock_hz: float
+    launch_seconds: float
+    costs: Costs
+    vector_unit: VectorUnit
+    calibration: str  # how far its cycle counts can be trusted, in a few words
+
+    @property
+    def columns(self) -> int:
+        return 1 + max(column for column, _ in self.tiles)
+
+    @property
+    def rows(self) -> int:
+        return 1 + max(row for _, row in self.tiles)
+
+
+class Semaphore(NamedTuple):
+    """Counts tokens from one actor to one actor."""
+
+    node: str  # the fifo that a wait for it is about
+    wait: Wait
+    initial: int = 0
+
+
+class Pool(NamedTuple):
+    """Buffers used in rotation. A link has one Pool for each slice; a plain buffer has no locks."""
+
+    node: str  # the fifo, link or buffer that it belongs to
+    tile: Tile
+    type: ArrayType
+    depth: int
+    free: int | None = None  # semaphores
+    full: int | None = None
+    initial: bytes = b""
+    offset: int = 0  # of this slice in its link's object, in elements
+
+
+class Stream(NamedTuple):
+    """A route from one DMA channel to one or more others. It carries bytes, not objects."""
+
+    fifo: str
+    hops: tuple[Hop, ...]
+    bandwidth: int  # bytes per cycle
+    capacity: int  # bytes that the route holds while a receiver has no room
+    latency: int  # cycles
+
+
+class Bus(NamedTuple):
+    """Bandwidth that several channels compete for."""
+
+    name: str
+    bandwidth: float  # bytes per cycle
+
+
+class Descriptor(NamedTuple):
+    """One step in a DMA channel's chain: move one buffer of a pool."""
+
+    pool: int
+    slot: int
+    acquire: int | None  # semaphores
+    release: int | None
+
+
+class Binding(NamedTuple):
+    """What one parameter of a Program stands for."""
+
+    node: str
+    pool: int | None = None  # for a port or a buffer
+    flags: tuple[int, ...] = ()  # for a barrier
+    fill: int | None = None  # for a channel: the actors
+    drain: int | None = None
+
+
+@dataclass(frozen=True)
+class Processor:
+    """An actor that runs a Program: a core, or the host, which has no tile."""
+
+    name: str
+    node: str | None
+    tile: Tile | None
+    program: Program
+    types: ParamTypes
+    bindings: tuple[Binding, ...]
+
+
+@dataclass(frozen=True)
+class Channel:
+    """An actor that sends into a stream, or receives from one."""
+
+    name: str
+    node: str | None  # the worker, link or tensor that it serves
+    tile: Tile
+    number: int
+    sends: bool
+    stream: int
+
+
+@dataclass(frozen=True)
+class TileChannel(Channel):
+    """Loops over its descriptors, `rounds` times or forever."""
+
+    descriptors: tuple[Descriptor, ...]
+    layout: Pattern | None = None
+    padding: tuple[tuple[int, int], ...] = ()
+    pad_value: int = 0
+    rounds: int | None = None
+
+
+@dataclass(frozen=True)
+class HostChannel(Channel):
+    """Does the transfers that the host queues."""
+
+    tasks: int  # semaphores: transfers queued, places in the queue, completion tokens
+    places: int
+    tokens: int
+    bus: int | None  # None when the bus could serve all its channels at once
+    grain: int  # bytes moved in one turn on the bus
+
+
+Actor = Processor | TileChannel | HostChannel
+
+
+class Usage(NamedTuple):
+    """How much of one resource of one tile a design takes, and who takes it."""
+
+    tile: Tile
+    resource: str
+    limit: int
+    users: tuple[tuple[str, int], ...]
+
+    @property
+    def need(self) -> int:
+        return sum(amount for _, amount in self.users)
+
+
+@dataclass(frozen=True)
+class Machine:
+    design: Design
+    chip: Chip
+    placement: Mapping[str, Tile]  # of workers, links and buffers
+    actors: tuple[Actor, ...]  # the host is first
+    semaphores: tuple[Semaphore, ...]
+    flags: tuple[str, ...]  # numbers that are set and compared, each named for its barrier
+    pools: tuple[Pool, ...]
+    streams: tuple[Stream, ...]
+    buses: tuple[Bus, ...]
+    usage: tuple[Usage, ...]
+
+    @property
+    def host(self) -> Processor:
+        assert isinstance(self.actors[0], Processor)
+        return self.actors[0]
+
+    def __repr__(self) -> str:
+        return f"<Machine for {self.design.name!r} on {self.chip.name}: {len(self.actors)} actors>"
+
+
+class Lowering(NamedTuple):
+    """With an error among the findings, the Machine may be drawn but not run, or is missing."""
+
+    machine: Machine | None
+    findings: tuple[Finding, ...]

@@ -1,0 +1,37 @@
+"""AMD's NPUs: npu1 (Phoenix, Hawk Point) and npu2 (Strix), whole or a few columns wide."""
+
+from dataclasses import dataclass
+
+from tileviz.design import Design
+from tileviz.findings import errors
+from tileviz.machine import Chip, Lowering
+from tileviz.targets.npu.hardware import FAMILIES, Array
+from tileviz.targets.npu.patterns import check_patterns
+from tileviz.targets.npu.placement import place
+from tileviz.targets.npu.rules import check_pins, check_rules
+
+
+@dataclass(frozen=True)
+class Npu:
+    array: Array
+
+    @property
+    def chip(self) -> Chip:
+        return self.array.chip
+
+    def lower(self, design: Design) -> Lowering:
+        found = (*check_rules(design), *check_patterns(design))
+        unplaceable = tuple(check_pins(design, self.array))
+        if errors(unplaceable):
+            return Lowering(None, found + unplaceable)
+        machine, overruns = place(design, self.array)
+        return Lowering(machine, found + unplaceable + overruns)
+
+
+NPUS = {
+    array.chip.name: Npu(array)
+    for array in (
+        *(Array(family, family.columns) for family in FAMILIES),
+        *(Array(family, width) for family in FAMILIES for width in range(1, family.columns)),
+    )
+}

@@ -1,0 +1,116 @@
+"""The NPUs' limits and costs. docs/targets.md gives the sources in full.
+
+TM: mlir-aie's target model. AM020: AMD's architecture manual.
+EMU, IG, AL: measurements published by xdna-emu, ignite-xdna and artlite.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tileviz.kernels import VectorUnit
+from tileviz.machine import Chip, Costs, Tile, TileKind
+from tileviz.machine.routing import Widths
+
+WORD = 4  # bytes; every DMA address, length and stride is a multiple
+DEFAULT_STACK = 1024
+QUEUE_DEPTH = 4  # tasks for each shim channel (TM)
+LARGEST_LOCK_VALUE = 63
+NEIGHBOURLY_CHANNELS = 4  # a memory tile's channels that reach the memory tiles beside it (TM)
+ROW_KINDS: tuple[TileKind, ...] = ("interface", "memory", "core", "core", "core", "core")
+
+
+class TileLimits(NamedTuple):
+    """All from TM."""
+
+    title: str
+    memory: int
+    channels: int  # each way
+    descriptors: int
+    locks: int
+    dimensions: int
+    largest_size: int
+    largest_stride: int  # words
+
+
+LIMITS: dict[TileKind, TileLimits] = {
+    "core": TileLimits("core", 65_536, 2, 16, 16, 3, 255, 2**13),
+    "memory": TileLimits("memory tile", 524_288, 6, 48, 64, 4, 1023, 2**17),
+    "interface": TileLimits("shim", 0, 2, 16, 16, 4, 1023, 2**20),
+}
+
+COSTS = Costs(
+    operation=4,  # a scalar load, multiply and store take 12 cycles (mlir-aie's guide, 4c)
+    release=15,  # IG
+    task=414,  # 0.08 us to write a descriptor and 0.15 us to push it, on npu2 (AL)
+    token=540,  # 0.3 us, on npu2 (AL)
+    read_start=747,  # EMU, on npu1
+    write_end=171,  # EMU, on npu1
+)
+
+
+class Family(NamedTuple):
+    name: str
+    columns: int
+    stream_bytes: int  # per cycle
+    ddr_bytes: float  # per cycle, each way (IG, AL)
+    vector_unit: VectorUnit
+
+
+FAMILIES = (
+    Family("npu1", 4, 4, 15, VectorUnit(32, {"int8": 256, "int16": 64, "bfloat16": 128}, 20)),
+    Family("npu2", 8, 8, 32, VectorUnit(64, {"int8": 512, "int16": 128, "bfloat16": 128}, 20)),
+)
+
+
+def route_capacity(hops: int) -> int:
+    """Bytes: 12 and 16 words in the two DMAs (EMU), 6 in the last switch, 8 a hop (AM020)."""
+    return WORD * (12 + 16 + 6 + 8 * hops)
+
+
+def route_latency(hops: int) -> int:
+    """Cycles (AM020)."""
+    return 3 + 4 * hops
+
+
+def kind_of(tile: Tile) -> TileKind:
+    return ROW_KINDS[tile[1]]
+
+
+def reaches(core: Tile, memory: Tile) -> bool:
+    """A core sees its own memory and that of the cores north, south and west of it."""
+    step = (memory[0] - core[0], memory[1] - core[1])
+    return kind_of(memory) == "core" and step in ((0, 0), (0, 1), (0, -1), (-1, 0))
+
+
+@dataclass(frozen=True)
+class Array:
+    family: Family
+    columns: int
+
+    @cached_property
+    def chip(self) -> Chip:
+        narrow = f"_{self.columns}col" if self.columns < self.family.columns else ""
+        return Chip(
+            name=self.family.name + narrow,
+            tiles={(c, r): kind for c in range(self.columns) for r, kind in enumerate(ROW_KINDS)},
+            clock_hz=1.8e9,  # IG, AL
+            launch_seconds=170e-6,  # IG, on npu1
+            costs=COSTS,
+            vector_unit=self.family.vector_unit,
+            calibration="uncalibrated estimate",
+        )
+
+    @cached_property
+    def widths(self) -> Widths:
+        """Six streams go up and four down. Four go sideways, but not between memory tiles (TM)."""
+        tiles = self.chip.tiles
+        steps = {(0, 1): 6, (0, -1): 4, (-1, 0): 4, (1, 0): 4}
+        return {
+            (column, row): {
+                (column + across, row + up): width
+                for (across, up), width in steps.items()
+                if (column + across, row + up) in tiles and not (across and kind == "memory")
+            }
+            for (column, row), kind in tiles.items()
+        }

@@ -1,0 +1,148 @@
+"""Which access patterns the NPU's DMAs can do."""
+
+import math
+from collections.abc import Iterator
+
+from tileviz.design import Design, End, Fifo, Link, Tensor
+from tileviz.design.links import link_pool
+from tileviz.design.sequence import host_sequence
+from tileviz.findings import Finding, error
+from tileviz.ir.nodes import Const, Transfer
+from tileviz.ir.walk import statements
+from tileviz.layout import Pattern
+from tileviz.targets.npu.hardware import LIMITS, WORD, TileLimits
+from tileviz.targets.npu.pools import could_share
+from tileviz.targets.npu.sites import kind_at
+
+_MOST_OUTER_STEPS = 64
+_MOST_REPEATS = 256
+
+
+def check_patterns(design: Design) -> Iterator[Finding]:
+    for fifo in design.fifos:
+        for end in fifo.ends:
+            if not design.is_host(end) and (text := next(_tile_faults(design, fifo, end), None)):
+                message = f"Fifo '{fifo.name}' at '{end.node}' {text}"
+                yield error("pattern", message, [fifo.name, end.node or ""], fifo.source)
+    sequence = host_sequence(design)
+    names = (param.name for param in sequence.program.params)
+    bound, reported = dict(zip(names, design.arguments(sequence), strict=True)), set()
+    for step in statements(sequence.program.body):
+        if isinstance(step, Transfer):
+            tensor, fifo = bound[step.tensor], bound[step.channel]
+            assert isinstance(tensor, Tensor) and fifo
+            offset = int(step.offset.number) if isinstance(step.offset, Const) else 0
+            pattern = Pattern(step.sizes, step.strides, max(offset, 0))
+            text = next(_shim_faults(pattern, tensor.type.itemsize), None)
+            if text and (tensor.name, text) not in reported:
+                reported.add((tensor.name, text))
+                message = f"The {step.direction} of '{tensor.name}' ({pattern}) {text}"
+                yield error("pattern", message, [tensor.name, fifo.name], step.source)
+
+
+def _lengths(design: Design, fifo: Fifo, end: End) -> list[int]:
+    """The elements that this end's DMA moves at a time: each slice, or the whole object."""
+    node = design.by_name[end.node or ""]
+    if not isinstance(node, Link):
+        return [fifo.type_at(end).size]
+    owner, _, shares = link_pool(design, node)
+    sides = ((share, share.output if end is fifo.producer else share.input) for share in shares)
+    mine = (share for share, side in sides if side and side[0] is fifo)
+    return [share.size * owner.type.itemsize // fifo.type.itemsize for share in mine]
+
+
+def _tile_faults(design: Design, fifo: Fifo, end: End) -> Iterator[str]:
+    lengths, item, layout = _lengths(design, fifo, end), fifo.type.itemsize, end.layout
+    kind = kind_at(design, end)
+    limits = LIMITS[kind]
+    if not could_share(design, fifo) and (odd := [n * item for n in lengths if n * item % WORD]):
+        yield f"moves {odd[0]} bytes at a time, and a DMA moves whole {WORD}-byte words. Resize it."
+    if end.padding and (kind != "memory" or not layout or len(end.padding) != len(layout.sizes)):
+        yield "is padded. That needs a memory tile, a layout, and one pair for each dimension."
+    if not layout:
+        return
+    if len(layout.sizes) > limits.dimensions:
+        yield f"has {len(layout.sizes)} dimensions, and a {limits.title} has {limits.dimensions}."
+    if layout.last >= min(lengths):
+        each = "each slice" if len(lengths) > 1 else "the object"
+        hint = (
+            "Reorder in the drain, or in a second link."
+            if len(lengths) > 1
+            else "Check its strides."
+        )
+        yield (
+            f"has a layout that reaches element {layout.last:,}, but it is applied to {each}, "
+            f"of {min(lengths):,} elements. {hint}"
+        )
+    if end.padding:
+        padded = [size + sum(pads) for size, pads in zip(layout.sizes, end.padding, strict=True)]
+        if any(pad * item % WORD for pad in end.padding[-1]):
+            yield f"pads its innermost dimension by part of a {WORD}-byte word. Pad whole words."
+        if math.prod(padded) != fifo.type.size:
+            yield f"is padded to {math.prod(padded):,} elements, but its objects are {fifo.type}."
+    elif set(lengths) != {layout.length}:
+        yield (
+            f"has a layout that visits {layout.length:,} elements, but its DMA moves "
+            f"{max(lengths):,} at a time. Make the sizes multiply to that."
+        )
+    if any(size > 1 and not stride for size, stride in layout.dimensions):
+        yield "has a stride of 0, which only the host can use. To send again, set a repeat count."
+    yield from _word_faults(layout, item, limits)
+    yield from _size_faults(layout.dimensions[1:], item, limits)
+
+
+def _shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
+    limits = LIMITS["interface"]
+    if len(pattern.sizes) > limits.dimensions:
+        yield f"has {len(pattern.sizes)} dimensions, and a shim has {limits.dimensions}."
+    (repeats, step), *inner = [(1, 0)] * (4 - len(pattern.sizes)) + list(pattern.dimensions)
+    if any(size > 1 and not stride for size, stride in inner):
+        yield "has an inner stride of 0. Only the outermost of four may be 0; use several transfers."
+    most = _MOST_OUTER_STEPS if step else _MOST_REPEATS
+    if repeats > most:
+        yield f"has {repeats} outermost steps, and a shim does {most}. Use several transfers."
+    sizes, strides = zip(*inner, strict=True)
+    if _is_contiguous(inner):
+        sizes, strides = (math.prod(sizes),), (1,)
+    else:
+        yield from _size_faults(tuple(inner[1:]), item, limits)
+    yield from _word_faults(
+        Pattern((repeats, *sizes), (step, *strides), pattern.offset), item, limits
+    )
+
+
+def _is_contiguous(dimensions: list[tuple[int, int]]) -> bool:
+    run = 1
+    for size, stride in reversed(dimensions):
+        if size > 1 and stride != run:
+            return False
+        run *= size
+    return True
+
+
+def _word_faults(pattern: Pattern, item: int, limits: TileLimits) -> Iterator[str]:
+    *outer, (run, step) = pattern.dimensions
+    if step != 1 and run > 1 and item != WORD:
+        yield f"steps over {item}-byte elements, and a DMA steps only in words. Use a stride of 1."
+    strides = [stride for size, stride in outer if size > 1]
+    if any(count * item % WORD for count in (run, pattern.offset, *strides)):
+        yield f"has a run, stride or offset that is not a whole number of {WORD}-byte words."
+    widest = max((*strides, step * (run > 1))) * item // WORD
+    if widest > limits.largest_stride:
+        yield (
+            f"has a stride of {widest:,} words, and a {limits.title} reaches "
+            f"{limits.largest_stride:,}. Use several transfers, or a narrower matrix."
+        )
+
+
+def _size_faults(
+    wrapping: tuple[tuple[int, int], ...], item: int, limits: TileLimits
+) -> Iterator[str]:
+    """The outermost dimension just runs to the end, so only those inside it have a limit."""
+    for at, (size, _) in enumerate(wrapping, 1):
+        count, unit = (size * item // WORD, "words") if at == len(wrapping) else (size, "steps")
+        if count > limits.largest_size:
+            yield (
+                f"has a dimension of {count:,} {unit}, and a {limits.title} counts to "
+                f"{limits.largest_size:,}. Break it into two dimensions."
+            )

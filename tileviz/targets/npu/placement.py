@@ -1,0 +1,99 @@
+"""Chooses a tile for everything: a greedy first guess, then a search if that does not fit."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tileviz.design import Design, Fifo
+from tileviz.design.edits import find
+from tileviz.findings import Finding, error
+from tileviz.machine import Channel, Lowering, Machine, Tile
+from tileviz.machine.search import Verdict, repair
+from tileviz.targets.npu.greedy import first_guess
+from tileviz.targets.npu.hardware import Array, reaches
+from tileviz.targets.npu.resources import account
+from tileviz.targets.npu.sites import Placement, Site, demands, sites_of
+from tileviz.targets.npu.wiring import wire
+
+# The search stops after wiring about this many fifo ends, which takes a second or so.
+_EFFORT = 20_000
+
+Problem = tuple[Finding, list[Site]]
+
+
+def place(design: Design, array: Array) -> Lowering:
+    """The placement is judged by the same accounts that the findings come from."""
+    choices = {site: demand.choices(array.chip) for site, demand in demands(design).items()}
+
+    def judge(placement: Placement) -> Verdict[Site, Lowering]:
+        machine = wire(design, array, placement)
+        ledger = account(machine)
+        overruns = ledger.overruns()
+        problems = [(over.finding(design), list(over.suspects())) for over in overruns]
+        problems += [*_out_of_reach(machine), *_channel_clashes(machine)]
+        # Too many channels also crowd the routes, and saying both would hide the cause.
+        crowded = list(_crowded_links(machine, array))
+        excess = len(problems) + len(crowded) + sum(over.need / over.limit for over in overruns)
+        problems = problems or crowded
+        hopeless = any(over.is_hopeless for over in overruns)
+        suspects = (
+            [] if hopeless else list(dict.fromkeys(s for _, sites in problems for s in sites))
+        )
+        lowering = Lowering(replace(machine, usage=ledger.usage()), tuple(f for f, _ in problems))
+        return Verdict(excess, suspects, lowering)
+
+    budget = _EFFORT // (1 + sum(len(fifo.ends) for fifo in design.fifos))
+    return repair(first_guess(design, choices), choices, judge, budget)
+
+
+def _out_of_reach(machine: Machine) -> Iterator[Problem]:
+    design, tiles = machine.design, machine.placement
+    for buffer in design.buffers:
+        users = [worker.name for worker in design.users(buffer.name)]
+        for user in users:
+            if not reaches(tiles[user], tiles[buffer.name]):
+                message = (
+                    f"Worker '{user}' on {tiles[user]} cannot reach buffer '{buffer.name}' on "
+                    f"{tiles[buffer.name]}. A core sees its own memory and that north, south and "
+                    "west of it. Move one of them."
+                )
+                yield error("structure", message, [user, buffer.name], buffer.source), [*users]
+    streamed = {stream.fifo for stream in machine.streams}
+    for fifo in design.fifos:
+        if None not in fifo.home and fifo.name in streamed:
+            message = (
+                f"Fifo '{fifo.name}' is to live on {fifo.home}, but its ends cannot share that "
+                "memory. It must join two cores that both reach it, with no broadcast or layout."
+            )
+            yield error("structure", message, [fifo.name], fifo.source), sites_of(design, fifo)
+
+
+def _channel_clashes(machine: Machine) -> Iterator[Problem]:
+    design = machine.design
+    owners: dict[tuple[Tile, bool, int], str] = {}
+    for channel in machine.actors:
+        if isinstance(channel, Channel):
+            name = machine.streams[channel.stream].fifo
+            rival = owners.setdefault((channel.tile, channel.sends, channel.number), name)
+            if rival != name:
+                fifo = find(design, name, Fifo)
+                message = (
+                    f"Fifos '{rival}' and '{name}' are both pinned to channel {channel.number} of "
+                    f"{channel.tile}. Change one."
+                )
+                yield error("channels", message, [rival, name], fifo.source), sites_of(design, fifo)
+
+
+def _crowded_links(machine: Machine, array: Array) -> Iterator[Problem]:
+    design = machine.design
+    load = Counter(hop for stream in machine.streams for hop in stream.hops)
+    for (start, stop), count in load.items():
+        if count > array.widths[start][stop]:
+            names = [stream.fifo for stream in machine.streams if (start, stop) in stream.hops]
+            fifos = [find(design, name, Fifo) for name in names]
+            message = (
+                f"{count} streams must pass from {start} to {stop}, where there is room for "
+                f"{array.widths[start][stop]}: {', '.join(names)}. Use fewer fifos, or unpin tiles."
+            )
+            suspects = [site for fifo in fifos for site in sites_of(design, fifo)]
+            yield error("routing", message, names, fifos[0].source), suspects

@@ -1,0 +1,151 @@
+"""Charges each part of a wired Machine to the tile that holds it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tileviz.design import Fifo, Link, Worker
+from tileviz.design.links import link_pool
+from tileviz.ir.nodes import Finish, Transfer
+from tileviz.ir.walk import statements
+from tileviz.machine import Channel, Machine, Pool, Processor, Tile, TileChannel
+from tileviz.targets.npu import ledger as kinds
+from tileviz.targets.npu.hardware import DEFAULT_STACK, LIMITS, NEIGHBOURLY_CHANNELS, kind_of
+from tileviz.targets.npu.ledger import Claim, Ledger
+from tileviz.targets.npu.pools import could_share
+from tileviz.targets.npu.sites import Site, sites_of
+
+
+def account(machine: Machine) -> Ledger:
+    ledger = Ledger()
+    for actor in machine.actors:
+        if isinstance(actor, Processor) and actor.tile:
+            _charge_core(ledger, machine, actor, actor.tile)
+    for pool in machine.pools:
+        _charge_pool(ledger, machine, pool)
+    spilled = _charge_links(ledger, machine)
+    for actor in machine.actors:
+        if isinstance(actor, Channel):
+            _charge_channel(ledger, machine, actor, actor.node in spilled)
+    _charge_tasks(ledger, machine)
+    return ledger
+
+
+def stack_of(worker: Worker) -> int:
+    return DEFAULT_STACK if worker.stack is None else worker.stack
+
+
+def _charge_core(ledger: Ledger, machine: Machine, core: Processor, tile: Tile) -> None:
+    worker, limits = machine.design.by_name[core.name], LIMITS["core"]
+    assert isinstance(worker, Worker)
+    ledger.claim(tile, kinds.WORKERS, 1, Claim(core.name, 1, (core.name,)))
+    ledger.claim(
+        tile, kinds.MEMORY, limits.memory, Claim("the stack", stack_of(worker), (core.name,))
+    )
+    for binding in core.bindings:
+        if binding.flags:
+            ledger.claim(tile, kinds.LOCKS, limits.locks, Claim(binding.node, 1, (core.name,)))
+
+
+def _charge_pool(ledger: Ledger, machine: Machine, pool: Pool) -> None:
+    limits, sites = LIMITS[kind_of(pool.tile)], _deciders(machine, pool.node, pool.tile)
+    if pool.free is not None:
+        ledger.claim(pool.tile, kinds.LOCKS, limits.locks, Claim(pool.node, 2, sites))
+    if not isinstance(machine.design.by_name[pool.node], Link):
+        note = f"{pool.depth} × {pool.type.nbytes:,}" if pool.depth > 1 else ""
+        claim = Claim(pool.node, pool.depth * pool.type.nbytes, sites, note)
+        ledger.claim(pool.tile, kinds.MEMORY, limits.memory, claim)
+
+
+def _charge_links(ledger: Ledger, machine: Machine) -> set[str]:
+    """A buffer that does not fit its memory tile moves left, or else right. Returns whose did."""
+    buffers = []
+    for link in machine.design.links:
+        owner, depth, _ = link_pool(machine.design, link)
+        buffers += [(owner.type.nbytes, link.name, f"{depth} × {owner.type.nbytes:,}")] * depth
+    buffers.sort(key=lambda buffer: -buffer[0])
+    spilled = set()
+    for attempt in ("home", "beside", "regardless"):
+        waiting, buffers = buffers, []
+        for size, name, note in waiting:
+            column, row = home = machine.placement[name]
+            limit = LIMITS[kind_of(home)].memory
+            beside = [(column - 1, row), (column + 1, row)] if kind_of(home) == "memory" else []
+            for tile in beside if attempt == "beside" else [home]:
+                fits = ledger.used(tile, kinds.MEMORY, limit) + size <= limit
+                if tile in machine.chip.tiles and (fits or attempt == "regardless"):
+                    claim = Claim(name, size, (name,), note, bool(beside) and size <= limit)
+                    ledger.claim(tile, kinds.MEMORY, limit, claim)
+                    spilled |= {name} if tile != home else set()
+                    break
+            else:
+                buffers.append((size, name, note))
+    return spilled
+
+
+def _charge_channel(ledger: Ledger, machine: Machine, channel: Channel, spilled: bool) -> None:
+    tile, fifo = channel.tile, machine.streams[channel.stream].fifo
+    limits, sites = LIMITS[kind_of(tile)], _deciders(machine, fifo, tile, channel)
+    resource = kinds.OUTPUTS if channel.sends else kinds.INPUTS
+    ledger.claim(tile, resource, limits.channels, Claim(fifo, 1, sites))
+    if spilled:
+        claim = Claim(fifo, 1, sites, avoidable=True)
+        ledger.claim(tile, kinds.REACHING[resource], NEIGHBOURLY_CHANNELS, claim)
+    if isinstance(channel, TileChannel):
+        # The DMA repeats a lone buffer by itself.
+        lone = len({(step.pool, step.slot) for step in channel.descriptors}) == 1
+        claim = Claim(fifo, 1 if lone and not channel.rounds else len(channel.descriptors), sites)
+        if kind_of(tile) == "memory":
+            ledger.claim(tile, kinds.BY_PARITY[channel.number % 2], limits.descriptors // 2, claim)
+        else:
+            ledger.claim(tile, kinds.DESCRIPTORS, limits.descriptors, claim)
+
+
+def _charge_tasks(ledger: Ledger, machine: Machine) -> None:
+    """The compiler gives a transfer a descriptor from where it is written to where it is freed."""
+    peaks: dict[Tile, Counter[int]] = {}
+    for live in _transfers_in_flight(machine):
+        channel = machine.actors[live[-1]]
+        here = Counter(at for at in live if machine.actors[at].tile == channel.tile)
+        if channel.tile and here.total() > peaks.get(channel.tile, Counter()).total():
+            peaks[channel.tile] = here
+    for tile, peak in peaks.items():
+        for at, count in peak.items():
+            channel = machine.actors[at]
+            assert isinstance(channel, Channel)
+            fifo = machine.streams[channel.stream].fifo
+            claim = Claim(fifo, count, _deciders(machine, fifo, tile, channel))
+            ledger.claim(tile, kinds.TASKS, LIMITS["interface"].descriptors, claim)
+
+
+def _transfers_in_flight(machine: Machine) -> Iterator[list[int]]:
+    """After each transfer, the channels of all that are not yet freed, the newest last."""
+    host = machine.host
+    bindings = dict(zip((param.name for param in host.program.params), host.bindings, strict=True))
+    live: list[tuple[int, int]] = []
+    for step in statements(host.program.body):
+        if isinstance(step, Finish) and step.free:
+            live = [(group, at) for group, at in live if group != step.group]
+        elif isinstance(step, Transfer):
+            live.append((step.group, getattr(bindings[step.channel], step.direction)))
+            yield [at for _, at in live[-1024:]]
+
+
+def _deciders(
+    machine: Machine, node: str, tile: Tile, channel: Channel | None = None
+) -> tuple[Site, ...]:
+    """The sites whose placement puts something of `node`'s on `tile`."""
+    design = machine.design
+    owner = design.by_name[node]
+    if isinstance(owner, Link):
+        return (node,)
+    if not isinstance(owner, Fifo):
+        return tuple(worker.name for worker in design.users(node))
+    sites = sites_of(design, owner)
+    if could_share(design, owner):
+        return tuple(sites)
+    if channel:
+        sites = sites[:1] if channel.sends else sites[1:]
+    on_shim = kind_of(tile) == "interface"
+    return tuple(
+        s for s in sites if (machine.placement[s] == tile if isinstance(s, str) else on_shim)
+    )

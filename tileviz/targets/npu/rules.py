@@ -1,0 +1,139 @@
+"""What the NPU's compiler refuses wherever things are placed."""
+
+from collections.abc import Iterator
+
+from tileviz.design import Design, Fifo, Link, Worker
+from tileviz.design.model import ANYWHERE, Pin
+from tileviz.findings import Finding, error, plural
+from tileviz.ir.nodes import Call
+from tileviz.ir.walk import statements
+from tileviz.targets.npu.hardware import LARGEST_LOCK_VALUE, LIMITS, ROW_KINDS, Array
+from tileviz.targets.npu.pools import declared_depth, largest_acquire
+from tileviz.targets.npu.resources import stack_of
+from tileviz.targets.npu.sites import Demand, Site, demands, kind_at, sites_of
+
+_MOST_ITERATIONS = 256
+_MOST_REPEATS = 256
+
+
+def check_pins(design: Design, array: Array) -> Iterator[Finding]:
+    """With an error here there is no placement to try."""
+    chip, needs = array.chip, demands(design)
+    homes = [Demand(b.name, "core", b.tile, b.source) for b in design.buffers if b.tile[1] != 1]
+    homes += [Demand(b.name, "memory", b.tile, b.source) for b in design.buffers if b.tile[1] == 1]
+    homes += [Demand(f.name, "core", f.home, f.source) for f in design.fifos if f.home != ANYWHERE]
+    for demand in (*needs.values(), *homes):
+        if not demand.choices(chip):
+            rows = [row for row, kind in enumerate(ROW_KINDS) if kind == demand.kind]
+            where = f"rows {rows[0]} to {rows[-1]}" if rows[1:] else f"row {rows[0]}"
+            message = (
+                f"'{demand.node}' is pinned to {_spelled(demand.pin)}, but it needs a "
+                f"{LIMITS[demand.kind].title}: on {chip.name}, {where} of columns 0 to "
+                f"{array.columns - 1}."
+            )
+            yield error("structure", message, [demand.node], demand.source)
+    cores = list(chip.tiles.values()).count("core")
+    if spare := design.workers[cores:]:
+        message = (
+            f"The design has {len(design.workers)} workers and {chip.name} has {cores} cores. "
+            "Use fewer workers, or a wider target."
+        )
+        yield error("structure", message, [worker.name for worker in spare], spare[0].source)
+    yield from _check_channel_totals(design, array, needs)
+    for fifo in design.fifos:
+        deepest = max(declared_depth(fifo, end) for end in fifo.ends)
+        if deepest > LARGEST_LOCK_VALUE:
+            text = f"has a depth of {deepest}, and a lock counts to {LARGEST_LOCK_VALUE}. Lower it."
+            yield error("locks", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
+        if fifo.repeat > _MOST_REPEATS:
+            text = f"repeats {fifo.repeat} times, and a DMA repeats at most {_MOST_REPEATS}."
+            yield error("descriptors", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
+
+
+def _check_channel_totals(
+    design: Design, array: Array, needs: dict[Site, Demand]
+) -> Iterator[Finding]:
+    for kind in ("interface", "memory"):
+        limit = LIMITS[kind].channels * array.columns
+        for way, ends in (("output", slice(0, 1)), ("input", slice(1, None))):
+            fifos = [
+                fifo
+                for fifo in design.fifos
+                for site in sites_of(design, fifo)[ends]
+                if needs[site].kind == kind
+            ]
+            if len(fifos) > limit:
+                names = [fifo.name for fifo in fifos]
+                message = (
+                    f"The {LIMITS[kind].title}s of {array.chip.name} need {len(fifos)} {way} "
+                    f"channels and have {limit}: {', '.join(names)}. Pack streams into fewer fifos, "
+                    "or use a wider target."
+                )
+                yield error("channels", message, names, fifos[limit].source)
+
+
+def check_rules(design: Design) -> Iterator[Finding]:
+    for fifo in design.fifos:
+        for text in _fifo_faults(design, fifo):
+            yield error("structure", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
+    for link in design.links:
+        yield from _check_link(design, link)
+    for worker in design.workers:
+        yield from _check_acquires(design, worker)
+        yield from _check_stack(design, worker)
+
+
+def _fifo_faults(design: Design, fifo: Fifo) -> Iterator[str]:
+    if design.is_host(fifo.ends[0]) and (fifo.repeat > 1 or fifo.initial):
+        yield "starts at the host, which cannot repeat or hold initial values. Forward it first."
+    if fifo.iterations and fifo.iterations > _MOST_ITERATIONS:
+        yield f"has {fifo.iterations} iterations, and a DMA does at most {_MOST_ITERATIONS}."
+    for end in fifo.ends:
+        if design.is_host(end) and design.sequence and end.layout:
+            yield "has a layout at the host. Give that pattern to the fill or the drain."
+        limits = LIMITS[kind_at(design, end)]
+        if end.channel is not None and end.channel >= limits.channels:
+            yield f"asks for channel {end.channel}, and a {limits.title} has {limits.channels}."
+        if end.shape and fifo.type.size % fifo.type_at(end).size:
+            yield f"carries {fifo.type}, which a consumer's {fifo.type_at(end)} does not divide."
+
+
+def _check_link(design: Design, link: Link) -> Iterator[Finding]:
+    outputs = [fifo for fifo, _ in design.outputs(link.name)]
+    texts = []
+    if link.on_core and max(len(outputs), len(design.inputs(link.name))) > 1:
+        texts.append("is on a core, which can only forward. Put it on a memory tile.")
+    if len({fifo.repeat for fifo in outputs}) > 1:
+        texts.append("has outputs with different repeat counts. Make them equal.")
+    if link.kind == "split" and len(outputs) > 1 and any(fifo.initial for fifo in outputs):
+        texts.append("has initial values on a branch, which owns no pool. Give them to its input.")
+    for text in texts:
+        yield error("structure", f"The {link.kind} '{link.name}' {text}", [link.name], link.source)
+
+
+def _check_acquires(design: Design, worker: Worker) -> Iterator[Finding]:
+    for fifo, end in design.ports(worker).values():
+        held, depth = largest_acquire(worker, end), declared_depth(fifo, end)
+        if held > depth:
+            message = (
+                f"Worker '{worker.name}' holds {plural(held, 'object')} of '{fifo.name}', whose "
+                f"depth there is {depth}. Give that end a depth of {held} or more."
+            )
+            yield error("protocol", message, [worker.name, fifo.name], worker.source)
+
+
+def _check_stack(design: Design, worker: Worker) -> Iterator[Finding]:
+    needs = {kernel.name: kernel.stack or 0 for kernel in design.kernels}
+    calls = {s.kernel: s.source for s in statements(worker.program.body) if isinstance(s, Call)}
+    for kernel, source in calls.items():
+        if needs[kernel] > stack_of(worker):
+            message = (
+                f"Kernel '{kernel}' needs {needs[kernel]:,} bytes of stack and worker "
+                f"'{worker.name}' has {stack_of(worker):,}, so it would overwrite the buffers above "
+                f"the stack. Give the worker stack={needs[kernel]}."
+            )
+            yield error("memory", message, [worker.name], source)
+
+
+def _spelled(pin: Pin) -> str:
+    return f"({', '.join('any' if part is None else str(part) for part in pin)})"

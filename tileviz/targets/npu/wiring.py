@@ -1,0 +1,223 @@
+"""Turns a design and a placement into pools, semaphores, streams and actors."""
+
+import math
+from typing import NamedTuple
+
+from tileviz.design import Barrier, Buffer, Design, End, Fifo, Link, Sequence, Worker
+from tileviz.design.links import link_pool
+from tileviz.design.sequence import host_sequence
+from tileviz.layout import ArrayType
+from tileviz.machine import (
+    Actor,
+    Binding,
+    Bus,
+    Descriptor,
+    HostChannel,
+    Machine,
+    Pool,
+    Processor,
+    Semaphore,
+    Stream,
+    Tile,
+    TileChannel,
+    Wait,
+)
+from tileviz.machine.routing import path_length, route
+from tileviz.targets.npu import hardware, pools
+from tileviz.targets.npu.sites import Placement, Site, sites_of
+
+
+class _Terminal(NamedTuple):
+    """One end of a fifo that travels by DMA."""
+
+    fifo: Fifo
+    end: End
+    site: Site
+    tile: Tile
+    sends: bool
+    stream: int
+
+
+def wire(design: Design, array: hardware.Array, placement: Placement) -> Machine:
+    """The Machine, whether or not it fits; `resources.account` says that."""
+    return _Wiring(design, array, placement).machine()
+
+
+class _Wiring:
+    def __init__(self, design: Design, array: hardware.Array, placement: Placement) -> None:
+        self.design, self.array, self.placement = design, array, placement
+        self.semaphores: list[Semaphore] = []
+        self.pools: list[Pool] = []
+        self.flags: list[str] = []
+        self.ports: dict[tuple[str | None, int], int] = {}  # the pool behind a worker's port
+        self.slices: dict[tuple[str, bool, str], list[int]] = {}  # by link, sending, and fifo
+        self.homes = {buffer.name: self._home(buffer) for buffer in design.buffers}
+
+    def machine(self) -> Machine:
+        design = self.design
+        for link in design.links:
+            self._add_link(link)
+        terminals: list[_Terminal] = []
+        nets = {}
+        for fifo in design.fifos:
+            sites = sites_of(design, fifo)
+            source, *sinks = tiles = [self.placement[site] for site in sites]
+            if pools.could_share(design, fifo) and (home := pools.shared_home(fifo, *tiles)):
+                pool = self._pool(
+                    fifo.name, home, fifo.type, pools.shared_depth(fifo), fifo.initial
+                )
+                self.ports.update({(end.node, end.port): pool for end in fifo.ends})
+                continue
+            for at, parts in enumerate(zip(fifo.ends, sites, tiles, strict=True)):
+                terminals.append(_Terminal(fifo, *parts, at == 0, len(nets)))
+            nets[fifo.name] = source, tuple(sinks)
+        streams = []
+        for name, hops in zip(nets, route(list(nets.values()), self.array.widths), strict=True):
+            length = max(path_length(hops, sink) for sink in nets[name][1])
+            timing = hardware.route_capacity(length), hardware.route_latency(length)
+            streams.append(Stream(name, hops, self.array.family.stream_bytes, *timing))
+        channels = self._channels(terminals)
+        buffers = {buffer.name: self._add_buffer(buffer) for buffer in design.buffers}
+        workers = [self._processor(worker, buffers, {}) for worker in design.workers]
+        queues = {
+            (streams[channel.stream].fifo, channel.sends): at
+            for at, channel in enumerate(channels, 1 + len(workers))
+            if isinstance(channel, HostChannel)
+        }
+        host = self._processor(host_sequence(design), buffers, queues)
+        ddr = self.array.family.ddr_bytes
+        return Machine(
+            design,
+            self.array.chip,
+            {site: tile for site, tile in self.placement.items() if isinstance(site, str)}
+            | self.homes,
+            (host, *workers, *channels),
+            tuple(self.semaphores),
+            tuple(self.flags),
+            tuple(self.pools),
+            tuple(streams),
+            (Bus("DDR writes", ddr), Bus("DDR reads", ddr)),
+            usage=(),
+        )
+
+    def _semaphore(self, node: str, wait: Wait, initial: int = 0) -> int:
+        self.semaphores.append(Semaphore(node, wait, initial))
+        return len(self.semaphores) - 1
+
+    def _pool(self, node: str, tile: Tile, type: ArrayType, depth: int, initial: bytes) -> int:
+        ready = depth if initial else 0
+        free = self._semaphore(node, "blocked", depth - ready)
+        full = self._semaphore(node, "starved", ready)
+        self.pools.append(Pool(node, tile, type, depth, free, full, initial))
+        return len(self.pools) - 1
+
+    def _add_link(self, link: Link) -> None:
+        owner, depth, shares = link_pool(self.design, link)
+        initial = owner.initial if owner.producer and owner.producer.node == link.name else b""
+        whole, item = owner.type.nbytes, owner.type.itemsize
+        for share in shares:
+            firsts = range(share.offset * item, len(initial), whole)
+            values = b"".join(initial[first : first + share.size * item] for first in firsts)
+            type = ArrayType((share.size,), owner.type.dtype)
+            pool = self._pool(link.name, self.placement[link.name], type, depth, values)
+            self.pools[pool] = self.pools[pool]._replace(offset=share.offset)
+            for sends, side in enumerate((share.input, share.output)):
+                if side:
+                    self.slices.setdefault((link.name, bool(sends), side[0].name), []).append(pool)
+
+    def _home(self, buffer: Buffer) -> Tile:
+        """Its pin, completed from the tile of its first user."""
+        user = next(self.design.users(buffer.name), None)
+        column, row = self.placement[user.name] if user else (0, hardware.ROW_KINDS.index("core"))
+        pinned_column, pinned_row = buffer.tile
+        return (
+            column if pinned_column is None else pinned_column,
+            row if pinned_row is None else pinned_row,
+        )
+
+    def _add_buffer(self, buffer: Buffer) -> int:
+        home = self.homes[buffer.name]
+        self.pools.append(Pool(buffer.name, home, buffer.type, 1, initial=buffer.initial))
+        return len(self.pools) - 1
+
+    def _channels(self, terminals: list[_Terminal]) -> list[Actor]:
+        """Numbers each tile's channels in the order of the fifos, around any that are pinned."""
+        taken = {(t.tile, t.sends, t.end.channel) for t in terminals}
+        channels: list[Actor] = []
+        for terminal in terminals:
+            fifo, end, site, tile, sends, stream = terminal
+            free = (n for n in range(len(terminals)) if (tile, sends, n) not in taken)
+            number = next(free) if end.channel is None else end.channel
+            taken.add((tile, sends, number))
+            name = f"{fifo.name} {'out of' if sends else 'into'} {end.node or 'the host'}"
+            common = (name, end.node, tile, number, sends, stream)
+            if isinstance(site, str):
+                chain = self._chain(terminal)
+                layout = (end.layout, end.padding, end.pad_value)
+                rounds = fifo.iterations if hardware.kind_of(tile) == "memory" else None
+                channels.append(TileChannel(*common, chain, *layout, rounds))
+            else:
+                channels.append(
+                    HostChannel(*common, *self._queue(terminal), *self._bus(terminal, terminals))
+                )
+        return channels
+
+    def _queue(self, terminal: _Terminal) -> tuple[int, int, int]:
+        name = terminal.fifo.name
+        tasks = self._semaphore(name, "idle")
+        places = self._semaphore(name, "blocked", hardware.QUEUE_DEPTH)
+        return tasks, places, self._semaphore(name, "starved")
+
+    def _bus(self, terminal: _Terminal, terminals: list[_Terminal]) -> tuple[int | None, int]:
+        family = self.array.family
+        rivals = sum(t.sends == terminal.sends and not isinstance(t.site, str) for t in terminals)
+        contended = rivals * family.stream_bytes > family.ddr_bytes
+        grain = math.lcm(terminal.fifo.type.nbytes, hardware.WORD)
+        return int(terminal.sends) if contended else None, grain
+
+    def _chain(self, terminal: _Terminal) -> tuple[Descriptor, ...]:
+        """One descriptor for each buffer, slice and repeat, in the order visited."""
+        fifo, end, _, tile, sends, _ = terminal
+        node = self.design.by_name[end.node or ""]
+        if isinstance(node, Worker):
+            depth, initial = pools.core_depth(fifo, end, node), fifo.initial if sends else b""
+            visited = [self._pool(fifo.name, tile, fifo.type_at(end), depth, initial)]
+            self.ports[end.node, end.port] = visited[0]
+        else:
+            visited = self.slices[node.name, sends, fifo.name]
+        # A table of constants has nothing to wait for, and is sent once in each round.
+        replays = fifo.iterations and isinstance(node, Link) and not self.design.inputs(node.name)
+        repeat = fifo.repeat if sends else 1
+        chain = []
+        for slot in range(self.pools[visited[0]].depth):
+            for turn in range(repeat):
+                for at in visited:
+                    pool = self.pools[at]
+                    take, give = (pool.full, pool.free) if sends else (pool.free, pool.full)
+                    first, last = turn == 0 and not replays, turn == repeat - 1 and not replays
+                    chain.append(
+                        Descriptor(at, slot, take if first else None, give if last else None)
+                    )
+        return tuple(chain)
+
+    def _processor(
+        self, owner: Worker | Sequence, buffers: dict[str, int], queues: dict[tuple[str, bool], int]
+    ) -> Processor:
+        node = owner.name if isinstance(owner, Worker) else None
+        bindings = []
+        for port, argument in enumerate(filter(None, self.design.arguments(owner))):
+            name = argument.name
+            binding = Binding(name, self.ports.get((node, port), buffers.get(name)))
+            if isinstance(argument, Barrier):
+                # Each worker has a flag of its own, and the host sets them all.
+                mine = len(self.flags) if node else 0
+                self.flags += [name] if node else []
+                flags = [
+                    at for at, barrier in enumerate(self.flags) if barrier == name and at >= mine
+                ]
+                binding = binding._replace(flags=tuple(flags))
+            fill, drain = queues.get((name, True)), queues.get((name, False))
+            bindings.append(binding._replace(fill=fill, drain=drain))
+        tile = self.placement[node] if node else None
+        types = self.design.parameter_types(owner)
+        return Processor(node or "host", node, tile, owner.program, types, tuple(bindings))
