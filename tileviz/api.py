@@ -1,0 +1,98 @@
+"""The pipeline: Design, to Machine, to Run, to findings."""
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
+
+from tileviz.analysis import diagnose
+from tileviz.design import Design
+from tileviz.design.announce import listening
+from tileviz.findings import Finding, errors, refusal
+from tileviz.sim import Engine, Inputs, Run
+from tileviz.targets import lower
+
+
+@dataclass
+class Watch:
+    """Overrides for every run that a script makes, and a record of what it made."""
+
+    data: bool = True
+    target: str | None = None
+    runs: list[Run] = field(default_factory=list)
+    designs: list[Design] = field(default_factory=list)
+
+    @contextmanager
+    def applied(self) -> Iterator["Watch"]:
+        token = _watch.set(self)
+        try:
+            with listening(self.designs.append):
+                yield self
+        finally:
+            _watch.reset(token)
+
+
+_watch: ContextVar[Watch] = ContextVar("watch")
+
+
+def current_watch() -> Watch:
+    """Outside any watch, one that overrides nothing and is thrown away."""
+    return _watch.get(Watch())
+
+
+class Device:
+    """A design loaded onto a simulated chip. As on a real one, state carries over between runs."""
+
+    def __init__(self, design: Design, *, data: bool = True) -> None:
+        if not isinstance(design, Design):
+            hint = " Call its .build() first." if hasattr(design, "build") else ""
+            raise refusal(f"This needs a Design, not a {type(design).__name__}.{hint}")
+        watch = current_watch()
+        self.design = design = structs.replace(design, target=watch.target or design.target)
+        self.data = data = data and watch.data
+        self.machine, self.findings = lower(design)
+        runnable = self.machine and not errors(self.findings)
+        self._engine = Engine(self.machine, data=data) if self.machine and runnable else None
+
+    def run(self, inputs: Inputs | None = None) -> Run:
+        slices = self.slices(inputs)
+        try:
+            while True:
+                next(slices)
+        except StopIteration as end:
+            run: Run = end.value
+            return run
+
+    def slices(self, inputs: Inputs | None = None) -> Generator[int, None, Run]:
+        """`run`, a little at a time. It yields a growing count; stop iterating to cancel."""
+        if self._engine is None:
+            run = Run(self.design, self.findings, self.machine)
+        else:
+            run = yield from self._engine.call({} if inputs is None else inputs)
+            found = diagnose(run) if run.ok else ()
+            run = replace(run, findings=self.findings + run.findings + found)
+        current_watch().runs.append(run)
+        return run
+
+
+def simulate(design: Design, inputs: Inputs | None = None, *, data: bool = True) -> Run:
+    """Runs a design once, from a fresh chip. `data=False` gives the same cycles and no values."""
+    return Device(design, data=data).run(inputs)
+
+
+def check(design: Design) -> tuple[Finding, ...]:
+    """All that can be found wrong with a design without its data."""
+    device = Device(design, data=False)
+    run = device.run()
+    if run.trace or errors(device.findings):
+        return run.findings
+    # Only the data is lacking, which is no fault of the design's.
+    skipped = "It was checked but not run."
+    return tuple(
+        structs.replace(finding, severity="warning", message=f"{skipped} {finding.message}")
+        if finding.severity == "error"
+        else finding
+        for finding in run.findings
+    )

@@ -1,0 +1,48 @@
+"""Designs that process a photograph."""
+
+import numpy as np
+
+from tileviz.design import Builder, Design
+from tileviz.ir.values import View
+from tileviz.layout import Array
+
+PHOTOGRAPH_SHAPE = (600, 512, 3)
+
+
+def photograph() -> Array:
+    """Grace Hopper, from matplotlib's sample data: 600×512 pixels of red, green and blue."""
+    from matplotlib import cbook, image
+
+    with cbook.get_sample_data("grace_hopper.jpg") as file:
+        return np.array(image.imread(file))
+
+
+def four_levels(pixels: View, out: View) -> None:
+    out[:] = pixels // 64 * 85
+
+
+def posterise(workers: int = 4, target: str = "npu1") -> Design:
+    """poster = photo // 64 * 85. Each worker gets two rows of every band."""
+    g = Builder(target, name="posterise")
+    photo = g.input("photo", PHOTOGRAPH_SHAPE, "uint8")
+    strips = g.split(photo, workers)
+    g.output("poster", g.join([g.map(four_levels, strip) for strip in strips]))
+    return g.build()
+
+
+def grey(pixels: View, out: View) -> None:
+    out[:] = pixels.sum(axis=-1) // 3
+
+
+def contrast(above: View, _row: View, below: View, out: View) -> None:
+    out[:] = np.maximum(above, below) - np.minimum(above, below)
+
+
+def vertical_edges(target: str = "npu1") -> Design:
+    """How fast the brightness changes down the picture, from a sliding window of three rows."""
+    _, width, colours = PHOTOGRAPH_SHAPE
+    g = Builder(target, name="vertical_edges")
+    rows = g.input("photo", PHOTOGRAPH_SHAPE, "uint8", chunk=(1, width, colours))
+    brightness = g.map(grey, rows, shape=(1, width), name="grey")
+    g.output("edges", g.map(contrast, brightness, window=3, name="contrast"))
+    return g.build()

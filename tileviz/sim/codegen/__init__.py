@@ -1,0 +1,1 @@
+"""Turns Programs into Python generators."""

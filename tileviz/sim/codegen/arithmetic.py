@@ -1,0 +1,98 @@
+"""Python source for the statements that compute: lets, stores and kernel calls."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tileviz.ir import nodes as n
+from tileviz.ir.ops import numpy_dtype, signature
+from tileviz.sim.codegen.expressions import Expressions
+from tileviz.sim.codegen.lanes import accumulation, address
+
+
+def bounds_checks(statement: n.Stmt, code: Expressions) -> Iterator[str]:
+    for ref, index, low, high, extent in code.facts.doubtful_indices(statement):
+        node = f"nodes[{code.facts.slot_of(ref)}]"
+        yield f"check_index({code.value(index)}, {low}, {high}, {extent}, {node})"
+
+
+def let(statement: n.Let, code: Expressions) -> Iterator[str]:
+    var, value = statement.var, statement.value
+    if var in code.facts.loaded:
+        yield f"m{var} = np.copy({code.mask(value)}) if {code.doubt(value)} else False"
+    is_view = isinstance(value, n.Ref | n.Var) and code.is_array(value)
+    yield f"v{var} = {code.value(value)}{'.copy()' * is_view}"
+    if code.is_wide(value):
+        code.wide.add(var)
+
+
+def store(statement: n.Store, code: Expressions) -> Iterator[str]:
+    target, value = statement.target, statement.value
+    cell, dtype = code.cell(target), code.facts.type_of(target).dtype
+    as_view = bool(code.lanes) or code.is_array(target)
+    into = code.access(target, f"{cell}.flat", as_view=as_view)
+    marks = code.access(target, f"{cell}.own_mask()", as_view=as_view)
+    terms = address(target, code.facts).terms
+    folded = tuple(at for at, var in enumerate(reversed(code.lanes)) if n.Var(var) not in terms)
+    if folded:
+        mask, result = _accumulated(statement, into, marks, folded, code)
+    else:
+        mask, result = code.mask(value), code.value(value, dtype)
+    whole = "[...]" * as_view
+    yield f"if {code.doubt(statement)}:"
+    yield f"    {marks}{whole} = {mask}"
+    yield f"    {cell}.settle()"
+    direct = isinstance(value, n.Apply) and value.op not in ("where", "matmul")
+    if as_view and direct and not folded and code.facts.type_of(value).dtype == dtype:
+        assert isinstance(value, n.Apply)
+        yield f"np.{value.op}({', '.join(code.arguments(value))}, out={into})"
+    else:
+        yield f"{into}{whole} = {result}"
+
+
+def _accumulated(
+    statement: n.Store, into: str, marks: str, axes: tuple[int, ...], code: Expressions
+) -> tuple[str, str]:
+    """The mask and the value of an element that several lanes accumulate into."""
+    facts, shape = code.facts, tuple(map(len, reversed(code.lanes.values())))
+    found = accumulation(statement, facts)
+    assert found
+    op, operand = found
+    dtype = facts.type_of(statement.target).dtype
+    _, working = signature(op, (dtype, facts.type_of(operand).dtype))
+    match operand:
+        case n.Apply("multiply") if (
+            op == "add" and facts.type_of(operand).dtype == working != "bool"
+        ):
+            total = f"contract({', '.join(code.arguments(operand))}, {shape}, {axes})"
+        case _:
+            total = f"fold(np.{op}, {code.value(operand, working)}, {shape}, {axes})"
+    mask = f"{marks} | fold(np.logical_or, {code.mask(operand)}, {shape}, {axes})"
+    return mask, f"np.{op}({into}, cast({total}, {code.constant(numpy_dtype(dtype))}))"
+
+
+def call(statement: n.Call, callee: str, code: Expressions) -> Iterator[str]:
+    args = "".join(f"{code.value(arg)}, " for arg in statement.args)
+    arrays = [arg for arg in statement.args if isinstance(arg, n.Ref) and code.is_array(arg)]
+    if not (doubt := code.doubt(statement)):
+        yield f"{callee}.function({args})"
+        return
+    masks = "".join(
+        f"{code.access(arg, f'{code.cell(arg)}.own_mask()')}, "
+        if isinstance(arg, n.Ref) and arg in arrays
+        else f"{code.mask(arg)}, "
+        for arg in statement.args
+    )
+    yield f"if {doubt}:"
+    yield f"    {callee}.tracked(({args}), ({masks}))"
+    yield from (f"    {code.cell(array)}.settle()" for array in arrays)
+    yield "else:"
+    yield f"    {callee}.function({args})"
+
+
+def lane(var: int, values: range, code: Expressions) -> str:
+    """Opens a vectorised loop. The caller removes `var` from `code.lanes` at its end."""
+    column = np.array(values).reshape(-1, *[1] * len(code.lanes))
+    code.lanes[var] = values
+    code.wide.add(var)
+    return f"v{var} = {code.constant(column)}"

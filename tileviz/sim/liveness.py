@@ -1,0 +1,121 @@
+"""Works out the least that must be computed to know a run's cycles.
+
+That is nothing, unless a condition, a bound or an address depends on data.
+"""
+
+from dataclasses import dataclass
+
+from tileviz.ir import nodes as n
+from tileviz.ir.walk import operands, refs, variables
+from tileviz.kernels import STOCK, Kernel
+from tileviz.machine import Channel, Machine, Processor, TileChannel
+from tileviz.sim.calls import Use
+from tileviz.sim.codegen.facts import Facts, facts_of
+
+
+@dataclass(frozen=True)
+class Liveness:
+    pools: set[int]
+    tensors: set[str]
+    channels: set[int]  # actors that move values
+    kept: dict[int, frozenset[int]]  # for each processor, the statements that it computes
+
+
+def uses_of(call: n.Call, kernel: Kernel, facts: Facts) -> tuple[Use, ...]:
+    """A stock kernel says what it writes. Another is taken to leave its input objects alone."""
+
+    def use(at: int, arg: n.Expr) -> Use:
+        if not isinstance(arg, n.Ref) or not facts.type_of(arg).shape:
+            return "reads"
+        if kernel.stock:
+            stock = STOCK[kernel.stock]
+            return (
+                "reads" if at not in stock.writes else "updates" if at in stock.reads else "writes"
+            )
+        role = facts.program.params[facts.slot_of(arg)].role
+        return "reads" if role == "reader" else "writes" if role == "writer" else "scratch"
+
+    return tuple(use(at, arg) for at, arg in enumerate(call.args))
+
+
+def transfers(machine: Machine) -> list[tuple[n.Transfer, int, str]]:
+    """Each fill and drain in the host's Program, with its channel and its tensor."""
+    host = machine.host
+    facts = facts_of(host.program, host.types)
+    bindings = {name: host.bindings[slot] for name, slot in facts.slots.items()}
+    return [
+        (step, getattr(bindings[step.channel], step.direction), bindings[step.tensor].node)
+        for step in facts.statements
+        if isinstance(step, n.Transfer)
+    ]
+
+
+def everything(machine: Machine) -> Liveness:
+    kept = {
+        at: frozenset(range(len(facts_of(actor.program, actor.types).statements)))
+        for at, actor in enumerate(machine.actors)
+        if isinstance(actor, Processor)
+    }
+    channels = set(range(len(machine.actors))) - kept.keys()
+    tensors = {tensor.name for tensor in machine.design.tensors}
+    return Liveness(set(range(len(machine.pools))), tensors, channels, kept)
+
+
+def needed_for_timing(machine: Machine) -> Liveness:
+    """Starts from what steers each Program, and goes upstream until nothing is added."""
+    live = Liveness(set(), set(), set(), {})
+    channels = {at: a for at, a in enumerate(machine.actors) if isinstance(a, Channel)}
+    senders = {channel.stream: at for at, channel in channels.items() if channel.sends}
+    moves = transfers(machine)
+    size = -1
+    while size < (size := len(live.pools) + len(live.tensors) + len(live.channels)):
+        for at, actor in enumerate(machine.actors):
+            if isinstance(actor, Processor):
+                live.kept[at] = _kept(actor, machine, live.pools)
+        for at, channel in channels.items():
+            pools = (
+                {d.pool for d in channel.descriptors} if isinstance(channel, TileChannel) else set()
+            )
+            tensors = {tensor for _, mover, tensor in moves if mover == at}
+            if not channel.sends and (pools & live.pools or tensors & live.tensors):
+                live.channels.update([at, senders[channel.stream]])
+            if at in live.channels:
+                live.pools.update(pools)
+                live.tensors.update(tensors)
+    return live
+
+
+def _kept(actor: Processor, machine: Machine, pools: set[int]) -> frozenset[int]:
+    """The statements that feed `pools` or steer the actor. Adds the pools that they touch."""
+    facts = facts_of(actor.program, actor.types)
+    kernels = {kernel.name: kernel for kernel in machine.design.kernels}
+    from_host = {binding.pool for binding in machine.host.bindings}
+    wanted: set[int] = set()
+    kept = set()
+
+    def pool_of(ref: n.Ref) -> int:
+        pool = actor.bindings[facts.slot_of(ref)].pool
+        assert pool is not None
+        return pool
+
+    def is_needed(statement: n.Stmt) -> bool:
+        match statement:
+            case n.Let():
+                return statement.var in wanted
+            case n.Store():
+                return pool_of(statement.target) in pools
+            case n.Call():
+                uses = uses_of(statement, kernels[statement.kernel], facts)
+                written = (a for a, use in zip(statement.args, uses, strict=True) if use != "reads")
+                return any(pool_of(refs(arg)[0]) in pools - from_host for arg in written)
+        return any(True for _ in operands(statement))
+
+    for at, statement in reversed(list(enumerate(facts.statements))):
+        reads: list[n.Node] = [index for _, index, *_ in facts.doubtful_indices(statement)]
+        if is_needed(statement):
+            kept.add(at)
+            reads.append(statement)
+        for node in reads:
+            wanted.update(variables(node))
+            pools.update(map(pool_of, refs(node)))
+    return frozenset(kept)

@@ -1,0 +1,171 @@
+"""The two ends of a stream.
+
+A stream carries bytes, so its ends need not agree on where objects begin. A byte leaves the sender
+when every receiver has room for it, or the route does. These two loops are the simulator's hottest.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from tileviz.layout import Array
+from tileviz.machine import Stream
+from tileviz.sim.memory import Bytes, Payload
+from tileviz.sim.scheduler import Pause, Scheduler, Task, Tokens
+
+
+class Step(NamedTuple):
+    """What a DMA channel does next: take a token, move some bytes, give a token."""
+
+    acquire: Tokens | None = None
+    size: int = 0
+    read: Callable[[], Payload] | None = None  # a sender's, when values are wanted
+    write: Callable[[Bytes, Array | None], None] | None = None  # a receiver's
+    written: int = 0  # the bytes that `write` takes
+    gate: Callable[[int, Task], Pause] | None = None  # a delay, or a turn on a bus
+    release: Tokens | None = None
+
+
+class Tap:
+    """One receiver's place on a stream."""
+
+    __slots__ = ("arrivals", "ends", "payloads", "reach", "rooms", "used", "wanted")
+
+    def __init__(self, capacity: int, *, live: bool) -> None:
+        self.rooms, self.arrivals = Tokens(), Tokens()
+        self.ends: deque[int] = deque()  # the stream position up to which each room reaches
+        self.reach = capacity  # how far the sender may go on what it knows
+        self.wanted = 0  # the position that the receiver waits for
+        self.payloads: deque[Payload] | None = deque() if live else None
+        self.used = 0  # bytes already taken from the first payload
+
+
+class Wire:
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.taps: list[Tap] = []
+        self.positions, self.times = [0], [0]  # how far the sender had got, and when
+
+
+def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) -> Task:
+    me = yield
+    yield
+    wake, taps, positions, times = scheduler.ready.append, wire.taps, wire.positions, wire.times
+    bandwidth, capacity = wire.stream.bandwidth, wire.stream.capacity
+    listeners = [tap.payloads for tap in taps if tap.payloads is not None]
+    now = position = 0
+    for acquire, size, read, _, _, gate, release in steps:
+        if acquire:
+            at = len(acquire.asked)
+            acquire.asked.append(now)
+            if len(acquire.posted) <= at:
+                acquire.parked.append(me)
+                yield
+            if acquire.posted[at] > now:
+                now = acquire.posted[at]
+        if gate:
+            now = yield from gate(now, me)
+        if read:
+            payload = read()
+            for payloads in listeners:
+                payloads.append(payload)
+        stop = position + size
+        while position < stop:
+            reach = stop
+            for tap in taps:
+                if tap.reach <= position:
+                    rooms = tap.rooms
+                    rooms.asked.append(now)
+                    if not tap.ends:
+                        rooms.parked.append(me)
+                        yield
+                    tap.reach = tap.ends.popleft() + capacity
+                    since = rooms.posted[len(rooms.asked) - 1]
+                    if since > now:
+                        now = since
+                if tap.reach < reach:
+                    reach = tap.reach
+            now += reach // bandwidth - position // bandwidth
+            position = reach
+            positions.append(position)
+            times.append(now)
+            for tap in taps:
+                if tap.wanted <= position and tap.arrivals.parked:
+                    wake(tap.arrivals.parked.pop())
+        if release:
+            release.posted.append(now)
+            if release.parked:
+                wake(release.parked.pop())
+    scheduler.finished[actor] = now
+    yield
+
+
+def receive(steps: Iterable[Step], wire: Wire, tap: Tap, actor: int, scheduler: Scheduler) -> Task:
+    me = yield
+    yield
+    wake, positions, times = scheduler.ready.append, wire.positions, wire.times
+    bandwidth, latency = wire.stream.bandwidth, wire.stream.latency
+    rooms, arrivals = tap.rooms, tap.arrivals
+    now = position = cursor = 0
+    for acquire, size, _, write, written, gate, release in steps:
+        if acquire:
+            at = len(acquire.asked)
+            acquire.asked.append(now)
+            if len(acquire.posted) <= at:
+                acquire.parked.append(me)
+                yield
+            if acquire.posted[at] > now:
+                now = acquire.posted[at]
+        if size:
+            before = position // bandwidth
+            position += size
+            tap.ends.append(position)
+            rooms.posted.append(now)
+            if rooms.parked:
+                wake(rooms.parked.pop())
+            arrivals.asked.append(now)
+            if positions[-1] < position:
+                tap.wanted = position
+                arrivals.parked.append(me)
+                yield
+            while positions[cursor] < position:
+                cursor += 1
+            # When the first byte would have come, had the rest followed without a gap.
+            begin = times[cursor] - positions[cursor] // bandwidth + before + latency
+            arrivals.posted.append(begin)
+            now = (begin if begin > now else now) + position // bandwidth - before
+        if gate:
+            now = yield from gate(now, me)
+        if write:
+            write(*_collect(tap, written))
+        if release:
+            release.posted.append(now)
+            if release.parked:
+                wake(release.parked.pop())
+    scheduler.finished[actor] = now
+    yield
+
+
+def _collect(tap: Tap, size: int) -> Payload:
+    """The next `size` bytes that were sent, however the sender had grouped them."""
+    payloads = tap.payloads
+    assert payloads is not None
+    if not tap.used and len(payloads[0][0]) == size:
+        return payloads.popleft()
+    parts: list[Payload] = []
+    while size:
+        (content, unset), start = payloads[0], tap.used
+        stop = min(start + size, len(content))
+        parts.append((content[start:stop], None if unset is None else unset[start:stop]))
+        size, tap.used = size - (stop - start), stop % len(content)
+        if not tap.used:
+            payloads.popleft()
+    if len(parts) == 1:
+        return parts[0]
+    whole = b"".join([content for content, _ in parts])
+    if all(unset is None for _, unset in parts):
+        return whole, None
+    masks = [np.zeros(len(content), bool) if unset is None else unset for content, unset in parts]
+    return whole, np.concatenate(masks)

@@ -1,0 +1,96 @@
+"""The record of a run, as columns of NumPy arrays. Times are cycles from the run's start."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tileviz.findings import Source
+from tileviz.layout import Array, Pattern
+from tileviz.sim.scheduler import Dependency, Tokens
+
+NEVER = 2**62
+
+
+class Log(NamedTuple):
+    """The part of one semaphore's history that belongs to this run."""
+
+    tokens: Tokens
+    first: int
+    posted: int  # lengths when the array came to rest
+    asked: int
+
+
+class Handovers(NamedTuple):
+    """One row for each token that was given or wanted, by semaphore and then in order."""
+
+    semaphore: Array
+    posted: Array  # NEVER if it was not given
+    asked: Array  # NEVER if it was not wanted
+
+    @property
+    def taken(self) -> Array:
+        return np.maximum(self.posted, self.asked)
+
+
+class Waits(NamedTuple):
+    """One row for each time that an actor stood still, clipped to the run."""
+
+    actor: Array
+    semaphore: Array
+    start: Array
+    end: Array
+    answered: Array  # False where it was still waiting when the run ended
+
+
+class Stuck(NamedTuple):
+    """What an actor was waiting for when the array came to rest."""
+
+    semaphore: int
+    source: Source
+
+
+class HostTransfer(NamedTuple):
+    channel: int  # actor
+    tensor: str
+    pattern: Pattern
+    awaited: bool  # the host knew by the end of the run that it was complete
+    source: Source
+
+
+@dataclass(frozen=True)
+class Trace:
+    end: int  # when the host finished, or else when the last thing happened
+    dependencies: Sequence[Dependency]  # for each semaphore; the Machine's come first
+    finished: Mapping[int, int]  # the actors that ran to their end, and when
+    stuck: Mapping[int, Stuck]
+    transfers: Sequence[HostTransfer]
+    sent: Sequence[int]  # bytes, for each stream
+    logs: Sequence[Log] = field(repr=False)
+    origin: int = field(repr=False)  # the logs' time at the start of this run
+
+    @cached_property
+    def handovers(self) -> Handovers:
+        counts = [max(log.posted, log.asked) - log.first for log in self.logs]
+        posted, asked = np.full((2, sum(counts)), NEVER)
+        row = 0
+        for log, count in zip(self.logs, counts, strict=True):
+            for column, times in (
+                (posted, log.tokens.posted[log.first : log.posted]),
+                (asked, log.tokens.asked[log.first : log.asked]),
+            ):
+                values = np.fromiter(times, np.int64, len(times))
+                column[row : row + len(times)] = np.maximum(values - self.origin, 0)
+            row += count
+        return Handovers(np.repeat(np.arange(len(counts), dtype=np.int32), counts), posted, asked)
+
+    @cached_property
+    def waits(self) -> Waits:
+        semaphore, posted, asked = self.handovers
+        rows = np.flatnonzero((asked < posted) & (asked < self.end))
+        semaphore, posted, asked = semaphore[rows], posted[rows], asked[rows]
+        acquirers = np.array([each.acquirer or 0 for each in self.dependencies], np.int32)
+        end = np.minimum(posted, self.end)
+        return Waits(acquirers[semaphore], semaphore, asked, end, posted <= self.end)
