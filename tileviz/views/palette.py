@@ -1,0 +1,107 @@
+"""The colours of every view. None carries meaning alone: a name or a shape goes with it."""
+
+from typing import NamedTuple
+
+from tileviz.analysis import State
+from tileviz.design import Design, Worker
+
+
+class Theme(NamedTuple):
+    """Pictures are drawn in LIGHT, and a style sheet swaps each colour for its twin in DARK."""
+
+    paper: str
+    panel: str  # the fill of a node or tile
+    rule: str  # outlines and empty tracks
+    muted: str  # secondary text
+    ink: str
+    error: str
+    error_wash: str
+    warning: str
+    success: str
+
+
+LIGHT = Theme(
+    "#ffffff",
+    "#f4f6f8",
+    "#cfd5dd",
+    "#5f6b7a",
+    "#1c2430",
+    "#c9252d",
+    "#fdeeee",
+    "#96630a",
+    "#17794a",
+)
+DARK = Theme(
+    "#111111",
+    "#1f2329",
+    "#444c57",
+    "#9ba6b4",
+    "#e8ebef",
+    "#ff7b72",
+    "#36191a",
+    "#e3b341",
+    "#5cc689",
+)
+
+# They differ in lightness as well as hue. Idle is a mid grey to be drawn faint, on either paper.
+STATE_COLOURS: dict[State, str] = {
+    "busy": "#23808f",
+    "starved": "#f2c14e",
+    "blocked": "#c2477f",
+    "idle": "#8b95a1",
+}
+IDLE_OPACITY = 0.2
+
+# Okabe and Ito's set, with a violet for its black and a yellow that shows on white.
+_HUES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5cc9", "#bdb326")
+# For data that is no one worker's: greyer than any worker.
+_SHARED = ("#7b8794", "#a08c76", "#6f958f", "#94809f", "#8f9468", "#a88085", "#7289b0", "#7f9f7c")
+
+
+def _channels(colour: str) -> bytes:
+    return bytes.fromhex(colour[1:])
+
+
+def blend(colour: str, other: str, amount: float) -> str:
+    pairs = zip(_channels(colour), _channels(other), strict=True)
+    return "#" + bytes(round(a + (b - a) * amount) for a, b in pairs).hex()
+
+
+WORKER_COLOURS = tuple(
+    blend(hue, towards, amount)
+    for towards, amount in (("#000000", 0), ("#ffffff", 0.38), ("#000000", 0.26), ("#9a9a9a", 0.42))
+    for hue in _HUES
+)
+
+
+def worker_colour(index: int) -> str:
+    """For `design.workers[index]`. The colours repeat after 32."""
+    return WORKER_COLOURS[index % len(WORKER_COLOURS)]
+
+
+def colours(design: Design) -> dict[str, str]:
+    """The colour of each worker and fifo, by name.
+
+    A fifo has the colour of the worker that fills it, or else of the only one that empties it.
+    """
+    found = {worker.name: worker_colour(at) for at, worker in enumerate(design.workers)}
+    shared = 0
+    for fifo in design.fifos:
+        ends = (fifo.producer, *(fifo.consumers if len(fifo.consumers) == 1 else ()))
+        nodes = (design.by_name.get(end.node or "") for end in ends if end)
+        if owner := next((node for node in nodes if isinstance(node, Worker)), None):
+            found[fifo.name] = found[owner.name]
+        else:
+            found[fifo.name] = _SHARED[shared % len(_SHARED)]
+            shared += 1
+    return found
+
+
+def luminance(colour: str) -> float:
+    weights = zip((0.2126, 0.7152, 0.0722), _channels(colour), strict=True)
+    return float(sum(weight * (channel / 255) ** 2.2 for weight, channel in weights))
+
+
+def text_on(colour: str) -> str:
+    """Near black or near white, whichever reads better. Neither changes with the theme."""
+    return "#0b0e12" if luminance(colour) > 0.19 else "#fefefe"

@@ -1,0 +1,82 @@
+"""Measuring, shortening and wording text, with no font at hand."""
+
+import functools
+import unicodedata
+
+FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"  # all three have the same widths
+MONOSPACE = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
+MONOSPACE_EM = 0.61
+
+_EMS = {
+    character: width
+    for characters, width in (
+        ("ijl'|", 0.23),
+        (" !,./:;I[\\]ft·", 0.28),
+        ('()-`r{}"*', 0.35),
+        ("Jcksvxyz", 0.5),
+        ("0123456789abdeghnopqu#$?_L", 0.56),
+        ("+<=>~×^FTZ", 0.61),
+        ("&ABEKPSVXY", 0.67),
+        ("CDHNRUw", 0.73),
+        ("GOQ", 0.78),
+        ("Mm%", 0.89),
+        ("W@…", 1.02),
+    )
+    for character in characters
+}
+
+
+def _em(character: str) -> float:
+    return _EMS.get(character) or (1.2 if unicodedata.east_asian_width(character) in "WF" else 0.75)
+
+
+@functools.lru_cache(maxsize=4096)
+def width_of(text: str, size: float, bold: bool = False) -> float:
+    """In pixels, and never much too small."""
+    return sum(map(_em, text)) * size * (1.1 if bold else 1)
+
+
+def shorten(text: str, room: float, size: float, bold: bool = False) -> str:
+    """Drops the middle, because numbered names differ at the end."""
+    kept, short = len(text), text
+    while kept > 2 and (width := width_of(short, size, bold)) > room + 0.01:
+        kept = max(2, min(kept - 1, int(kept * room / width) + 1))
+        short = f"{text[: (kept + 1) // 2]}…{text[-(kept // 2) :]}"
+    return short
+
+
+def wrap(text: str, room: float, size: float) -> list[str]:
+    """Keeps the text's own line breaks and indents."""
+    lines = []
+    for paragraph in text.splitlines():
+        words = [shorten(word, room, size) for word in paragraph.split(" ")]
+        lines.append(words[0])
+        for word in words[1:]:
+            if width_of(longer := f"{lines[-1]} {word}", size) <= room:
+                lines[-1] = longer
+            else:
+                lines.append(word)
+    return lines
+
+
+def in_bytes(count: int) -> str:
+    for unit, size in (("MiB", 2**20), ("KiB", 2**10)):
+        if count >= size:
+            return f"{count / size:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{count} B"
+
+
+def in_seconds(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size * 0.9995:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def tile_name(tile: tuple[int | None, int | None]) -> str:
+    return "({}, {})".format(*("any" if part is None else part for part in tile))
