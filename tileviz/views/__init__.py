@@ -1,1 +1,23 @@
+"""Pictures of designs and runs. matplotlib and Graphviz load only when a view needs them."""
 
+from tileviz.views.arrange import side_by_side, stacked
+from tileviz.views.array_picture import array
+from tileviz.views.graph_picture import graph
+from tileviz.views.heatmaps import array_heatmap, heatmap
+from tileviz.views.memory_picture import memory
+from tileviz.views.picture import Picture
+from tileviz.views.summary_picture import summary
+from tileviz.views.tensor_picture import tensors
+
+__all__ = [
+    "Picture",
+    "array",
+    "array_heatmap",
+    "graph",
+    "heatmap",
+    "memory",
+    "side_by_side",
+    "stacked",
+    "summary",
+    "tensors",
+]

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
@@ -18,7 +18,7 @@ MARGIN = 12
 
 # Marks carry their light colours, so any SVG program can draw them. In a browser these rules,
 # the same in every picture, follow the colour scheme of the page around it.
-_STYLE = (
+STYLE = (
     ".tileviz-picture:root{color-scheme:light dark}.tileviz-picture text{white-space:pre}"
     + "".join(
         f".tileviz-picture [{paint}='{light}']{{{paint}:light-dark({light},{dark})}}"
@@ -55,10 +55,19 @@ class Picture:
             },
         )
         page = Canvas(root)
-        page.add("style", _STYLE)
+        page.add("style", STYLE)
         page.rect(Box(0, 0, width, height), LIGHT.paper, 6)
         self.draw_on(page, (MARGIN, MARGIN))
         return tostring(root, encoding="unicode")
+
+    def described(self, description: str) -> "Picture":
+        return replace(self, description=description)
+
+    def standing_for(self, node: str) -> "Picture":
+        """Marked as a part of the design, with its description as a tooltip."""
+        marks = Canvas()
+        marks.group(node, self.description).element.append(self.marks.element)
+        return replace(self, marks=marks)
 
     def draw_on(self, canvas: Canvas, at: Point) -> None:
         canvas.group(at=at).element.append(self.marks.element)
@@ -71,11 +80,12 @@ class Picture:
     def _repr_svg_(self) -> str:
         return self.svg
 
-    def _repr_html_(self) -> str:
-        """JupyterLab hides SVG outputs in a notebook that is not trusted, but shows this."""
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """JupyterLab hides the SVG output of a notebook that is not trusted, but shows this HTML."""
         source = "data:image/svg+xml," + quote(self.svg, safe=" =:/,;()'+")
         image = Element("img", src=source, alt=legal(self.description), style="max-width:100%")
-        return tostring(image, encoding="unicode", method="html")
+        html = tostring(image, encoding="unicode", method="html")
+        return {"image/svg+xml": self.svg, "text/html": html}
 
     def __repr__(self) -> str:
         return f"<Picture: {self.description}>"

@@ -1,0 +1,113 @@
+"""matplotlib Figures that are laid out in pixels, and display as Pictures. Importing this is slow."""
+
+import io
+from typing import Any
+from xml.etree.ElementTree import fromstring
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from tileviz.views.canvas import Canvas, legal
+from tileviz.views.geometry import Box, Point
+from tileviz.views.palette import LIGHT
+from tileviz.views.picture import Picture
+from tileviz.views.text import shorten
+
+_POINTS = 72  # to the inch; an SVG from matplotlib has one unit to the point
+WIDER = 1.17  # matplotlib's own font, against that of Pictures
+_SVG = "{http://www.w3.org/2000/svg}"
+
+
+class Chart(Figure):
+    """A Figure that pyplot does not know, so a notebook shows it only when asked to."""
+
+    description = "A chart"
+
+    @classmethod
+    def sized(cls, width: float, height: float, description: str) -> "Chart":
+        chart = cls(
+            figsize=(width / _POINTS, height / _POINTS), facecolor=LIGHT.paper, layout="none"
+        )
+        chart.description = description
+        return chart
+
+    def picture(self) -> Picture:
+        """The figure as it is now, following the reader's theme."""
+        return picture_of(self)
+
+    def axes_at(self, box: Box) -> Axes:
+        """Quiet axes: no frame and no tick marks."""
+        left, bottom = self._fraction((box.x, box.bottom))
+        right, top = self._fraction((box.right, box.y))
+        axes = self.add_axes((left, bottom, right - left, top - bottom), frameon=False)
+        axes.tick_params(length=0, pad=5, labelsize=10, labelcolor=LIGHT.muted)
+        return axes
+
+    def write(
+        self,
+        at: Point,
+        text: str,
+        size: float = 10.5,
+        colour: str = LIGHT.ink,
+        room: float | None = None,
+        **style: Any,
+    ) -> None:
+        """As typed: a dollar sign starts no mathematics."""
+        shown = text if room is None else shorten(text, room / WIDER, size, "weight" in style)
+        x, y = self._fraction((at[0], at[1] + 0.35 * size))
+        self.text(
+            x, y, legal(shown), size=size, color=colour, parse_math=False, usetex=False, **style
+        )
+
+    def block(self, box: Box, colour: str, opacity: float | None = None) -> None:
+        left, bottom = self._fraction((box.x, box.bottom))
+        right, top = self._fraction((box.right, box.y))
+        size = right - left, top - bottom
+        self.add_artist(Rectangle((left, bottom), *size, color=colour, alpha=opacity, linewidth=0))
+
+    def _fraction(self, at: Point) -> Point:
+        width, height = self.get_size_inches() * _POINTS
+        return at[0] / width, 1 - at[1] / height
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return self.picture()._repr_mimebundle_()
+
+
+def picture_of(figure: Figure) -> Picture:
+    ours, file = isinstance(figure, Chart), io.BytesIO()
+    with matplotlib.rc_context(
+        {"svg.fonttype": "none", "svg.image_inline": True, "savefig.bbox": None}
+    ):
+        figure.savefig(file, format="svg", transparent=ours)
+    # Only the marks are kept: the file's style sheet would apply to the whole page.
+    root, marks = fromstring(file.getvalue()), Canvas()
+    marks.element.extend(
+        part for part in root if part.find(f"{_SVG}style") is None and part.tag != f"{_SVG}metadata"
+    )
+    for element in marks.element.iter():
+        element.tag = element.tag.removeprefix(_SVG)
+        if element.tag == "g":
+            element.attrib.pop("id", None)
+        if link := element.attrib.pop("{http://www.w3.org/1999/xlink}href", None):
+            element.set("href", link)
+        if ours:
+            _follow_theme(element.attrib)
+    width, height = figure.get_size_inches() * _POINTS
+    return Picture(
+        marks, width, height, figure.description if isinstance(figure, Chart) else "A chart"
+    )
+
+
+def _follow_theme(attributes: dict[str, str]) -> None:
+    """Moves colours to where a Picture's style sheet finds them, and leaves the font to it."""
+    kept = []
+    for rule in filter(None, attributes.pop("style", "").split(";")):
+        name, _, value = (part.strip() for part in rule.partition(":"))
+        if name in ("fill", "stroke"):
+            attributes[name] = value
+        elif name != "font-family":
+            kept.append(rule.strip())
+    if kept:
+        attributes["style"] = ";".join(kept)

@@ -1,0 +1,142 @@
+"""The graph view: a design from left to right, marked with what is wrong with it."""
+
+from collections.abc import Sequence
+
+from tileviz.analysis import WaitChain, hang_of
+from tileviz.design import Design, Fifo, Link, Tensor, Worker
+from tileviz.design.model import Element
+from tileviz.findings import Severity, plural
+from tileviz.sim import Run
+from tileviz.views import graph_nodes as nodes
+from tileviz.views import hang_marks, palette
+from tileviz.views.arrange import PAGE, heading, key, key_entry, stacked
+from tileviz.views.array_tiles import shared_fifos
+from tileviz.views.canvas import Canvas
+from tileviz.views.finding_marks import SEVERITY_COLOURS, badge, badge_entry
+from tileviz.views.geometry import Point
+from tileviz.views.graph_layout import Layout, Wire, graph_layout
+from tileviz.views.graph_nodes import Level
+from tileviz.views.palette import LIGHT
+from tileviz.views.picture import Picture
+from tileviz.views.subjects import blamed, placed
+from tileviz.views.wires import wire, wire_entries
+
+_ROOM = 8  # around the drawing, for badges
+
+
+def graph(subject: Design | Run) -> Picture:
+    """Tensors, workers and links, and the fifos between them. A run that hung shows why."""
+    run = placed(subject)
+    design, chain = run.design, hang_of(run)
+    shared = {fifo.name for fifo, _ in shared_fifos(run.machine)} if run.machine else set()
+    # The chain says more than a ring round each part that it names.
+    marked = blamed(f for f in run.findings if not (chain and f.code == "deadlock"))
+    marked = {name: severity for name, severity in marked.items() if name in design.by_name}
+    drawing = _drawing(run, chain, shared, marked)
+    entries = [
+        *wire_entries(bool(run.machine and run.machine.streams), bool(shared)),
+        *(_hang_entries() if chain else _pool_entries(design)),
+        *(badge_entry(severity, severity) for severity in sorted(set(marked.values()))),
+    ]
+    counts = {"worker": design.workers, "link": design.links, "fifo": design.fifos}
+    census = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each)
+    detail = f"for {design.target}: {census or 'no workers yet'}"
+    room = max(drawing.width, 400)
+    picture = stacked(heading(design.name, detail, room), drawing, key(entries, room), gap=6)
+    return picture.described(f"The graph of {design.name} {detail}")
+
+
+def _drawing(
+    run: Run, chain: WaitChain | None, shared: set[str], marked: dict[str, Severity]
+) -> Picture:
+    design, colours = run.design, palette.colours(run.design)
+    levels = hang_marks.levels(run, chain) if chain else {}
+    parts = {e.name: _part(run, e, colours, levels.get(e.name, ())) for e in design.elements}
+    if chain:
+        parts = {name: hang_marks.with_waits(part, name, chain) for name, part in parts.items()}
+    sizes = {name: (part.width, part.height) for name, part in parts.items()}
+    layout = graph_layout(design, sizes, gap=16, wrap_at=1.15 * PAGE)
+    canvas = Canvas()
+    marks = canvas.group(at=(_ROOM, _ROOM))
+    waited = hang_marks.chain_edges(design, chain) if chain else set()
+    halo = marks.group(opacity=0.25)
+    for each in layout.wires:
+        if frozenset(each[:2]) in waited:
+            halo.line(_whole(design, layout, each), LIGHT.error, 10)
+    _draw_wires(marks, design, layout, colours, shared)
+    for name, part in parts.items():
+        part.standing_for(name).draw_on(marks, layout.boxes[name][:2])
+    for name, severity in marked.items():
+        ring, box = marks.group(name), layout.boxes[name].grown(3.5)
+        ring.rect(box, radius=9, stroke=SEVERITY_COLOURS[severity], stroke_width=1.5)
+        badge(ring, (box.right - 1, box.y + 1), severity)
+    return Picture(canvas, layout.width + 2 * _ROOM, layout.height + 2 * _ROOM, "")
+
+
+def _part(run: Run, element: Element, colours: dict[str, str], levels: Sequence[Level]) -> Picture:
+    match element:
+        case Tensor():
+            return nodes.tensor_node(element)
+        case Fifo():
+            return nodes.fifo_node(element, colours[element.name], levels)
+        case Worker() | Link():
+            tile = run.machine.placement[element.name] if run.machine else element.tile
+            if isinstance(element, Link):
+                return nodes.link_node(run.design, element, tile)
+            return nodes.worker_node(run.design, element, colours[element.name], tile)
+    return nodes.memory_node(element)
+
+
+def _draw_wires(
+    canvas: Canvas, design: Design, layout: Layout, colours: dict[str, str], shared: set[str]
+) -> None:
+    fifos = {fifo.name: canvas.group(fifo.name) for fifo in design.fifos}
+    for each in layout.wires:
+        if name := next((end for end in each[:2] if end in fifos), None):
+            points, leaving = _whole(design, layout, each), name == each.source
+            wire(fifos[name], points, colours[name], shared=name in shared, head=leaving)
+        else:
+            canvas.group(each.source).line(each.points, LIGHT.muted, 1.25, stroke_dasharray="3 3")
+    fed, drained = {each.target for each in layout.wires}, {each.source for each in layout.wires}
+    for name, marks in fifos.items():
+        box = layout.boxes[name]
+        for x, joined in ((box.x, name in fed), (box.right, name in drained)):
+            if not joined:
+                marks.line([(x, box.middle), (box.centre, box.middle)], colours[name], 1.6)
+                marks.add(
+                    "circle",
+                    cx=x,
+                    cy=box.middle,
+                    r=3,
+                    fill=LIGHT.paper,
+                    stroke=colours[name],
+                    stroke_width=1.5,
+                )
+
+
+def _whole(design: Design, layout: Layout, each: Wire) -> list[Point]:
+    """A wire runs on to the middle of its fifo's box, under the pools."""
+    source, target, points = each
+    if isinstance(design.by_name[target], Fifo):
+        return [*points, (layout.boxes[target].centre, points[-1][1])]
+    if isinstance(design.by_name[source], Fifo):
+        return [(layout.boxes[source].centre, points[0][1]), *points]
+    return list(points)
+
+
+def _hang_entries() -> list[Picture]:
+    pool = nodes.pool(Level(1, 2), LIGHT.muted)
+    return [
+        key_entry(pool.marks, pool.width, "full buffers at each end"),
+        badge_entry("error", "the waits, from the host to the cause", "1"),
+    ]
+
+
+def _pool_entries(design: Design) -> list[Picture]:
+    examples = {}
+    if design.fifos:
+        examples["fifo and its depth"] = Level(0, 2)
+    if any(fifo.initial for fifo in design.fifos):
+        examples["holds initial values"] = Level(2, 2)
+    pools = {meaning: nodes.pool(level, LIGHT.muted) for meaning, level in examples.items()}
+    return [key_entry(each.marks, each.width, meaning) for meaning, each in pools.items()]

@@ -1,0 +1,79 @@
+"""What the graph of a run that hung adds: who waits on which fifo, and how full each pool is."""
+
+from collections import defaultdict
+
+from tileviz.analysis import Hop, WaitChain, occupancy
+from tileviz.design import Design, Fifo
+from tileviz.machine import TileChannel
+from tileviz.sim import Run
+from tileviz.views.canvas import Canvas
+from tileviz.views.finding_marks import badge
+from tileviz.views.graph_nodes import Level
+from tileviz.views.palette import LIGHT
+from tileviz.views.picture import Picture
+from tileviz.views.text import shorten, width_of
+
+_LINE = 17
+
+
+def chain_edges(design: Design, chain: WaitChain) -> set[frozenset[str]]:
+    """The pairs of parts whose wires the waits follow."""
+    edges = set()
+    for hop in chain.hops:
+        part = design.by_name[hop.fifo]
+        host = (
+            [end.node for end in part.ends if design.is_host(end)] if isinstance(part, Fifo) else []
+        )
+        for node in (hop.node, hop.peer):
+            edges |= {frozenset((hop.fifo, name)) for name in ([node] if node else host) if name}
+    return edges
+
+
+def levels(run: Run, chain: WaitChain) -> dict[str, list[Level]]:
+    """For each fifo, the pool at its producer and the pool at its consumer, where there are any.
+
+    Of a broadcast's consumers it gives the one on the chain, or else the fullest.
+    """
+    assert run.machine
+    machine, full = run.machine, occupancy(run)
+    on_chain = {(hop.fifo, node) for hop in chain.hops for node in (hop.node, hop.peer)}
+    ends: dict[str, dict[bool, list[tuple[bool, Level]]]] = defaultdict(dict)
+    for channel in machine.actors:
+        if isinstance(channel, TileChannel):
+            fifo, slices = (
+                machine.streams[channel.stream].fifo,
+                {d.pool for d in channel.descriptors},
+            )
+            # A joined object is there once all its slices are; a split one until all have gone.
+            count = (min if channel.sends else max)(full[at] for at in slices)
+            level = Level(count, machine.pools[min(slices)].depth)
+            ends[fifo].setdefault(channel.sends, []).append(
+                ((fifo, channel.node) in on_chain, level)
+            )
+    found = {
+        fifo: [max(sides[sends])[1] for sends in (True, False) if sends in sides]
+        for fifo, sides in ends.items()
+    }
+    shared = zip(machine.pools, full, strict=True)
+    return {pool.node: [Level(count, pool.depth)] for pool, count in shared} | found
+
+
+def with_waits(part: Picture, name: str, chain: WaitChain) -> Picture:
+    """A fifo or barrier, under a numbered caption for each wait on it. It stays centred."""
+    waits = {n: _caption(hop) for n, hop in enumerate(chain.hops, 1) if hop.fifo == name}
+    if not waits:
+        return part
+    captions = max(width_of(caption, 10, True) for caption in waits.values()) + 20
+    canvas, width, above = Canvas(), max(part.width, captions), _LINE * len(waits) + 1
+    for line, (number, caption) in enumerate(waits.items()):
+        x, y = (width - captions) / 2, (line + 0.5) * _LINE
+        badge(canvas, (x + 8, y), "error", str(number))
+        canvas.text((x + 19, y), caption, 10, LIGHT.error, bold=True)
+    part.draw_on(canvas, ((width - part.width) / 2, above))
+    return Picture(canvas, width, part.height + 2 * above, part.description)
+
+
+def _caption(hop: Hop) -> str:
+    return (
+        f"{shorten(hop.node or 'host', 70, 10, True)} {'waits' if hop.wait == 'idle' else hop.wait}"
+    )

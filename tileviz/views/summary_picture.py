@@ -1,0 +1,93 @@
+"""What a Design and a Run show of themselves in a notebook."""
+
+from tileviz.analysis import breakdown
+from tileviz.design import Design
+from tileviz.findings import errors, plural
+from tileviz.sim import Run
+from tileviz.views import palette
+from tileviz.views.arrange import PAGE, flow, heading, key, paragraph, stacked, swatch
+from tileviz.views.canvas import Canvas
+from tileviz.views.finding_marks import finding_list
+from tileviz.views.geometry import Box
+from tileviz.views.graph_picture import graph
+from tileviz.views.heatmap_rows import heatmap_rows
+from tileviz.views.palette import IDLE_OPACITY, LIGHT, STATE_COLOURS
+from tileviz.views.picture import Picture
+from tileviz.views.states import MEANINGS
+from tileviz.views.subjects import placed
+from tileviz.views.text import in_seconds, percent, width_of
+
+_TEXT = 760  # the longest line that is comfortable to read
+_PITCH = 18
+_COLUMN = 8  # workers; more are set in two columns
+
+
+def summary(subject: Design | Run) -> Picture:
+    """A run's outcome, findings and workers, or its graph if it failed. A design's graph."""
+    run = placed(subject)
+    findings = finding_list(run.findings, _TEXT)
+    if isinstance(subject, Design):
+        drawing = graph(run)
+        return stacked(drawing, findings).described(drawing.description)
+    where = f"{run.design.name} on {run.design.target}"
+    if run.machine and run.trace and run.ok:
+        outcome = plural(run.cycles, "cycle")
+        launch = in_seconds(run.machine.chip.launch_seconds)
+        times = f"{in_seconds(run.seconds)}, of which {launch} is the launch, at {run.accuracy}"
+        title = stacked(heading(outcome, where, _TEXT), paragraph(times, _TEXT), gap=3)
+        verdict = "" if run.findings else "No findings. "
+        limits = f"Not checked: {'; '.join(run.unchecked)}." if run.unchecked else ""
+        parts = [title, findings, _state_bars(run), paragraph(verdict + limits, _TEXT, 10.5)]
+    else:
+        outcome = _failure(run)
+        title = heading(outcome, where, _TEXT, LIGHT.ink if run.ok else LIGHT.error)
+        parts = [title, findings, graph(run)]
+    return stacked(*parts, gap=14).described(f"{where}: {outcome}")
+
+
+def _failure(run: Run) -> str:
+    if run.trace is None:
+        return "Not run"
+    hung = any(finding.code == "deadlock" for finding in errors(run.findings))
+    return f"{'Hung' if hung else 'Failed'} after {plural(run.trace.end, 'cycle')}"
+
+
+def _state_bars(run: Run) -> Picture:
+    assert run.machine
+    rows = [row for row in heatmap_rows(run.machine, channels=False) if row.tile]
+    if not rows:
+        return paragraph("")
+    shares, colours = breakdown(run) / max(run.cycles, 1), palette.colours(run.design)
+    names = min(max(width_of(row.label, 11) for row in rows), 130)
+    columns = 1 if len(rows) <= _COLUMN else 2
+    length, down = (PAGE // 2 - 80 - names if columns > 1 else 460), -(-len(rows) // columns)
+    pictures = []
+    for first in range(0, len(rows), down):
+        canvas = Canvas()
+        for line, row in enumerate(rows[first : first + down]):
+            parts = dict(zip(STATE_COLOURS, shares[row.actor], strict=True))
+            tip = ", ".join(f"{percent(share)} {state}" for state, share in parts.items())
+            marks, x, y = (
+                canvas.group(row.node, f"{row.label}: {tip}"),
+                names + 22,
+                line * _PITCH + 7,
+            )
+            marks.rect(Box(0, y - 4.5, 9, 9), colours[row.label], 2)
+            marks.text((14, y), row.label, room=names)
+            for state, share in parts.items():
+                bar, faint = Box(x, y - 7, share * length, 14), state == "idle"
+                if bar.width:
+                    marks.rect(
+                        bar, STATE_COLOURS[state], fill_opacity=IDLE_OPACITY if faint else None
+                    )
+                ink = LIGHT.muted if faint else palette.text_on(STATE_COLOURS[state])
+                labels = (f"{percent(share)} {state}", percent(share))
+                if label := next((t for t in labels if width_of(t, 9.5) + 8 < bar.width), None):
+                    marks.text((bar.centre, y), label, 9.5, ink, anchor="middle")
+                x = bar.right
+        pictures.append(Picture(canvas, names + 22 + length, down * _PITCH - 4, ""))
+    entries = (
+        swatch(colour, MEANINGS[state], IDLE_OPACITY if state == "idle" else None)
+        for state, colour in STATE_COLOURS.items()
+    )
+    return stacked(flow(pictures, PAGE, 24, 0), key(entries, _TEXT), gap=8)

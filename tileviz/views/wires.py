@@ -1,0 +1,28 @@
+"""The two ways that a fifo travels, drawn alike in every view."""
+
+from collections.abc import Sequence
+
+from tileviz.views.arrange import key_entry
+from tileviz.views.canvas import Canvas
+from tileviz.views.geometry import Point, towards
+from tileviz.views.palette import LIGHT
+from tileviz.views.picture import Picture
+
+
+def wire(
+    canvas: Canvas, points: Sequence[Point], colour: str, *, shared: bool = False, head: bool = True
+) -> None:
+    """A single line is a stream between DMA channels; a double line is shared memory."""
+    (canvas.arrow if head else canvas.line)(points, colour, 4.4 if shared else 1.6)
+    if shared:
+        end = towards(points[-1], points[-2], 10.5 * head)
+        canvas.line([*points[:-1], end], LIGHT.paper, 1.8)
+
+
+def wire_entries(streamed: bool, shared: bool) -> list[Picture]:
+    entries = []
+    for present, meaning in ((streamed, "DMA stream"), (shared, "shared memory")):
+        if present:
+            wire(symbol := Canvas(), [(0, 7), (26, 7)], LIGHT.muted, shared=meaning != "DMA stream")
+            entries.append(key_entry(symbol, 26, meaning))
+    return entries
