@@ -1,0 +1,173 @@
+"""Writes `main`: seeded inputs, a run, and a comparison with what the simulator got from them."""
+
+import base64
+import hashlib
+import zlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tileviz.api import Watch, simulate
+from tileviz.design import Design, Tensor
+from tileviz.emit.iron.vocabulary import device_class, numpy_type
+from tileviz.emit.npu import Lowered
+from tileviz.emit.npu.host import Task
+from tileviz.emit.npu.memory import memories
+from tileviz.emit.source import (
+    INDENT,
+    WIDTH,
+    Code,
+    Names,
+    assign,
+    call,
+    function,
+    literal,
+    numbers,
+    paragraphs,
+)
+from tileviz.findings import errors
+from tileviz.layout import DTYPES, Array, is_float
+
+SEED = 0
+_LISTED = 64  # an output of up to this many elements is written out
+# Inputs are whole numbers below the first limit that runs: data may be used as an index.
+_LIMITS = (1000, 4, 2)
+_LARGEST_FLOAT = 8  # small enough that sums of products stay exact
+_TOLERANCES = {"bfloat16": 0.05, "float16": 0.01, "float32": 1e-4, "float64": 1e-9}
+_FRACTION_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
+
+HELPERS = {
+    "digest": [
+        "def digest(values):",
+        '    exact = values if values.dtype.kind in "iu" else values.astype(np.float64) + 0.0',
+        "    return hashlib.sha256(exact.tobytes()).hexdigest()",
+    ],
+    "unpack": [
+        "def unpack(text, dtype):",
+        "    return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype)",
+    ],
+}
+
+
+class Check:
+    def __init__(self, lowered: Lowered) -> None:
+        self.design = design = lowered.design
+        tasks = [step for step in lowered.host if isinstance(step, Task)]
+        self.filled = {task.tensor for task in tasks if task.direction == "fill"}
+        self.drained = {task.tensor for task in tasks if task.direction == "drain"}
+        self.constants: list[Code] = []
+        for self.limit in _LIMITS:
+            self.inputs = self._inputs()
+            with Watch().applied():
+                self.run = simulate(design, self.inputs)
+            if not any(
+                finding.code in ("bounds", "limit") for finding in errors(self.run.findings)
+            ):
+                break
+
+    def cycles_of(self, design: Design) -> int | None:
+        with Watch().applied():
+            run = simulate(design, self.inputs, data=False)
+        return run.cycles if run.ok else None
+
+    def _bounds(self, tensor: Tensor) -> tuple[int, int]:
+        dtype = tensor.type.dtype
+        high = min(self.limit, _LARGEST_FLOAT + 1 if is_float(dtype) else np.iinfo(dtype).max + 1)
+        return (1 - high if self.limit == _LIMITS[0] and dtype[0] != "u" else 0), high
+
+    def _inputs(self) -> dict[str, Array]:
+        """NumPy promises never to change the numbers that RandomState gives."""
+        random = np.random.RandomState(SEED)
+        return {
+            t.name: random.randint(*self._bounds(t), t.type.shape, np.int32).astype(
+                DTYPES[t.type.dtype]
+            )
+            if t.name in self.filled
+            else np.zeros(t.type.shape, DTYPES[t.type.dtype])
+            for t in self.design.tensors
+        }
+
+    def main(self, design: str, variables: Mapping[str, str], names: Names) -> list[Code]:
+        random, tensors = names("random"), self.design.tensors
+        setup: list[Code] = [f"iron.set_current_device({device_class(self.design.target)}())"]
+        setup += [f"{random} = np.random.RandomState({SEED})"] * bool(self.filled)
+        for tensor in tensors:
+            (low, high), shape, dtype = (
+                self._bounds(tensor),
+                tensor.type.shape,
+                numpy_type(tensor.type.dtype),
+            )
+            values = f"{random}.randint({low}, {high}, {shape}, np.int32).astype({dtype})"
+            maker = (
+                ("iron.tensor", values)
+                if tensor.name in self.filled
+                else ("iron.zeros", str(shape))
+            )
+            setup.append(assign(variables[tensor.name], call(*maker, dtype=dtype)))
+        run = call(design, *(variables[tensor.name] for tensor in tensors))
+        return function("main", [], paragraphs(setup, [run], self._verdict(variables, names)))
+
+    def _verdict(self, variables: Mapping[str, str], names: Names) -> list[Code]:
+        if not self.run.ok:
+            codes = ", ".join(dict.fromkeys(finding.code for finding in errors(self.run.findings)))
+            return [f'print("NOT CHECKED: tileviz could not simulate this design ({codes}).")']
+        outputs = [
+            t
+            for t in self.design.tensors
+            if t.name in self.drained and self.run.defined(t.name).any()
+        ]
+        if not outputs:
+            return ['print("NOT CHECKED: no output of this design has a defined value.")']
+        local = names("actual"), names("expected")
+        checks = (
+            line for t in outputs for line in self._compare(t, variables[t.name], *local, names)
+        )
+        return [*checks, 'print("PASS!")']
+
+    def _compare(
+        self, tensor: Tensor, name: str, actual: str, expected: str, names: Names
+    ) -> Iterator[Code]:
+        defined = self.run.defined(tensor.name).ravel()
+        values, dtype = self.run[tensor.name].ravel()[defined], tensor.type.dtype
+        yield f"{actual} = {name}.numpy().ravel()"
+        if not defined.all():
+            mask = self._packed(names(f"{name}_defined".upper()), defined)
+            yield f"{actual} = {actual}[unpack({mask}, np.bool_)]  # nothing writes the others"
+        if values.size > _LISTED and _is_exact(values, dtype):
+            exact = values if not is_float(dtype) else values.astype(np.float64) + 0.0
+            yield f'{expected} = "{hashlib.sha256(exact.tobytes()).hexdigest()}"'
+            test = f"digest({actual}) != {expected}"
+        elif not is_float(dtype):
+            yield assign(expected, numbers(values))
+            test = f"not np.array_equal({actual}, {expected})"
+        else:
+            if values.size > _LISTED:
+                packed = self._packed(names(f"{name}_expected".upper()), values)
+                yield f"{expected} = unpack({packed}, {numpy_type(dtype)}).astype(float)"
+            else:
+                yield assign(expected, numbers(values))
+            test = f"not np.allclose({actual}.astype(float), {expected}, {self._tolerance(values)})"
+        yield f"if {test}:"
+        yield f"{INDENT}sys.exit({literal(f'FAIL! {name} is not what tileviz simulated.')})"
+
+    def _tolerance(self, values: Array) -> str:
+        """That of the design's coarsest float. Near zero, it is relative to a typical value."""
+        relative = max(_TOLERANCES.get(part.type.dtype, 0) for part in memories(self.design))
+        sizes = np.abs(values.astype(np.float64))
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        absolute = relative * (np.median(sizes) if sizes.size else 0)
+        return f"rtol={relative:g}, atol={absolute:.2g}, equal_nan=True"
+
+    def _packed(self, name: str, values: Array) -> str:
+        text = base64.b64encode(zlib.compress(values.tobytes())).decode()
+        rows = (text[first : first + WIDTH] for first in range(0, len(text), WIDTH))
+        self.constants += [f'{name} = """', *rows, '"""']
+        return name
+
+
+def _is_exact(values: Array, dtype: str) -> bool:
+    """Integers, and floats that are whole numbers too small to have been rounded."""
+    if not is_float(dtype):
+        return True
+    wide = values.astype(np.float64)
+    return bool(np.all((wide == np.rint(wide)) & (np.abs(wide) < 2 ** _FRACTION_BITS[dtype])))

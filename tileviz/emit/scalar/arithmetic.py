@@ -1,0 +1,125 @@
+"""NumPy's operations on single numbers, in terms of those that a processor has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tileviz.emit.scalar.values import Number, Writer, constant
+from tileviz.ir import nodes as n
+from tileviz.ir.ops import COMPARISONS, numpy_dtype
+from tileviz.layout import is_float
+
+_BITWISE = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}
+_ON_BOOLS = {
+    **dict.fromkeys(["add", "maximum"], "bitwise_or"),
+    **dict.fromkeys(["multiply", "minimum"], "bitwise_and"),
+}
+
+
+def compute(w: Writer, op: str, given: Sequence[Number], dtypes: Sequence[n.Scalar]) -> Number:
+    """`np.op(*given)`, where `dtypes` are the types that NumPy converts the operands to."""
+    if op in COMPARISONS:
+        return _compare(w, op, given, dtypes)
+    if op.startswith("logical"):
+        op, dtypes = _BITWISE.get(op, "invert"), ["bool"] * len(given)
+    args = [w.convert(arg, dtype) for arg, dtype in zip(given, dtypes, strict=True)]
+    dtype = args[-1].dtype
+    op = _ON_BOOLS.get(op, op) if dtype == "bool" else op
+    if op == "square":
+        return w.apply("multiply", *args, *args)
+    if op == "sign":
+        (x,), zero = args, constant(0, dtype)
+        at_most_zero = w.apply("where", w.apply("less", x, zero), constant(-1, dtype), x)
+        return w.apply("where", w.apply("greater", x, zero), constant(1, dtype), at_most_zero)
+    if is_float(dtype):
+        return _floored(w, op, *args) if op in ("floor_divide", "remainder") else w.apply(op, *args)
+    if len(args) == 1:
+        return _unary_integer(w, op, *args)
+    return w.apply(op, *args) if op == "where" else _binary_integer(w, op, *args)
+
+
+def _compare(w: Writer, op: str, given: Sequence[Number], dtypes: Sequence[n.Scalar]) -> Number:
+    """NumPy widens integers to compare them, which a constant that fits does not need."""
+    for one, other in (given, given[::-1]):
+        if _fits(other, one.dtype):
+            dtypes = [one.dtype] * 2
+    args = [w.convert(arg, dtype) for arg, dtype in zip(given, dtypes, strict=True)]
+    if args[0].dtype == "bool":
+        args = [w.convert(arg, "int8") for arg in args]
+    if args[0].dtype == args[1].dtype:
+        return w.apply(op, *args)
+    # No type holds both int64 and uint64.
+    signed = next(arg for arg in args if arg.dtype != "uint64")
+    if_negative = getattr(np, op)(*(-1 if arg is signed else 0 for arg in args))
+    otherwise = w.apply(op, *(w.convert(arg, "uint64") for arg in args))
+    negative = w.apply("less", signed, constant(0, signed.dtype))
+    return w.apply("where", negative, constant(if_negative, "bool"), otherwise)
+
+
+def _fits(value: Number, dtype: n.Scalar) -> bool:
+    if not isinstance(value.known, int) or "int" not in dtype:
+        return False
+    limits = np.iinfo(numpy_dtype(dtype))
+    return limits.min <= value.known <= limits.max
+
+
+def _unary_integer(w: Writer, op: str, x: Number) -> Number:
+    if op == "invert":
+        return w.apply("bitwise_xor", x, constant(-1, x.dtype))
+    if op == "negative":
+        return w.apply("subtract", constant(0, x.dtype), x)
+    if op == "absolute" and x.dtype.startswith("int"):
+        return w.apply("maximum", x, _unary_integer(w, "negative", x))
+    return x  # rounding a whole number, or the size of an unsigned one
+
+
+def _binary_integer(w: Writer, op: str, a: Number, b: Number) -> Number:
+    """A constant that would make the instruction undefined gets NumPy's answer instead."""
+    dtype, known = a.dtype, None if b.known is None else int(b.known)
+    bits = 8 * numpy_dtype(dtype).itemsize
+    if op.endswith("shift") and known is not None and not 0 <= known < bits:
+        keeps_sign = op == "right_shift" and dtype.startswith("int")
+        return w.apply(op, a, constant(bits - 1, dtype)) if keeps_sign else _zeroed(w, a)
+    if op in ("floor_divide", "remainder", "fmod") and known in (0, -1):
+        negates = op == "floor_divide" and known
+        return _unary_integer(w, "negative", a) if negates else _zeroed(w, a)
+    if op == "power" and known is not None and known >= 0:
+        return _power(w, a, known)
+    if op != "remainder":
+        return w.apply(op, a, b)
+    if w.is_natural(a) and w.is_natural(b):
+        return w.apply("fmod", a, b)
+    if known and known.bit_count() == 1 and known > 0:
+        return w.apply("bitwise_and", a, constant(known - 1, dtype))
+    return w.apply("subtract", a, w.apply("multiply", w.apply("floor_divide", a, b), b))
+
+
+def _zeroed(w: Writer, x: Number) -> Number:
+    """Zero, but still made from `x`: what was computed for it is run and paid for either way."""
+    return w.apply("bitwise_and", x, constant(0, x.dtype))
+
+
+def _power(w: Writer, base: Number, exponent: int) -> Number:
+    if exponent == 0:
+        return w.apply("bitwise_or", _zeroed(w, base), constant(1, base.dtype))
+    if exponent == 1:
+        return base
+    root = _power(w, base, exponent // 2)
+    square = w.apply("multiply", root, root)
+    return w.apply("multiply", square, base) if exponent % 2 else square
+
+
+def _floored(w: Writer, op: str, a: Number, b: Number) -> Number:
+    """From the exact remainder, because floor(1 / 0.1) is 10 and 1 // 0.1 is 9."""
+    dtype = a.dtype
+    wide: n.Scalar = "float64" if dtype == "float64" else "float32"
+    a, b, zero = w.convert(a, wide), w.convert(b, wide), constant(0, wide)
+    rest = w.apply("fmod", a, b)
+    signs_differ = w.apply("bitwise_xor", w.apply("less", rest, zero), w.apply("less", b, zero))
+    overshot = w.apply("bitwise_and", w.apply("not_equal", rest, zero), signs_differ)
+    if op == "remainder":
+        return w.convert(w.apply("where", overshot, w.apply("add", rest, b), rest), dtype)
+    truncated = w.apply("rint", w.apply("divide", w.apply("subtract", a, rest), b))
+    floored = w.apply("subtract", truncated, w.convert(overshot, wide))
+    by_zero = w.apply("equal", b, zero)
+    return w.convert(w.apply("where", by_zero, w.apply("divide", a, b), floored), dtype)

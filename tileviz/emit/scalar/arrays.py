@@ -1,0 +1,197 @@
+"""Array expressions, one element at a time."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from tileviz.emit.scalar.arithmetic import compute
+from tileviz.emit.scalar.values import Number, Writer, constant, exact
+from tileviz.ir import nodes as n
+from tileviz.ir.naming import numbered_name
+from tileviz.ir.ops import WEAK, signature
+from tileviz.ir.types import Scope, Type, type_of
+from tileviz.ir.walk import subtree
+from tileviz.layout import ArrayType, as_dtype
+
+Index = Sequence[Number]
+Elements = Callable[[Index], Number]  # writes the code for one element, and gives its value
+
+_UNROLLED = 8  # a reduction this short needs no loop and no accumulator
+_COMBINE = {"sum": "add", "max": "maximum", "min": "minimum"}
+_FIRST = constant(0, "int")
+
+
+class ArrayWriter(Writer):
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self.values: dict[int, Elements] = {}  # what the original's variables became
+        self.scratch: dict[str, ArrayType] = {}
+        self.in_use: list[str] = []
+
+    def type_of(self, expr: n.Expr) -> Type:
+        return type_of(expr, self.scope)
+
+    def number(self, expr: n.Expr) -> Number:
+        return self.elements(expr)(())
+
+    def index(self, expr: n.Expr) -> Number:
+        return self.convert(self.number(expr), "int")
+
+    def elements(self, expr: n.Expr) -> Elements:
+        """Whatever the elements have in common is computed here, outside their loops."""
+        shape, dtype = self.type_of(expr)
+        match expr:
+            case n.Const():
+                return lambda _: constant(expr.number, dtype)
+            case n.Var():
+                return self.values[expr.id]
+            case n.Ref():
+                address = self.addresses(expr)
+                return lambda at: self.bind(address(at), dtype)
+            case n.Cast():
+                value = self.elements(expr.value)
+                return lambda at: self.convert(value(at), dtype)
+            case n.Reduce():
+                return self._reduction(expr, dtype)
+            case n.Apply("matmul", (left, right)):
+                return self._product(left, right, dtype)
+        dtypes, _ = signature(expr.op, tuple(self.type_of(arg).dtype for arg in expr.args))
+        args = [self.broadcast(arg, shape) for arg in expr.args]
+        return lambda at: compute(self, expr.op, [arg(at) for arg in args], dtypes)
+
+    def broadcast(self, expr: n.Expr, shape: tuple[int, ...]) -> Elements:
+        own = self.type_of(expr).shape
+        if own == shape:
+            return self.elements(expr)
+        if math.prod(own) == 1:
+            value = self.elements(expr)([_FIRST] * len(own))
+            return lambda _: value
+        elements = self._reread(expr)
+        return lambda at: elements(
+            [_FIRST if size == 1 else i for i, size in zip(at[-len(own) :], own, strict=True)]
+        )
+
+    def addresses(self, ref: n.Ref) -> Callable[[Index], n.Ref]:
+        rank = len(self.scope[ref.base].shape)
+        axes = [*ref.index, *[n.Slice()] * (rank - len(ref.index))]
+        starts = [self.index(axis.start if isinstance(axis, n.Slice) else axis) for axis in axes]
+
+        def address(at: Index) -> n.Ref:
+            positions = iter(at)
+            index = (
+                self.along(start, next(positions), axis.step)
+                if isinstance(axis, n.Slice)
+                else start
+                for axis, start in zip(axes, starts, strict=True)
+            )
+            return n.Ref(ref.base, tuple(position.expr for position in index))
+
+        return address
+
+    def along(self, start: Number, count: Number, step: int) -> Number:
+        """The index `count` steps on from `start`."""
+        if abs(step) != 1:
+            count = self.apply("multiply", count, constant(abs(step), "int"))
+        if start.known == 0 and step > 0:
+            return count
+        return (
+            start
+            if count.known == 0
+            else self.apply("add" if step > 0 else "subtract", start, count)
+        )
+
+    def store(self, target: n.Ref, value: Elements) -> None:
+        (shape, dtype), address = self.type_of(target), self.addresses(target)
+        with self._each(shape) as at:
+            self.add(n.Store(address(at), self.convert(value(at), dtype).expr))
+
+    def stored(self, expr: n.Expr) -> tuple[n.Ref, Elements]:
+        """Computes an array now, into a scratch buffer."""
+        type = self.type_of(expr)
+        scratch = self._allocate(type)
+        self.store(scratch, self.elements(expr))
+        load = self.elements(scratch)
+        return scratch, lambda at: self.convert(load(at), type.dtype)
+
+    def _allocate(self, type: Type) -> n.Ref:
+        """IRON has no arrays of bool or uint64, so those are kept in signed integers."""
+        kept_as = {**WEAK, "bool": "int8", "uint64": "int64"}.get(type.dtype, type.dtype)
+        wanted = ArrayType(type.shape, as_dtype(kept_as))
+        free = (name for name, t in self.scratch.items() if t == wanted and name not in self.in_use)
+        name = next(free, None) or numbered_name("scratch", set(map(str, self.scope)))
+        self.scratch[name], self.scope[name] = wanted, Type.of(wanted)
+        self.in_use.append(name)
+        return n.Ref(name)
+
+    def _reread(self, expr: n.Expr) -> Elements:
+        """For an operand whose elements are each used many times: reductions are done only once."""
+        is_costly = any(mixes_elements(part) and self.type_of(part).shape for part in parts(expr))
+        return self.stored(expr)[1] if is_costly else self.elements(expr)
+
+    @contextmanager
+    def _each(self, shape: Sequence[int]) -> Iterator[Index]:
+        with ExitStack() as loops:
+            yield [
+                loops.enter_context(self.loop(_FIRST, constant(size, "int")))
+                if size > 1
+                else _FIRST
+                for size in shape
+            ]
+
+    def _reduction(self, expr: n.Reduce, dtype: n.Scalar) -> Elements:
+        shape, value = self.type_of(expr.value).shape, self.elements(expr.value)
+
+        def element(at: Index) -> Number:
+            def term(inner: Index) -> Number:
+                kept, reduced = iter(at), iter(inner)
+                return value([next(reduced if a in expr.axes else kept) for a in range(len(shape))])
+
+            sizes = [shape[axis] for axis in sorted(expr.axes)]
+            return self._accumulate(_COMBINE[expr.op], term, sizes, dtype)
+
+        return element
+
+    def _product(self, left: n.Expr, right: n.Expr, dtype: n.Scalar) -> Elements:
+        *rows, depth = self.type_of(left).shape
+        a, b, wide = self._reread(left), self._reread(right), _accumulator(dtype)
+
+        def element(at: Index) -> Number:
+            def term(k: Index) -> Number:
+                factors = a([*at[: len(rows)], *k]), b([*k, *at[len(rows) :]])
+                return compute(self, "multiply", factors, (wide, wide))
+
+            return self._accumulate("add", term, [depth], dtype)
+
+        return element
+
+    def _accumulate(self, op: str, term: Elements, sizes: Sequence[int], dtype: n.Scalar) -> Number:
+        wide = _accumulator(dtype)
+        if math.prod(sizes) <= _UNROLLED:
+            first, *rest = itertools.product(*map(range, sizes))
+            total = self.convert(term([constant(i, "int") for i in first]), wide)
+            for at in rest:
+                value = term([constant(i, "int") for i in at])
+                total = compute(self, op, (total, value), (wide, wide))
+            return self.convert(total, dtype)
+        cell = n.Ref(self._allocate(Type((1,), wide)).base, (n.Const(0),))
+        start = constant(0, wide) if op == "add" else term([_FIRST] * len(sizes))
+        self.store(cell, lambda _: start)
+        with self._each(sizes) as inner:
+            self.store(
+                cell, lambda _: compute(self, op, (self.number(cell), term(inner)), (wide, wide))
+            )
+        return self.convert(self.number(cell), dtype)
+
+
+def parts(expr: n.Expr) -> Iterator[n.Expr]:
+    return (part for part in subtree(expr) if isinstance(part, n.Expr))
+
+
+def mixes_elements(expr: n.Expr) -> bool:
+    return isinstance(expr, n.Reduce) or (isinstance(expr, n.Apply) and expr.op == "matmul")
+
+
+def _accumulator(dtype: n.Scalar) -> n.Scalar:
+    """NumPy sums float16 in float32."""
+    return "float32" if dtype == "float16" else exact(dtype)

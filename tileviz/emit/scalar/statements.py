@@ -1,0 +1,173 @@
+"""Rewrites each statement of a Program as scalar loops."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tileviz.emit.scalar.arrays import ArrayWriter, mixes_elements
+from tileviz.emit.scalar.values import Number, constant, is_index_arithmetic
+from tileviz.ir import nodes as n
+from tileviz.ir.indexing import steps
+from tileviz.ir.tidy import tidy
+from tileviz.ir.verify import ParamTypes, verify
+from tileviz.ir.walk import operands, statements, variables
+from tileviz.layout import ArrayType
+
+
+class ScalarForm(NamedTuple):
+    """The Program takes its original parameters, and then the scratch buffers."""
+
+    program: n.Program
+    scratch: dict[str, ArrayType]
+
+
+def scalar_form(program: n.Program, types: ParamTypes) -> ScalarForm:
+    writer = _StatementWriter(program, types)
+    params = (*program.params, *(n.Param(name, "buffer") for name in writer.scratch))
+    return ScalarForm(n.Program(program.name, params, tidy(writer.body)), writer.scratch)
+
+
+@lru_cache(maxsize=256)
+def operation_counts(program: n.Program, types: ParamTypes) -> tuple[int, ...]:
+    """The loads, stores and operations of each statement's scalar form, without its own blocks.
+
+    They come in the order of `walk.statements`. Conversions and arithmetic on indices are free.
+    """
+    return tuple(_StatementWriter(program, types).counts)
+
+
+class _StatementWriter(ArrayWriter):
+    def __init__(self, program: n.Program, types: ParamTypes) -> None:
+        super().__init__(verify(program, types))
+        self.counts: list[int] = []
+        self._acquires: dict[str | int, n.Acquire] = {
+            var: s
+            for s in statements(program.body)
+            if isinstance(s, n.Acquire)
+            for var in s.objects
+        }
+        self._homes: dict[int, str] = {}  # the scratch buffer of each array variable in use
+        self.body = self._block(program.body)
+
+    def _block(self, block: n.Block) -> n.Block:
+        outer = set(self._homes)
+        last_use = {
+            var: at for at, s in enumerate(block) for t in statements((s,)) for var in variables(t)
+        }
+        with self.nested() as written:
+            for at, statement in enumerate(block):
+                self.source = statement.source
+                self._statement(statement)
+                self._homes = {
+                    var: home
+                    for var, home in self._homes.items()
+                    if var in outer or last_use.get(var, at) > at
+                }
+                self.in_use = list(self._homes.values())
+        return tuple(written)
+
+    def _statement(self, s: n.Stmt) -> None:
+        """Its operands are lowered first, and what that takes is the statement's own cost."""
+        before = len(self.block)
+        header = self._header(s)
+        self.counts.append(self._count(self.block[before:]))
+        match header:
+            case n.For():
+                self._loop(header)
+            case n.Forever():
+                self.add(n.Forever(self._block(header.body)))
+            case n.If():
+                self.add(n.If(header.condition, *map(self._block, (header.body, header.otherwise))))
+            case n.Statement():
+                self.add(header)
+
+    def _header(self, s: n.Stmt) -> n.Stmt | None:
+        match s:
+            case n.Let() if self.type_of(s.value).shape:
+                home, self.values[s.var] = self.stored(s.value)
+                self._homes[s.var] = str(home.base)
+                return None
+            case n.Let():
+                self._define(s.var, self.number(s.value))
+                return None
+            case n.Store():
+                self._store(s)
+                return None
+            case n.Call():
+                return replace(s, args=tuple(map(self._argument, s.args)))
+            case n.For():
+                return replace(s, start=self.index(s.start).expr, stop=self.index(s.stop).expr)
+            case n.If():
+                return replace(s, condition=self.convert(self.number(s.condition), "bool").expr)
+            case n.Transfer():
+                return replace(s, offset=self.index(s.offset).expr)
+        return s
+
+    def _define(self, var: int, value: Number) -> None:
+        self.values[var] = lambda _: value
+
+    def _loop(self, loop: n.For) -> None:
+        first = start = Number(loop.start, "int")
+        stop = Number(loop.stop, "int")
+        if loop.step < 0:
+            start, stop = constant(0, "int"), self.apply("subtract", first, stop)
+        with self.loop(start, stop, abs(loop.step)) as index:
+            self._define(loop.var, index if loop.step > 0 else self.along(first, index, -1))
+            self.block += self._block(loop.body)
+
+    def _store(self, store: n.Store) -> None:
+        value, shape = store.value, self.type_of(store.target).shape
+        if any(self._overlaps(store.target, *read) for read in self._array_reads(value, True)):
+            _, copy = self.stored(value)
+            value = n.Var(self.variable(self.type_of(value)))
+            self.values[value.id] = copy
+        self.store(store.target, self.broadcast(value, shape))
+
+    def _array_reads(self, expr: n.Expr, in_step: bool) -> Iterator[tuple[n.Ref, bool]]:
+        """What is read inside the loops, and whether in step with the elements written."""
+        if isinstance(expr, n.Ref) and self.type_of(expr).shape:
+            yield expr, in_step
+        elif self.type_of(expr).shape:
+            for operand in operands(expr):
+                yield from self._array_reads(operand, in_step and not mixes_elements(expr))
+
+    def _overlaps(self, target: n.Ref, read: n.Ref, in_step: bool) -> bool:
+        """Whether an element might be read after the same statement has overwritten it."""
+        if read.base != target.base:
+            # Two acquires of one port may name the same object.
+            one, other = (self._acquires.get(r.base) for r in (target, read))
+            if not (one and other and one is not other and one.port == other.port):
+                return False
+        apart = any(
+            isinstance(a, n.Const) and isinstance(b, n.Const) and a.number != b.number
+            for a, b in zip(target.index, read.index, strict=False)
+        )
+        return not apart and not (in_step and read.index == target.index)
+
+    def _argument(self, arg: n.Expr) -> n.Expr:
+        """An array in memory is passed where it lies; one that is computed needs a buffer."""
+        if not self.type_of(arg).shape:
+            return self.number(arg).expr
+        if not isinstance(arg, n.Ref):
+            return self.stored(arg)[0]
+        index = (
+            replace(i, start=self.index(i.start).expr)
+            if isinstance(i, n.Slice)
+            else self.index(i).expr
+            for i in arg.index
+        )
+        return n.Ref(arg.base, tuple(index))
+
+    def _count(self, block: Sequence[n.Stmt]) -> int:
+        total = 0
+        for s in block:
+            match s:
+                case n.For():
+                    total += len(steps(s) or ()) * self._count(s.body)
+                case n.Store() | n.Let(value=n.Ref()):
+                    total += 1
+                case n.Let(value=n.Apply() as value) if self.scope[s.var].dtype != "int":
+                    total += not is_index_arithmetic(value, self.scope)
+        return total
