@@ -3,7 +3,8 @@
 from tileviz.views.arrange import side_by_side, stacked
 from tileviz.views.array_picture import array
 from tileviz.views.graph_picture import graph
-from tileviz.views.heatmaps import array_heatmap, heatmap
+from tileviz.views.heatmap_over_array import array_heatmap
+from tileviz.views.heatmap_over_time import heatmap
 from tileviz.views.memory_picture import memory
 from tileviz.views.picture import Picture
 from tileviz.views.summary_picture import summary

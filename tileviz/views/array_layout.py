@@ -53,7 +53,7 @@ class Tracks:
             rises = lane.last > row or (channel.stream, row) in self.level
             return (lane.first < row) - rises, lane.number if rises else -lane.number
 
-        found = defaultdict(list)
+        found: dict[Tile, list[Channel]] = defaultdict(list)
         for channel in sorted(self.channels, key=height):
             found[channel.tile].append(channel)
         return found
@@ -77,12 +77,8 @@ class Floor:
         self, machine: Machine, tracks: Tracks, sizes: Mapping[Tile, Size], least_gap: float
     ) -> None:
         self.tracks, chip = tracks, machine.chip
-        self.columns = _tracks_and_tiles(
-            list(range(chip.columns)), 0, sizes, tracks.upright, least_gap
-        )
-        self.rows = _tracks_and_tiles(
-            list(range(chip.rows))[::-1], 1, sizes, tracks.level, least_gap
-        )
+        self.columns = _spans(list(range(chip.columns)), 0, sizes, tracks.upright, least_gap)
+        self.rows = _spans(list(range(chip.rows))[::-1], 1, sizes, tracks.level, least_gap)
         self.width, self.height = sum(self.columns[chip.columns - 1]), sum(self.rows[0])
 
     def box(self, tile: Tile) -> Box:
@@ -115,11 +111,12 @@ class Floor:
         return [*points, (lane_x(sink.tile), end[1]), end]
 
 
-def _tracks_and_tiles(
+def _spans(
     lines: list[int], axis: int, sizes: Mapping[Tile, Size], lanes: Lanes, least_gap: float
 ) -> dict[int, tuple[float, float]]:
     """The start and the length of each column's tiles, or of each row's."""
-    spans, edge = {}, 0.0
+    spans: dict[int, tuple[float, float]] = {}
+    edge = 0.0
     for line in lines:
         length = max((s[axis] for tile, s in sizes.items() if tile[axis] == line), default=0)
         count = max((lane.number + 1 for (_, at), lane in lanes.items() if at == line), default=0)

@@ -31,19 +31,12 @@ def array(subject: Design | Run) -> Picture:
     floor = Floor(machine, tracks, {t: face.size for t, face in used.items()}, 24 if shared else 12)
     canvas = Canvas()
     for tile in machine.chip.tiles:
-        if face := used.get(tile):
-            marks = canvas.group(tip=describe(tile, face), data_tile=f"{tile[0]},{tile[1]}")
-            draw_face(marks, floor.box(tile), face, colours)
+        face, box = used.get(tile), floor.box(tile)
+        marks = canvas.group(tip=describe(tile, face or Face()), data_tile=f"{tile[0]},{tile[1]}")
+        if face:
+            draw_face(marks, box, face, colours)
         else:
-            place = f"{tile[0]},{tile[1]}"
-            canvas.rect(
-                floor.box(tile),
-                LIGHT.paper,
-                5,
-                stroke=LIGHT.rule,
-                stroke_dasharray="2 3",
-                data_tile=place,
-            )
+            marks.rect(box, LIGHT.paper, 5, stroke=LIGHT.rule, stroke_dasharray="2 3")
     _draw_routes(canvas, machine, floor, used, colours)
     _draw_shared(canvas, machine, floor, colours)
     overfull = [floor.box(tile) for tile, face in used.items() if face.overruns]
@@ -53,7 +46,8 @@ def array(subject: Design | Run) -> Picture:
     plan = _with_axes(canvas, machine, floor)
     cores = sum(kind == "core" for kind in machine.chip.tiles.values())
     busy = len({machine.placement[worker.name] for worker in run.design.workers})
-    detail = f"on {machine.chip.name}: {busy} of {plural(cores, 'core')}, {plural(len(machine.streams), 'route')}"
+    routes = plural(len(machine.streams), "route")
+    detail = f"on {machine.chip.name}: {busy} of {plural(cores, 'core')}, {routes}"
     entries = [
         *wire_entries(bool(machine.streams), bool(shared)),
         *[badge_entry("error", "over a limit")] * bool(overfull),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tileviz.design import Buffer, Fifo
+from tileviz.design import Buffer, Fifo, Link
 from tileviz.machine import INPUTS, MEMORY, OUTPUTS, Channel, HostChannel, Machine, Tile, Usage
 from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box, Size
@@ -76,6 +76,10 @@ def faces(machine: Machine, channels: dict[Tile, list[Channel]]) -> dict[Tile, F
         found[home].ports.append(Port(fifo.name, "shared"))
     for usage in machine.usage:
         found[usage.tile].usage[usage.resource] = usage
+        if usage.resource == MEMORY:
+            links = (name for name, _ in usage.users if isinstance(design.by_name.get(name), Link))
+            guests = (name for name in links if machine.placement[name] != usage.tile)
+            found[usage.tile].ports += (Port(name, "overflow") for name in guests)
     return dict(found)
 
 

@@ -23,7 +23,7 @@ class Canvas:
     def __init__(self, element: Element | None = None) -> None:
         self.element = Element("g") if element is None else element
 
-    def add(self, tag: str, text: str | None = None, **attributes: Attribute) -> Element:
+    def add(self, tag: str, text: str | None = None, /, **attributes: Attribute) -> Element:
         written = {
             key.replace("_", "-"): value if isinstance(value, str) else f"{round(value, 2):g}"
             for key, value in attributes.items()

@@ -1,6 +1,7 @@
-"""matplotlib Figures that are laid out in pixels, and display as Pictures. Importing this is slow."""
+"""matplotlib Figures that are laid out in pixels and display as Pictures. Slow to import."""
 
 import io
+import warnings
 from typing import Any
 from xml.etree.ElementTree import fromstring
 
@@ -12,7 +13,7 @@ from matplotlib.patches import Rectangle
 from tileviz.views.canvas import Canvas, legal
 from tileviz.views.geometry import Box, Point
 from tileviz.views.palette import LIGHT
-from tileviz.views.picture import Picture
+from tileviz.views.picture import MARGIN, Picture
 from tileviz.views.text import shorten
 
 _POINTS = 72  # to the inch; an SVG from matplotlib has one unit to the point
@@ -27,21 +28,27 @@ class Chart(Figure):
 
     @classmethod
     def sized(cls, width: float, height: float, description: str) -> "Chart":
-        chart = cls(
-            figsize=(width / _POINTS, height / _POINTS), facecolor=LIGHT.paper, layout="none"
-        )
+        inches = (width + 2 * MARGIN) / _POINTS, (height + 2 * MARGIN) / _POINTS
+        chart = cls(figsize=inches, facecolor=LIGHT.paper)
+        chart.set_layout_engine("none")
         chart.description = description
         return chart
 
     def picture(self) -> Picture:
         """The figure as it is now, following the reader's theme."""
-        return picture_of(self)
+        whole, canvas = _marks_of(self, transparent=True), Canvas()
+        for element in whole.marks.element.iter():
+            _follow_theme(element.attrib)
+        whole.draw_on(canvas, (-MARGIN, -MARGIN))
+        width, height = whole.width - 2 * MARGIN, whole.height - 2 * MARGIN
+        return Picture(canvas, width, height, self.description)
 
     def axes_at(self, box: Box) -> Axes:
         """Quiet axes: no frame and no tick marks."""
         left, bottom = self._fraction((box.x, box.bottom))
         right, top = self._fraction((box.right, box.y))
         axes = self.add_axes((left, bottom, right - left, top - bottom), frameon=False)
+        axes.grid(False)
         axes.tick_params(length=0, pad=5, labelsize=10, labelcolor=LIGHT.muted)
         return axes
 
@@ -61,6 +68,11 @@ class Chart(Figure):
             x, y, legal(shown), size=size, color=colour, parse_math=False, usetex=False, **style
         )
 
+    def entitle(self, title: str, detail: str) -> None:
+        room = self.get_figwidth() * _POINTS - 2 * MARGIN
+        self.write((0, 8), title, 13, room=room, weight="bold")
+        self.write((0, 26), detail, 10.5, LIGHT.muted, room)
+
     def block(self, box: Box, colour: str, opacity: float | None = None) -> None:
         left, bottom = self._fraction((box.x, box.bottom))
         right, top = self._fraction((box.right, box.y))
@@ -69,35 +81,39 @@ class Chart(Figure):
 
     def _fraction(self, at: Point) -> Point:
         width, height = self.get_size_inches() * _POINTS
-        return at[0] / width, 1 - at[1] / height
+        return (at[0] + MARGIN) / width, 1 - (at[1] + MARGIN) / height
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return self.picture()._repr_mimebundle_()
 
 
 def picture_of(figure: Figure) -> Picture:
-    ours, file = isinstance(figure, Chart), io.BytesIO()
-    with matplotlib.rc_context(
-        {"svg.fonttype": "none", "svg.image_inline": True, "savefig.bbox": None}
+    """Any other figure than a Chart keeps its own colours and background."""
+    return figure.picture() if isinstance(figure, Chart) else _marks_of(figure, transparent=False)
+
+
+def _marks_of(figure: Figure, transparent: bool) -> Picture:
+    file, marks = io.BytesIO(), Canvas()
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context(
+            {"svg.fonttype": "none", "svg.image_inline": True, "savefig.bbox": None}
+        ),
     ):
-        figure.savefig(file, format="svg", transparent=ours)
-    # Only the marks are kept: the file's style sheet would apply to the whole page.
-    root, marks = fromstring(file.getvalue()), Canvas()
-    marks.element.extend(
-        part for part in root if part.find(f"{_SVG}style") is None and part.tag != f"{_SVG}metadata"
-    )
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
+        figure.savefig(file, format="svg", transparent=transparent)
+    # The file's style sheet would apply to the whole page, and its groups' ids would clash.
+    for part in fromstring(file.getvalue()):
+        if part.tag != f"{_SVG}metadata" and part.find(f"{_SVG}style") is None:
+            marks.element.append(part)
     for element in marks.element.iter():
         element.tag = element.tag.removeprefix(_SVG)
         if element.tag == "g":
             element.attrib.pop("id", None)
         if link := element.attrib.pop("{http://www.w3.org/1999/xlink}href", None):
             element.set("href", link)
-        if ours:
-            _follow_theme(element.attrib)
     width, height = figure.get_size_inches() * _POINTS
-    return Picture(
-        marks, width, height, figure.description if isinstance(figure, Chart) else "A chart"
-    )
+    return Picture(marks, width, height, "A chart")
 
 
 def _follow_theme(attributes: dict[str, str]) -> None:

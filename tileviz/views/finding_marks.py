@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tileviz.findings import Finding, Note, Severity, Source, plural
 from tileviz.sim import Run
 from tileviz.views.arrange import flow, heading, key_entry, paragraph, stacked
-from tileviz.views.canvas import Canvas
+from tileviz.views.canvas import Attribute, Canvas
 from tileviz.views.geometry import Box, Point, polygon
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
@@ -20,7 +20,7 @@ _INDENT = 24
 def badge(canvas: Canvas, at: Point, severity: Severity, text: str = "!") -> None:
     """A disc for an error, and a triangle for a warning."""
     x, y = at
-    style = {"stroke": LIGHT.paper, "stroke_width": 1.5}
+    style: dict[str, Attribute] = {"stroke": LIGHT.paper, "stroke_width": 1.5}
     if severity == "error":
         canvas.add("circle", cx=x, cy=y, r=8, fill=LIGHT.error, **style)
     else:

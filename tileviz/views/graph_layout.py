@@ -7,7 +7,7 @@ Parts are put in columns here; Graphviz orders each column and gives the heights
 import itertools
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -17,9 +17,13 @@ from tileviz.views.graph_order import Edge, columns_of, edges_of
 
 _POINTS = 72  # to Graphviz's inch
 _GUTTER = 34  # between the rows of a wrapped chain
-_TURN = 14  # how far a wrapped wire stands off
+_LEAD = 10  # the level stretch that an arrowhead needs
+_TURN = 16  # how far a wrapped wire stands off
 
 Slot = str | tuple[int, int]  # a part, or where the nth edge passes through a column
+Track = list[
+    tuple[Slot, float]
+]  # an edge's slots from left to right, and how far below each middle
 
 
 class Wire(NamedTuple):
@@ -46,26 +50,35 @@ def graph_layout(
     wherever a single wire can carry it there.
     """
     edges = edges_of(design)
-    column: dict[Slot, int] = {**columns_of(list(design.by_name), edges)}
+    column: dict[Slot, int] = dict(columns_of(list(design.by_name), edges).items())
     if not column:
         return Layout({}, [], 0, 0)
-    chains = []
+    chains: list[list[Slot]] = []
     for at, edge in enumerate(edges):
         passed = [(at, each) for each in range(column[edge.left] + 1, column[edge.right])]
         column.update({slot: slot[1] for slot in passed})
         chains.append([edge.left, *passed, edge.right])
     size = {slot: sizes.get(slot, (0, 0)) if isinstance(slot, str) else (0, 0) for slot in column}
-    legs = [leg for chain in chains for leg in itertools.pairwise(chain)]
-    grid = _Grid(column, size, _middles(size, legs), legs, gap, wrap_at)
-    heights = _attachments(design, edges, chains, grid.boxes)
+    middle = _middles(design, size, [leg for chain in chains for leg in itertools.pairwise(chain)])
+    tracks = _tracks(design, edges, chains, size, middle)
+    grid = _Grid(column, size, middle, tracks, gap, wrap_at)
     wires = []
-    for at, (edge, chain) in enumerate(zip(edges, chains, strict=True)):
-        points = grid.thread(chain, heights[at, edge.left], heights[at, edge.right])
+    for edge, track in zip(edges, tracks, strict=True):
+        points = grid.thread(track, edge.backward)
+        if edge.turns:
+            box = grid.boxes[edge.source]
+            points += (
+                (box.right + 8, points[-1][1]),
+                (box.right + 8, box.middle),
+                (box.right, box.middle),
+            )
         wires.append(Wire(edge.source, edge.target, points[::-1] if edge.backward else points))
     return Layout({name: grid.boxes[name] for name in design.by_name}, wires, *grid.extent)
 
 
-def _middles(size: Mapping[Slot, Size], legs: list[tuple[Slot, Slot]]) -> dict[Slot, float]:
+def _middles(
+    design: Design, size: Mapping[Slot, Size], legs: list[tuple[Slot, Slot]]
+) -> dict[Slot, float]:
     """Graphviz sees only numbers, so no name can upset it and no font is needed."""
     import graphviz
     import pygraphviz
@@ -75,9 +88,16 @@ def _middles(size: Mapping[Slot, Size], legs: list[tuple[Slot, Slot]]) -> dict[S
         graph_attr={"rankdir": "LR", "nodesep": "0.2", "splines": "none"},
         node_attr={"label": "", "shape": "box", "fixedsize": "true"},
     )
+    ordering: dict[Slot, str] = {
+        **{link.name: "in" if link.kind == "join" else "out" for link in design.links},
+        **{tensor.name: "in" if tensor.role == "output" else "out" for tensor in design.tensors},
+    }
     for slot, (_, height) in size.items():
-        dot.node(number[slot], height=f"{height / _POINTS:.4f}")
-    dot.edges((number[left], number[right]) for left, right in legs)
+        dot.node(number[slot], height=f"{height / _POINTS:.4f}", ordering=ordering.get(slot))
+    leaving, arriving = (Counter(leg[side] for leg in legs) for side in (0, 1))
+    for left, right in legs:
+        alone = leaving[left] == arriving[right] == 1
+        dot.edge(number[left], number[right], weight="20" if alone else None)
     drawn = json.loads(pygraphviz.AGraph(string=dot.source).draw(format="json0", prog="dot"))
     upward = {node["name"]: float(node["pos"].split(",")[1]) for node in drawn["objects"]}
     return {slot: -upward[number[slot]] for slot in size}
@@ -91,7 +111,7 @@ class _Grid:
         column: Mapping[Slot, int],
         size: Mapping[Slot, Size],
         middle: Mapping[Slot, float],
-        legs: list[tuple[Slot, Slot]],
+        tracks: list[Track],
         gap: float,
         wrap_at: float,
     ) -> None:
@@ -100,11 +120,13 @@ class _Grid:
         climbs: list[list[float]] = [[] for _ in members]
         for slot, at in column.items():
             members[at].append(slot)
-        for left, right in legs:
-            climbs[column[left]].append(abs(middle[left] - middle[right]))
+        for track in tracks:
+            for (left, start), (right, end) in itertools.pairwise(track):
+                climbs[column[left]].append(abs(middle[left] + start - middle[right] - end))
         widths = [max(size[slot][0] for slot in slots) for slots in members]
         # Steep wires need more room, to stay apart.
-        gaps = [gap + min(0.22 * max(each, default=0), 110) for each in climbs]
+        steepest = [max(each, default=0) for each in climbs]
+        gaps = [gap + min(1.5 * climb, 10 + 0.2 * climb, 110) for climb in steepest]
         spans = [width + after for width, after in zip(widths, gaps, strict=True)]
         rows = _rows(spans, [len(each) == 1 for each in climbs], wrap_at)
         indent = _TURN + 2 if len(rows) > 1 else 0
@@ -126,18 +148,20 @@ class _Grid:
             y += height + _GUTTER
         self.extent = max(band.right for band in self.bands) + indent, y - _GUTTER
 
-    def thread(self, chain: list[Slot], first: float, last: float) -> tuple[Point, ...]:
+    def thread(self, track: Track, backward: bool) -> tuple[Point, ...]:
         """Level within each column, so that it meets no box, and curving only between them."""
-        heights = [first, *(self.boxes[slot].middle for slot in chain[1:-1]), last]
-        stops = [(self.bands[self.column[s]], y) for s, y in zip(chain, heights, strict=True)]
-        points = [(self.boxes[chain[0]].right, first)]
+        stops = [(self.bands[self.column[at]], self.boxes[at].middle + drop) for at, drop in track]
+        points = [(self.boxes[track[0][0]].right, stops[0][1])]
         for (left, y), (right, next_y) in itertools.pairwise(stops):
             if left.y == right.y:
-                points += [(left.right, y), (right.x - 7, next_y)]
+                points += [
+                    (left.right + _LEAD * backward, y),
+                    (right.x - _LEAD * (not backward), next_y),
+                ]
             else:
                 out, back, gutter = left.right + _TURN, right.x - _TURN, right.y - _GUTTER / 2
                 points += [(out, y), (out, gutter), (back, gutter), (back, next_y)]
-        points.append((self.boxes[chain[-1]].x, last))
+        points.append((self.boxes[track[-1][0]].x, stops[-1][1]))
         return tuple(point for point, _ in itertools.groupby(points))
 
 
@@ -154,22 +178,25 @@ def _rows(spans: list[float], may_end: list[bool], room: float) -> list[range]:
     return [range(*ends) for ends in itertools.pairwise([*starts, len(spans)])]
 
 
-def _attachments(
-    design: Design, edges: list[Edge], chains: list[list[Slot]], boxes: Mapping[Slot, Box]
-) -> dict[tuple[int, str], float]:
-    """The height at which each edge meets each of its parts: spread out, and never crossing."""
+def _tracks(
+    design: Design,
+    edges: list[Edge],
+    chains: list[list[Slot]],
+    size: Mapping[Slot, Size],
+    middle: Mapping[Slot, float],
+) -> list[Track]:
+    """Spreads the edges that meet one side of a node, so that they do not cross there."""
     sides: dict[tuple[str, bool], list[tuple[float, int]]] = defaultdict(list)
     for at, (edge, chain) in enumerate(zip(edges, chains, strict=True)):
-        sides[edge.left, True].append((boxes[chain[1]].middle, at))
-        sides[edge.right, False].append((boxes[chain[-2]].middle, at))
-    heights = {}
+        sides[edge.left, True].append((middle[chain[1]] + edge.turns, at))
+        sides[edge.right, False].append((middle[chain[-2]], at))
+    drops: dict[tuple[int, Slot], float] = {}
     for (name, _), met in sides.items():
-        box, order = boxes[name], [at for _, at in sorted(met)]
-        pitch = min(10, (box.height - 10) / len(order)) if box.height > 10 else 0
-        places = {at: place - (len(order) - 1) / 2 for place, at in enumerate(order)}
-        if isinstance(design.by_name[name], Fifo):
-            # A broadcast fans out from one point. Only the two ways round a loop are kept apart.
-            loops = len({edges[at].target == name for at in order}) > 1
-            places = {at: loops * (0.5 - (edges[at].target == name)) for at in order}
-        heights.update({(at, name): box.middle + place * pitch for at, place in places.items()})
-    return heights
+        height = size[name][1]
+        # A broadcast fans out from one point.
+        spread = 0 if isinstance(design.by_name[name], Fifo) else max(height - 10, 0)
+        for place, (_, at) in enumerate(sorted(met)):
+            drop = (place - (len(met) - 1) / 2) * min(12, spread / len(met))
+            under = edges[at].turns and edges[at].source == name
+            drops[at, name] = height / 2 + 5 if under else drop
+    return [[(slot, drops.get((at, slot), 0)) for slot in chain] for at, chain in enumerate(chains)]

@@ -1,4 +1,4 @@
-"""How each part of a design looks in the graph. Each is a small Picture, for the layout to place."""
+"""How each part of a design looks in the graph: a small Picture, for the layout to place."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from tileviz.views.text import tile_name, width_of
 LONGEST = 150  # pixels of any one label
 CELL = 8  # the width of one object in a pool
 _MOST_CELLS = 6
-_HEIGHT = 40
+_HEIGHT = 42
 
 
 class Level(NamedTuple):
@@ -35,7 +35,7 @@ def tensor_node(tensor: Tensor) -> Picture:
 def worker_node(design: Design, worker: Worker, colour: str, tile: Pin) -> Picture:
     canvas, ink = Canvas(), text_on(colour)
     place, body = _place(tile), worker.program.name
-    named = min(width_of(worker.name, 12, True), LONGEST) + ((place and 8 + width_of(place, 10)) or 0)
+    named = min(width_of(worker.name, 12, True), LONGEST) + 8 * bool(place) + width_of(place, 10)
     width = max(named, min(width_of(body, 10.5), LONGEST), 40) + 18
     box = Box(0, 0, width, _tall_enough(design, worker.name))
     canvas.rect(box, colour, 6)
@@ -78,7 +78,7 @@ def fifo_node(fifo: Fifo, colour: str, levels: Sequence[Level] = ()) -> Picture:
     across = sum(each.width + 8 for each in pools) - 8
     detail = str(fifo.type) + (f", sent ×{fifo.repeat}" if fifo.repeat > 1 else "")
     labels = min(max(width_of(fifo.name, 10.5), width_of(detail, 9.5)), LONGEST)
-    box = Box(0, 0, max(labels, across + 12), _HEIGHT + 2)
+    box = Box(0, 0, max(labels + 4, across + 12), _HEIGHT)
     canvas.rect(box, LIGHT.paper, fill_opacity=0)  # something to point at
     canvas.text((box.centre, 6), fifo.name, 10.5, anchor="middle", room=LONGEST)
     canvas.text((box.centre, 36), detail, 9.5, LIGHT.muted, anchor="middle", room=LONGEST)
@@ -95,15 +95,14 @@ def pool(level: Level, colour: str, counted: bool = False) -> Picture:
     canvas, (full, depth) = Canvas(), level
     number = f"{full}/{depth}" if counted or full else str(depth)
     cells = CELL * min(depth, _MOST_CELLS)
-    box = Box(0, 0, cells + width_of(number, 9.5) + 8, 14)
+    box = Box(0, 0, cells + width_of(number, 9.5) + 6, 14)
     canvas.rect(box, LIGHT.paper, 2)
     if full:
         canvas.rect(Box(0, 0, cells * full / depth, box.height), colour, 1)
-    edges = range(CELL, cells + 1, CELL) if depth <= _MOST_CELLS else [cells]
-    for at, x in enumerate(edges, 1):
-        canvas.line([(x, 0), (x, box.height)], LIGHT.paper if at < full and x < cells else colour)
-    canvas.rect(box, radius=2, stroke=colour, stroke_width=1.25)
-    canvas.text(((cells + box.width) / 2, box.middle), number, 9.5, anchor="middle")
+    for at in range(1, depth if depth <= _MOST_CELLS else 0):
+        canvas.line([(at * CELL, 0), (at * CELL, box.height)], LIGHT.paper if at < full else colour)
+    canvas.rect(box._replace(width=cells), radius=2, stroke=colour, stroke_width=1.25)
+    canvas.text((cells + 3.5, box.middle), number, 9.5)
     return Picture(canvas, box.width, box.height, "")
 
 

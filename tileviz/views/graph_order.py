@@ -11,6 +11,7 @@ class Edge(NamedTuple):
     source: str
     target: str
     backward: bool = False  # it is drawn from right to left
+    turns: bool = False  # it leaves its fifo to the right, and comes back underneath
 
     @property
     def left(self) -> str:
@@ -25,6 +26,12 @@ def edges_of(design: Design) -> list[Edge]:
     """With the backward ones turned round, they form no cycle. An end at no node has none."""
     place = _flow_order(design)
     edges = []
+    port = {
+        pair: end.port
+        for link in design.links
+        for fifo, end in (*design.inputs(link.name), *design.outputs(link.name))
+        for pair in ((fifo.name, link.name), (link.name, fifo.name))
+    }
     for fifo in design.fifos:
         producers = _nodes_at(design, (fifo.producer,))
         consumers = _nodes_at(design, fifo.consumers)
@@ -32,11 +39,12 @@ def edges_of(design: Design) -> list[Edge]:
         # A fifo that only leads back lies between its ends, like any other.
         between = bool(returns) and all(returns) and producers[0] not in consumers
         edges += [Edge(start, fifo.name, between) for start in producers]
-        edges += [Edge(fifo.name, *way) for way in zip(consumers, returns, strict=True)]
+        for consumer, back in zip(consumers, returns, strict=True):
+            edges.append(Edge(fifo.name, consumer, back, back and not between))
     for worker in design.workers:
         used = (n for n in worker.uses if isinstance(design.by_name.get(n), Buffer | Barrier))
         edges += [Edge(name, worker.name) for name in used]
-    return edges
+    return sorted(edges, key=lambda edge: port.get(edge[:2], 0))
 
 
 def columns_of(names: list[str], edges: list[Edge]) -> dict[str, int]:

@@ -21,7 +21,7 @@ from tileviz.views.picture import Picture
 from tileviz.views.subjects import blamed, placed
 from tileviz.views.wires import wire, wire_entries
 
-_ROOM = 8  # around the drawing, for badges
+_ROOM = 10  # around the drawing, for badges
 
 
 def graph(subject: Design | Run) -> Picture:
@@ -55,7 +55,7 @@ def _drawing(
     if chain:
         parts = {name: hang_marks.with_waits(part, name, chain) for name, part in parts.items()}
     sizes = {name: (part.width, part.height) for name, part in parts.items()}
-    layout = graph_layout(design, sizes, gap=16, wrap_at=1.15 * PAGE)
+    layout = graph_layout(design, sizes, gap=19, wrap_at=1.15 * PAGE)
     canvas = Canvas()
     marks = canvas.group(at=(_ROOM, _ROOM))
     waited = hang_marks.chain_edges(design, chain) if chain else set()
@@ -69,7 +69,7 @@ def _drawing(
     for name, severity in marked.items():
         ring, box = marks.group(name), layout.boxes[name].grown(3.5)
         ring.rect(box, radius=9, stroke=SEVERITY_COLOURS[severity], stroke_width=1.5)
-        badge(ring, (box.right - 1, box.y + 1), severity)
+        badge(ring, (box.right, box.y), severity)
     return Picture(canvas, layout.width + 2 * _ROOM, layout.height + 2 * _ROOM, "")
 
 

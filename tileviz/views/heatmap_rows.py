@@ -37,7 +37,7 @@ def heatmap_rows(machine: Machine, channels: bool = True) -> list[Row]:
 
 
 def stacked_image(shares: Array, tops: list[int], pitch: int) -> Array:
-    """RGBA with two lines to the pixel, and clear between rows. `shares` has axes (row, state, bin).
+    """RGBA, two lines to the pixel and clear between rows. `shares` has axes (row, state, bin).
 
     Each state takes its share of a row's height, so that no colour is a mixture.
     """

@@ -43,7 +43,7 @@ def memory(subject: Design | Run, link: str | None = None) -> Picture:
     _lock(symbol := Canvas(), (5, 7), LIGHT.muted)
     entries = [
         key_entry(symbol, 10, "lock pair: free and full"),
-        paragraph("Offsets and lengths are in elements.", size=10.5),
+        paragraph("Offsets and lengths are in elements. Thin slices are widened.", size=10.5),
     ]
     picture = stacked(cards, key(entries, cards.width), gap=8)
     return picture.described(f"The buffers of {', '.join(each.name for each in links)}")
@@ -51,22 +51,8 @@ def memory(subject: Design | Run, link: str | None = None) -> Picture:
 
 def _card(run: Run, machine: Machine, link: Link, colours: dict[str, str]) -> Picture:
     pool = link_pool(run.design, link)
-    body, tile = _diagram(link, pool, colours), machine.placement[link.name]
-    each, place = (
-        pool.owner.type,
-        f"{machine.chip.titles[machine.chip.tiles[tile]]} {tile_name(tile)}",
-    )
-    limits = [u.limit for u in machine.usage if (u.tile, u.resource) == (tile, MEMORY)]
-    used = in_bytes(pool.depth * each.nbytes) + "".join(f" of {in_bytes(n)}" for n in limits)
-    facts = f"{plural(pool.depth, 'buffer')} of {each} · {used} · {plural(len(pool.shares), 'lock pair')}"
-    kind = "" if link.name.startswith(link.kind) else f"{link.kind} "
-    content = stacked(
-        stacked(
-            heading(link.name, f"{kind}in {place}", body.width), _facts(facts, body.width), gap=3
-        ),
-        body,
-        gap=10,
-    )
+    body = _diagram(link, pool, colours)
+    content = stacked(_title(machine, link, pool, body.width), body, gap=10)
     box = Box(0, 0, content.width + 2 * _PAD, content.height + 2 * _PAD)
     canvas, severity = Canvas(), blamed(run.findings).get(link.name)
     card = canvas.group(link.name)
@@ -77,8 +63,18 @@ def _card(run: Run, machine: Machine, link: Link, colours: dict[str, str]) -> Pi
     return Picture(canvas, box.width, box.height, "")
 
 
-def _facts(text: str, room: float) -> Picture:
-    return flow((paragraph(fact, room, 10.5) for fact in text.split(" · ")), room, 14, 0)
+def _title(machine: Machine, link: Link, pool: LinkPool, room: float) -> Picture:
+    chip, tile, each = machine.chip, machine.placement[link.name], pool.owner.type
+    limits = [use.limit for use in machine.usage if (use.tile, use.resource) == (tile, MEMORY)]
+    facts = (
+        f"{plural(pool.depth, 'buffer')} of {each}",
+        " of ".join(map(in_bytes, [pool.depth * each.nbytes, *limits])),
+        plural(len(pool.shares), "lock pair"),
+    )
+    kind = "" if link.name.startswith(link.kind) else f"{link.kind} "
+    place = f"{kind}in {chip.titles[chip.tiles[tile]]} {tile_name(tile)}"
+    line = flow((paragraph(fact, room, 10.5) for fact in facts), room, 14, 0)
+    return stacked(heading(link.name, place, room), line, gap=3)
 
 
 def _diagram(link: Link, pool: LinkPool, colours: dict[str, str]) -> Picture:
@@ -120,7 +116,9 @@ def _diagram(link: Link, pool: LinkPool, colours: dict[str, str]) -> Picture:
             marks.text(
                 (place.centre, y + 19.5), f"length {share.size:,}", 9.5, ink, anchor="middle"
             )
-        _lock(marks, (place.x + 8, top - 8 if link.kind == "join" else bottom + 9), LIGHT.muted)
+        _lock(
+            marks, (place.centre + 13, top - 8 if link.kind == "join" else bottom + 9), LIGHT.muted
+        )
     inputs = [share.input for share in pool.shares]
     outputs = [share.output for share in pool.shares]
     for ports, edge, entering in ((inputs, top, True), (outputs, bottom, False)):
@@ -137,7 +135,7 @@ def _slices(pool: LinkPool) -> list[Box]:
     """As wide as their shares, except that none is too narrow for its labels."""
     total = pool.owner.type.size
     narrowest = max(width_of(f"length {total:,}", 9.5) + 10, 66)
-    span = max(150, 88 * len(pool.shares))
+    span = max(160, 88 * len(pool.shares))
     x = _GUTTER + (pool.shares[0].offset and max(44, span * pool.shares[0].offset / total))
     boxes = []
     for share in pool.shares:

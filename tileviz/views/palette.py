@@ -45,9 +45,9 @@ DARK = Theme(
 
 # They differ in lightness as well as hue. Idle is a mid grey to be drawn faint, on either paper.
 STATE_COLOURS: dict[State, str] = {
-    "busy": "#23808f",
-    "starved": "#f2c14e",
-    "blocked": "#c2477f",
+    "busy": "#17727f",
+    "starved": "#f0d078",
+    "blocked": "#e2704f",
     "idle": "#8b95a1",
 }
 IDLE_OPACITY = 0.2
@@ -62,14 +62,14 @@ def _channels(colour: str) -> bytes:
     return bytes.fromhex(colour[1:])
 
 
-def blend(colour: str, other: str, amount: float) -> str:
+def _blend(colour: str, other: str, amount: float) -> str:
     pairs = zip(_channels(colour), _channels(other), strict=True)
     return "#" + bytes(round(a + (b - a) * amount) for a, b in pairs).hex()
 
 
 WORKER_COLOURS = tuple(
-    blend(hue, towards, amount)
-    for towards, amount in (("#000000", 0), ("#ffffff", 0.38), ("#000000", 0.26), ("#9a9a9a", 0.42))
+    _blend(hue, towards, amount)
+    for towards, amount in (("#000000", 0), ("#ffffff", 0.3), ("#000000", 0.22), ("#9a9a9a", 0.42))
     for hue in _HUES
 )
 
@@ -97,11 +97,11 @@ def colours(design: Design) -> dict[str, str]:
     return found
 
 
-def luminance(colour: str) -> float:
+def _luminance(colour: str) -> float:
     weights = zip((0.2126, 0.7152, 0.0722), _channels(colour), strict=True)
     return float(sum(weight * (channel / 255) ** 2.2 for weight, channel in weights))
 
 
 def text_on(colour: str) -> str:
     """Near black or near white, whichever reads better. Neither changes with the theme."""
-    return "#0b0e12" if luminance(colour) > 0.19 else "#fefefe"
+    return "#0b0e12" if _luminance(colour) > 0.19 else "#fefefe"

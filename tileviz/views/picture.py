@@ -30,7 +30,7 @@ STYLE = (
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """Marks that lie between (0, 0) and (width, height), and words for those who cannot see them."""
+    """Marks between (0, 0) and (width, height), and words for those who cannot see them."""
 
     marks: Canvas
     width: float
@@ -81,7 +81,7 @@ class Picture:
         return self.svg
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        """JupyterLab hides the SVG output of a notebook that is not trusted, but shows this HTML."""
+        """JupyterLab hides the SVG output of an untrusted notebook, but shows this HTML."""
         source = "data:image/svg+xml," + quote(self.svg, safe=" =:/,;()'+")
         image = Element("img", src=source, alt=legal(self.description), style="max-width:100%")
         html = tostring(image, encoding="unicode", method="html")

@@ -60,7 +60,7 @@ def _state_bars(run: Run) -> Picture:
     shares, colours = breakdown(run) / max(run.cycles, 1), palette.colours(run.design)
     names = min(max(width_of(row.label, 11) for row in rows), 130)
     columns = 1 if len(rows) <= _COLUMN else 2
-    length, down = (PAGE // 2 - 80 - names if columns > 1 else 460), -(-len(rows) // columns)
+    length, down = (PAGE // 2 - 70 - names if columns > 1 else 460), -(-len(rows) // columns)
     pictures = []
     for first in range(0, len(rows), down):
         canvas = Canvas()

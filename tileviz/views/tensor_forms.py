@@ -15,7 +15,7 @@ from tileviz.views.picture import Picture
 from tileviz.views.text import width_of
 
 UNDEFINED = "#ff3d9a"  # in no colour map here, and rare in photographs
-_NOT_FINITE = "#8b95a1"
+NOT_FINITE = "#8b95a1"
 _ROW = 19
 _LARGEST_PNG = 100_000  # bytes; a photograph above it is kept as JPEG
 
@@ -108,13 +108,13 @@ def as_plot(values: Array, undefined: Array, size: Size) -> Picture:
 def as_image(values: Array, undefined: Array, size: Size) -> Picture:
     """Bytes are a picture, in colour or grey. Other values get a colour map, and its scale."""
     if is_colour(values):
-        box, grid, unset = _fitted(values[..., :3], undefined.any(axis=2), size)
+        box, grid, unset = _fitted(values[..., :3], np.logical_or.reduce(undefined, 2), size)
         return _framed(box, grid.round().astype(np.uint8), unset)
     from matplotlib import colormaps
 
     grey = values.dtype == np.uint8
     low, high = (0, 255) if grey else _limits(values, undefined)
-    shades = colormaps["gray" if grey else "viridis"].with_extremes(bad=_NOT_FINITE)
+    shades = colormaps["gray" if grey else "viridis"].with_extremes(bad=NOT_FINITE)
     shape = -1, values.shape[-1] if values.ndim > 1 else _squarest(values.size)
     grid = _scaled(values, undefined, low, high).reshape(shape)
     box, grid, unset = _fitted(grid, undefined.reshape(shape), (size[0], size[1] - 18))

@@ -4,14 +4,21 @@ from typing import Literal
 
 import numpy as np
 
-from tileviz.findings import plural, refusal
+from tileviz.findings import refusal
 from tileviz.layout import Array
 from tileviz.sim import Run
 from tileviz.views.arrange import PAGE, flow, heading, stacked, swatch
 from tileviz.views.geometry import Size
 from tileviz.views.picture import Picture
 from tileviz.views.subjects import require_run
-from tileviz.views.tensor_forms import UNDEFINED, as_image, as_numbers, as_plot, is_colour
+from tileviz.views.tensor_forms import (
+    NOT_FINITE,
+    UNDEFINED,
+    as_image,
+    as_numbers,
+    as_plot,
+    is_colour,
+)
 
 Form = Literal["numbers", "plot", "image"]
 
@@ -47,8 +54,12 @@ def _panel(run: Run, name: str, form: Form | None, size: Size | None) -> Picture
     form = form or _suitable(values)
     size = size or ((300, 300) if form == "image" else (440, 300 if form == "numbers" else 160))
     body = _FORMS[form](values, undefined, size)
-    count = int(undefined.sum())
-    note = [swatch(UNDEFINED, plural(count, "undefined element"))] if count else []
+    odd = {
+        (UNDEFINED, "undefined"): undefined.sum(),
+        (NOT_FINITE, "NaN or infinite"): (~undefined & ~np.isfinite(values)).sum()
+        * (form == "image"),
+    }
+    note = [swatch(colour, f"{count:,} {what}") for (colour, what), count in odd.items() if count]
     title = heading(name, str(type), max(body.width, min(size[0], 200)))
     return stacked(title, body, *note, gap=6).standing_for(name)
 
