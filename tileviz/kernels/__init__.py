@@ -1,5 +1,6 @@
 """Stock kernels. Each has a NumPy model and a cost, and writes its last argument."""
 
+from tileviz.kernels import aie
 from tileviz.kernels.elementwise import (
     add,
     copy,
@@ -21,6 +22,7 @@ __all__ = [
     "Model",
     "VectorUnit",
     "add",
+    "aie",
     "copy",
     "invert",
     "matmul",

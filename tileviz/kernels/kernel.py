@@ -2,10 +2,10 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from tileviz.findings import refusal
@@ -16,6 +16,7 @@ from tileviz.ir.values import Value
 from tileviz.layout import ArrayType
 
 Option = bool | int | float | str
+Word = Annotated[str, Meta(pattern=r"^([A-Za-z]\w*)?\Z")]
 Cycles = int | Callable[..., float]
 
 
@@ -63,6 +64,10 @@ class External(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     source_text: str = ""
     flags: tuple[str, ...] = ()
     parameters: tuple[ArrayType, ...] = ()  # as declared; a scalar has the shape ()
+    # For a kernel of IRON's library, the call `kernels.factory(**arguments).member` that made it.
+    factory: Word = ""
+    arguments: tuple[tuple[Word, bool | int | Word], ...] = ()  # a word names an element type
+    member: Word = ""
 
 
 class Kernel(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -98,9 +103,12 @@ class Kernel(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
     def is_same(self, other: "Kernel") -> bool:
         """Whether both do the same thing, whatever a design calls them."""
-        unnamed = repr(self.options) == repr(other.options) and self.stock == other.stock
         if self.stock or self.model.function:
-            return unnamed and (bool(self.stock) or self.model.function is other.model.function)
+            return (
+                (self.stock, self.external) == (other.stock, other.external)
+                and repr(self.options) == repr(other.options)
+                and (bool(self.stock) or self.model.function is other.model.function)
+            )
         return self == other and not other.model.function
 
 

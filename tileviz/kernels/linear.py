@@ -5,10 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tileviz.findings import refusal
 from tileviz.ir.types import Type
 from tileviz.kernels.kernel import VectorUnit
 from tileviz.kernels.stock import stock
-from tileviz.layout import Array
+from tileviz.layout import Array, Shape
+
+# Fitted to ignite-xdna's timings of IRON's matrix kernel on npu1; see docs/kernels.md.
+_EFFICIENCY = {"int8": 0.81, "bfloat16": 0.485}  # the share of the peak rate in the inner loop
+_SETUP_CYCLES = 50
+_CYCLES_PER_OUTPUT = 0.3  # to load and store the accumulators
 
 
 def multiply_accumulate(a: Array, b: Array, out: Array) -> None:
@@ -24,29 +30,58 @@ def multiply_accumulate(a: Array, b: Array, out: Array) -> None:
 
 
 def from_blocks(blocked: Array, shape: Sequence[int], block: Sequence[int]) -> Array:
-    """A view of a matrix stored block by block, with axes (block row, row, block column, column)."""
+    """A view of a matrix stored in blocks, with axes (block row, row, block column, column)."""
     (rows, columns), (height, width) = shape, block
     return blocked.reshape(rows // height, columns // width, height, width).swapaxes(1, 2)
+
+
+def product_shape(a: int, b: int, out: int) -> tuple[int, int, int]:
+    """The m, k and n of an m×k by k×n product, from the sizes of its three arrays."""
+    volume = math.isqrt(a * b * out)
+    return volume // b, volume // out, volume // a
+
+
+def multiply_cycles(macs: float, dtype: str, unit: VectorUnit) -> float:
+    peak = unit.macs.get(dtype)
+    return macs / (peak * _EFFICIENCY.get(dtype, _EFFICIENCY["int8"])) if peak else macs
 
 
 def _matmul_cost(types: Sequence[Type], unit: VectorUnit) -> int:
     a, b, out = types
     macs = math.isqrt(a.size * b.size * out.size)
-    return unit.call_cycles + -(-macs // unit.macs.get(a.dtype, 1))
+    accumulators = _SETUP_CYCLES + _CYCLES_PER_OUTPUT * out.size
+    return unit.call_cycles + round(accumulators + multiply_cycles(macs, a.dtype, unit))
+
+
+def _matrix(stored: Array, shape: Shape, block: Shape, transposed: bool) -> Array:
+    """A view with the axes of `from_blocks`, of a matrix whose transpose may be what is stored."""
+    if transposed:
+        return from_blocks(stored, shape[::-1], block[::-1]).transpose(2, 3, 0, 1)
+    return from_blocks(stored, shape, block)
 
 
 @stock(_matmul_cost, accumulates=True)
 def matmul(
-    a: Array, b: Array, out: Array, *, r: int = 1, s: int = 1, t: int = 1, b_col_major: bool = False
+    a: Array,
+    b: Array,
+    out: Array,
+    *,
+    r: int = 1,
+    s: int = 1,
+    t: int = 1,
+    b_col_major: bool = False,
+    c_col_major: bool = False,
 ) -> None:
     """out += a @ b, with a stored in r×s blocks, b in s×t and out in r×t"""
-    (m, k), n = a.shape, out.shape[1]
+    m, k, n = product_shape(a.size, b.size, out.size)
+    if (m * k, k * n, m * n) != (a.size, b.size, out.size) or m % r or k % s or n % t:
+        raise refusal(
+            f"Shapes {a.shape}, {b.shape} and {out.shape} are not those of a matrix product in "
+            f"{r}×{s} by {s}×{t} blocks."
+        )
     left = from_blocks(a, (m, k), (r, s)).reshape(m, k)
-    if b_col_major:
-        right = from_blocks(b, (n, k), (t, s)).reshape(n, k).T
-    else:
-        right = from_blocks(b, (k, n), (s, t)).reshape(k, n)
-    blocks = from_blocks(out, (m, n), (r, t))
+    right = _matrix(b, (k, n), (s, t), b_col_major).reshape(k, n)
+    blocks = _matrix(out, (m, n), (r, t), c_col_major)
     total = blocks.reshape(m, n)
     multiply_accumulate(left, right, total)
     blocks[...] = total.reshape(blocks.shape)

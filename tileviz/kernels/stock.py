@@ -1,6 +1,7 @@
 """The register of stock kernels."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -18,32 +19,41 @@ class Stock(NamedTuple):
     arguments: tuple[str, ...]
     reads: tuple[int, ...]  # positions of the arguments whose contents it uses
     writes: tuple[int, ...]
+    simple: bool = True  # it takes arrays alone, of any element type
 
 
 STOCK: dict[str, Stock] = {}
 
 
-def stock(cost: Cost, *, accumulates: bool = False) -> Callable[[Callable[..., object]], Kernel]:
-    """Registers a model. It writes the argument `out`; keyword-only parameters are its options."""
+def stock(
+    cost: Cost, *, accumulates: bool = False, library: str = ""
+) -> Callable[[Callable[..., object]], Kernel]:
+    """Registers a model. It writes the arguments named `out...`; keyword-only ones are options."""
 
     def register(function: Callable[..., object]) -> Kernel:
         name, parameters = function.__name__, inspect.signature(function).parameters.values()
         options = tuple((p.name, p.default) for p in parameters if p.kind is p.KEYWORD_ONLY)
         arguments = tuple(p.name for p in parameters if p.kind is not p.KEYWORD_ONLY)
-        out = arguments.index("out")
-        reads = tuple(at for at in range(len(arguments)) if at != out or accumulates)
-        kernel = Kernel(name, name, options, model=Model(function))
-        STOCK[name] = Stock(kernel, function, cost, arguments, reads, (out,))
+        writes = tuple(at for at, argument in enumerate(arguments) if argument.startswith("out"))
+        reads = tuple(at for at in range(len(arguments)) if at not in writes or accumulates)
+        key = f"{library}.{name}" if library else name
+        kernel = Kernel(name, key, options, model=Model(function))
+        STOCK[key] = Stock(kernel, function, cost, arguments, reads, writes, simple=not library)
         return kernel
 
     return register
 
 
-def per_vector(cycles: int) -> Cost:
+def per_vector(cycles: float) -> Cost:
     """The cost of a loop that spends `cycles` on each vector of its largest argument."""
 
     def cost(types: Sequence[Type], unit: VectorUnit) -> int:
         largest = max(type.size * numpy_dtype(type.dtype).itemsize for type in types)
-        return unit.call_cycles + cycles * -(-largest // unit.vector_bytes)
+        return unit.call_cycles + math.ceil(cycles * -(-largest // unit.vector_bytes))
 
     return cost
+
+
+def per_element(cycles: int) -> Cost:
+    """The cost of a scalar loop that spends `cycles` on each element of its first argument."""
+    return lambda types, unit: unit.call_cycles + cycles * types[0].size

@@ -1,0 +1,7 @@
+"""Runs programs written for AMD's IRON, by standing in for its `aie` package."""
+
+from tileviz.iron.models import model
+from tileviz.iron.modules import install, installed
+from tileviz.iron.scripts import load
+
+__all__ = ["install", "installed", "load", "model"]

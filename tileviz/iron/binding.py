@@ -1,0 +1,89 @@
+"""Finds what a kernel symbol does: the user's model, a stock model, or its own scalar C++."""
+
+import functools
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tileviz.iron import native
+from tileviz.iron.catalogue import stock_kernel
+from tileviz.iron.models import GIVEN, Given
+from tileviz.kernels.kernel import UNBOUND, External, Kernel, Model
+
+_PREPROCESSOR_FLAGS = ("-D", "-U", "-I")
+
+
+class Code(NamedTuple):
+    """The source of an object file."""
+
+    file: Path | None
+    text: str = ""  # if there is no file
+    flags: tuple[str, ...] = ()
+    folders: tuple[Path, ...] = ()  # to search for headers
+    prefix: str = ""  # of the symbols in the object file
+
+    def read(self) -> str:
+        if self.file is None:
+            return self.text
+        return self.file.read_text("utf-8", "replace") if self.file.is_file() else ""
+
+
+def bound_kernel(external: External, code: Code | None) -> Kernel:
+    given = GIVEN.get(external.symbol, Given())
+    if code:
+        external = replace(
+            external,
+            symbol=external.symbol.removeprefix(code.prefix),
+            source_file=code.file.name if code.file else "",
+            source_text=code.text,
+            flags=code.flags,
+        )
+        given = GIVEN.get(external.symbol, given)
+    code = Code(given.source) if given.source else code
+    kernel = _behaviour(external, code, given)
+    choices = (given.cycles, _cycles_in(code, external.symbol), kernel.model.cycles)
+    cycles = next((choice for choice in choices if choice is not None), None)
+    return replace(
+        kernel,
+        name=external.symbol,
+        stack=given.stack or kernel.stack,
+        external=external,
+        model=Model(kernel.model.function, cycles),
+    )
+
+
+def _behaviour(external: External, code: Code | None, given: Given) -> Kernel:
+    if isinstance(given.function, Kernel):
+        return given.function
+    if given.function:
+        return Kernel(external.symbol, model=Model(given.function))
+    if not given.source and (stock := stock_kernel(external, code and (code.file or Path()))):
+        return stock
+    text = code.read() if code else ""
+    if not (code and text and native.is_scalar(text) and native.compiler()):
+        return Kernel(external.symbol, model=UNBOUND)
+    folders = (*([code.file.parent] if code.file else []), *code.folders)
+    flags = (*_preprocessor_flags(code.flags), *(f"-I{folder}" for folder in folders))
+    compiled = _compiled(external.symbol, text, flags, external.parameters)
+    return Kernel(external.symbol, model=Model(compiled))
+
+
+# Equal kernels must be one object, so that a design lists them once.
+_compiled = functools.lru_cache(maxsize=256)(native.Compiled)
+
+
+def _preprocessor_flags(flags: tuple[str, ...]) -> list[str]:
+    """The others tune the chip's compiler, and mean nothing to this machine's."""
+    return [
+        flag
+        for before, flag in zip(("", *flags), flags, strict=False)
+        if flag.startswith(_PREPROCESSOR_FLAGS) or before in _PREPROCESSOR_FLAGS
+    ]
+
+
+def _cycles_in(code: Code | None, symbol: str) -> int | None:
+    comment = rf"// *tileviz: *{re.escape(symbol)} takes (\d+) cycles?"
+    found = re.search(comment, code.read()) if code else None
+    return int(found[1]) if found else None

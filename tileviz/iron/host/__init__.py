@@ -1,0 +1,1 @@
+"""What IRON offers the host's side of a script: jit, tensors, patterns, arguments, checks."""

@@ -1,0 +1,166 @@
+"""`@iron.jit`: a function that builds a design, made callable on tensors."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tileviz.api import check, current_watch
+from tileviz.findings import DesignError, errors
+from tileviz.iron.faults import Partial, misuse, tell, unsupported
+from tileviz.iron.host.launch import Loaded, Result
+from tileviz.iron.host.markers import Placeholder, compile_context, parameter_kinds
+from tileviz.iron.host.tensors import Tensor
+from tileviz.iron.language.devices import get_current_device
+from tileviz.iron.language.program import Module, Names, named
+from tileviz.iron.models import GIVEN
+
+__all__ = ["CallableDesign", "CompilableDesign", "compileconfig", "jit"]
+
+_SETTINGS = (
+    *("use_cache", "trace_config", "is_placed", "full_elf", "aiecc_flags", "compile_flags"),
+    *("source_files", "include_paths", "object_files"),
+)
+_MOST_LOADED = 32
+
+
+def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Keywords that are not settings of the toolchain bind CompileTime parameters."""
+    if function is None:
+        return functools.partial(jit, **options)
+    settings = {name: options.pop(name) for name in _SETTINGS if name in options}
+    return CallableDesign(function, compile_kwargs=options, **settings)
+
+
+class CallableDesign(Partial):
+    _lacking = ("get_pdi_path", "get_pdi_paths", "get_artifacts", "to_json")
+
+    def __init__(
+        self, mlir_generator: Any, *, compile_kwargs: dict[str, Any] | None = None, **settings: Any
+    ) -> None:
+        constants = dict(compile_kwargs or {})
+        if isinstance(mlir_generator, CallableDesign):
+            constants = mlir_generator.compile_kwargs | constants
+            settings = mlir_generator._settings | settings
+            mlir_generator = mlir_generator.mlir_generator
+        if not callable(mlir_generator):
+            raise unsupported("a design that is given as an MLIR file")
+        self.mlir_generator: Callable[..., Any] = mlir_generator
+        self.compile_kwargs: dict[str, Any] = constants
+        self._settings: dict[str, Any] = settings
+        self.compilable, self.trace_config = self, settings.get("trace_config")
+        self.__name__ = getattr(mlir_generator, "__name__", "design")
+        self.__doc__ = mlir_generator.__doc__
+        self._signature, self._kinds = (
+            inspect.signature(mlir_generator),
+            parameter_kinds(mlir_generator),
+        )
+        # A function of 2025 has no annotations, and is given the tensors themselves.
+        self._annotated = set(self._kinds.values()) != {"plain"}
+        self._kernel_cache: dict[Hashable, Loaded] = {}
+        self._require_constants(constants)
+
+    def __call__(self, *args: Any, **constants: Any) -> Result:
+        constants = self._constants(constants)
+        tensors = [arg for arg in args if isinstance(arg, Tensor | np.ndarray)]
+        watch = current_watch()
+        surroundings = get_current_device().target, watch.target, watch.data, GIVEN
+        described = [(a.shape, a.dtype) if isinstance(a, Tensor | np.ndarray) else a for a in args]
+        key = _key([described, constants, _aliases(tensors), surroundings])
+        # A call that fails leaves its design unloaded.
+        loaded = self._kernel_cache.pop(key, None) or Loaded(self.generate_mlir(*args, **constants))
+        result = loaded(tensors)
+        if self._settings.get("use_cache", True):
+            self._kernel_cache[key] = loaded
+            if len(self._kernel_cache) > _MOST_LOADED:
+                del self._kernel_cache[next(iter(self._kernel_cache))]
+        return result
+
+    def specialize(self, **overrides: Any) -> "CallableDesign":
+        settings = {name: overrides.pop(name) for name in _SETTINGS if self._sets(name, overrides)}
+        special = CallableDesign(self, compile_kwargs=overrides, **settings)
+        special._kernel_cache = self._kernel_cache
+        return special
+
+    def generate_mlir(self, *args: Any, **constants: Any) -> Module:
+        constants = self._constants(constants)
+        if self._annotated:
+            names = [name for name, kind in self._kinds.items() if kind == "tensor"]
+            self._require_tensors(args, names)
+            given: Sequence[Any] = ()
+            keywords = {name: Placeholder(name) for name in names} | constants
+        else:
+            pairs = zip(self._kinds, args, strict=False)
+            names = [name for name, arg in pairs if isinstance(arg, Tensor | np.ndarray)]
+            given, keywords = args, constants
+        tensors = [arg for arg in args if isinstance(arg, Tensor | np.ndarray)]
+        for position, first in enumerate(_aliases(tensors)[: len(names)]):
+            names[position] = names[first]
+        with named(Names(self.__name__, names)), compile_context(**constants):
+            module = self.mlir_generator(*given, **keywords)
+        if not isinstance(module, Module):
+            raise misuse(f"{self.__name__} must return Program(...).resolve_program().")
+        return module
+
+    def as_mlir(self, *args: Any, **constants: Any) -> str:
+        return str(self.generate_mlir(*args, **constants))
+
+    def compile(self, *paths: Any, **named_paths: Any) -> tuple[None, None]:
+        """Checks the design, as the compiler would. There are no binaries to write."""
+        if faults := errors(check(self.generate_mlir().design)):
+            raise DesignError(*faults)
+        if wanted := [str(path) for path in (*paths, *named_paths.values()) if path]:
+            tell(f"the design is checked, but not compiled to {' and '.join(wanted)}.")
+        return None, None
+
+    def _sets(self, name: str, keywords: dict[str, Any]) -> bool:
+        return name in keywords and name not in self._kinds
+
+    def _constants(self, given: dict[str, Any]) -> dict[str, Any]:
+        self._require_constants(given)
+        constants = self.compile_kwargs | given
+        if self.trace_config and "trace_size" in self._kinds:
+            constants.setdefault("trace_size", self.trace_config.trace_size)
+        return constants
+
+    def _require_constants(self, given: dict[str, Any]) -> None:
+        known = [name for name, kind in self._kinds.items() if kind == "constant"]
+        if self._annotated and (unknown := given.keys() - set(known)):
+            raise TypeError(
+                f"{self.__name__} has no CompileTime parameter '{min(unknown)}'. It has "
+                f"{', '.join(known) or 'none'}; tensors are passed by position."
+            )
+
+    def _require_tensors(self, args: Sequence[Any], names: list[str]) -> None:
+        if plain := [name for name, kind in self._kinds.items() if kind == "plain"]:
+            raise unsupported(f"the run-time scalar '{plain[0]}'", "Annotate it as CompileTime.")
+        if len(args) > len(names) or not all(isinstance(a, Tensor | np.ndarray) for a in args):
+            raise TypeError(
+                f"{self.__name__} takes the tensors {', '.join(names)} by position, and its "
+                "CompileTime values by keyword."
+            )
+
+    def __repr__(self) -> str:
+        return f"<jit design {self.__name__}{self._signature}>"
+
+
+CompilableDesign, compileconfig = CallableDesign, jit
+
+
+def _aliases(tensors: Sequence[Any]) -> list[int]:
+    """For each tensor, the first position at which it is passed."""
+    identities = list(map(id, tensors))
+    return list(map(identities.index, identities))
+
+
+def _key(value: Any) -> Hashable:
+    """Equal for arguments that build the same design."""
+    if isinstance(value, Tensor | np.ndarray):
+        return value.shape, value.dtype, np.asarray(value).tobytes()
+    if isinstance(value, dict):
+        return frozenset((name, _key(item)) for name, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_key, value))
+    return type(value).__name__, value if isinstance(value, Hashable) else repr(value)

@@ -1,0 +1,145 @@
+"""Tensors: NumPy arrays that a call of a design reads and writes in place."""
+
+import importlib
+from typing import Any, Self
+
+import numpy as np
+from ml_dtypes import bfloat16
+
+from tileviz.iron.faults import misuse
+from tileviz.iron.language.types import v8bfp16ebs8
+from tileviz.layout import DTYPES, Array
+
+__all__ = [
+    *("CPUOnlyTensor", "Tensor", "XRTTensor", "set_tensor_class"),
+    *("arange", "full", "ones", "rand", "randint", "tensor", "zeros", "zeros_like"),
+]
+
+
+class Tensor:
+    """There is one copy of the data, so moving it between "cpu" and "npu" changes only a label."""
+
+    def __init__(self, shape_or_data: Any, dtype: Any = None, device: str | None = None) -> None:
+        if dtype is None:
+            dtype = shape_or_data.dtype.type if isinstance(shape_or_data, np.ndarray) else np.uint32
+        stored = DTYPES["bfp16"] if dtype is v8bfp16ebs8 else dtype
+        make: Any = np.zeros if isinstance(shape_or_data, tuple) else np.array
+        self.data: Array = make(shape_or_data, stored, order="C")
+        self.dtype = dtype
+        self.shape, self.nbytes, self.size = self.data.shape, self.data.nbytes, self.data.size
+        self.element_size = self.data.itemsize
+        self.to(device or "npu")
+
+    def to(self, target_device: str) -> Self:
+        if target_device not in ("cpu", "npu"):
+            raise misuse(f'A tensor is on "cpu" or "npu", not {target_device!r}.')
+        self.device = target_device
+        return self
+
+    def numpy(self) -> Array:
+        return self.data
+
+    def numel(self) -> int:
+        return self.data.size
+
+    def fill_(self, value: Any) -> None:
+        self.data.fill(value)
+
+    def to_torch(self) -> Any:
+        torch = importlib.import_module("torch")
+        if self.data.dtype == bfloat16:
+            return torch.from_numpy(self.data.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(self.data)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.data, dtype, copy=copy)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.data[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.data[index] = value
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __repr__(self) -> str:
+        return f"Tensor({np.array2string(self.data, separator=', ')}, device={self.device!r})"
+
+
+tensor = CPUOnlyTensor = XRTTensor = Tensor
+
+
+def set_tensor_class(cls: type) -> None:
+    """Every one of IRON's tensor classes is the same here."""
+
+
+def _made(values: Array, dtype: Any, device: str | None, out: Tensor | None) -> Tensor:
+    if out is None:
+        return Tensor(values, dtype, device)
+    if out.shape != values.shape:
+        raise misuse(f"out= has shape {out.shape}, and {values.shape} is needed.")
+    out[...] = values
+    return out
+
+
+def _shape(size: tuple[Any, ...]) -> tuple[int, ...]:
+    return tuple(size[0]) if len(size) == 1 and np.ndim(size[0]) else size
+
+
+def full(
+    size: Any, fill_value: Any, *, out: Any = None, dtype: Any = None, device: str | None = None
+) -> Tensor:
+    return _made(np.full(size, fill_value), dtype or np.float32, device, out)
+
+
+def zeros(*size: Any, out: Any = None, dtype: Any = None, device: str | None = None) -> Tensor:
+    blank = Tensor(_shape(size), dtype or np.float32, device)
+    return blank if out is None else _made(blank.data, dtype, device, out)
+
+
+def ones(*size: Any, **options: Any) -> Tensor:
+    return full(_shape(size), 1, **options)
+
+
+def zeros_like(other: Any, dtype: Any = None, device: str | None = None) -> Tensor:
+    return zeros(other.shape, dtype=dtype or other.dtype, device=device or other.device)
+
+
+def rand(
+    *size: Any, out: Any = None, dtype: Any = None, device: str | None = None, generator: Any = None
+) -> Tensor:
+    dtype = dtype or np.float32
+    values = (generator or np.random).uniform(size=_shape(size)).astype(dtype)
+    below_one = np.nextafter(*np.array([1, 0], dtype))
+    return _made(np.minimum(values, below_one), dtype, device, out)
+
+
+def randint(
+    low: int,
+    high: int,
+    size: Any,
+    *,
+    out: Any = None,
+    dtype: Any = None,
+    device: str | None = None,
+    generator: Any = None,
+) -> Tensor:
+    draw, dtype = generator.integers if generator else np.random.randint, dtype or np.int64
+    return _made(draw(low, high, size, dtype), dtype, device, out)
+
+
+def arange(
+    start: float = 0,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    shape: Any = None,
+    out: Any = None,
+    dtype: Any = None,
+    device: str | None = None,
+) -> Tensor:
+    bounds = (0, start, step) if end is None else (start, end, step)
+    dtype = dtype or (np.float32 if any(isinstance(b, float) for b in bounds) else np.int64)
+    values = np.arange(*bounds, dtype=dtype)
+    return _made(values.reshape(shape or -1), dtype, device, out)

@@ -1,0 +1,137 @@
+"""Comparing a design's results with the expected ones, and timing its calls."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tileviz.api import current_watch
+from tileviz.iron.faults import misuse
+from tileviz.layout import Array
+
+__all__ = [
+    *("assert_close_with_benchmark", "assert_pass", "count_mismatches", "nearly_equal"),
+    *("BenchmarkResult", "Stats", "print_benchmark", "run_iters"),
+]
+
+_RTOL = 0.128
+
+
+def nearly_equal(a: Any, b: Any, *, rtol: float = _RTOL, atol: float | None = None) -> Array:
+    first, second, limits = np.asarray(a, np.float32), np.asarray(b, np.float32), np.finfo("f4")
+    with np.errstate(all="ignore"):
+        relative = rtol * np.minimum(abs(first) + abs(second), limits.max)
+        allowed = np.maximum(relative, limits.tiny if atol is None else atol)
+        return np.asarray((first == second) | (abs(first - second) < allowed))
+
+
+def count_mismatches(
+    actual: Any,
+    ref: Any,
+    *,
+    rtol: float = _RTOL,
+    atol: float | None = None,
+    stop_at_nonfinite: bool = True,
+) -> tuple[int, int]:
+    """The wrong elements, and the compared ones. As in IRON, the first NaN or infinity ends it."""
+    if np.size(actual) != np.size(ref):
+        raise misuse(f"Cannot compare {np.size(actual)} elements with {np.size(ref)}.")
+    pairs = np.array([np.ravel(actual), np.ravel(ref)], np.float32)
+    if stop_at_nonfinite:
+        pairs = pairs[:, np.logical_and.accumulate(np.isfinite(pairs).all(axis=0))]
+    return int(np.sum(~nearly_equal(*pairs, rtol=rtol, atol=atol))), pairs.shape[1]
+
+
+def assert_pass(
+    actual: Any,
+    expected: Any,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    fail_msg: str | None = None,
+    print_pass: bool = True,
+) -> None:
+    if not current_watch().data:
+        print("Not compared: the design ran without data.")
+        return
+    if rtol is None and atol is None:
+        right = np.array_equal(actual, expected)
+    else:
+        right = not count_mismatches(
+            actual, expected, rtol=_RTOL if rtol is None else rtol, atol=atol
+        )[0]
+    if not right:
+        sys.exit(f"FAIL! {fail_msg or ''}".rstrip())
+    if print_pass:
+        print("PASS!")
+
+
+class Stats(NamedTuple):
+    avg_us: float
+    min_us: float
+    max_us: float
+
+    def __str__(self) -> str:
+        return " / ".join(f"{time:.1f}" for time in self)
+
+
+class BenchmarkResult(NamedTuple):
+    e2e: Stats  # how long the simulator took
+    npu: Stats | None  # simulated
+    lower_bound: bool = False  # some kernel has no cost
+
+
+def run_iters(
+    fn: Callable[..., Any], *args: Any, warmup: int = 0, iters: int = 1, **kwargs: Any
+) -> BenchmarkResult:
+    if iters < 1 or warmup < 0:
+        raise misuse(f"Cannot time {iters} calls after {warmup} warm-ups.")
+    for _ in range(warmup):
+        fn(*args, **kwargs)
+    elapsed, simulated, lower_bound = [], [], False
+    for _ in range(iters):
+        start = time.perf_counter()
+        result = fn(*args, **kwargs)
+        elapsed.append((time.perf_counter() - start) * 1e6)
+        if hasattr(result, "npu_time"):
+            simulated.append(result.npu_time / 1e3)
+            lower_bound |= bool(result.run.uncosted)
+    return BenchmarkResult(_stats(elapsed), _stats(simulated) if simulated else None, lower_bound)
+
+
+def _stats(samples: list[float]) -> Stats:
+    return Stats(statistics.fmean(samples), min(samples), max(samples))
+
+
+def print_benchmark(result: BenchmarkResult) -> None:
+    if result.npu:
+        bound = "; a lower bound, as a kernel has no cost" if result.lower_bound else ""
+        print(f"NPU time  (avg/min/max us): {result.npu} (simulated{bound})")
+    print(f"End-to-end   (avg/min/max us): {result.e2e} (the simulator's own time)")
+
+
+def assert_close_with_benchmark(
+    actual: Any,
+    expected: Any,
+    *,
+    bench: BenchmarkResult,
+    ops: float | None = None,
+    gflops_fmt: str = ".2f",
+    float_rtol: float = 0.05,
+    float_atol: float = 0.5,
+    fail_msg: str | None = None,
+    mismatch_indices: bool = False,
+) -> None:
+    print_benchmark(bench)
+    if ops is not None and bench.npu:
+        print(f"NPU GFLOPS     : {ops / bench.npu.avg_us / 1e3:{gflops_fmt}}")
+    if np.asarray(expected).dtype.kind not in "iu":
+        assert_pass(actual, expected, rtol=float_rtol, atol=float_atol, fail_msg=fail_msg)
+        return
+    if mismatch_indices:
+        wrong = np.argwhere(np.not_equal(actual, expected))[:5].tolist()
+        fail_msg = f"{fail_msg or 'wrong output'}, first at {wrong}"
+    assert_pass(actual, expected, fail_msg=fail_msg)

@@ -1,0 +1,1 @@
+"""IRON's classes for describing a design. They only take notes, which `assembly` reads."""

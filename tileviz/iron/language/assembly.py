@@ -1,0 +1,225 @@
+"""Turns the notes that IRON's objects took into a Design."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tileviz.design import model
+from tileviz.design.bodies import adopt
+from tileviz.design.fields import P, checked
+from tileviz.findings import DesignError
+from tileviz.ir import nodes as n
+from tileviz.ir.naming import fresh_name, numbered_name
+from tileviz.ir.tracing import Traced
+from tileviz.ir.walk import statements
+from tileviz.iron.faults import misuse, unsupported
+from tileviz.iron.language.buffers import Buffer, WorkerRuntimeBarrier
+from tileviz.iron.language.devices import is_core, pin_of
+from tileviz.iron.language.fifos import Dims, ObjectFifo, ObjectFifoHandle
+from tileviz.iron.language.links import ObjectFifoEndpoint, ObjectFifoLink, RuntimeEndpoint
+from tileviz.iron.language.runtime import Runtime
+from tileviz.iron.language.workers import Worker
+from tileviz.kernels import Kernel
+from tileviz.layout import Pattern
+
+
+class Argument(NamedTuple):
+    """A tensor of the sequence: its name in the design, and whether it is filled or drained."""
+
+    name: str
+    ways: set[str]
+
+
+def assemble(
+    name: str, target: str, runtime: Runtime, workers: Sequence[Worker]
+) -> tuple[model.Design, list[Argument]]:
+    parts = _Assembly(runtime, workers)
+    design = model.Design(
+        name,
+        target,
+        tensors=parts.tensors(),
+        workers=tuple(map(parts.worker, workers)),
+        links=tuple(map(parts.link, parts.links)),
+        fifos=tuple(map(parts.fifo, parts.fifos)),
+        buffers=tuple(map(parts.buffer, parts.buffers)),
+        barriers=tuple(model.Barrier(parts.names[b], b.source) for b in parts.barriers),
+        kernels=parts.kernels,
+        sequence=parts.sequence(),
+    )
+    names = [parts.names[tensor.name] for tensor in runtime.tensors]
+    return design, [Argument(t, {way for way, _, to in parts.transfers if to == t}) for t in names]
+
+
+class _Assembly:
+    def __init__(self, runtime: Runtime, workers: Sequence[Worker]) -> None:
+        self.runtime, self.kernels = runtime, tuple[Kernel, ...]()
+        self.bodies = {worker: worker.traced() for worker in workers}
+        self.program, self.host = runtime.traced()
+        used = [*self.host.parts, *(p for _, body in self.bodies.values() for p in body.parts)]
+        self.fifos = _connected([*used, *runtime.fifos])
+        ends = [handle.endpoint for fifo in self.fifos for handle in _handles(fifo)]
+        others = (end for end in ends if not isinstance(end, Worker | RuntimeEndpoint))
+        self.links = _in_order(others, ObjectFifoEndpoint)
+        self.buffers = _in_order(used, Buffer)
+        self.barriers = _in_order(used, WorkerRuntimeBarrier)
+        self.names = self._names(workers)
+        params = dict(zip(self.program.params, self.host.parts, strict=True))
+        bound = {param.name: part for param, part in params.items()}
+        self.transfers = [
+            (step.direction, bound[step.channel], self.names[bound[step.tensor]])
+            for step in statements(self.program.body)
+            if isinstance(step, n.Transfer)
+        ]
+
+    def _names(self, workers: Sequence[Worker]) -> dict[Any, str]:
+        """A design has one set of names. Fifos keep theirs, as they must differ in IRON too."""
+        names: dict[Any, str] = {fifo: fifo.name for fifo in self.fifos}
+        taken = set(names.values())
+        wishes: dict[Any, str] = {tensor.name: tensor.name for tensor in self.runtime.tensors}
+        wishes |= {part: part.name for part in (*self.buffers, *self.barriers, *workers)}
+        wishes |= {link: _kind(link) for link in self.links}
+        counts = Counter(wishes.values())
+        for part, wish in wishes.items():
+            choose = numbered_name if counts[wish] > 1 else fresh_name
+            names[part] = choose(wish, taken)
+            taken.add(names[part])
+        return names
+
+    def tensors(self) -> tuple[model.Tensor, ...]:
+        first = {tensor: direction for direction, _, tensor in reversed(self.transfers)}
+        made: dict[str, model.Tensor] = {}
+        for tensor in self.runtime.tensors:
+            name = self.names[tensor.name]
+            role: Any = "input" if first.get(name) == "fill" else "output"
+            made.setdefault(name, model.Tensor(name, tensor.type, role, source=tensor.source))
+            if made[name].type.itemsize != tensor.type.itemsize:
+                raise unsupported("one tensor passed twice with different element types")
+        return tuple(made.values())
+
+    def sequence(self) -> model.Sequence:
+        uses = tuple(self.names[part] for part in self.host.parts)
+        return model.Sequence(self.program, uses, source=self.runtime.source)
+
+    def worker(self, worker: Worker) -> model.Worker:
+        program, body = self.bodies[worker]
+        program, self.kernels = adopt(Traced(program, body.kernels), self.kernels)
+        uses = tuple(self.names[p] for p in body.parts if not isinstance(p, ObjectFifoHandle))
+        options = {"uses": uses, "tile": worker.pin, "stack": worker.stack_size}
+        return _made(model.Worker, worker, name=self.names[worker], program=program, **options)
+
+    def link(self, link: ObjectFifoEndpoint) -> model.Link:
+        kind = _kind(link)
+        offsets = link.offsets if isinstance(link, ObjectFifoLink) and kind != "forward" else ()
+        options = {"offsets": offsets or None, "tile": link.pin, "on_core": is_core(link.tile)}
+        return _made(model.Link, link, name=self.names[link], kind=kind, **options)
+
+    def buffer(self, buffer: Buffer) -> model.Buffer:
+        options = {"initial": buffer.initial, "tile": pin_of(buffer.tile)}
+        return _made(
+            model.Buffer, buffer, name=self.names[buffer], type=buffer.held.type, **options
+        )
+
+    def fifo(self, fifo: ObjectFifo) -> model.Fifo:
+        depth = fifo.producer.depth if fifo.producer else fifo.depth or 1
+        consumers: list[model.End] = []
+        for handle in fifo.consumers:
+            end = self._end(handle, depth)
+            # Every drain may ask for a handle of its own, and they are all one consumer.
+            if not (isinstance(handle.endpoint, RuntimeEndpoint) and end in consumers):
+                consumers.append(end)
+        return _made(
+            model.Fifo,
+            fifo,
+            name=fifo.name,
+            type=fifo.type,
+            producer=fifo.producer and self._end(fifo.producer, depth),
+            consumers=tuple(consumers),
+            depth=depth,
+            initial=fifo.initial,
+            repeat=fifo.repeat_count or 1,
+            iterations=fifo.iter_count,
+            via_dma=bool(fifo.via_dma),
+            home=fifo.home,
+        )
+
+    def _end(self, handle: ObjectFifoHandle, depth: int) -> model.End:
+        fifo = handle.fifo
+        end = replace(
+            self._attachment(handle),
+            depth=None if handle.depth == depth else handle.depth,
+            channel=handle.channel,
+        )
+        if handle.is_producer:
+            padding: Any = tuple(map(tuple, fifo.pad_dimensions or ()))
+            layout = _pattern(fifo.dims_to_stream)
+            return replace(end, layout=layout, padding=padding, pad_value=fifo.pad_value)
+        shape = None if fifo.received.shape == fifo.shape else fifo.received.shape
+        return replace(end, layout=_pattern(handle.dims_from_stream), shape=shape)
+
+    def _attachment(self, handle: ObjectFifoHandle) -> model.End:
+        match handle.endpoint:
+            case Worker() as worker if worker in self.bodies:
+                return model.End(
+                    self.names[worker], list(self.bodies[worker][1].parts).index(handle)
+                )
+            case Worker() as worker:
+                message = f"This Worker uses '{handle.name}', but it is never started."
+                raise misuse(message, at=worker.source)
+            case RuntimeEndpoint() as host:
+                way = "fill" if handle.is_producer else "drain", handle.fifo
+                tensor = next((t for *step, t in self.transfers if tuple(step) == way), None)
+                return model.End(tensor, tile=host.pin)
+            case ObjectFifoLink() as link:
+                side = link.outputs if handle.is_producer else link.inputs
+                return model.End(self.names[link], side.index(handle))
+            case ObjectFifoEndpoint() as table:
+                return model.End(self.names[table])
+        raise misuse(
+            f"This .{handle.handle_type}() of '{handle.name}' is never used. Give it to a Worker, "
+            "a link or the runtime; every call of .cons() makes another consumer.",
+            at=handle.source,
+        )
+
+
+def _made(kind: Callable[..., P], origin: Any, /, **fields: Any) -> P:
+    """A checked part of the design. A bad value is blamed on the line that gave it."""
+    try:
+        return checked(kind(**fields, source=origin.source))
+    except DesignError as refusal:
+        raise misuse(refusal.findings[0].message, at=origin.source) from None
+
+
+def _handles(fifo: ObjectFifo) -> list[ObjectFifoHandle]:
+    return [fifo.producer, *fifo.consumers] if fifo.producer else fifo.consumers
+
+
+def _connected(parts: Iterable[Any]) -> list[ObjectFifo]:
+    """The fifos among `parts`, and all that links join to them."""
+    waiting = [part.fifo if isinstance(part, ObjectFifoHandle) else part for part in parts]
+    found: set[ObjectFifo] = set()
+    while waiting:
+        if isinstance(fifo := waiting.pop(), ObjectFifo) and fifo not in found:
+            found.add(fifo)
+            for link in (handle.endpoint for handle in _handles(fifo)):
+                if isinstance(link, ObjectFifoLink):
+                    waiting += [handle.fifo for handle in (*link.inputs, *link.outputs)]
+    return _in_order(found, ObjectFifo)
+
+
+def _in_order(parts: Iterable[Any], kind: type[Any]) -> list[Any]:
+    """Those of one kind, as the script made them."""
+    return sorted({p for p in parts if isinstance(p, kind)}, key=operator.attrgetter("number"))
+
+
+def _kind(link: ObjectFifoEndpoint) -> str:
+    if isinstance(link, ObjectFifoLink) and len(link.inputs) > 1:
+        return "join"
+    is_split = isinstance(link, ObjectFifoLink) and (len(link.outputs) > 1 or any(link.offsets))
+    return "split" if is_split else "forward"
+
+
+def _pattern(dims: Dims) -> Pattern | None:
+    return Pattern(tuple(d[0] for d in dims), tuple(d[1] for d in dims)) if dims else None

@@ -1,0 +1,83 @@
+"""Program: a device, a runtime and workers, which resolve into a Design."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from tileviz.design import Design
+from tileviz.design.announce import announce
+from tileviz.design.structure import check_structure
+from tileviz.findings import errors, here
+from tileviz.iron.faults import misuse, unsupported
+from tileviz.iron.language.assembly import Argument, assemble
+from tileviz.iron.language.devices import Device
+from tileviz.iron.language.runtime import Runtime, Traceable
+from tileviz.iron.language.workers import Worker
+
+__all__ = ["Program", "SequentialPlacer"]
+
+
+class Names(NamedTuple):
+    """What a jit function calls its design and its tensors."""
+
+    design: str
+    tensors: Sequence[str]
+
+
+_names: ContextVar[Names | None] = ContextVar("names", default=None)
+
+
+@contextmanager
+def named(names: Names) -> Iterator[None]:
+    token = _names.set(names)
+    try:
+        yield
+    finally:
+        _names.reset(token)
+
+
+class SequentialPlacer:
+    """tileviz places every design with its own placer."""
+
+    def __init__(self, cores_per_col: int | None = None) -> None:
+        self.cores_per_col = cores_per_col
+
+
+class Module:
+    """A resolved Program. Printing it gives MLIR."""
+
+    def __init__(self, design: Design, arguments: Sequence[Argument]) -> None:
+        self.design = design
+        self.arguments = arguments
+        self.operation = SimpleNamespace(verify=lambda: not errors(check_structure(design)))
+
+    def __str__(self) -> str:
+        from tileviz.emit import emit
+
+        return emit(self.design, "mlir")
+
+    def __repr__(self) -> str:
+        return f"<IRON module of {self.design!r}>"
+
+
+class Program(Traceable):
+    def __init__(
+        self, device: Device, rt: Runtime, workers: Sequence[Worker] | None = None
+    ) -> None:
+        if not isinstance(device, Device):
+            raise misuse(f"A Program needs a device, such as NPU1(), not {device!r}.")
+        self._device, self._runtime, self._workers = device, rt, list(workers or ())
+
+    def resolve_program(self, placer: Any = None, device_name: str = "main") -> Module:
+        if not isinstance(placer, SequentialPlacer | str | None):
+            raise unsupported("a placer of your own", "Pin tiles with tile=Tile(column, row).")
+        runtime = self._runtime
+        names = _names.get() or Names(Path(here().file or "design").stem, ())
+        for tensor, name in zip(runtime.tensors, names.tensors, strict=False):
+            tensor.name = name
+        workers = list(dict.fromkeys([*runtime.workers, *self._workers]))
+        design, arguments = assemble(names.design, self._device.target, runtime, workers)
+        return Module(announce(design), arguments)

@@ -1,0 +1,125 @@
+"""IRON's spellings of types, and of keywords that it has since renamed."""
+
+import functools
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from ml_dtypes import bfloat16
+
+from tileviz.ir.nodes import Scalar
+from tileviz.iron.faults import misuse
+from tileviz.iron.language import mlir_types as T
+from tileviz.layout import ArrayType, as_dtype, as_shape
+
+__all__ = [
+    "PadDims",
+    "StreamDims",
+    "T",
+    "ceildiv",
+    "dtype_to_str",
+    "np_dtype_to_mlir_type",
+    "np_ndarray_type_get_dtype",
+    "np_ndarray_type_get_shape",
+    "str_to_dtype",
+    "v8bfp16ebs8",
+]
+
+F = TypeVar("F", bound=Callable[..., Any])
+StreamDims = PadDims = list[typing.Sequence[int]]
+
+_SHORT_NAMES = {
+    "bf16": bfloat16,
+    "i8": np.int8,
+    "i16": np.int16,
+    "i32": np.int32,
+    "f32": np.float32,
+}
+
+
+class v8bfp16ebs8(np.generic):
+    """Eight block floats in nine bytes."""
+
+
+def element_type(spelling: Any) -> Scalar:
+    """From a NumPy type, or from what `T.i32()` and the like return."""
+    if spelling is v8bfp16ebs8:
+        return "bfp16"
+    return "int" if isinstance(spelling, str) and spelling == "int" else as_dtype(spelling)
+
+
+def is_array_type(spelling: Any) -> bool:
+    return typing.get_origin(spelling) is np.ndarray
+
+
+def np_ndarray_type_get_shape(array_type: Any) -> tuple[int, ...]:
+    return as_shape(_parts(array_type)[0])
+
+
+def np_ndarray_type_get_dtype(array_type: Any) -> Any:
+    dtype = _parts(array_type)[1]
+    return next(iter(typing.get_args(dtype)), dtype)
+
+
+def _parts(array_type: Any) -> tuple[Any, ...]:
+    if not is_array_type(array_type) or len(typing.get_args(array_type)) != 2:
+        raise misuse(
+            f"{array_type!r} is not an array type. Write np.ndarray[(16,), np.dtype[np.int32]]."
+        )
+    return typing.get_args(array_type)
+
+
+def spelled(shape: Any, dtype: Any) -> Any:
+    """`np.ndarray[shape, np.dtype[dtype]]`."""
+    return cast(Any, np.ndarray)[tuple(shape), cast(Any, np.dtype)[dtype]]
+
+
+def read_type(spelling: Any) -> ArrayType:
+    """A scalar type has the shape ()."""
+    shape: tuple[int, ...] = ()
+    if is_array_type(spelling):
+        shape, spelling = np_ndarray_type_get_shape(spelling), np_ndarray_type_get_dtype(spelling)
+    dtype = element_type(spelling)
+    return ArrayType(shape, "int32" if dtype == "int" else as_dtype(dtype))
+
+
+class Typed:
+    """Something that holds arrays of one type."""
+
+    def __init__(self, array_type: Any) -> None:
+        self.obj_type = self.arr_type = array_type
+        self.shape = np_ndarray_type_get_shape(array_type)
+        self.dtype = np_ndarray_type_get_dtype(array_type)
+        self.type = read_type(array_type)
+
+
+np_dtype_to_mlir_type = element_type
+
+
+def str_to_dtype(dtype_str: str) -> Any:
+    if dtype_str not in _SHORT_NAMES:
+        raise misuse(f"'{dtype_str}' is not a type. Use {', '.join(_SHORT_NAMES)}.")
+    return _SHORT_NAMES[dtype_str]
+
+
+def dtype_to_str(dtype: Any) -> str:
+    for name, known in _SHORT_NAMES.items():
+        if known == dtype:
+            return name
+    raise misuse(f"{dtype!r} has no short name. Those that do: {', '.join(_SHORT_NAMES)}.")
+
+
+def ceildiv(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def old_keywords(function: F) -> F:
+    """Also accepts the keywords of 2025."""
+    renamed = {"placement": "tile", "default_depth": "depth", "bin_name": "object_file_name"}
+
+    @functools.wraps(function)
+    def accept(*args: Any, **options: Any) -> Any:
+        return function(*args, **{renamed.get(name, name): v for name, v in options.items()})
+
+    return cast(F, accept)

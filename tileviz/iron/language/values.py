@@ -1,0 +1,181 @@
+"""The numbers and arrays of a core body. They follow MLIR's rules, which are not NumPy's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tileviz.findings import refusal
+from tileviz.ir import nodes as n
+from tileviz.ir.ops import numpy_dtype
+from tileviz.ir.values import Value, View, apply, as_expr
+from tileviz.iron.faults import misuse, unsupported
+from tileviz.iron.language.types import element_type
+from tileviz.layout import as_dtype, is_float
+
+__all__ = ["view"]
+
+Operator = Callable[["Number", Any], "Number"]
+
+
+def _operator(op: str, *, reflected: bool = False) -> Operator:
+    return lambda self, other: binary(op, other, self) if reflected else binary(op, self, other)
+
+
+def _both_ways(op: str) -> tuple[Operator, Operator]:
+    return _operator(op), _operator(op, reflected=True)
+
+
+class Number:
+    """One number that is known only when the design runs."""
+
+    __array_ufunc__ = None  # so that `np.int32(2) * number` comes here
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+        self.type = self.dtype = value.type.dtype
+
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("subtract")
+    __mul__, __rmul__ = _both_ways("multiply")
+    __truediv__, __rtruediv__ = _both_ways("divide")
+    __floordiv__, __rfloordiv__ = _both_ways("floor_divide")
+    __mod__, __rmod__ = _both_ways("fmod")
+    __and__, __rand__ = _both_ways("bitwise_and")
+    __or__, __ror__ = _both_ways("bitwise_or")
+    __xor__, __rxor__ = _both_ways("bitwise_xor")
+    __lshift__, __rlshift__ = _both_ways("left_shift")
+    __rshift__, __rrshift__ = _both_ways("right_shift")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+
+    def __neg__(self) -> "Number":
+        return Number(-self.value)
+
+    def __bool__(self) -> NoReturn:
+        raise refusal(
+            "Python needs this value now, but it is known only when the design runs. "
+            "Use `with if_(condition):` in place of `if`, and & and | in place of `and` and `or`.",
+            "unsupported",
+        )
+
+    def __index__(self) -> int:
+        if isinstance(self.value.expr, n.Const) and isinstance(self.value.expr.value, int):
+            return self.value.expr.value
+        raise refusal(
+            "Python needs this number now, but it is known only when the design runs. "
+            "Loop with range_, and keep tables in a Buffer.",
+            "unsupported",
+        )
+
+
+def _title(dtype: str) -> str:
+    return "index" if dtype == "int" else dtype
+
+
+def converted(value: Value, dtype: n.Scalar) -> Value:
+    return value if value.type.dtype == dtype else value.astype(_title(dtype))
+
+
+def typed(operand: Any, dtype: n.Scalar, what: str) -> Value:
+    """A Python number takes the type that is wanted. A traced one must have it already."""
+    if isinstance(operand, Number):
+        if operand.type != dtype:
+            raise misuse(
+                f"{what} must be {_title(dtype)}, and this is {_title(operand.type)}. IRON "
+                "converts nothing by itself: use arith.index_cast, arith.extsi or arith.trunci."
+            )
+        return operand.value
+    number = operand.item() if isinstance(operand, np.generic) else operand
+    if not isinstance(number, int | float) or not (is_float(dtype) or number % 1 == 0):
+        raise misuse(f"{what}: expected scalar {_title(dtype)}, not {operand!r}.")
+    if dtype == "int":
+        return Value(as_expr(int(number)))
+    # MLIR's integers are bit patterns, so 255 is a valid int8.
+    patterns = 256 ** numpy_dtype(dtype).itemsize
+    if not is_float(dtype) and not -patterns // 2 <= number < patterns:
+        raise misuse(f"{what}: {number} does not fit in {dtype}.")
+    return Value(as_expr(np.asarray(number).astype(numpy_dtype(dtype))[()]))
+
+
+def passed(arg: Any, dtype: n.Scalar, what: str) -> Value:
+    """A number as a function's argument, where an index becomes the integer that is declared."""
+    if isinstance(arg, Number) and arg.type == "int" and not is_float(dtype):
+        return converted(arg.value, dtype)
+    return typed(arg, dtype, what)
+
+
+def operands(left: Any, right: Any) -> tuple[Value, Value]:
+    """Both as one type. Beside an index, the right operand takes the left one's type."""
+    types = [operand.type for operand in (left, right) if isinstance(operand, Number)]
+    if not types:
+        raise misuse("One of these operands must be a value of the design. See arith.constant.")
+    if len(types) == 2 and "int" in types:
+        return left.value, converted(right.value, left.type)
+    return typed(left, types[0], "An operand"), typed(right, types[0], "The other operand")
+
+
+def binary(op: str, left: Any, right: Any) -> Number:
+    a, b = operands(left, right)
+    if op in ("divide", "floor_divide", "fmod") and a.type.dtype.startswith("uint"):
+        raise misuse("IRON has no /, // or % for unsigned numbers. Use arith.divui or arith.remui.")
+    if op == "divide" and not is_float(a.type.dtype):
+        return Number((a - apply("fmod", a, b)) // b)
+    return Number(apply(op, a, b))
+
+
+def as_index(number: Any) -> Any:
+    if isinstance(number, slice):
+        return slice(*map(as_index, (number.start, number.stop, number.step)))
+    return number.value if isinstance(number, Number) else number
+
+
+class Memory:
+    """An acquired object, a buffer, or part of one."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @property
+    def view(self) -> View:
+        return self._view
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.view.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.view.dtype.type
+
+    def __getitem__(self, key: Any) -> "Number | Memory":
+        part = self.view[_subscript(key)]
+        return Memory(part) if isinstance(part, View) else Number(part)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        view = self.view
+        dtype = view.type.dtype
+        source = value.view if isinstance(value, Memory) else typed(value, dtype, "A stored value")
+        view[_subscript(key)] = source
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Number | Memory"]:
+        return (self[index] for index in range(len(self)))
+
+
+def _subscript(key: Any) -> tuple[Any, ...]:
+    return tuple(map(as_index, key if isinstance(key, tuple) else (key,)))
+
+
+def view(source: Memory, shape: Sequence[int], dtype: Any = None, shift: Any = 0) -> Memory:
+    """Part of a flat array, from its element `shift` on."""
+    same_type = dtype is None or as_dtype(element_type(dtype)) == source.view.type.dtype
+    if len(shape) != 1 or len(source.shape) != 1 or not same_type:
+        raise unsupported("a memref.view that changes the element type or is not flat")
+    part = source[shift : shift + shape[0]]
+    if not isinstance(part, Memory) or part.shape != tuple(shape):
+        raise misuse(f"This view runs past the end of its {len(source)} elements.", "bounds")
+    return part

@@ -1,0 +1,1 @@
+"""IRON's ready-made kernels and algorithms."""

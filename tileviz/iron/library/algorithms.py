@@ -1,0 +1,173 @@
+"""`aie.iron.algorithms`: whole designs that apply one function to every tile of a tensor.
+
+They take array types. The 2025 forms took the tensors themselves, the output among them.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tileviz.iron.faults import misuse
+from tileviz.iron.language.control import range_
+from tileviz.iron.language.devices import get_current_device
+from tileviz.iron.language.external import Kernel
+from tileviz.iron.language.fifos import ObjectFifo, ObjectFifoHandle
+from tileviz.iron.language.program import Module, Program
+from tileviz.iron.language.runtime import Runtime
+from tileviz.iron.language.types import Typed, is_array_type, spelled
+from tileviz.iron.language.workers import Worker
+
+__all__ = [
+    *("for_each", "reduce", "transform", "transform_binary"),
+    *("transform_parallel", "transform_parallel_binary"),
+]
+
+Function = Callable[..., Any]
+
+
+def transform(
+    func: Function, tensor_ty: Any, *params: Any, tile_size: int = 16, trace_size: int = 0
+) -> Module:
+    return _mapped(func, *_operands(1, tensor_ty, params), tile_size, trace_size)
+
+
+def transform_binary(
+    func: Function, tensor_ty: Any, *params: Any, tile_size: int = 16, trace_size: int = 0
+) -> Module:
+    if is_array_type(tensor_ty) and params:
+        tile_size, trace_size, params = *(*params, trace_size)[:2], ()
+    return _mapped(func, *_operands(2, tensor_ty, params), tile_size, trace_size)
+
+
+def _parallel(inputs: int) -> Callable[..., Module]:
+    def algorithm(
+        func: Function,
+        tensor_ty: Any,
+        *params: Any,
+        tile_size: int = 16,
+        trace_size: int = 0,
+        num_channels: int = 1,
+        pass_size_to_kernel: bool = True,
+    ) -> Module:
+        if num_channels not in (1, 2):
+            raise misuse(f"A column has 1 or 2 channels, not {num_channels}.")
+        if inputs == 2 and is_array_type(tensor_ty) and params:
+            (tile_size,), params = params, ()
+        lanes = get_current_device().cols * num_channels
+        operands = _operands(inputs, tensor_ty, params)
+        return _mapped(func, *operands, tile_size, trace_size, lanes, pass_size_to_kernel)
+
+    return algorithm
+
+
+transform_parallel, transform_parallel_binary = _parallel(1), _parallel(2)
+
+
+def for_each(func: Function, tensor_ty: Any, *params: Any, tile_size: int = 16) -> Module:
+    if is_array_type(tensor_ty) and params:
+        (tile_size,), params = params, ()
+    return _mapped(func, _typed(tensor_ty), 1, params, tile_size, in_place=True)
+
+
+def reduce(func: Kernel, input_ty: Any, output_ty: Any, *, trace_size: int = 0) -> Module:
+    if not isinstance(func, Kernel):
+        raise misuse("reduce takes a kernel, such as kernels.reduce_add(), not a Python function.")
+    source, result = ObjectFifo(input_ty, name="in"), ObjectFifo(output_ty, name="out")
+
+    def reducer(source: ObjectFifoHandle, result: ObjectFifoHandle) -> None:
+        total = result.acquire(1)
+        func(source.acquire(1), total, source.type.size)
+        source.release(1)
+        result.release(1)
+
+    def sequence(a: Any, c: Any, feed: ObjectFifoHandle, take: ObjectFifoHandle) -> None:
+        feed.fill(a)
+        take.drain(c, wait=True)
+
+    worker = Worker(reducer, [source.cons(), result.prod()])
+    runtime = Runtime(sequence, [input_ty, output_ty, source.prod(), result.cons()])
+    return _resolved(runtime, [worker], trace_size)
+
+
+def _typed(tensor: Any) -> Typed:
+    return Typed(tensor if is_array_type(tensor) else spelled(tensor.shape, tensor.dtype))
+
+
+def _operands(inputs: int, first: Any, rest: Sequence[Any]) -> tuple[Typed, int, Sequence[Any]]:
+    if is_array_type(first):
+        return Typed(first), inputs, rest
+    if len(rest) < inputs or any(_typed(t).type != _typed(first).type for t in rest[:inputs]):
+        raise misuse("The inputs and the output must have one shape and one element type.")
+    return _typed(first), inputs, rest[inputs:]
+
+
+def _mapped(
+    func: Function,
+    tensor: Typed,
+    inputs: int,
+    params: Sequence[Any],
+    tile_size: int,
+    trace_size: int = 0,
+    lanes: int = 1,
+    pass_size: bool = True,
+    *,
+    in_place: bool = False,
+) -> Module:
+    """Each lane is a worker with an equal, contiguous share of the tensors."""
+    size = math.prod(tensor.shape)
+    share = size // lanes
+    if size % (tile_size * lanes):
+        raise misuse(f"{size} elements do not make whole tiles of {tile_size} on {lanes} cores.")
+    if isinstance(func, Kernel) and func.tile_size() != tile_size:
+        raise misuse(f"The kernel takes tiles of {func.tile_size()}, and tile_size is {tile_size}.")
+    tile = spelled((tile_size,), tensor.dtype)
+    suffixes = [f"_{lane}" for lane in range(lanes)] if lanes > 1 else [""]
+    sources = [[ObjectFifo(tile, name=f"in{at}{s}") for at in range(inputs)] for s in suffixes]
+    results = [ObjectFifo(tile, name=f"out{suffix}") for suffix in suffixes]
+    tables = {
+        at: ObjectFifo(_typed(param).obj_type, name=f"param{at}")
+        for at, param in enumerate(params if isinstance(func, Kernel) else ())
+        if is_array_type(param) or np.ndim(param)
+    }
+
+    def mapper(source: list[Any], table: list[Any], result: ObjectFifoHandle) -> None:
+        held = {at: handle.acquire(1) for at, handle in zip(tables, table, strict=True)}
+        extras = [held.get(at, param) for at, param in enumerate(params)]
+        for _ in range_(share // tile_size):
+            tiles, out = [handle.acquire(1) for handle in source], result.acquire(1)
+            if isinstance(func, Kernel):
+                func(*tiles, out, *extras, *[tile_size] * pass_size)
+            else:
+                for index in range_(tile_size):
+                    out[index] = func(*(each[index] for each in tiles))
+            for handle in (*source, result):
+                handle.release(1)
+        for handle in table:
+            handle.release(1)
+
+    workers = [
+        Worker(mapper, [[f.cons() for f in fifos], [f.cons() for f in tables.values()], out.prod()])
+        for fifos, out in zip(sources, results, strict=True)
+    ]
+    data_types = [spelled((size,), tensor.dtype)] * (inputs + (not in_place))
+
+    def sequence(*tensors: Any) -> None:
+        data, shares = tensors[: len(data_types)], range(0, size, share)
+        for fifos, offset in zip(sources, shares, strict=True):
+            for fifo, given in zip(fifos, data, strict=False):
+                fifo.prod().fill(given, offset=offset, sizes=[share])
+        for fifo, given in zip(tables.values(), tensors[len(data) :], strict=True):
+            fifo.prod().fill(given)
+        for fifo, offset in zip(results, shares, strict=True):
+            fifo.cons().drain(data[-1], offset=offset, sizes=[share], wait=True)
+
+    runtime = Runtime(sequence, [*data_types, *(fifo.obj_type for fifo in tables.values())])
+    return _resolved(runtime, workers, trace_size)
+
+
+def _resolved(runtime: Runtime, workers: list[Worker], trace_size: int) -> Module:
+    program = Program(get_current_device(), runtime, workers)
+    program.enable_trace(trace_size)
+    return program.resolve_program()

@@ -1,0 +1,153 @@
+"""Makes `import aie...` give tileviz's modules, for as long as it is asked to."""
+
+import importlib
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from tileviz.api import current_watch
+from tileviz.iron.faults import missing
+from tileviz.iron.language import devices
+
+_LANGUAGE = ("fifos", "links", "workers", "buffers", "external", "runtime", "program", "types")
+_IRON = (
+    *(f"language.{name}" for name in (*_LANGUAGE, "devices", "transfers")),
+    *("host.jit", "host.markers", "host.tensors", "faults"),
+)
+_UTILS = (
+    *("host.jit", "host.markers", "host.tensors", "host.config"),
+    *("language.devices", "language.types"),
+)
+
+# Where each of IRON's packages gets its names. A submodule that is not listed offers the names
+# of its package, so `aie.iron.worker.Worker` is `aie.iron.Worker`.
+_PROVIDERS: dict[str, tuple[str, ...]] = {
+    "aie": (),
+    "aie.dialects": (),
+    "aie.dialects._aie_enum_gen": ("language.devices",),
+    "aie.dialects.aie": ("language.devices", "language.types"),
+    "aie.dialects.aiex": ("language.types",),
+    "aie.dialects.arith": ("language.arith",),
+    "aie.dialects.builtin": ("language.arith",),
+    "aie.dialects.math": ("language.arith",),
+    "aie.extras": (),
+    "aie.extras.types": ("language.mlir_types",),
+    "aie.extras.dialects": (),
+    "aie.extras.dialects.arith": ("language.arith",),
+    "aie.extras.dialects.ext": (),
+    "aie.extras.dialects.ext.arith": ("language.arith",),
+    "aie.extras.dialects.memref": ("language.values",),
+    "aie.helpers": ("language.control", "language.types"),
+    "aie.helpers.taplib": ("host.taps", "host.tiler"),
+    "aie.iron": _IRON,
+    "aie.iron.algorithms": ("library.algorithms", "library.lines"),
+    "aie.iron.controlflow": ("language.control",),
+    "aie.iron.device": ("language.devices",),
+    "aie.iron.kernels": ("library.factories", "library.convolutions", "library.making"),
+    "aie.utils": _UTILS,
+    "aie.utils.benchmark": ("host.verify",),
+    "aie.utils.config": ("host.config",),
+    "aie.utils.hostruntime": _UTILS,
+    "aie.utils.hostruntime.argparse": ("host.arguments",),
+    "aie.utils.hostruntime.cli": ("host.arguments",),
+    "aie.utils.trace": ("host.config",),
+    "aie.utils.verify": ("host.verify",),
+}
+# What `import *` brings from the low-level dialects, so that using one is refused by its name.
+_LOW_LEVEL = {
+    "aie.dialects.aie": """
+        AIEDevice DMAChannelDir EndOp LockAction ObjectFifoPort WireBundle buffer cascade_flow core
+        device dma dma_bd dma_start external_buffer external_func flow lock logical_tile mem
+        memtile_dma next_bd object_fifo object_fifo_link packetflow shim_dma shim_dma_allocation
+        switchbox tile use_lock
+    """,
+    "aie.dialects.aiex": """
+        bds dma_await_task dma_configure_task dma_configure_task_for dma_free_task dma_start_task
+        dma_wait npu_dma_memcpy_nd npu_maskwrite32 npu_rtp_write npu_sync npu_write32
+        runtime_sequence set_lock_value shim_dma_bd shim_dma_single_bd_task
+    """,
+}
+
+
+class _Module(ModuleType):
+    """Finds its names on first use, so that a script loads only what it needs."""
+
+    def __getattr__(self, name: str) -> Any:
+        path = f"{self.__name__}.{name}"
+        if path in _PROVIDERS:
+            return importlib.import_module(path)
+        known: list[str] = []
+        for provider in _providers(self.__name__):
+            if name in provider.__all__:
+                return getattr(provider, name)
+            known += provider.__all__
+        if name == "__all__":
+            return [*known, *_LOW_LEVEL.get(self.__name__, "").split()]
+        # Tools probe modules for private names, and for pytest's and IPython's hooks.
+        if name.startswith(("_", "pytest")):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        return missing(path, known)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing `aie.iron.algorithms.reduce` must not hide the function of that name."""
+        hides = isinstance(value, _Module) and value.__name__ not in _PROVIDERS
+        if not (hides and any(name in provider.__all__ for provider in _providers(self.__name__))):
+            super().__setattr__(name, value)
+
+
+def _providers(module: str) -> Iterator[ModuleType]:
+    while module not in _PROVIDERS:
+        module = module.rpartition(".")[0]
+    return (importlib.import_module(f"tileviz.iron.{name}") for name in _PROVIDERS[module])
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        loader: Any = self
+        return ModuleSpec(name, loader, is_package=True) if _is_iron(name) else None
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _Module(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """There is no code to run."""
+
+
+_FINDER = _Finder()
+
+
+def _is_iron(module: str) -> bool:
+    return module.partition(".")[0] == "aie"
+
+
+def _take_modules() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if _is_iron(name)}
+
+
+def install(device: str | None = None) -> None:
+    """From now on, `import aie` gives tileviz's modules, with `device` as the attached NPU."""
+    devices.attach(device or current_watch().target or devices.bench.attached)
+    if _FINDER not in sys.meta_path:
+        _take_modules()
+        sys.meta_path.insert(0, _FINDER)
+
+
+@contextmanager
+def installed(device: str | None = None) -> Iterator[None]:
+    """`install`, for one block. Any real `aie` package comes back afterwards."""
+    was_installed, bench = _FINDER in sys.meta_path, vars(devices.bench).copy()
+    others = _take_modules()
+    try:
+        install(device)
+        yield
+    finally:
+        if not was_installed and _FINDER in sys.meta_path:
+            sys.meta_path.remove(_FINDER)
+        _take_modules()
+        sys.modules.update(others)
+        vars(devices.bench).update(bench)

@@ -1,0 +1,19 @@
+"""`pytest -p tileviz.iron.pytest_plugin` runs tests of IRON designs on the simulator."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tileviz.iron.modules import installed
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--npu", default="npu1", help="the NPU that tileviz simulates (npu1, npu2)")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py may import `aie` too."""
+    stack = ExitStack()
+    stack.enter_context(installed(early_config.known_args_namespace.npu))
+    early_config.add_cleanup(stack.close)

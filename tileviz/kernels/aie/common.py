@@ -1,0 +1,42 @@
+"""What IRON's kernels share: they take pointers and counts, and compute in fixed point."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tileviz.findings import refusal
+from tileviz.kernels.stock import stock
+from tileviz.layout import Array
+
+aie_stock = functools.partial(stock, library="aie")
+
+
+def span(array: Array, *shape: int) -> Array:
+    """A view of the first elements of an array, as a C kernel sees them through a pointer."""
+    sizes = tuple(map(int, shape))
+    count = math.prod(sizes)
+    if min(sizes) < 0 or count > array.size:
+        raise refusal(
+            f"The kernel is told to work on {count:,} elements of an array that has "
+            f"{array.size:,}. Counts are in elements, not bytes.",
+            "bounds",
+        )
+    return array.reshape(-1)[:count].reshape(sizes)
+
+
+def wide(array: Array) -> Array:
+    return array.astype(np.int64)
+
+
+def rounded(values: Array, shift: int, halves: str = "up") -> Array:
+    """Drops `shift` fraction bits. Halves go "up", to the "even" neighbour, or "away" from 0."""
+    shift = int(shift)
+    down = {"up": 0, "even": ~values >> shift & 1, "away": values < 0}[halves] if shift else 0
+    return np.asarray(values + (1 << shift >> 1) - down >> shift)
+
+
+def saturated(values: Array, dtype: Any) -> Array:
+    limits = np.iinfo(dtype)
+    return np.clip(values, limits.min, limits.max)

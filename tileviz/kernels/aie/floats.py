@@ -1,0 +1,77 @@
+"""Kernels on bfloat16. They compute in float32 and round to nearest; the chip's use tables."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tileviz.kernels.aie.common import aie_stock, span
+from tileviz.kernels.stock import per_vector
+from tileviz.layout import Array
+
+
+def _floats(x: Array) -> Array:
+    return x.reshape(-1).astype(np.float32)
+
+
+def _silu(x: Array) -> Array:
+    return np.asarray(x / (1 + np.exp(-x)))
+
+
+def _gelu(x: Array) -> Array:
+    return np.asarray(x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2)
+
+
+def _softmax(x: Array) -> Array:
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "silu": _silu,
+    "gelu": _gelu,
+    "exp": np.exp,
+    "softmax": _softmax,
+}
+
+
+def activated(function: str, x: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return ACTIVATIONS[function](x.astype(np.float32)).astype(x.dtype)
+
+
+@aie_stock(per_vector(16))
+def activation(x: Array, out: Array, *, function: str = "silu") -> None:
+    """out = "silu", "gelu" or "exp" of x"""
+    out.flat[:] = activated(function, _floats(x))
+
+
+@aie_stock(per_vector(2))
+def relu(x: Array, out: Array) -> None:
+    """out = max(x, 0)"""
+    out.flat[:] = activated("relu", _floats(x))
+
+
+@aie_stock(per_vector(20))
+def softmax(x: Array, out: Array, count: int) -> None:
+    """out = exp(x) / sum(exp(x))"""
+    span(out, count)[:] = activated("softmax", span(x, count))
+
+
+@aie_stock(per_vector(20))
+def swiglu(x: Array, weights: Array, gates: Array, out: Array) -> None:
+    """out = x * weights * silu(x * gates)"""
+    out.flat[:] = _floats(x) * _floats(weights) * activated("silu", _floats(x) * _floats(gates))
+
+
+@aie_stock(per_vector(3))
+def combine(a: Array, b: Array, out: Array, *, op: str = "add") -> None:
+    """out = a + b ("add") or a * b ("mul")"""
+    out.flat[:] = {"add": np.add, "mul": np.multiply}[op](_floats(a), _floats(b))
+
+
+@aie_stock(per_vector(3))
+def multiply_or_add(a: Array, b: Array, out: Array, multiply: int) -> None:
+    """out = a * b if multiply, else a + b"""
+    out.flat[:] = (np.multiply if multiply else np.add)(_floats(a), _floats(b))

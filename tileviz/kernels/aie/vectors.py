@@ -1,0 +1,48 @@
+"""Copies, scalings and reductions over the first `count` elements of a vector."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tileviz.ir.types import Type
+from tileviz.kernels.aie.common import aie_stock, span, wide
+from tileviz.kernels.kernel import VectorUnit
+from tileviz.kernels.stock import per_element, per_vector
+from tileviz.layout import Array
+
+
+@aie_stock(per_vector(2))
+def pass_through(x: Array, out: Array, count: int) -> None:
+    """out = x"""
+    span(out, count)[:] = span(x, count)
+
+
+def _scale_cost(types: Sequence[Type], unit: VectorUnit) -> int:
+    """A 32-bit product takes several instructions (mlir-aie's guide, 4c)."""
+    return per_vector(2.5 if types[0].dtype == "int32" else 0.9)(types, unit)
+
+
+@aie_stock(_scale_cost)
+def scale(x: Array, out: Array, factor: Array, count: int) -> None:
+    """out = x * factor[0]"""
+    span(out, count)[:] = wide(span(x, count)) * factor.flat[0]
+
+
+@aie_stock(per_vector(1))
+def reduce(x: Array, out: Array, count: int, *, op: str = "max") -> None:
+    """out[0] = the sum ("add"), "min" or "max" of x"""
+    function = {"add": np.add, "min": np.minimum, "max": np.maximum}[op]
+    span(out, 1)[:] = function.reduce(span(x, count), dtype=x.dtype)
+
+
+@aie_stock(per_element(4))
+def larger(a: Array, b: Array, out: Array) -> None:
+    """out[0] = max(a[0], b[0])"""
+    span(out, 1)[:] = a.flat[0] if a.flat[0] > b.flat[0] else b.flat[0]
+
+
+@aie_stock(per_vector(3))
+def bitwise(a: Array, b: Array, out: Array, count: int, *, op: str = "and") -> None:
+    """out = a "and" or "or" b"""
+    function = {"and": np.bitwise_and, "or": np.bitwise_or}[op]
+    function(span(a, count), span(b, count), out=span(out, count))
