@@ -106,8 +106,8 @@ class Notebook:
 
     def run_all(self):
         self.command("notebook:run-all-cells")
-        failures = self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
-        assert not failures.all_inner_texts()
+        stderr = self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
+        assert not (said := stderr.all_inner_texts()), said
 
     def python(self, expression):
         """The value in the notebook's kernel of an expression, which must print as a literal."""

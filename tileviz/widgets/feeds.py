@@ -1,0 +1,97 @@
+"""Where the values of each input come from."""
+
+import functools
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tileviz import examples
+from tileviz.design import Design, Tensor
+from tileviz.examples.images import PHOTOGRAPH_SHAPE
+from tileviz.findings import refusal
+from tileviz.layout import DTYPES, Array, ArrayType, as_dtype, as_shape, convert
+from tileviz.layout.arrays import is_float
+from tileviz.sim import Inputs, ramp
+from tileviz.sim.inputs import MAX_TENSOR_BYTES
+
+RAMP, RANDOM, PHOTOGRAPH = "Ramp", "Random", "Photograph"
+
+_PHOTOGRAPH_TYPE = ArrayType(PHOTOGRAPH_SHAPE, "uint8")
+_photograph = functools.cache(examples.photograph)
+
+
+@dataclass(frozen=True)
+class Feeds:
+    given: Mapping[str, Array] = field(default_factory=dict)  # from Python
+    chosen: Mapping[str, str] = field(default_factory=dict)  # by tensor
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> "Feeds":
+        """Keeps copies, so that a later cell cannot change what the Studio shows."""
+        if not isinstance(inputs, Mapping) or not all(isinstance(key, str) for key in inputs):
+            raise refusal('Give the inputs by name, as in tv.Studio(design, {"a": a}).')
+        given = {}
+        for name, values in inputs.items():
+            dtype = as_dtype(np.asarray(values).dtype)
+            given[name] = np.atleast_1d(convert(values, dtype, f"Input '{name}'"))
+        return cls(given)
+
+    @property
+    def choices(self) -> list[str]:
+        return [RAMP, RANDOM, PHOTOGRAPH, *self._arrays]
+
+    def source(self, tensor: Tensor) -> str:
+        if tensor.name in self.chosen:
+            return self.chosen[tensor.name]
+        if tensor.name in self.given:
+            return _label(tensor.name)
+        return PHOTOGRAPH if tensor.type == _PHOTOGRAPH_TYPE else RAMP
+
+    def type_of(self, source: str) -> ArrayType | None:
+        """None for a source that suits any type."""
+        if (array := self._arrays.get(source)) is not None:
+            return ArrayType(as_shape(array.shape), as_dtype(array.dtype))
+        return _PHOTOGRAPH_TYPE if source == PHOTOGRAPH else None
+
+    def choose(self, tensor: str, source: str) -> "Feeds":
+        return replace(self, chosen={**self.chosen, tensor: source})
+
+    def within(self, design: Design) -> "Feeds":
+        """Forgets the choices for tensors that are gone."""
+        return replace(self, chosen={k: v for k, v in self.chosen.items() if k in design.by_name})
+
+    def unused(self, design: Design) -> list[tuple[str, ArrayType]]:
+        """The arrays from Python that could be new inputs."""
+        used = {self.source(tensor) for tensor in design.tensors}
+        free = (n for n in self.given if n not in design.by_name and _label(n) not in used)
+        return [(name, type) for name in free if (type := self.type_of(_label(name)))]
+
+    def values(self, design: Design) -> dict[str, Array]:
+        """Nothing for tensors too large to run, which the simulator then reports."""
+        if sum(tensor.type.nbytes for tensor in design.tensors) > MAX_TENSOR_BYTES:
+            return {}
+        fed = (t for t in design.tensors if t.role == "input" or t.name in self.given)
+        return {tensor.name: self._values(tensor) for tensor in fed}
+
+    @property
+    def _arrays(self) -> dict[str, Array]:
+        return {_label(name): array for name, array in self.given.items()}
+
+    def _values(self, tensor: Tensor) -> Array:
+        source, shape, dtype = self.source(tensor), tensor.type.shape, tensor.type.dtype
+        if source == PHOTOGRAPH:
+            return _photograph()
+        if source not in (RAMP, RANDOM):
+            return self._arrays[source]
+        if source == RAMP or dtype == "bfp16":
+            return ramp(tensor.type)
+        random = np.random.default_rng(zlib.crc32(tensor.name.encode()))
+        if is_float(dtype):
+            return random.normal(size=shape).astype(DTYPES[dtype])
+        return random.integers(0, 2 if dtype == "bool" else 100, shape).astype(DTYPES[dtype])
+
+
+def _label(name: str) -> str:
+    return f"Python: {name}"

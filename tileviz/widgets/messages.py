@@ -1,0 +1,132 @@
+"""All that the browser may ask. `widgets/src/protocol.ts` is the other side."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tileviz.design.connect import Kind
+from tileviz.findings import refusal
+from tileviz.views.tensor_picture import Form
+
+Coordinate = Annotated[float, Meta(ge=-1e7, le=1e7)]
+Pixels = Annotated[int, Meta(ge=80, le=4000)]
+Point = tuple[Coordinate, Coordinate]
+
+
+class Message(Struct, frozen=True, tag_field="do", tag=str.lower, forbid_unknown_fields=True):
+    pass
+
+
+class Add(Message, frozen=True):
+    kind: Kind
+    position: Point | None = None
+
+
+class Connect(Message, frozen=True):
+    """Each pair is a source and a target."""
+
+    pairs: list[tuple[str, str]]
+
+
+class Disconnect(Message, frozen=True):
+    fifo: str
+    target: str
+
+
+class Remove(Message, frozen=True):
+    names: list[str]
+
+
+class Move(Message, frozen=True):
+    """None hands a node back to the automatic layout."""
+
+    positions: dict[str, Point | None]
+
+
+class Reorder(Message, frozen=True):
+    link: str
+    order: list[int]
+
+
+class Spread(Message, frozen=True):
+    worker: str
+    count: int
+
+
+class Set(Message, frozen=True):
+    """What was typed into a field of an element, or with no name, of the design."""
+
+    name: str | None
+    field: str
+    text: str
+
+
+class Undo(Message, frozen=True):
+    pass
+
+
+class Redo(Message, frozen=True):
+    pass
+
+
+class Repair(Message, frozen=True):
+    description: str
+
+
+class Example(Message, frozen=True):
+    title: str
+
+
+class Open(Message, frozen=True):
+    file: str
+    text: str
+
+
+class Restore(Message, frozen=True):
+    draft: str
+
+
+class Settle(Message, frozen=True):
+    """Answers the banner about a file: take the one on disk, write ours over it, or leave it."""
+
+    how: Literal["load", "overwrite", "dismiss"]
+
+
+class Run(Message, frozen=True):
+    action: Literal["start", "advance", "cancel"]
+
+
+class Reasons(Message, frozen=True):
+    """Why each other node cannot be this one's target, or with `backward`, its source."""
+
+    node: str
+    backward: bool = False
+
+
+class Draw(Message, frozen=True):
+    view: Literal["array", "memory"]
+
+
+class Show(Message, frozen=True):
+    tensor: str
+    size: tuple[Pixels, Pixels]
+    form: Form | None = None
+
+
+class Download(Message, frozen=True):
+    pass
+
+
+Edit = Add | Connect | Disconnect | Remove | Move | Reorder | Spread | Set
+Command = Undo | Redo | Repair | Example | Open | Restore | Settle | Run
+Question = Reasons | Draw | Show | Download
+
+
+def read(message: object) -> Edit | Command | Question:
+    try:
+        request: Edit | Command | Question = msgspec.convert(message, Edit | Command | Question)
+        msgspec.json.encode(request)  # half of a surrogate pair could never be sent back
+    except (msgspec.ValidationError, UnicodeError) as problem:
+        raise refusal(f"The Studio cannot do that: {problem}.") from None
+    return request

@@ -1,0 +1,104 @@
+"""What the browser shows of a run. Only aggregates go to it, never the trace."""
+
+import base64
+import io
+import itertools
+from collections.abc import Sequence
+
+from msgspec import Struct
+from PIL import Image
+
+from tileviz.analysis import STATES, breakdown, over_time, traced
+from tileviz.design import Worker
+from tileviz.findings import Finding, Source
+from tileviz.sim import Run
+from tileviz.views.heatmap_rows import heatmap_rows, stacked_image
+from tileviz.views.states import length_of
+from tileviz.views.text import percent, tile_name
+from tileviz.widgets.body import FILE_NAME, line_of
+from tileviz.widgets.document import Document
+from tileviz.widgets.running import Job
+
+_BINS = 640
+_PITCH = 9  # a row is drawn twice as many pixels high
+_serials = itertools.count()
+
+
+class Row(Struct):
+    group: str
+    tile: str
+    label: str
+    node: str | None
+    shares: dict[str, str]  # of the run, by state
+
+
+class Results(Struct):
+    cycles: int
+    length: str
+    rows: Sequence[Row]
+    heatmap: str  # a data URL
+    tensors: Sequence[str]  # those that have values, outputs first
+    serial: int  # two runs may differ in their values alone
+
+
+class Problem(Struct):
+    """A finding, with its place in the text of any worker's body, and its repairs."""
+
+    code: str
+    severity: str
+    message: str
+    notes: Sequence[str]
+    nodes: Sequence[str]
+    place: str
+    lines: Sequence[tuple[str, int]]
+    repairs: Sequence[str]
+
+
+def results_of(run: Run) -> Results:
+    machine, trace = traced(run)
+    rows, cycles = heatmap_rows(machine), breakdown(run) / max(trace.end, 1)
+    shares = over_time(run, _BINS)[[row.actor for row in rows]]
+    image = stacked_image(shares, [at * _PITCH for at in range(len(rows))], _PITCH)
+    Image.fromarray(image).save(png := io.BytesIO(), "png", compress_level=1)
+    tensors = sorted(run.design.tensors, key=lambda tensor: tensor.role != "output")
+    return Results(
+        trace.end,
+        length_of(run),
+        [
+            Row(
+                row.group,
+                tile_name(row.tile) if row.tile else "",
+                row.label,
+                row.node,
+                dict(zip(STATES, map(percent, cycles[row.actor]), strict=True)),
+            )
+            for row in rows
+        ],
+        f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}",
+        [tensor.name for tensor in tensors if run.ok],
+        next(_serials),
+    )
+
+
+def problems_of(document: Document, job: Job) -> list[Problem]:
+    """Errors first."""
+    findings = sorted(job.latest.findings, key=lambda finding: finding.severity != "error")
+    return [
+        Problem(
+            finding.code,
+            finding.severity,
+            finding.message,
+            [note.text for note in finding.notes],
+            finding.nodes,
+            "" if finding.file == FILE_NAME else str(Source(finding.file, finding.line)),
+            _lines(document, finding),
+            [repair.description for repair in job.repairs if repair.finding == finding],
+        )
+        for finding in findings
+    ]
+
+
+def _lines(document: Document, finding: Finding) -> list[tuple[str, int]]:
+    at, parts = Source(finding.file, finding.line), map(document.design.by_name.get, finding.nodes)
+    workers = (part for part in parts if isinstance(part, Worker))
+    return [(each.name, line) for each in workers if (line := line_of(document, each, at))]

@@ -1,0 +1,98 @@
+"""Checks a document at once, then runs it and looks for repairs, a little at a time."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from tileviz.api import Device
+from tileviz.design import Design
+from tileviz.explore import Repair, repairs
+from tileviz.findings import DesignError, errors
+from tileviz.sim import Run
+from tileviz.widgets.document import Document
+
+# A design within both limits runs by itself after every edit.
+_SMALL_BYTES = 8 * 2**20
+_SMALL_OBJECTS = 30_000
+
+
+class Job:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.repairs: list[Repair] = []
+        self.steps = 0
+        self._device: Device | None = Device(document.design)
+        self.checked = Run(document.design, self._device.findings, self._device.machine)
+        self.run: Run | None = None
+        self._work: Iterator[None] | None = None
+        if errors(self.checked.findings) or _is_small(document.design):
+            self.start()
+
+    @property
+    def busy(self) -> bool:
+        return self._work is not None
+
+    @property
+    def latest(self) -> Run:
+        return self.run or self.checked
+
+    def covers(self, document: Document) -> bool:
+        """Whether a document differs from this job's in nothing but where nodes are drawn."""
+        mine, theirs = (each.holding(unmoved(each.design)) for each in (self.document, document))
+        return mine.same_as(theirs)
+
+    def start(self) -> None:
+        self.run, self.repairs, self.steps, self._work = None, [], 0, self._steps()
+
+    def cancel(self) -> None:
+        self._work = None
+
+    def advance(self, seconds: float) -> None:
+        """Also stops as soon as the run ends, so that it is shown before repairs are tried."""
+        deadline, had_run = time.perf_counter() + seconds, self.run
+        work, self._work = self._work, None
+        for _ in work or ():
+            if self.run is not had_run or time.perf_counter() > deadline:
+                self._work = work
+                break
+
+    def finish(self, design: Design) -> Run:
+        if self.run is None and not self.busy:
+            self.start()
+        while self.run is None:
+            self.advance(1)
+        return replace(self.run, design=design)
+
+    def _steps(self) -> Iterator[None]:
+        design = self.document.design
+        device, self._device = self._device or Device(design), None
+        slices = device.slices(self.document.feeds.values(design) if self.checked.ok else {})
+        try:
+            while True:
+                self.steps = next(slices)
+                yield
+        except StopIteration as end:
+            run: Run = end.value
+        except DesignError as refusal:
+            run = replace(self.checked, findings=self.checked.findings + refusal.findings)
+        self.run = run
+        if not run.ok:
+            yield
+            self.repairs = list(repairs(run))
+
+
+def unmoved(design: Design) -> Design:
+    shelves = {
+        shelf: tuple(structs.replace(node, position=None) for node in getattr(design, shelf))
+        for shelf in ("tensors", "workers", "links")
+    }
+    return structs.replace(design, **shelves)
+
+
+def _is_small(design: Design) -> bool:
+    if sum(tensor.type.nbytes for tensor in design.tensors) > _SMALL_BYTES:
+        return False
+    largest = max((tensor.type.size for tensor in design.tensors), default=0)
+    return sum(largest // fifo.type.size for fifo in design.fifos) <= _SMALL_OBJECTS

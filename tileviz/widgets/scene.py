@@ -1,0 +1,140 @@
+"""A Document as the browser draws and inspects it."""
+
+import functools
+from collections.abc import Sequence
+from xml.etree.ElementTree import tostring
+
+from msgspec import Struct
+
+from tileviz.design import Design, Fifo, Link, Tensor, Worker
+from tileviz.design.connect import kind_of
+from tileviz.design.model import ANYWHERE, Element, Node
+from tileviz.design.sequence import host_sequence
+from tileviz.ir import to_python
+from tileviz.machine import Machine
+from tileviz.views import graph_nodes, palette
+from tileviz.views.canvas import Canvas
+from tileviz.views.geometry import Box, Point, smooth
+from tileviz.views.picture import Picture
+from tileviz.views.wires import wire
+from tileviz.widgets.arranging import arrange, displaced
+from tileviz.widgets.document import Document
+from tileviz.widgets.facts import Fact, facts_of, is_shared
+from tileviz.widgets.fields import Look, fields_of
+
+_printed = functools.lru_cache(maxsize=256)(to_python)
+
+
+class Neighbour(Struct):
+    fifo: str
+    node: str
+
+
+class Part(Struct):
+    name: str
+    kind: str
+    description: str
+    marks: str  # SVG
+    box: Box
+    moved: bool  # it is not where the layout's wires expect it
+    dragged: bool
+    colour: str | None
+    fields: Sequence[Look]
+    facts: Sequence[Fact]
+    inputs: Sequence[Neighbour]
+    outputs: Sequence[Neighbour]
+    code: int | None  # a position among the scene's programs
+
+
+class Wire(Struct):
+    source: str
+    target: str
+    path: str
+    marks: str
+    shared: bool
+
+
+class Scene(Struct):
+    name: str
+    fields: Sequence[Look]
+    parts: Sequence[Part]
+    wires: Sequence[Wire]
+    programs: Sequence[str]  # the host sequence is first
+
+
+def scene_of(document: Document, machine: Machine | None) -> Scene:
+    design = document.design
+    colours = palette.colours(design)
+    pictures = {
+        name: _picture(design, part, colours, machine) for name, part in design.by_name.items()
+    }
+    layout = arrange(design, {name: (each.width, each.height) for name, each in pictures.items()})
+    moved = displaced(design, layout.boxes)
+    texts = {worker.name: _printed(worker.program) for worker in design.workers}
+    programs = list(dict.fromkeys([_printed(host_sequence(design).program), *texts.values()]))
+    parts = [
+        Part(
+            name,
+            kind_of(part) if isinstance(part, Node) else type(part).__name__.lower(),
+            pictures[name].description,
+            _markup(pictures[name].marks),
+            moved.get(name, layout.boxes[name]),
+            name in moved,
+            isinstance(part, Node) and part.position is not None,
+            colours.get(name),
+            [field.look for field in fields_of(document, part)],
+            list(facts_of(machine, part)),
+            *_neighbours(design, part),
+            programs.index(texts[name]) if name in texts else None,
+        )
+        for name, part in design.by_name.items()
+    ]
+    wires = [_wire(design, machine, colours, *each) for each in layout.wires]
+    return Scene(design.name, [f.look for f in fields_of(document, None)], parts, wires, programs)
+
+
+def _markup(marks: Canvas) -> str:
+    return tostring(marks.element, encoding="unicode")
+
+
+def _wire(
+    design: Design,
+    machine: Machine | None,
+    colours: dict[str, str],
+    source: str,
+    target: str,
+    points: Sequence[Point],
+) -> Wire:
+    """One of its ends is a fifo, unless it leads from a buffer to a worker."""
+    fifo = next((end for end in (source, target) if isinstance(design.by_name[end], Fifo)), None)
+    shared = fifo is not None and is_shared(machine, fifo)
+    colour = colours[fifo] if fifo else palette.LIGHT.muted
+    wire(marks := Canvas(), points, colour, shared=shared, head=fifo == source)
+    return Wire(source, target, smooth(points), _markup(marks), shared)
+
+
+def _picture(
+    design: Design, part: Element, colours: dict[str, str], machine: Machine | None
+) -> Picture:
+    tile = machine.placement.get(part.name) if machine else getattr(part, "tile", ANYWHERE)
+    match part:
+        case Tensor():
+            return graph_nodes.tensor_node(part)
+        case Worker():
+            return graph_nodes.worker_node(design, part, colours[part.name], tile or ANYWHERE)
+        case Link():
+            return graph_nodes.link_node(design, part, tile or ANYWHERE)
+        case Fifo():
+            return graph_nodes.fifo_node(part, colours[part.name])
+    return graph_nodes.memory_node(part)
+
+
+def _neighbours(design: Design, part: Element) -> tuple[list[Neighbour], list[Neighbour]]:
+    """What feeds a part and what it feeds, in the order of its ports."""
+    into, out = ([fifo for fifo, _ in side(part.name)] for side in (design.inputs, design.outputs))
+    if isinstance(part, Fifo):
+        into = out = [part]
+    return (
+        [Neighbour(f.name, (f.producer and f.producer.node) or "the host") for f in into],
+        [Neighbour(f.name, end.node or "the host") for f in out for end in f.consumers],
+    )

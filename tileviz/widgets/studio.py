@@ -1,0 +1,162 @@
+"""The Studio widget: it passes messages to an Editor, and publishes what the Editor holds."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import msgspec
+import traitlets
+
+from tileviz.design import Design
+from tileviz.design.files import PathLike
+from tileviz.findings import DesignError
+from tileviz.sim import Inputs, Run
+from tileviz.views import palette
+from tileviz.views.picture import STYLE
+from tileviz.views.states import MEANINGS
+from tileviz.widgets import messages
+from tileviz.widgets.document import Document
+from tileviz.widgets.editor import EXAMPLES, Editor
+from tileviz.widgets.results import problems_of, results_of
+from tileviz.widgets.scene import scene_of
+
+_PACKAGE = Path(__file__).parents[1]
+_INSTALLED = _PACKAGE / "_assets"
+ASSETS = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "widgets" / "dist"
+
+_THEME = "".join(
+    f"--{name.replace('_', '-')}:light-dark({light},{dark});"
+    for name, light, dark in zip(palette.Theme._fields, palette.LIGHT, palette.DARK, strict=True)
+)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value, enc_hook=float).decode()
+
+
+def _synced(value: object = None) -> Any:
+    """Text, because ipywidgets walks a nested value slowly."""
+    return traitlets.Unicode(_json(value)).tag(sync=True)
+
+
+class Studio(anywidget.AnyWidget):
+    """Draw a design, run it, and see why it is slow, wrong or stuck.
+
+    `inputs` are arrays for the inputs of those names. `path` is a design file, which is opened if
+    it exists and saved after every edit; without one, edits are kept in ./tileviz-drafts.
+    """
+
+    _esm = (ASSETS / "studio.js").read_text("utf-8")
+    _css = f"{(ASSETS / 'studio.css').read_text('utf-8')}.tileviz-studio{{{_THEME}}}{STYLE}"
+
+    _constants = _synced(
+        {
+            "examples": list(EXAMPLES),
+            "states": [
+                (state, MEANINGS[state], colour, palette.IDLE_OPACITY if state == "idle" else 1)
+                for state, colour in palette.STATE_COLOURS.items()
+            ],
+        }
+    )
+    _scene = _synced()
+    _status = _synced()
+    _results = _synced()
+    _files = _synced()
+    _reply = _synced()  # a trait, so that it arrives together with the changes that it announces
+
+    def __init__(
+        self,
+        design: Design | None = None,
+        inputs: Inputs | None = None,
+        *,
+        path: PathLike | None = None,
+    ) -> None:
+        self._editor = Editor(design, {} if inputs is None else inputs, path)
+        self._turn = threading.RLock()  # a kernel may take messages while a cell runs
+        self._drawn: Document | None = None
+        self._plotted: Run | None = None
+        super().__init__()
+        self._publish()
+        self._keep()
+        self.on_msg(self._receive)
+
+    @property
+    def design(self) -> Design:
+        """What is on the canvas now. Assigning one is a step that can be undone."""
+        return self._editor.document.design
+
+    @design.setter
+    def design(self, design: Design) -> None:
+        with self._turn:
+            self._editor.open(design)
+            self._publish()
+            self._keep()
+
+    @property
+    def run(self) -> Run:
+        """The run of the present design. It is never stale: if there is none yet, this makes it."""
+        with self._turn:
+            run = self._editor.finish()
+            self._publish()
+            return run
+
+    @property
+    def inputs(self) -> Inputs:
+        """The values that the inputs get, as `tv.simulate` takes them."""
+        values = self._editor.document.feeds.values(self.design)
+        return {name: array.copy() for name, array in values.items()}
+
+    def _receive(self, _: object, envelope: dict[str, Any], __: object) -> None:
+        reply = {"id": envelope["id"]}
+        with self._turn:
+            with self.hold_sync():
+                try:
+                    reply["answer"] = self._editor.handle(messages.read(envelope["message"]))
+                    self._publish()
+                except DesignError as refusal:
+                    reply["refusal"] = refusal.findings[0]
+                except Exception as fault:
+                    # A handler's traceback shows nowhere in a notebook, so say it in the Studio.
+                    reply["refusal"] = {"message": f"That failed with {fault!r}."}
+                    raise
+                finally:
+                    self._reply = _json(reply)
+            self._keep()
+
+    def _publish(self) -> None:
+        editor = self._editor
+        document, job = editor.document, editor.job
+        with self.hold_sync():
+            if document is not self._drawn:
+                self._drawn, self._scene = document, _json(scene_of(document, job.checked.machine))
+            if editor.shown is not self._plotted:
+                self._plotted = editor.shown
+                self._results = _json(editor.shown and results_of(editor.shown))
+            self._status = _json(
+                {
+                    "problems": problems_of(document, job),
+                    "busy": job.busy,
+                    "steps": job.steps,
+                    "ran": job.run is not None,
+                    "stale": editor.shown is not job.run,
+                    "undo": bool(editor.past),
+                    "redo": bool(editor.future),
+                    "openings": editor.openings,
+                }
+            )
+
+    def _keep(self) -> None:
+        self._editor.keep()
+        keeper = self._editor.keeper
+        self._files = _json(
+            {
+                "path": keeper.path and keeper.path.name,
+                "savedIn": keeper.saved_in and keeper.saved_in.name,
+                "banner": keeper.banner,
+                "drafts": keeper.drafts(),
+            }
+        )
+
+    def __repr__(self) -> str:
+        return f"<Studio of {self.design!r}>"

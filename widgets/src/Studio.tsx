@@ -1,0 +1,93 @@
+import type { AnyModel } from "@anywidget/types";
+import { useEffect, useMemo, useRef, useState } from "react";
+import { Banner } from "./chrome/Banner";
+import { Header } from "./chrome/Header";
+import { Palette } from "./chrome/Palette";
+import { Tabs } from "./chrome/Tabs";
+import { type Shared, StudioContext } from "./context";
+import { Inspector } from "./inspector/Inspector";
+import { useKernel, usePublished, useRunDriver } from "./kernel";
+import { handleKey } from "./keys";
+import { Findings } from "./panels/Findings";
+import { Heatmap } from "./panels/Heatmap";
+import { Outputs } from "./panels/Outputs";
+import type { Problem } from "./protocol";
+
+const TOAST_TIME = 7000; // milliseconds
+
+export function Studio({ model }: { model: AnyModel }) {
+  const root = useRef<HTMLDivElement>(null);
+  const { ask, silent } = useKernel(model);
+  const scene = usePublished(model, "scene");
+  const status = usePublished(model, "status");
+  const [chosen, select] = useState<string[]>([]);
+  const [toast, setToast] = useState<{ text: string } | null>(null);
+  const parts = useMemo(() => new Map(scene.parts.map((part) => [part.name, part])), [scene]);
+
+  useRunDriver(ask, status.busy);
+  useEffect(() => select([]), [status.openings]);
+  useEffect(() => {
+    const timer = setTimeout(() => setToast(null), TOAST_TIME);
+    return () => clearTimeout(timer);
+  }, [toast]);
+
+  const studio: Shared = {
+    constants: usePublished(model, "constants"),
+    results: usePublished(model, "results"),
+    files: usePublished(model, "files"),
+    scene,
+    status,
+    parts,
+    blamed: useMemo(() => gravest(status.problems), [status]),
+    selection: useMemo(() => chosen.flatMap((name) => parts.get(name) ?? []), [chosen, parts]),
+    select,
+    ask,
+    async send(message) {
+      const reply = await ask(message);
+      setToast(reply.refusal ? { text: reply.refusal.message } : null);
+      return reply;
+    },
+    say: (text) => setToast({ text }),
+    holdFocus: () => root.current?.focus({ preventScroll: true }),
+  };
+
+  return (
+    <StudioContext value={studio}>
+      <div
+        ref={root}
+        className="tileviz-studio"
+        role="application"
+        aria-label="tileviz Studio"
+        tabIndex={0}
+        data-jp-suppress-context-menu
+        onKeyDown={(event) => handleKey(event, studio)}
+        // The notebook would take a shift-click as a selection of cells.
+        onMouseDown={(event) => event.shiftKey && event.stopPropagation()}
+      >
+        <Header root={root} />
+        <Banner silent={silent} />
+        <div className="tv-body">
+          <div className="tv-stage">
+            <Palette />
+            <Tabs />
+            <div className="tv-toast" role="alert">
+              {toast && <p>{toast.text}</p>}
+            </div>
+          </div>
+          <div className="tv-side">
+            <Inspector />
+            <Findings />
+          </div>
+          <Heatmap />
+          <Outputs />
+        </div>
+      </div>
+    </StudioContext>
+  );
+}
+
+/** Errors come first in the list, so they are set last. */
+function gravest(problems: Problem[]) {
+  const marks = problems.flatMap(({ nodes, severity }) => nodes.map((n) => [n, severity] as const));
+  return new Map(marks.reverse());
+}

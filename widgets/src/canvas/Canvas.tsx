@@ -1,0 +1,150 @@
+import { Background, type OnNodesChange, ReactFlow, useReactFlow } from "@xyflow/react";
+import { type DragEvent, useMemo, useRef, useState } from "react";
+import { add } from "../actions";
+import { DRAGGED_KIND } from "../chrome/Palette";
+import { useStudio } from "../context";
+import { Icon, IconButton } from "../Icon";
+import { type NodeKind, type Point, isNode } from "../protocol";
+import { PartNode, type PartNodeType } from "./PartNode";
+import { place } from "./placing";
+import { useConnecting } from "./useConnecting";
+import { LEAST_ZOOM, useFraming } from "./useFraming";
+import { Welcome } from "./Welcome";
+import { Wires } from "./Wires";
+
+const NODE_TYPES = { part: PartNode };
+const ADDING_KEYS = ["Shift", "Control", "Meta"];
+const HALF_A_NODE = { x: 36, y: 20 };
+
+export function Canvas({ hidden }: { hidden: boolean }) {
+  const studio = useStudio();
+  const { scene, selection, blamed, select, send } = studio;
+  const flow = useReactFlow();
+  const frame = useRef<HTMLDivElement>(null);
+  const [dragging, setDragging] = useState(new Map<string, Point>());
+  const [hovered, setHovered] = useState<string>();
+  const placing = useMemo(() => place(scene, dragging), [scene, dragging]);
+  const { fit, letGo } = useFraming(frame, placing);
+  const { reasons, ...connecting } = useConnecting();
+  const dragged = scene.parts.filter((part) => part.dragged);
+  const objection = hovered && reasons?.get(hovered);
+
+  const nodes = useMemo(
+    () =>
+      scene.parts.map((part): PartNodeType => {
+        const [x, y, width, height] = placing.boxes.get(part.name)!;
+        return {
+          id: part.name,
+          type: "part",
+          className: isNode(part) ? "tv-node" : "",
+          position: { x, y },
+          width,
+          height,
+          measured: { width, height },
+          draggable: isNode(part),
+          selected: selection.includes(part),
+          ariaRole: "button",
+          ariaLabel: `${part.kind} ${part.name}`,
+          data: { part, severity: blamed.get(part.name), reason: reasons?.get(part.name) },
+        };
+      }),
+    [scene, placing, selection, blamed, reasons],
+  );
+
+  const onNodesChange: OnNodesChange<PartNodeType> = async (changes) => {
+    const moves = new Map<string, Point>();
+    let finished = false;
+    for (const change of changes) {
+      if (change.type === "select") {
+        select((names) => [
+          ...names.filter((name) => name !== change.id),
+          ...(change.selected ? [change.id] : []),
+        ]);
+      } else if (change.type === "position" && change.position) {
+        moves.set(change.id, [Math.round(change.position.x), Math.round(change.position.y)]);
+        finished = !change.dragging;
+      }
+    }
+    if (!moves.size) return;
+    letGo();
+    setDragging(moves);
+    if (finished) {
+      await send({ do: "move", positions: Object.fromEntries(moves) });
+      setDragging((now) => (now === moves ? new Map() : now));
+    }
+  };
+
+  function onDrop(event: DragEvent) {
+    const kind = event.dataTransfer.getData(DRAGGED_KIND) as NodeKind | "";
+    if (!kind) return;
+    event.preventDefault();
+    const { x, y } = flow.screenToFlowPosition({ x: event.clientX, y: event.clientY });
+    letGo();
+    studio.holdFocus();
+    add(studio, kind, [Math.round(x - HALF_A_NODE.x), Math.round(y - HALF_A_NODE.y)]);
+  }
+
+  function tidy() {
+    fit();
+    send({ do: "move", positions: Object.fromEntries(dragged.map(({ name }) => [name, null])) });
+  }
+
+  function zoom(by: number) {
+    letGo();
+    flow.zoomTo(flow.getZoom() * by);
+  }
+
+  return (
+    <div
+      ref={frame}
+      className="tv-canvas"
+      inert={hidden}
+      onDrop={onDrop}
+      onDragOver={(event) =>
+        event.dataTransfer.types.includes(DRAGGED_KIND) && event.preventDefault()
+      }
+    >
+      <ReactFlow
+        nodes={nodes}
+        nodeTypes={NODE_TYPES}
+        onNodesChange={onNodesChange}
+        onNodeMouseEnter={(_, node) => setHovered(node.id)}
+        onNodeMouseLeave={() => setHovered(undefined)}
+        onMove={(event) => event && letGo()}
+        {...connecting}
+        connectOnClick={false}
+        minZoom={LEAST_ZOOM}
+        maxZoom={3}
+        multiSelectionKeyCode={ADDING_KEYS}
+        // These two would listen to the whole page, and the next two would trap its scrolling.
+        deleteKeyCode={null}
+        panActivationKeyCode={null}
+        zoomOnScroll={false}
+        preventScrolling={false}
+        zoomOnDoubleClick={false}
+        elevateNodesOnSelect={false}
+      >
+        <Background gap={16} />
+        <Wires placing={placing} />
+      </ReactFlow>
+      {!scene.parts.length && <Welcome />}
+      {objection && (
+        <p className="tv-objection" role="tooltip">
+          <Icon name="refuse" />
+          {objection}
+        </p>
+      )}
+      <div className="tv-canvas-tools" role="toolbar" aria-label="Canvas">
+        <IconButton icon="minus" label="Zoom out" onClick={() => zoom(1 / 1.3)} />
+        <IconButton icon="plus" label="Zoom in" onClick={() => zoom(1.3)} />
+        <IconButton icon="fit" label="Fit to view" onClick={fit} />
+        <IconButton
+          icon="tidy"
+          label="Lay out dragged nodes again"
+          off={!dragged.length}
+          onClick={tidy}
+        />
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,38 @@
+import { useStudio } from "../context";
+import { Icon, IconButton } from "../Icon";
+import type { Message } from "../protocol";
+
+export function Banner({ silent }: { silent: boolean }) {
+  const { files, send, holdFocus } = useStudio();
+  const { banner } = files;
+  const answer = (message: Message) => () => {
+    holdFocus();
+    send(message);
+  };
+  if (silent) {
+    return (
+      <div className="tv-banner tv-banner-silent" role="alert">
+        <Icon name="clock" />
+        <p>Waiting for the kernel. If it has stopped, run the cell again.</p>
+      </div>
+    );
+  }
+  if (!banner) return null;
+  const grave = banner.kind === "conflict" || banner.kind === "failure";
+  return (
+    <div className={grave ? "tv-banner tv-banner-grave" : "tv-banner"} role="alert">
+      <Icon name={grave ? "warning" : "clock"} />
+      <p>{banner.text}</p>
+      {banner.draft && (
+        <button onClick={answer({ do: "restore", draft: banner.draft })}>Restore it</button>
+      )}
+      {banner.kind === "conflict" && (
+        <>
+          <button onClick={answer({ do: "settle", how: "load" })}>Load the file</button>
+          <button onClick={answer({ do: "settle", how: "overwrite" })}>Overwrite it</button>
+        </>
+      )}
+      <IconButton icon="close" label="Dismiss" onClick={answer({ do: "settle", how: "dismiss" })} />
+    </div>
+  );
+}

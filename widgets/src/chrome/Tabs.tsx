@@ -1,0 +1,60 @@
+import { ReactFlowProvider } from "@xyflow/react";
+import { type KeyboardEvent, useEffect, useRef, useState } from "react";
+import { Canvas } from "../canvas/Canvas";
+import { useStudio } from "../context";
+import { Code } from "../panels/Code";
+import { Picture } from "../panels/Picture";
+
+const VIEWS = {
+  Graph: null, // always there beneath the others, so that it keeps its viewport
+  Array: <Picture key="array" view="array" />,
+  Memory: <Picture key="memory" view="memory" />,
+  Code: <Code />,
+};
+type Tab = keyof typeof VIEWS;
+const TABS = Object.keys(VIEWS) as Tab[];
+
+export function Tabs() {
+  const { scene } = useStudio();
+  const [tab, setTab] = useState<Tab>("Graph");
+  const count = useRef(scene.parts.length);
+
+  // A new node is not connected yet, so only the graph can show it.
+  useEffect(() => {
+    const grew = scene.parts.length === count.current + 1;
+    if (grew) setTab("Graph");
+    count.current = scene.parts.length;
+  }, [scene]);
+
+  function onKeyDown(event: KeyboardEvent) {
+    const step = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];
+    if (!step) return;
+    const next = (TABS.indexOf(tab) + step) % TABS.length;
+    setTab(TABS[next]!);
+    event.currentTarget.querySelectorAll("button")[next]!.focus();
+  }
+
+  return (
+    <div className="tv-views">
+      <div className="tv-tabs" role="tablist" aria-label="Views" onKeyDown={onKeyDown}>
+        {TABS.map((each) => (
+          <button
+            key={each}
+            role="tab"
+            aria-selected={each === tab}
+            tabIndex={each === tab ? 0 : -1}
+            onClick={() => setTab(each)}
+          >
+            {each}
+          </button>
+        ))}
+      </div>
+      <div className="tv-view" role="tabpanel" aria-label={tab}>
+        <ReactFlowProvider>
+          <Canvas hidden={tab !== "Graph"} />
+        </ReactFlowProvider>
+        {VIEWS[tab]}
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,62 @@
+// The line to Python: what it publishes, and its replies to our messages.
+import type { AnyModel } from "@anywidget/types";
+import { useCallback, useEffect, useMemo, useRef, useState } from "react";
+import type { Message, Published, Reply } from "./protocol";
+
+export type Ask = <Answer = string[]>(message: Message) => Promise<Reply<Answer>>;
+
+const PATIENCE = 2000; // milliseconds
+
+export function usePublished<Key extends keyof Published>(model: AnyModel, key: Key) {
+  const [text, setText] = useState<string>(() => model.get(`_${key}`));
+  useEffect(() => {
+    const update = () => setText(model.get(`_${key}`));
+    update();
+    model.on(`change:_${key}`, update);
+    return () => model.off(`change:_${key}`, update);
+  }, [model, key]);
+  return useMemo(() => JSON.parse(text) as Published[Key], [text]);
+}
+
+/** `silent` is true while a reply is overdue. */
+export function useKernel(model: AnyModel) {
+  const waiting = useRef(new Map<string, (reply: Reply<never>) => void>());
+  const [silent, setSilent] = useState(false);
+
+  useEffect(() => {
+    const hear = () => {
+      const reply = JSON.parse(model.get("_reply"));
+      waiting.current.get(reply.id)?.(reply);
+      waiting.current.delete(reply.id);
+      setSilent(false);
+    };
+    model.on("change:_reply", hear);
+    return () => model.off("change:_reply", hear);
+  }, [model]);
+
+  const ask: Ask = useCallback(
+    (message) =>
+      new Promise((resolve) => {
+        const id = crypto.getRandomValues(new Uint32Array(2)).join("-");
+        waiting.current.set(id, resolve);
+        setTimeout(() => waiting.current.has(id) && setSilent(true), PATIENCE);
+        model.send({ id, message });
+      }),
+    [model],
+  );
+  return { ask, silent };
+}
+
+/** A run goes on only as the browser asks, so an edit or a cancel always gets its turn. */
+export function useRunDriver(ask: Ask, busy: boolean) {
+  const [turns, setTurns] = useState(0);
+  const asking = useRef(false);
+  useEffect(() => {
+    if (!busy || asking.current) return;
+    asking.current = true;
+    ask({ do: "run", action: "advance" }).then(({ refusal }) => {
+      asking.current = false;
+      if (!refusal) setTurns(turns + 1);
+    });
+  }, [ask, busy, turns]);
+}

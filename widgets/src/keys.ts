@@ -1,0 +1,55 @@
+import type { KeyboardEvent } from "react";
+import { add, connectSelection, removeSelection } from "./actions";
+import { KINDS } from "./chrome/Palette";
+import type { Shared } from "./context";
+import { isNode } from "./protocol";
+
+// React Flow follows these on the window.
+const MODIFIERS = ["Shift", "Control", "Meta"];
+
+/** Keeps every key from JupyterLab, except Save and an Escape that has nothing left to undo. */
+export function handleKey(event: KeyboardEvent, studio: Shared) {
+  const command = event.ctrlKey || event.metaKey;
+  const chord = `${command ? "ctrl+" : ""}${event.shiftKey ? "shift+" : ""}${event.key}`;
+  const name = chord.toLowerCase();
+  const typing = (event.target as Element).matches("input, textarea, select");
+  const leaving = name === "escape" && !typing && !studio.selection.length;
+  if (MODIFIERS.includes(event.key) || name === "ctrl+s" || leaving) return;
+  event.stopPropagation();
+  const action = typing || event.altKey ? undefined : actionFor(name, studio);
+  if (action) {
+    event.preventDefault();
+    action();
+  }
+}
+
+function actionFor(chord: string, studio: Shared) {
+  const step = (direction: "undo" | "redo") => () => {
+    studio.holdFocus();
+    studio.send({ do: direction });
+  };
+  switch (chord) {
+    case "ctrl+z":
+      return step("undo");
+    case "ctrl+shift+z":
+    case "ctrl+y":
+      return step("redo");
+    case "ctrl+a":
+      return () => studio.select(studio.scene.parts.filter(isNode).map((part) => part.name));
+    case "ctrl+enter":
+    case "r":
+      return () => studio.send({ do: "run", action: "start" });
+    case "delete":
+    case "backspace":
+      return () => removeSelection(studio);
+    case "escape":
+      return () => {
+        studio.holdFocus();
+        studio.select([]);
+      };
+    case "c":
+      return () => connectSelection(studio);
+  }
+  const kind = KINDS.find((each) => each[0] === chord);
+  return kind && (() => add(studio, kind));
+}

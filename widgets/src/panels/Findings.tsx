@@ -1,0 +1,55 @@
+import { useStudio } from "../context";
+import { Icon } from "../Icon";
+
+export function Findings() {
+  const { scene, status, parts, select, send, holdFocus } = useStudio();
+  if (!status.problems.length || !scene.parts.length) return null;
+  return (
+    <section className="tv-findings" aria-label="Findings">
+      <div className="tv-heading">
+        <strong>Findings</strong>
+        <span>{status.busy && status.ran ? "trying repairs…" : status.problems.length}</span>
+      </div>
+      <ul className="tv-scroll">
+        {status.problems.map(({ severity, code, place, message, notes, nodes, repairs }, at) => (
+          <li key={at}>
+            <button
+              className="tv-finding"
+              title="Select what it names"
+              onClick={() => select(nodes.filter((name) => parts.has(name)).slice(0, 1))}
+            >
+              <span className={`tv-${severity}`} role="img" aria-label={severity}>
+                <Icon name={severity} />
+              </span>
+              <span>
+                {message} <small>{[code, place].filter(Boolean).join(" · ")}</small>
+              </span>
+            </button>
+            {repairs.map((description) => (
+              <div key={description} className="tv-repair">
+                <span>{description}</span>
+                <button
+                  className="tv-primary"
+                  aria-label={`Apply: ${description}`}
+                  onClick={() => {
+                    holdFocus();
+                    send({ do: "repair", description });
+                  }}
+                >
+                  Apply
+                </button>
+              </div>
+            ))}
+            {notes.length > 0 && (
+              <ol>
+                {notes.map((note, step) => (
+                  <li key={step}>{note}</li>
+                ))}
+              </ol>
+            )}
+          </li>
+        ))}
+      </ul>
+    </section>
+  );
+}

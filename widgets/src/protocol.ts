@@ -1,0 +1,148 @@
+// What passes between the browser and Python. tileviz/widgets/ is the other side.
+
+export type NodeKind = "input" | "output" | "worker" | "split" | "join" | "forward";
+export type Point = [x: number, y: number];
+export type Box = [x: number, y: number, width: number, height: number];
+export type Form = "numbers" | "plot" | "image";
+export type Severity = "error" | "warning";
+
+export type Message =
+  | { do: "add"; kind: NodeKind; position?: Point }
+  | { do: "connect"; pairs: [source: string, target: string][] }
+  | { do: "disconnect"; fifo: string; target: string }
+  | { do: "remove"; names: string[] }
+  | { do: "move"; positions: Record<string, Point | null> }
+  | { do: "reorder"; link: string; order: number[] }
+  | { do: "spread"; worker: string; count: number }
+  | { do: "set"; name: string | null; field: string; text: string }
+  | { do: "undo" | "redo" | "download" }
+  | { do: "repair"; description: string }
+  | { do: "example"; title: string }
+  | { do: "open"; file: string; text: string }
+  | { do: "restore"; draft: string }
+  | { do: "settle"; how: "load" | "overwrite" | "dismiss" }
+  | { do: "run"; action: "start" | "advance" | "cancel" }
+  | { do: "reasons"; node: string; backward: boolean }
+  | { do: "draw"; view: "array" | "memory" }
+  | { do: "show"; tensor: string; size: Point; form: Form | null };
+
+export interface Refusal {
+  message: string;
+  line?: number | null;
+}
+
+/** An edit's answer is the names that it added. */
+export interface Reply<Answer = string[]> {
+  id: string;
+  answer?: Answer;
+  refusal?: Refusal;
+}
+
+export interface Look {
+  label: string;
+  text: string;
+  choices?: string[];
+  hint?: string;
+  note?: string;
+  code?: boolean;
+}
+
+export interface Neighbour {
+  fifo: string;
+  node: string;
+}
+
+export interface Part {
+  name: string;
+  kind: NodeKind | "fifo" | "buffer" | "barrier";
+  description: string;
+  marks: string;
+  box: Box;
+  moved: boolean;
+  dragged: boolean;
+  colour: string | null;
+  fields: Look[];
+  facts: [string, string][];
+  inputs: Neighbour[];
+  outputs: Neighbour[];
+  code: number | null;
+}
+
+export interface Wire {
+  source: string;
+  target: string;
+  path: string;
+  marks: string;
+  shared: boolean;
+}
+
+export interface Scene {
+  name: string;
+  fields: [name: Look, target: Look];
+  parts: Part[];
+  wires: Wire[];
+  programs: [host: string, ...workers: string[]];
+}
+
+export interface Problem {
+  code: string;
+  severity: Severity;
+  message: string;
+  notes: string[];
+  nodes: string[];
+  place: string;
+  lines: [worker: string, line: number][];
+  repairs: string[];
+}
+
+export interface Status {
+  problems: Problem[];
+  busy: boolean;
+  steps: number;
+  ran: boolean;
+  stale: boolean;
+  undo: boolean;
+  redo: boolean;
+  openings: number;
+}
+
+export interface Row {
+  group: string;
+  tile: string;
+  label: string;
+  node: string | null;
+  shares: Record<string, string>;
+}
+
+export interface Results {
+  cycles: number;
+  length: string;
+  rows: Row[];
+  heatmap: string;
+  tensors: string[];
+  serial: number;
+}
+
+export interface Files {
+  path: string | null;
+  savedIn: string | null;
+  banner: {
+    kind: "draft" | "conflict" | "note" | "failure";
+    text: string;
+    draft: string | null;
+  } | null;
+  drafts: string[];
+}
+
+export interface Published {
+  constants: {
+    examples: string[];
+    states: [state: string, meaning: string, colour: string, opacity: number][];
+  };
+  scene: Scene;
+  status: Status;
+  results: Results | null;
+  files: Files;
+}
+
+export const isNode = (part: Part) => !["fifo", "buffer", "barrier"].includes(part.kind);
