@@ -91,7 +91,17 @@ def _binary_integer(w: Writer, op: str, a: Number, b: Number) -> Number:
         return w.apply("fmod", a, b)
     if known and known.bit_count() == 1 and known > 0:
         return w.apply("bitwise_and", a, constant(known - 1, dtype))
-    return w.apply("subtract", a, w.apply("multiply", w.apply("floor_divide", a, b), b))
+    if known:
+        return w.apply("subtract", a, w.apply("multiply", w.apply("floor_divide", a, b), b))
+    rest = w.apply("fmod", a, b)
+    return w.apply("where", _overshot(w, rest, b), w.apply("add", rest, b), rest)
+
+
+def _overshot(w: Writer, rest: Number, divisor: Number) -> Number:
+    """Whether a division that left `rest` rounded up, where NumPy's rounds down."""
+    zero = constant(0, rest.dtype)
+    signs = (w.apply("less", number, zero) for number in (rest, divisor))
+    return w.apply("bitwise_and", w.apply("not_equal", rest, zero), w.apply("bitwise_xor", *signs))
 
 
 def _zeroed(w: Writer, x: Number) -> Number:
@@ -115,8 +125,7 @@ def _floored(w: Writer, op: str, a: Number, b: Number) -> Number:
     wide: n.Scalar = "float64" if dtype == "float64" else "float32"
     a, b, zero = w.convert(a, wide), w.convert(b, wide), constant(0, wide)
     rest = w.apply("fmod", a, b)
-    signs_differ = w.apply("bitwise_xor", w.apply("less", rest, zero), w.apply("less", b, zero))
-    overshot = w.apply("bitwise_and", w.apply("not_equal", rest, zero), signs_differ)
+    overshot = _overshot(w, rest, b)
     if op == "remainder":
         return w.convert(w.apply("where", overshot, w.apply("add", rest, b), rest), dtype)
     truncated = w.apply("rint", w.apply("divide", w.apply("subtract", a, rest), b))
