@@ -103,12 +103,13 @@ def _marks_of(figure: Figure, transparent: bool) -> Picture:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text
         figure.savefig(file, format="svg", transparent=transparent)
     # The file's style sheet would apply to the whole page, and its groups' ids would clash.
+    # The ids that remain, of tick marks and clip paths, are random.
     for part in fromstring(file.getvalue()):
         if part.tag != f"{_SVG}metadata" and part.find(f"{_SVG}style") is None:
             marks.element.append(part)
     for element in marks.element.iter():
         element.tag = element.tag.removeprefix(_SVG)
-        if element.tag == "g":
+        if element.tag in ("g", "image"):
             element.attrib.pop("id", None)
         if link := element.attrib.pop("{http://www.w3.org/1999/xlink}href", None):
             element.set("href", link)

@@ -45,15 +45,15 @@ DARK = Theme(
 
 # They differ in lightness as well as hue. Idle is a mid grey to be drawn faint, on either paper.
 STATE_COLOURS: dict[State, str] = {
-    "busy": "#17727f",
-    "starved": "#f0d078",
-    "blocked": "#e2704f",
+    "busy": "#146c80",
+    "starved": "#f1d583",
+    "blocked": "#ec7d42",
     "idle": "#8b95a1",
 }
 IDLE_OPACITY = 0.2
 
-# Okabe and Ito's set, with a violet for its black and a yellow that shows on white.
-_HUES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5cc9", "#bdb326")
+# After Okabe and Ito's set, with a lighter pink, a violet, and a yellow that shows on white.
+_HUES = ("#0072b2", "#e69f00", "#009e73", "#dd88b6", "#56b4e9", "#d55e00", "#7a5cc9", "#bdb326")
 # For data that is no one worker's: greyer than any worker.
 _SHARED = ("#7b8794", "#a08c76", "#6f958f", "#94809f", "#8f9468", "#a88085", "#7289b0", "#7f9f7c")
 

@@ -69,7 +69,7 @@ def in_bytes(count: int) -> str:
 def in_seconds(seconds: float) -> str:
     for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
         if seconds >= size * 0.9995:
-            return f"{seconds / size:.3g} {unit}"
+            return f"{float(f'{seconds / size:.3g}'):,g} {unit}"
     return f"{seconds * 1e9:.3g} ns"
 
 
