@@ -53,6 +53,7 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
     "aie.utils.hostruntime": _UTILS,
     "aie.utils.hostruntime.argparse": ("host.arguments",),
     "aie.utils.hostruntime.cli": ("host.arguments",),
+    "aie.utils.ml": ("host.shaper",),
     "aie.utils.trace": ("host.config",),
     "aie.utils.verify": ("host.verify",),
 }

@@ -15,7 +15,7 @@ from tileviz.sim import Run
 
 class Result(NamedTuple):
     run: Run
-    npu_time: int  # simulated nanoseconds, with the launch
+    npu_time: int | None  # simulated nanoseconds with the launch; None if it was only checked
 
     def is_success(self) -> bool:
         return self.run.ok
@@ -41,7 +41,7 @@ class Loaded:
         for name, ways in self._arguments:
             if "drain" in ways and run.tensors is not None:
                 arrays[name][...] = run[name]
-        return Result(run, round(run.seconds * 1e9))
+        return Result(run, round(run.seconds * 1e9) if run.trace else None)
 
 
 def _as_declared(array: Array, name: str, type: ArrayType) -> Array:

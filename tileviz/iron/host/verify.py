@@ -96,7 +96,7 @@ def run_iters(
         start = time.perf_counter()
         result = fn(*args, **kwargs)
         elapsed.append((time.perf_counter() - start) * 1e6)
-        if hasattr(result, "npu_time"):
+        if getattr(result, "npu_time", None) is not None:
             simulated.append(result.npu_time / 1e3)
             lower_bound |= bool(result.run.uncosted)
     return BenchmarkResult(_stats(elapsed), _stats(simulated) if simulated else None, lower_bound)

@@ -123,6 +123,9 @@ class _Assembly:
         )
 
     def fifo(self, fifo: ObjectFifo) -> model.Fifo:
+        # Locks change nothing for a worker that only feeds itself.
+        if fifo.lockless and len({handle.endpoint for handle in _handles(fifo)}) > 1:
+            raise unsupported("disable_synchronization= between two tiles", at=fifo.source)
         depth = fifo.producer.depth if fifo.producer else fifo.depth or 1
         consumers: list[model.End] = []
         for handle in fifo.consumers:

@@ -67,9 +67,11 @@ GlobalBuffer = LocalBuffer = Buffer
 
 
 def initial_bytes(values: Any, holder: Typed) -> bytes:
-    if np.size(values) != holder.type.size:
+    """One value fills the whole array."""
+    if np.size(values) not in (1, holder.type.size):
         raise misuse(f"There are {np.size(values)} initial values for an array of {holder.type}.")
-    return convert(values, holder.type.dtype, "An initial value").tobytes()
+    content = convert(values, holder.type.dtype, "An initial value").tobytes()
+    return content * (holder.type.nbytes // len(content))
 
 
 class WorkerRuntimeBarrier:

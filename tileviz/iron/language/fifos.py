@@ -45,9 +45,7 @@ class ObjectFifo(Typed, Partial):
         aie_stream: Any = None,
     ) -> None:
         super().__init__(obj_type)
-        refuse_options(
-            plio=plio, disable_synchronization=disable_synchronization, aie_stream=aie_stream
-        )
+        refuse_options(plio=plio, aie_stream=aie_stream)
         if depth is not None and depth < 1:
             raise misuse(f"A fifo's depth must be 1 or more, not {depth}.")
         self.number, self.source = next(_numbers), here()
@@ -61,6 +59,7 @@ class ObjectFifo(Typed, Partial):
         self.received = Typed(consumer_obj_type) if consumer_obj_type else self
         if self.received.type.dtype != self.type.dtype:
             raise misuse(f"consumer_obj_type must hold {self.type.dtype}, as the fifo does.")
+        self.lockless = disable_synchronization
         self.iter_count: int | None = None
         self.producer: ObjectFifoHandle | None = None
         self.consumers: list[ObjectFifoHandle] = []
