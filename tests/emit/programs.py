@@ -36,8 +36,9 @@ class Sample(NamedTuple):
         return {name: array.copy() for name, array in self.arrays.items()}
 
     def results(self):
-        arrays = self.copies()
-        evaluate(*self.traced(), arrays)
+        arrays, (program, types) = self.copies(), self.traced()
+        kernels = trace(self.function(), [Slot("buffer", type) for type in types]).kernels
+        evaluate(program, types, arrays, kernels)
         return arrays
 
 

@@ -1,5 +1,6 @@
 """Writes Python source: literals that stay literals, and calls that wrap when they are too long."""
 
+import ast
 import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -38,6 +39,11 @@ def listed(items: Iterable[Code]) -> Group:
     return Group("[", tuple(items), "]")
 
 
+def tupled(items: Iterable[Code]) -> Group:
+    given = tuple(items)
+    return Group("(", given, ",)" if len(given) == 1 else ")")
+
+
 def prefixed(text: str, code: Code) -> Code:
     return text + code if isinstance(code, str) else code._replace(opening=text + code.opening)
 
@@ -56,10 +62,8 @@ def literal(value: object) -> Code:
             return f'float("{value}")'
         case list():
             return listed(map(literal, value))
-        case (only,):
-            return f"({literal(only)},)"
         case tuple():
-            return Group("(", tuple(map(literal, value)), ")")
+            return tupled(map(literal, value))
     return repr(value)
 
 
@@ -82,7 +86,7 @@ def lines(code: Code, indent: str = "", tail: str = "") -> Iterator[str]:
     inner = indent + INDENT
     together = inner + f"{code.separator} ".join(map(str, code.items))
     yield indent + code.opening
-    if len(together) <= WIDTH:
+    if len(together) <= WIDTH and code.closing != ",)":
         yield together
     elif all(
         isinstance(item, str) and item[-1].isdigit() and "=" not in item for item in code.items
@@ -91,7 +95,7 @@ def lines(code: Code, indent: str = "", tail: str = "") -> Iterator[str]:
     else:
         for item in code.items:
             yield from lines(item, inner, code.separator)
-    yield indent + code.closing + tail
+    yield indent + code.closing.removeprefix(",") + tail
 
 
 def _filled(words: list[str], indent: str) -> Iterator[str]:
@@ -123,6 +127,10 @@ def render(block: Iterable[Code]) -> str:
         else:
             text.append(code)
     return "".join(f"{line}\n" for line in text)
+
+
+def names_in(source: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
 
 
 class Names:

@@ -1,6 +1,6 @@
 """Prints a core's Program, in scalar form, as the function that IRON traces."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 
 from tileviz.emit.iron.kernels import Binding
 from tileviz.emit.iron.vocabulary import RESERVED, mlir_type
@@ -23,6 +23,7 @@ from tileviz.ir.walk import statements
 from tileviz.layout import ArrayType
 
 _ATOM, _COMPARISON = 9, 1
+_LONGEST_EXPRESSION = 64  # characters
 _OPERATORS = {
     **{f"arith.{name}": ("+", 6) for name in ("addi", "addf")},
     **{f"arith.{name}": ("-", 6) for name in ("subi", "subf")},
@@ -69,12 +70,12 @@ class Body:
     def _statement(self, s: n.Stmt) -> Iterator[Code]:
         match s:
             case n.Let():
-                value = self._typed(select(s.value, self.scope))
+                value = self._typed((yield from self._shortened(select(s.value, self.scope))))
                 yield f"{self._define(s.var, 'v')} = {value}"
             case n.Store():
                 target = load(s.target, self.scope)
-                value = self._plain(leaving(s.value, target.dtype, self.scope))
-                yield f"{self._typed(target)} = {value}"
+                stored = yield from self._shortened(leaving(s.value, target.dtype, self.scope))
+                yield f"{self._typed(target)} = {self._plain(stored)}"
             case n.Call():
                 binding = self.bindings[s.kernel]
                 args = (*map(self._argument, s.args, binding.parameters), *binding.more_arguments)
@@ -95,6 +96,21 @@ class Body:
             case n.Signal():
                 method = "wait_for_value" if s.action == "wait" else "release_with_value"
                 yield f"{self.names[s.barrier]}.{method}({s.value})"
+
+    def _shortened(self, operand: Operand) -> Generator[Code, None, Operand]:
+        """Names the longest parts of an expression, until it is short enough to read."""
+        if not isinstance(operand, Instruction):
+            return operand
+        args = []
+        for arg in operand.args:
+            args.append((yield from self._shortened(arg)))
+        for at in sorted(range(len(args)), key=lambda at: -len(self._typed(args[at]))):
+            is_long = len(self._typed(operand._replace(args=tuple(args)))) > _LONGEST_EXPRESSION
+            if is_long and isinstance(args[at], Instruction):
+                var = -len(self.names)  # the Program's own variables are not negative
+                yield f"{self._define(var, 'v')} = {self._typed(args[at])}"
+                args[at] = Variable(var, args[at].dtype)
+        return operand._replace(args=tuple(args))
 
     def _loop(self, loop: n.For) -> Iterator[Code]:
         start, stop = select(loop.start, self.scope), select(loop.stop, self.scope)

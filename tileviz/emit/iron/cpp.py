@@ -19,7 +19,8 @@ _TYPES = {
     "float64": "double",
     "bfloat16": "bfloat16",
 }
-_OPERATORS = {op: OPS[op].symbol for op in (*COMPARISONS, "add", "subtract", "multiply", "divide")}
+_SAME_IN_CPP = ("add", "subtract", "multiply", "divide", "bitwise_and")
+_OPERATORS = {op: OPS[op].symbol for op in (*COMPARISONS, *_SAME_IN_CPP)}
 # These two agree with NumPy on indices, which in the stock kernels are never negative.
 _INDEX_OPERATORS = {"floor_divide": "/", "fmod": "%"}
 _NARROW = ("int8", "uint8", "int16", "uint16", "bfloat16")  # C++ computes in a wider type

@@ -10,7 +10,7 @@ from tileviz.emit.iron.graph import Graph
 from tileviz.emit.iron.kernels import Kernels
 from tileviz.emit.iron.limits import require_expressible
 from tileviz.emit.iron.sequence import Sequence
-from tileviz.emit.iron.vocabulary import RESERVED, Types, array, imports, names_in, tile
+from tileviz.emit.iron.vocabulary import RESERVED, Types, array, imports, tile
 from tileviz.emit.npu import Core, Lowered, lower
 from tileviz.emit.npu.host import WriteParameter
 from tileviz.emit.npu.memory import TILE_TYPES, home_kind, objects
@@ -22,6 +22,7 @@ from tileviz.emit.source import (
     function,
     listed,
     literal,
+    names_in,
     paragraphs,
     render,
     unless,

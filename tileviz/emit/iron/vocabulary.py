@@ -1,10 +1,10 @@
 """The names that a script imports, and its spellings of types, arrays and tiles."""
 
-import ast
 from collections import defaultdict
 
 from tileviz.design.model import ANYWHERE, Pin
 from tileviz.emit.mlir.syntax import element_type
+from tileviz.emit.npu.memory import is_uniform
 from tileviz.emit.source import WIDTH, Code, Names, assign, call, literal, numbers
 from tileviz.layout import Array, ArrayType, as_dtype
 from tileviz.targets.npu import NPUS
@@ -40,10 +40,6 @@ _IMPORTED = [*_MODULES, *_PACKAGES, *(m.split()[-1] for ms in _MEMBERS.values() 
 RESERVED = frozenset([*_IMPORTED, "digest", "main", "print", "retype", "sequence", "unpack"])
 
 
-def names_in(source: str) -> set[str]:
-    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
-
-
 def imports(used: set[str]) -> list[list[Code]]:
     members = defaultdict(list)
     for module, offered in _MEMBERS.items():
@@ -67,7 +63,7 @@ def mlir_type(dtype: str) -> str:
 
 def array(values: Array) -> Code:
     dtype, first = numpy_type(as_dtype(values.dtype)), values.reshape(-1)[:1]
-    if values.tobytes() == first.tobytes() * values.size:
+    if is_uniform(values):
         return call("np.full", literal(values.shape), numbers(first.reshape(())), dtype)
     return call("np.array", numbers(values), dtype)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tileviz.emit.npu.memory import is_uniform
 from tileviz.ir.ops import numpy_dtype
 from tileviz.layout import Array, ArrayType, is_float
 
@@ -48,9 +49,8 @@ def dense(values: Array, dtype: str) -> str:
     def nested(part: Array) -> str:
         return f"[{', '.join(map(nested, part))}]" if part.ndim else literal(part.item(), dtype)
 
-    first = values.reshape(-1)[:1]
-    if values.tobytes() == first.tobytes() * values.size:
-        return f"dense<{literal(first.item(), dtype)}>"
+    if is_uniform(values):
+        return f"dense<{literal(values.item(0), dtype)}>"
     if values.size > _LARGEST_SPELLED_OUT and dtype != "bool":
         return f'dense<"0x{values.tobytes().hex().upper()}">'
     return f"dense<{nested(values)}>"

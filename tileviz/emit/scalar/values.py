@@ -69,6 +69,8 @@ class Writer:
 
     def bind(self, expr: n.Expr, dtype: n.Scalar) -> Number:
         var = self.variable(Type((), dtype))
+        if dtype == "int":
+            self._ranges[var] = interval(expr, self.scope, self._ranges)
         self.add(n.Let(var, expr))
         return Number(n.Var(var), dtype)
 

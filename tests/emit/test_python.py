@@ -1,0 +1,98 @@
+"""Exported builder code makes an equal design, whatever state the design is in."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from msgspec.structs import replace
+
+import tileviz as tv
+from tests.emit import designs
+from tests.strategies.bodies import random_body
+from tests.strategies.graphs import random_case, seeds
+from tileviz.design import connect
+from tileviz.emit import emit
+
+
+def rebuilt(design):
+    """The script, once it has been seen to make the design."""
+    script, names = emit(design, "python"), {}
+    exec(script, names)
+    assert names["design"] == design, script
+    return script
+
+
+@pytest.mark.parametrize("make", [*designs.EXAMPLES, *designs.FEATURES])
+def test_what_the_builder_made_needs_no_corrections(make):
+    assert "g.update" not in rebuilt(make())
+
+
+@given(seeds)
+@settings(max_examples=60)
+def test_random_graphs(seed):
+    assert "g.update" not in rebuilt(random_case(seed).design)
+
+
+@given(seeds)
+@settings(max_examples=60)
+def test_random_bodies(seed):
+    body = random_body(seed)
+    rebuilt(body.design(body.arrays()))
+
+
+@given(seeds)
+@settings(max_examples=100)
+def test_shuffled_and_broken_designs(seed):
+    chance = random.Random(seed)
+    design = chance.choice([random_case(seed).design, chance.choice(designs.FEATURES)()])
+    for shelf in ("tensors", "workers", "links", "fifos", "kernels"):
+        parts = getattr(design, shelf)
+        design = replace(design, **{shelf: tuple(chance.sample(parts, len(parts)))})
+    rebuilt(design)
+    fifo = chance.choice(design.fifos)
+    rebuilt(tv.edits.update(design, fifo.name, type={"shape": [3, 5], "dtype": "float32"}))
+    rebuilt(tv.edits.update(design, fifo.name, consumers=fifo.consumers[::-1], initial=b"abc"))
+    rebuilt(tv.edits.remove(design, [chance.choice(design.elements).name]))
+
+
+def test_each_stage_of_a_drawing():
+    design = tv.Design()
+    rebuilt(design)
+    for at, (kind, name) in enumerate(
+        [("worker", "w"), ("output", "c"), ("split", "s"), ("input", "a")]
+    ):
+        design = connect.add_node(design, kind, name, (40.0 * at, 0.5))
+        rebuilt(design)
+    for source, target in ("wc", "sw", "as"):
+        design = connect.connect(design, source, target)
+        script = rebuilt(design)
+    assert "def add_one(x, out):" in script
+    assert "tv.ir.nodes" not in script
+
+
+def test_a_stock_kernel_is_mapped_as_it_is():
+    script = rebuilt(designs.mapped(tv.kernels.scale.using(factor=3)))
+
+    assert "g.map(tv.kernels.scale.using(factor=3), a_in)" in script
+
+
+def test_two_bodies_with_one_name():
+    def adding(amount):
+        def g(x, out):
+            out[:] = x + amount
+
+        return g
+
+    builder = tv.Builder()
+    stream = builder.input("a", 8)
+    for amount in (1, 2, 1):
+        stream = builder.map(adding(amount), stream)
+    builder.output("design", stream)
+
+    rebuilt(builder.build())
+
+
+@pytest.mark.parametrize("name", [designs.HOSTILE, "tv", "g", "class", "design", "scale"])
+def test_any_name_is_safe(name):
+    for make in (designs.parameters, designs.tables):
+        rebuilt(designs.renamed(make(), name))

@@ -1,0 +1,78 @@
+"""The design's graph, for Graphviz. It draws whatever is there, finished or not."""
+
+import html
+
+import graphviz
+
+from tileviz.design import Barrier, Buffer, Design, Fifo, Link, Tensor, Worker
+from tileviz.design.model import ANYWHERE, Element
+
+_SHAPES = {Tensor: "cylinder", Worker: "box", Link: "hexagon", Buffer: "note", Barrier: "octagon"}
+
+
+def write(design: Design) -> str:
+    """Nodes are numbered, so that a name is only ever a label."""
+    graph = graphviz.Digraph(
+        graph_attr={"rankdir": "LR", "label": _label(design.name, design.target)}
+    )
+    graph.attr("node", fontname="sans-serif")
+    graph.attr("edge", fontname="sans-serif", fontsize="10")
+    drawn: list[Element] = [*design.nodes, *design.buffers, *design.barriers]
+    ids: dict[str | None, str] = {part.name: f"n{at}" for at, part in enumerate(drawn)}
+    for at, part in enumerate(drawn):
+        graph.node(f"n{at}", _label(part.name, *_facts(part)), shape=_SHAPES[type(part)])
+    for at, fifo in enumerate(design.fifos):
+        _draw_fifo(graph, fifo, f"f{at}", ids)
+    for worker in design.workers:
+        for name in worker.uses:
+            if name in ids:
+                graph.edge(ids[name], ids[worker.name], style="dashed", dir="none")
+    source: str = graph.source
+    return source
+
+
+def _draw_fifo(graph: graphviz.Digraph, fifo: Fifo, id: str, ids: dict[str | None, str]) -> None:
+    """A broadcast forks at a dot, and an end that reaches no node is a small ring."""
+    ends = []
+    for at, end in enumerate((fifo.producer, *(fifo.consumers or [None]))):
+        node = end.node if end else None
+        ends.append(ids.get(node, f"{id}_{at}"))
+        if node not in ids:
+            graph.node(ends[-1], "", shape="circle", width="0.12")
+    source, *sinks = ends
+    label = _label(fifo.name, *_facts(fifo))
+    if len(sinks) == 1:
+        graph.edge(source, sinks[0], label)
+        return
+    graph.node(id, shape="point")
+    graph.edge(source, id, label, arrowhead="none")
+    graph.edges((id, sink) for sink in sinks)
+
+
+def _facts(part: Element) -> list[str]:
+    match part:
+        case Fifo():
+            depths = [end.depth or part.depth for end in part.ends]
+            depth = "/".join(map(str, depths)) if len(set(depths)) > 1 else (*depths, part.depth)[0]
+            return [
+                f"{part.type}, depth {depth}",
+                *[f"sent {part.repeat} times"] * (part.repeat > 1),
+            ]
+        case Tensor():
+            return [str(part.type)]
+        case Barrier():
+            return []
+        case Worker():
+            what = f"{part.program.name}()"
+        case Link():
+            what = part.kind
+        case Buffer():
+            what = str(part.type)
+    place = ", ".join("any" if at is None else str(at) for at in part.tile)
+    return [*[what] * (what != part.name), *[f"on ({place})"] * (part.tile != ANYWHERE)]
+
+
+def _label(*lines: str) -> str:
+    """Graphviz would read backslashes, entities and angle brackets in a label as markup."""
+    text: str = graphviz.nohtml(r"\n".join(graphviz.escape(html.escape(line)) for line in lines))
+    return text

@@ -1,0 +1,115 @@
+"""The functions that the builder traces: their text, and stand-ins for them while planning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tileviz.design import Design, Worker
+from tileviz.design.model import Sequence as HostSequence
+from tileviz.findings import DesignError
+from tileviz.ir import nodes as n
+from tileviz.ir import to_python
+from tileviz.ir.naming import fresh_identifier, fresh_name
+from tileviz.ir.tidy import tidy
+from tileviz.ir.verify import verify
+from tileviz.ir.walk import map_blocks, map_operands, statements
+
+
+@dataclass(frozen=True)
+class Function:
+    """Planning runs no generated code. This is traced in its place, and repeats its transfers."""
+
+    printed: n.Program
+
+    def __call__(self, *args: Any) -> None:
+        given = dict(zip((param.name for param in self.printed.params), args, strict=True))
+        for step in statements(self.printed.body):
+            if isinstance(step, n.Transfer):
+                getattr(given[step.channel], step.direction)(given[step.tensor])
+
+    @property
+    def text(self) -> str:
+        return to_python(self.printed)
+
+
+class PerObject(NamedTuple):
+    """A worker as `Builder.map` makes it."""
+
+    function: n.Program
+    window: int
+
+
+def is_traceable(design: Design, owner: Worker | HostSequence) -> bool:
+    """Whether tracing the printed Program gives it back."""
+    program = owner.program
+    names = [program.name, *(param.name for param in program.params)]
+    if None in design.arguments(owner) or any(fresh_identifier(name, ()) != name for name in names):
+        return False
+    try:
+        verify(program, design.parameter_types(owner))
+    except DesignError:
+        return False
+    kinds = set(map(type, statements(program.body)))
+    return tidy(program.body) == program.body and (n.Finish in kinds or n.Transfer not in kinds)
+
+
+def one_pass(program: n.Program) -> tuple[n.Program, bool]:
+    """The function for `Builder.worker`, and whether that is to repeat it."""
+    match program.body:
+        case (n.Forever(body),) if not (body and isinstance(body[-1], n.Forever)):
+            return replace(program, body=body), True
+    return program, bool(program.body) and isinstance(program.body[-1], n.Forever)
+
+
+def per_object(program: n.Program) -> PerObject | None:
+    """If it only acquires from each port, computes, and releases each, with one output last."""
+    ports = [param for param in program.params if param.role in ("reader", "writer")]
+    roles = [param.role for param in program.params]
+    match program.body:
+        case (n.Forever(body),) if roles.count("writer") == 1 and roles[-1] == "writer":
+            acquires, middle, releases = (
+                body[: len(ports)],
+                body[len(ports) : -len(ports)],
+                body[-len(ports) :],
+            )
+        case _:
+            return None
+    held = {s.port: s.objects for s in acquires if isinstance(s, n.Acquire)}
+    if list(held) != [port.name for port in ports] or releases != tuple(map(n.Release, held)):
+        return None
+    *windows, made = map(len, held.values())
+    if (
+        made > 1
+        or len(set(windows)) > 1
+        or any(isinstance(s, n.Acquire | n.Release) for s in statements(middle))
+    ):
+        return None
+    params, names = _object_parameters(program.params, held)
+    return PerObject(
+        n.Program(program.name, params, _rebased(middle, names)), max(windows, default=1)
+    )
+
+
+def _object_parameters(
+    params: Sequence[n.Param], held: dict[str, tuple[int, ...]]
+) -> tuple[tuple[n.Param, ...], dict[int, str]]:
+    """A port is named after the first of its objects."""
+    made, names, taken = [], {}, {param.name for param in params}
+    for param in params:
+        made += [] if param.name in held else [param]
+        for at, var in enumerate(held.get(param.name, ())):
+            names[var] = fresh_name(param.name, taken) if at else param.name
+            taken.add(names[var])
+            made.append(n.Param(names[var], "buffer"))
+    return tuple(made), names
+
+
+def _rebased(block: n.Block, names: dict[int, str]) -> n.Block:
+    def rebase(node: Any) -> Any:
+        if isinstance(node, n.Ref) and isinstance(node.base, int):
+            node = replace(node, base=names[node.base])
+        return map_operands(node, rebase)
+
+    return tuple(map_blocks(rebase(s), lambda inner: _rebased(inner, names)) for s in block)

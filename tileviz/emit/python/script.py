@@ -1,0 +1,153 @@
+"""Prints a plan as a script that leaves the design in `design`."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import fields
+
+from tileviz.design import Builder, Design
+from tileviz.design.handles import FifoEnd, Handle
+from tileviz.emit.npu.memory import is_uniform
+from tileviz.emit.python.bodies import Function
+from tileviz.emit.python.plan import plan
+from tileviz.emit.python.spellings import Step, is_stock, named
+from tileviz.emit.source import (
+    Code,
+    Names,
+    assign,
+    call,
+    listed,
+    literal,
+    names_in,
+    numbers,
+    paragraphs,
+    render,
+    tupled,
+    unless,
+)
+from tileviz.kernels import STOCK, Kernel
+from tileviz.layout import Pattern
+
+
+def write(design: Design) -> str:
+    return _Script(design).text()
+
+
+class _Script:
+    def __init__(self, design: Design) -> None:
+        self.design, self.plan = design, plan(design)
+        values = [
+            arg for step, _ in self.plan.steps for arg in (*step.args, *step.options.values())
+        ]
+        self.functions: dict[str, Function] = {}  # what each name means at this point of the script
+        for value in values:
+            if isinstance(value, Function):
+                self.functions.setdefault(value.printed.name, value)
+        self.names = Names(self.functions)
+        self.variables: dict[str, str] = {}
+        self.referred = set(named(values))
+
+    def text(self) -> str:
+        definitions = [list[Code](f.text.splitlines()) for f in self.functions.values()]
+        g, design = self.names("g"), self.design
+        self.names.taken.add("design")
+        start = call("tv.Builder", literal(design.target), name=unless(design.name, "design"))
+        steps = [line for step, result in self.plan.steps for line in self._step(g, step, result)]
+        built: Code = f"{g}.build()"
+        imports = ["import tileviz as tv"]
+        if self.plan.untraced:
+            replace = self.names("replace")
+            imports.append(
+                f"from msgspec.structs import replace as {replace}".removesuffix(" as replace")
+            )
+            built = call(replace, built, sequence=self._code(self.plan.untraced))
+        unbound = [k.name for k in design.kernels if not k.stock]
+        note = ["# Kernels of your own need their NumPy models again: see tv.bind."] * bool(unbound)
+        blocks = paragraphs(
+            *definitions, [assign(g, start), *steps, assign("design", built), *note], gap=2
+        )
+        numpy = ["import numpy as np"] * ("np" in names_in(render(blocks)))
+        return render(paragraphs([*numpy, *imports], blocks, gap=2))
+
+    def _step(self, builder: str, step: Step, result: Any) -> Iterator[Code]:
+        function = step.args[0]
+        if (
+            isinstance(function, Function)
+            and self.functions[function.printed.name].text != function.text
+        ):
+            self.functions[function.printed.name] = function
+            yield from ("", *function.text.splitlines(), "")
+        options = self._options(getattr(Builder, step.method), step.options)
+        code: Code = call(f"{builder}.{step.method}", *map(self._code, step.args), **options)
+        made = [
+            h.name
+            for h in (result if isinstance(result, list) else [result])
+            if isinstance(h, Handle)
+        ]
+        if not self.referred.isdisjoint(made) and self.variables.keys().isdisjoint(made):
+            self.variables |= {name: self.names(name) for name in made}
+            targets = ", ".join(self.variables[name] for name in made)
+            is_list_of_one = isinstance(result, list) and len(result) == 1
+            code = assign(f"({targets},)" if is_list_of_one else targets, code)
+        yield code
+
+    def _options(self, function: Any, options: dict[str, Any]) -> dict[str, Code]:
+        """Those that differ from the defaults."""
+        known = inspect.signature(function).parameters
+        return {
+            name: self._code(value)
+            for name, value in options.items()
+            if name not in known or isinstance(value, np.ndarray) or value != known[name].default
+        }
+
+    def _code(self, value: Any) -> Code:
+        match value:
+            case Function():
+                return value.printed.name
+            case Handle():
+                return self.variables[value.name]
+            case FifoEnd():
+                method = getattr(type(value.fifo), value.role)
+                accepted = list(inspect.signature(method).parameters)[1:]
+                options = self._options(
+                    method, {name: getattr(value.end, name) for name in accepted}
+                )
+                return call(f"{self._code(value.fifo)}.{value.role}", **options)
+            case np.ndarray():
+                is_repeated = value.size > 1 and is_uniform(value)
+                return (
+                    f"{numbers(value.ravel()[:1])} * {value.size}"
+                    if is_repeated
+                    else numbers(value)
+                )
+            case Pattern():
+                return call(
+                    "tv.Pattern",
+                    literal(value.sizes),
+                    literal(value.strides),
+                    offset=unless(value.offset, 0),
+                )
+            case Kernel() if is_stock(value):
+                return self._stock(value)
+            case Struct():
+                return self._struct(value)
+            case list():
+                return listed(map(self._code, value))
+            case tuple():
+                return tupled(map(self._code, value))
+        return literal(value)
+
+    def _stock(self, kernel: Kernel) -> Code:
+        defaults = dict(STOCK[kernel.stock or ""].kernel.options)
+        options = {k: literal(v) for k, v in kernel.options if repr(v) != repr(defaults[k])}
+        name = f"tv.kernels.{kernel.stock}"
+        return call(f"{name}.using", **options) if options else name
+
+    def _struct(self, value: Struct) -> Code:
+        """Plain data, for what the builder has no words for."""
+        kind, given = type(value), ((field, getattr(value, field.name)) for field in fields(value))
+        stated = {f.name: self._code(item) for f, item in given if f.required or item != f.default}
+        return call(f"tv.{kind.__module__.removeprefix('tileviz.')}.{kind.__name__}", **stated)
