@@ -1,12 +1,15 @@
 """Draw, simulate and profile programs for tile accelerators, without the chip."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from tileviz import examples, kernels
 from tileviz.api import Device, check, simulate
 from tileviz.design import Builder, Design, edits, load, save
 from tileviz.design.edits import bind
+from tileviz.emit import emit
+from tileviz.explore import first_wrong, provenance, repairs
 from tileviz.findings import DesignError, Finding
 from tileviz.ir.control import forever, otherwise, when
 from tileviz.ir.control import steps as range
@@ -16,7 +19,7 @@ from tileviz.layout import Pattern
 from tileviz.sim import Run
 
 if TYPE_CHECKING:
-    from tileviz import views
+    from tileviz import iron, views
     from tileviz.widgets import Studio
 
 __all__ = [
@@ -32,14 +35,19 @@ __all__ = [
     "call",
     "check",
     "edits",
+    "emit",
     "examples",
     "finish",
+    "first_wrong",
     "forever",
+    "iron",
     "kernels",
     "load",
     "model",
     "otherwise",
+    "provenance",
     "range",
+    "repairs",
     "save",
     "simulate",
     "views",
@@ -49,8 +57,17 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Pictures and widgets load on first use, because their libraries are slow to import."""
-    if name == "views":
-        return importlib.import_module("tileviz.views")
+    if name in ("views", "iron"):
+        return importlib.import_module(f"tileviz.{name}")
     if name == "Studio":
         return importlib.import_module("tileviz.widgets").Studio
     raise AttributeError(f"module 'tileviz' has no attribute {name!r}")
+
+
+def load_ipython_extension(_shell: object) -> None:
+    """`%load_ext tileviz` provides the `aie` modules that IRON programs import."""
+    importlib.import_module("tileviz.iron").install()
+
+
+if "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+    importlib.import_module("tileviz.views.display").register()

@@ -57,23 +57,26 @@ class Device:
         self._engine = Engine(self.machine, data=data) if self.machine and runnable else None
 
     def run(self, inputs: Inputs | None = None) -> Run:
-        slices = self.slices(inputs)
-        try:
-            while True:
-                next(slices)
-        except StopIteration as end:
-            run: Run = end.value
-            return run
+        return complete(self.slices(inputs))
 
     def slices(self, inputs: Inputs | None = None) -> Generator[int, None, Run]:
         """`run`, a little at a time. It yields a growing count; stop iterating to cancel."""
         if self._engine is None:
-            run = Run(self.design, self.findings, self.machine)
+            run = Run(self.design, self.findings, self.machine, inputs=inputs or {})
         else:
             run = yield from self._engine.call({} if inputs is None else inputs)
             found = diagnose(run) if run.ok else ()
             run = replace(run, findings=self.findings + run.findings + found)
         current_watch().runs.append(run)
+        return run
+
+
+def complete(slices: Generator[int, None, Run]) -> Run:
+    try:
+        while True:
+            next(slices)
+    except StopIteration as end:
+        run: Run = end.value
         return run
 
 
@@ -84,15 +87,17 @@ def simulate(design: Design, inputs: Inputs | None = None, *, data: bool = True)
 
 def check(design: Design) -> tuple[Finding, ...]:
     """All that can be found wrong with a design without its data."""
+    return dry_run(design).findings
+
+
+def dry_run(design: Design, inputs: Inputs | None = None) -> Run:
+    """A run without data. A design that needs its data to run gets a warning and no trace."""
     device = Device(design, data=False)
-    run = device.run()
+    run = device.run(inputs)
     if run.trace or errors(device.findings):
-        return run.findings
-    # Only the data is lacking, which is no fault of the design's.
-    skipped = "It was checked but not run."
-    return tuple(
-        structs.replace(finding, severity="warning", message=f"{skipped} {finding.message}")
-        if finding.severity == "error"
-        else finding
-        for finding in run.findings
+        return run
+    skipped = (
+        structs.replace(f, severity="warning", message=f"It was checked but not run. {f.message}")
+        for f in errors(run.findings)
     )
+    return replace(run, findings=(*device.findings, *skipped))

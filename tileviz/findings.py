@@ -1,8 +1,10 @@
 """What tileviz has to say about a design, and where in the user's code it applies."""
 
+import linecache
 import os
 import sys
 from collections.abc import Iterable
+from pathlib import PureWindowsPath
 from types import FrameType
 from typing import Literal
 
@@ -48,10 +50,40 @@ class Source(Struct, frozen=True, array_like=True, eq=False):
         return 0
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}" if self.file else ""
+        if not self.file:
+            return ""
+        if cell := _notebook_cell(self.file):
+            return f"{cell}, line {self.line}"
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        """The code on that line. A file that only a loaded design names is never opened."""
+        known = self.file in _running_files
+        return linecache.getline(self.file or "", self.line or 0).strip() if known else ""
+
+    def for_sharing(self) -> "Source":
+        """Without the folders, which show where its author keeps things."""
+        if not self.file:
+            return self
+        name = "notebook" if _notebook_cell(self.file) else PureWindowsPath(self.file).name
+        return Source(name, self.line)
 
 
 NOWHERE = Source()
+_running_files: set[str] = set()
+
+
+def _notebook_cell(file: str) -> str | None:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    name = shell and shell.compile.format_code_name(file)
+    return f"cell {name[1].removeprefix('In')}" if name else None
+
+
+def running(file: str, line: int) -> Source:
+    """A line of code that Python is running."""
+    _running_files.add(file)
+    return Source(file, line)
 
 
 def is_users_file(file: str) -> bool:
@@ -73,7 +105,18 @@ def user_frame() -> FrameType | None:
 def here() -> Source:
     """The user's line that is running now."""
     frame = user_frame()
-    return Source(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
+    return running(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
+
+
+class Note(Struct, frozen=True):
+    """One step of a finding's explanation."""
+
+    text: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.text + f" ({Source(self.file, self.line)})" * bool(self.file)
 
 
 class Finding(Struct, frozen=True):
@@ -85,10 +128,12 @@ class Finding(Struct, frozen=True):
     nodes: tuple[str, ...] = ()
     file: str | None = None
     line: int | None = None
+    notes: tuple[Note, ...] = ()
 
     def __str__(self) -> str:
         place = f"{Source(self.file, self.line)}: " if self.file else ""
-        return f"{place}{self.severity} [{self.code}]: {self.message}"
+        headline = f"{place}{self.severity} [{self.code}]: {self.message}"
+        return "\n  - ".join([headline, *map(str, self.notes)])
 
 
 def error(code: Code, message: str, nodes: Iterable[str] = (), at: Source = NOWHERE) -> Finding:
@@ -123,6 +168,14 @@ def refusal(message: str, code: Code = "structure", nodes: Iterable[str] = ()) -
     return DesignError(error(code, message, nodes, here()))
 
 
+def figure(count: float) -> str:
+    return f"{int(count):,}" if count == int(count) else f"{count:,.3f}".rstrip("0")
+
+
 def plural(count: float, noun: str) -> str:
-    number = f"{count:,.0f}" if count == int(count) else f"{count:,.2f}".rstrip("0")
-    return f"{number} {noun}{'' if count == 1 else 's'}"
+    return f"{figure(count)} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = (f"'{name}'" for name in names)
+    return f"{', '.join(others)} and {last}" if others else last

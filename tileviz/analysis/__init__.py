@@ -2,16 +2,38 @@
 
 from tileviz.analysis.activity import STATES, State, breakdown, over_time, pauses, traced
 from tileviz.analysis.hangs import explain_hang
-from tileviz.analysis.outputs import undefined_outputs, unfinished_drains
+from tileviz.analysis.outputs import overfull_queues, undefined_outputs, unfinished_drains
+from tileviz.analysis.pools import occupancy
+from tileviz.analysis.races import race_findings
+from tileviz.analysis.waiting import Hop, WaitChain, wait_chain
 from tileviz.findings import Finding
+from tileviz.machine import HOST
 from tileviz.sim import Run
 
-__all__ = ["STATES", "State", "breakdown", "diagnose", "over_time", "pauses", "traced"]
+__all__ = [
+    "STATES",
+    "Hop",
+    "State",
+    "WaitChain",
+    "breakdown",
+    "diagnose",
+    "hang_of",
+    "occupancy",
+    "over_time",
+    "pauses",
+    "traced",
+]
 
 
 def diagnose(run: Run) -> tuple[Finding, ...]:
     """What the trace shows to be wrong with a run that no fault stopped."""
     machine, trace = traced(run)
-    if 0 not in trace.finished:
-        return (explain_hang(machine, trace),)
-    return tuple(unfinished_drains(machine, trace)) or tuple(undefined_outputs(run, trace))
+    ending = [explain_hang(run)] if hang_of(run) else list(unfinished_drains(machine, trace))
+    found = (*ending, *race_findings(machine, trace))
+    return (*(found or undefined_outputs(run, machine, trace)), *overfull_queues(machine, trace))
+
+
+def hang_of(run: Run) -> WaitChain | None:
+    """The waits that hold up the host, if the run hung."""
+    hung = run.machine and run.trace and HOST in run.trace.stuck
+    return wait_chain(*traced(run)) if hung else None

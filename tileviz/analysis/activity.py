@@ -72,4 +72,4 @@ def over_time(run: Run, bins: int, start: float = 0, end: float | None = None) -
         steps += sign * np.bincount(at + 1, part, steps.size)
     shares = steps.reshape(len(machine.actors), len(STATES), -1).cumsum(axis=2)[:, :, :bins]
     shares[:, BUSY] = 1 - shares.sum(axis=1)
-    return np.clip(shares, 0, 1)
+    return np.asarray(shares.clip(0, 1))

@@ -1,39 +1,78 @@
-"""What is wrong with the outputs of a run that ended."""
+"""What is wrong with the host's transfers and outputs, in a run that ended."""
 
 from collections.abc import Iterator
 
-from tileviz.findings import Finding, error, plural, warning
-from tileviz.machine import Channel, Machine
-from tileviz.sim import Run, Trace
+from tileviz.findings import Finding, error, listed, plural, warning
+from tileviz.machine import HostChannel, Machine
+from tileviz.sim import HostTransfer, Run, Trace
+
+
+def host_channels(
+    machine: Machine, trace: Trace
+) -> Iterator[tuple[HostChannel, str, dict[int, HostTransfer]]]:
+    """Each shim channel with its fifo, and its transfers by their number in the run."""
+    by_channel: dict[int, dict[int, HostTransfer]] = {}
+    for number, transfer in enumerate(trace.transfers):
+        by_channel.setdefault(transfer.channel, {})[number] = transfer
+    for at, channel in enumerate(machine.actors):
+        if isinstance(channel, HostChannel):
+            yield channel, machine.streams[channel.stream].fifo, by_channel.get(at, {})
 
 
 def unfinished_drains(machine: Machine, trace: Trace) -> Iterator[Finding]:
     """A drain is safe only if the host awaited it, or a later one on its channel."""
-    for at, channel in enumerate(machine.actors):
-        if isinstance(channel, Channel) and not channel.sends:
-            drains = [transfer for transfer in trace.transfers if transfer.channel == at]
-            if loose := [drain for drain in drains if not drain.awaited]:
-                fifo = machine.streams[channel.stream].fifo
+    for channel, fifo, drains in host_channels(machine, trace):
+        loose = [drain for drain in drains.values() if drain.awaited_after is None]
+        if loose and not channel.sends:
+            awaited = len(drains) - len(loose)
+            message = (
+                f"The run can end before '{loose[0].tensor}' is written: of "
+                f"{plural(len(drains), 'drain')} from '{fifo}', the host awaits "
+                f"{f'only the first {awaited}' if awaited else 'none'}. Drain with wait=True and "
+                "finish every group: a wait takes one token, the oldest on its channel."
+            )
+            yield error("unfinished", message, [loose[0].tensor, fifo], loose[0].source)
+
+
+def overfull_queues(machine: Machine, trace: Trace) -> Iterator[Finding]:
+    """Whether a queue overflows depends on timing, so this goes by what the host can know."""
+    for channel, fifo, transfers in host_channels(machine, trace):
+        pending: list[float] = []
+        for count, (number, transfer) in enumerate(transfers.items(), 1):
+            pending = [done_after for done_after in pending if done_after > number]
+            if len(pending) >= channel.queue_depth:
+                kind = "Fill" if channel.sends else "Drain"
                 message = (
-                    f"The run can end before '{loose[0].tensor}' is written: of "
-                    f"{plural(len(drains), 'drain')} from '{fifo}', the host awaits "
-                    f"{f'only the first {len(drains) - len(loose)}' if drains != loose else 'none'}"
-                    ". Drain with wait=True, and finish its group."
+                    f"{kind} {count} of '{fifo}' is pushed while {len(pending)} may be queued. "
+                    "Compilers that do not poll the queue drop it, and the run hangs. Use one "
+                    f"transfer with an outer dimension, or wait after every {channel.queue_depth}."
                 )
-                yield error("unfinished", message, [loose[0].tensor, fifo], loose[0].source)
+                yield warning("protocol", message, [fifo, transfer.tensor], transfer.source)
+                break
+            dates = (transfer.awaited_after, transfer.forgotten_after)
+            pending.append(min((date for date in dates if date), default=len(trace.transfers)))
 
 
-def undefined_outputs(run: Run, trace: Trace) -> Iterator[Finding]:
+def undefined_outputs(run: Run, machine: Machine, trace: Trace) -> Iterator[Finding]:
     drained = {
-        transfer.tensor
-        for transfer in trace.transfers
-        if run.machine and not getattr(run.machine.actors[transfer.channel], "sends", True)
+        drain.tensor
+        for channel, _, drains in host_channels(machine, trace)
+        for drain in drains.values()
+        if not channel.sends
     }
     for name, cell in (run.tensors or {}).items():
         if name in drained and (count := int(cell.mask().sum())):
-            first = int(cell.mask().argmax())
+            amount = f"'{name}' has {plural(count, 'element')} (of {cell.flat.size:,})"
+            first = f"The first is element {cell.mask().argmax():,}."
             message = (
-                f"{count:,} of the {cell.flat.size:,} elements of '{name}' hold values that nothing "
-                f"wrote, from element {first:,} on. Have each worker write all of its output."
+                f"{amount} from memory that nothing wrote. {first} Write all of each output "
+                "object, and give buffers initial values."
             )
-            yield warning("undefined", message, [name], run.design.by_name[name].source)
+            if trace.leftovers:
+                message = (
+                    f"{amount} from memory that this run did not write, and the previous run "
+                    f"left values in {listed(trace.leftovers)}. {first} Initial values are set "
+                    "only once, so reset that state at the top of the worker."
+                )
+            source = run.design.by_name[next(iter(trace.leftovers), name)].source
+            yield warning("undefined", message, [name, *trace.leftovers], source)

@@ -1,11 +1,12 @@
 """Turns what a user calls a worker's body into a Program."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from tileviz.findings import refusal
+from tileviz.findings import NOWHERE, refusal
 from tileviz.ir import Program, Slot, trace
 from tileviz.ir import nodes as n
 from tileviz.ir.control import forever
@@ -13,7 +14,7 @@ from tileviz.ir.handles import Port, parameter
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.recorder import Recorder
 from tileviz.ir.tracing import Traced, argument_names, function_name, require_no_result
-from tileviz.ir.walk import map_blocks
+from tileviz.ir.walk import rewrite
 from tileviz.kernels import STOCK, Kernel
 
 
@@ -27,19 +28,17 @@ def each_object(function: Callable[..., Any], slots: Sequence[Slot], window: int
         name = function.name
         code = STOCK[function.stock].function if function.stock else function.model.function or code
     counts = [window if slot.role == "reader" else 1 for slot in slots]
-    wishes = iter(argument_names(code, sum(counts)))
+    names = argument_names(code, sum(counts))
+    firsts = itertools.accumulate(counts, initial=0)
     with Recorder() as recorder:
-        stand_ins = [
-            parameter([next(wishes) for _ in range(count)][0], *slot)
-            for slot, count in zip(slots, counts, strict=True)
-        ]
+        stand_ins = [parameter(names[at], *slot) for slot, at in zip(slots, firsts, strict=False)]
         for _ in forever():
             _fire(function, name, stand_ins, counts)
     return Traced(recorder.program(name), recorder.kernels)
 
 
 def _fire(function: Callable[..., Any], name: str, stand_ins: list[Any], counts: list[int]) -> None:
-    args = []
+    args: list[Any] = []
     for stand_in, count in zip(stand_ins, counts, strict=True):
         held = stand_in.acquire(count) if isinstance(stand_in, Port) else stand_in
         args += held if count > 1 else [held]
@@ -55,7 +54,7 @@ def whole_body(function: Callable[..., Any], args: Sequence[Any], repeat: bool) 
         raise refusal(f"{function.name} works on objects, not on fifos. Give it to map instead.")
     program, kernels = trace(function, args)
     if repeat and not (program.body and isinstance(program.body[-1], n.Forever)):
-        source = program.body[0].source if program.body else n.NOWHERE
+        source = program.body[0].source if program.body else NOWHERE
         program = replace(program, body=(n.Forever(program.body, source=source),))
     return Traced(program, kernels)
 
@@ -68,12 +67,10 @@ def adopt(traced: Traced, known: tuple[Kernel, ...]) -> tuple[Program, tuple[Ker
         names[called] = name = name or fresh_name(kernel.name, kernels)
         kernels.setdefault(name, replace(kernel, name=name))
 
-    def rename(block: n.Block) -> n.Block:
-        return tuple(
-            replace(s, kernel=names.get(s.kernel, s.kernel))
-            if isinstance(s, n.Call)
-            else map_blocks(s, rename)
-            for s in block
-        )
+    def rename(step: n.Stmt) -> list[n.Stmt]:
+        if isinstance(step, n.Call):
+            step = replace(step, kernel=names.get(step.kernel, step.kernel))
+        return [step]
 
-    return replace(traced.program, body=rename(traced.program.body)), tuple(kernels.values())
+    body = rewrite(traced.program.body, rename)
+    return replace(traced.program, body=body), tuple(kernels.values())

@@ -1,7 +1,8 @@
 """The builder: a design as a few lines of dataflow, where each step makes its own output fifo."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
@@ -14,6 +15,23 @@ from tileviz.design.model import ANYWHERE, Fifo, Pin, Tensor
 from tileviz.findings import here, refusal
 from tileviz.ir.naming import fresh_name, numbered_name
 from tileviz.layout import ArrayType, Pattern, ShapeLike, as_dtype, as_shape
+
+Step = TypeVar("Step", bound=Callable[..., Any])
+
+
+def _all_or_nothing(step: Step) -> Step:
+    """A notebook's builder outlives a failed cell, and must not keep half a step."""
+
+    @functools.wraps(step)
+    def guarded(self: "Builder", *args: Any, **options: Any) -> Any:
+        before = self._design
+        try:
+            return step(self, *args, **options)
+        except BaseException:
+            self._design = before
+            raise
+
+    return cast(Step, guarded)
 
 
 class Builder(Draft):
@@ -30,6 +48,7 @@ class Builder(Draft):
     `into=` a fifo of your own, or its `.writer(...)`.
     """
 
+    @_all_or_nothing
     def input(
         self,
         name: str,
@@ -75,6 +94,7 @@ class Builder(Draft):
         self._design = self._attached(design, name, [(0, side)])
         return Handle(name, self)
 
+    @_all_or_nothing
     def map(
         self,
         function: Callable[..., object],
@@ -86,15 +106,18 @@ class Builder(Draft):
         depth: int = 2,
         name: str | None = None,
         tile: Pin = ANYWHERE,
+        stack: int | None = None,
     ) -> FifoHandle:
         """A worker that calls `function(*inputs, out)` for each object, and its output fifo.
 
         `function` is traced, unless it is a stock kernel or marked `@tv.model`. Outputs have the
         first input's type unless told. With `window=3` it gets three successive objects of each.
         """
-        parts: list[Any] = [p if type(p) is Handle else self._reader(p, window) for p in inputs]
+        parts: list[Any] = [p if type(p) is Handle else self._end(p, "reader") for p in inputs]
         name = name or numbered_name("w", self._design.by_name)
-        before = self._design
+        for source in inputs:
+            if isinstance(source, FifoHandle) and window > 1:
+                self._deepen(source.name, window + 1)
         if into is None:
             first = next((self._type_of(p) for p in parts if isinstance(p, FifoEnd)), None)
             if first is None and shape is None:
@@ -103,15 +126,11 @@ class Builder(Draft):
             made = ArrayType(as_shape(shape or like.shape), as_dtype(dtype or like.dtype))
             into = self._new_fifo(f"{name}_out", made, depth, inferred=made == first)
         parts.append(self._end(into, "writer"))
-        try:
-            body = each_object(function, [self._worker_slot(part) for part in parts], window)
-            self._add_worker(body, parts, name, tile=tile)
-        except Exception:
-            # A notebook's builder outlives a failed cell, and must not keep half a step.
-            self._design = before
-            raise
+        body = each_object(function, [self._worker_slot(part) for part in parts], window)
+        self._add_worker(body, parts, name, tile=tile, stack=stack)
         return self._end(into, "writer").fifo
 
+    @_all_or_nothing
     def split(
         self,
         source: Connection,
@@ -145,6 +164,7 @@ class Builder(Draft):
         self.link("split", [side], outputs, name=name, tile=tile)
         return outputs
 
+    @_all_or_nothing
     def join(
         self,
         sources: Sequence[Connection],
@@ -164,6 +184,7 @@ class Builder(Draft):
         self.link("join", sides, [into], name=name, tile=tile)
         return self._end(into, "writer").fifo
 
+    @_all_or_nothing
     def forward(
         self,
         source: Connection,
@@ -175,7 +196,7 @@ class Builder(Draft):
         name: str | None = None,
         tile: Pin = ANYWHERE,
     ) -> FifoHandle:
-        """Passes objects through a memory tile, which sends each `repeat` times in `layout` order."""
+        """Passes objects through a memory tile, which sends each `repeat` times, by `layout`."""
         side = self._end(source, "reader")
         name, given = name or fresh_name("forward", self._design.by_name), self._type_of(side)
         type = array_type(shape, given.dtype) if shape else given
@@ -183,11 +204,11 @@ class Builder(Draft):
         self.link("forward", [side], [output.writer(layout=layout)], name=name, tile=tile)
         return output
 
-    def _reader(self, source: object, window: int) -> FifoEnd:
+    def _deepen(self, name: str, depth: int) -> None:
         """A window needs room for itself, and for one more object to arrive meanwhile."""
-        if isinstance(source, FifoHandle) and window > 1:
-            source = source.reader(depth=window + 1)
-        return self._end(source, "reader")
+        fifo = edits.find(self._design, name, Fifo)
+        if fifo.depth < depth and not fifo.initial:
+            self._design = edits.update(self._design, name, depth=depth)
 
     def _new_fifo(self, wish: str, type: ArrayType, depth: int, **options: Any) -> FifoHandle:
         name = fresh_name(wish, self._design.by_name)

@@ -138,6 +138,8 @@ class Draft:
                 if tensor not in seen and step.direction == "fill":
                     design = edits.update(design, tensor, role="input")
                 seen.add(tensor)
+        for part in parts:
+            design = self._with_idle_host_end(design, part)
         uses = tuple(map(_name_of, parts))
         self._design = replace(design, sequence=model.Sequence(program, uses, here()))
 
@@ -151,6 +153,16 @@ class Draft:
         return self._attached(
             design, tensor, [(0, self._end(channel, "writer" if fills else "reader"))]
         )
+
+    def _with_idle_host_end(self, design: Design, part: Handle | FifoEnd) -> Design:
+        """A fifo that the sequence is given, but never uses, still has the host at its open end."""
+        fifo = design.by_name[_name_of(part)]
+        if not isinstance(fifo, Fifo) or bool(fifo.producer) == bool(fifo.consumers):
+            return design
+        if any(map(design.is_host, fifo.ends)):
+            return design
+        side = self._end(part, "reader" if fifo.producer else "writer")
+        return edits.attach(design, fifo.name, side.end, producer=not fifo.producer)
 
     def _add(self, element: model.Element) -> None:
         self._design = edits.add(self._design, element)

@@ -2,11 +2,11 @@
 
 import os
 import tempfile
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tileviz.design.announce import announce
 from tileviz.design.model import Design
@@ -82,17 +82,14 @@ def _no_code(kind: type, value: object) -> Any:
 
 
 def _without_folders(data: Any) -> Any:
-    """A shared file should not show where its author keeps things."""
     if isinstance(data, dict):
         return {
-            key: _short(Source(*value)) if key == "source" else _without_folders(value)
+            key: list(astuple(Source(*value).for_sharing()))
+            if key == "source"
+            else _without_folders(value)
             for key, value in data.items()
         }
     return list(map(_without_folders, data)) if isinstance(data, list | tuple) else data
-
-
-def _short(source: Source) -> list[Any]:
-    return [source.file and PureWindowsPath(source.file).name, source.line]
 
 
 def _laid_out(data: Any, indent: str) -> str:

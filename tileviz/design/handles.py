@@ -1,7 +1,7 @@
 """What the builder hands out: light references to parts of the design in the making."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from tileviz.design.model import ANYWHERE, End, Pin
 from tileviz.layout import Pattern, ShapeLike, as_shape
@@ -12,7 +12,7 @@ class Handle:
     """A tensor, buffer, barrier, worker or link."""
 
     name: str
-    builder: Any
+    builder: object
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """Types that follow from their neighbours, so that a user states few numbers."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 from tileviz.design.model import Design, Fifo, Link, Tensor, Worker
 from tileviz.ir import nodes as n
-from tileviz.ir.indexing import steps
-from tileviz.ir.walk import largest_acquires, statements
+from tileviz.ir.rates import releases
+from tileviz.ir.walk import largest_acquires
 from tileviz.layout import ArrayType
 
 _COMFORTABLE_BYTES = 4096  # of one worker's object
@@ -46,7 +45,7 @@ def joined(parts: Sequence[ArrayType]) -> ArrayType:
 
 
 def collected_type(design: Design, fifo: Fifo) -> ArrayType | None:
-    """The tensor that holds all that a fifo carries in a run, if that can be told from the graph."""
+    """The tensor that holds all that a fifo carries in a run, if the graph shows how much."""
     size = elements_carried(design, fifo)
     if not size:
         return None
@@ -98,7 +97,7 @@ def _objects_made(
     design: Design, worker: Worker, port: int, carried: Callable[[Fifo], int | None]
 ) -> int | None:
     match worker.program.body:
-        case (n.Forever(body),) if (released := _releases(body)) is not None:
+        case (n.Forever(body),) if (released := releases(body)) is not None:
             pass
         case _:
             return None
@@ -109,19 +108,3 @@ def _objects_made(
             overlap = max(windows.get(name, 0) - released[name], 0)
             firings.append((size // fifo.type_at(end).size - overlap) // released[name])
     return max(min(firings), 0) * released[params[port].name] if firings else None
-
-
-def _releases(block: n.Block) -> Counter[str] | None:
-    """The objects that each port releases in one pass, if that is fixed."""
-    total: Counter[str] = Counter()
-    for statement in block:
-        if isinstance(statement, n.Release):
-            total[statement.port] += statement.count
-        elif any(isinstance(inner, n.Release) for inner in statements((statement,))):
-            if not isinstance(statement, n.For):
-                return None
-            trips, each = steps(statement), _releases(statement.body)
-            if trips is None or each is None:
-                return None
-            total.update({port: count * len(trips) for port, count in each.items()})
-    return total

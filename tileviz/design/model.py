@@ -177,6 +177,11 @@ class Design(Part, frozen=True, dict=True):
             for at, param in enumerate(owner.program.params)
         ]
 
+    def bound(self, owner: Worker | Sequence) -> dict[str, Element | None]:
+        """`arguments`, by the parameters' names."""
+        names = (param.name for param in owner.program.params)
+        return dict(zip(names, self.arguments(owner), strict=True))
+
     def ports(self, worker: Worker) -> dict[int, Attachment]:
         attached = (*self.inputs(worker.name), *self.outputs(worker.name))
         return {end.port: (fifo, end) for fifo, end in attached}

@@ -1,6 +1,7 @@
 """The host sequence of a design that does not give its own."""
 
 from tileviz.design.model import Design, End, Fifo, Sequence, Tensor
+from tileviz.findings import NOWHERE
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier
 from tileviz.layout import Pattern
@@ -37,6 +38,6 @@ def host_sequence(design: Design) -> Sequence:
 
     fills = [transfer(t, *out, False) for t in design.tensors for out in design.outputs(t.name)]
     drains = [transfer(t, *into, True) for t in design.tensors for into in design.inputs(t.name)]
-    source = drains[-1].source if drains else n.NOWHERE
-    body = (*fills, *drains, n.Finish(source=source))
+    source = drains[-1].source if drains else NOWHERE
+    body: n.Block = (*fills, *drains, n.Finish(source=source))
     return Sequence(n.Program("sequence", tuple(params.values()), body), tuple(params), source)

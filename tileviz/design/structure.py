@@ -19,6 +19,7 @@ from tileviz.design.model import (
 from tileviz.design.sequence import host_sequence
 from tileviz.findings import DesignError, Finding, error, errors, plural, warning
 from tileviz.ir import nodes as n
+from tileviz.ir.lifetimes import uses_after_release
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements
 from tileviz.kernels import STOCK, Kernel
@@ -110,6 +111,8 @@ def _check_link(design: Design, link: Link) -> Iterator[Finding]:
         nodes = [link.name, *(fifo.name for fifo in fifos)]
         return error("structure", f"The {link.kind} '{link.name}' {text}", nodes, link.source)
 
+    types = sorted({fifo.type.dtype for fifo in fifos})
+    mixing = f"mixes {' and '.join(types)}, and a DMA converts nothing. Give its fifos one type."
     is_table = link.kind == "forward" and outputs and outputs[0][0].initial
     branches = inputs if link.kind == "join" else outputs
     if not outputs or not (inputs or is_table):
@@ -119,12 +122,13 @@ def _check_link(design: Design, link: Link) -> Iterator[Finding]:
     elif len(outputs) > 1 and link.kind != "split":
         yield fault(f"has {len(outputs)} outputs. Only a split has more than one.")
     elif len({fifo.type.itemsize for fifo in fifos}) > 1 and len(branches) > 1:
-        types = " and ".join(sorted({fifo.type.dtype for fifo in fifos}))
-        yield fault(f"mixes {types}, and a DMA converts nothing. Give its fifos one type.")
+        yield fault(mixing)
     elif link.offsets is not None and len(link.offsets) != len(branches):
         yield fault(f"has {plural(len(link.offsets), 'offset')} for {len(branches)} branches.")
     else:
         yield from map(fault, _bad_slices(design, link))
+        if len(types) > 1:
+            yield replace(fault(mixing), severity="warning")
 
 
 def _bad_slices(design: Design, link: Link) -> Iterator[str]:
@@ -196,8 +200,7 @@ def _check_sequence(design: Design, sequence: Sequence) -> Iterator[Finding]:
     if found := list(_check_program(design, sequence)):
         yield from found
         return
-    names = (param.name for param in sequence.program.params)
-    bound = dict(zip(names, design.arguments(sequence), strict=True))
+    bound = design.bound(sequence)
     for step in statements(sequence.program.body):
         if isinstance(step, n.Transfer) and isinstance(fifo := bound[step.channel], Fifo):
             ends = fifo.ends[:1] if step.direction == "fill" else fifo.consumers
@@ -225,6 +228,14 @@ def _check_program(design: Design, owner: Worker | Sequence) -> Iterator[Finding
     except DesignError as refusal:
         for finding in refusal.findings:
             yield replace(finding, message=f"{who}: {finding.message}", nodes=nodes)
+        return
+    for statement, port in uses_after_release(owner.program.body):
+        fifo = getattr(design.bound(owner)[port], "name", port)
+        message = (
+            f"{who} uses an object of '{fifo}' after releasing it, when the other end may be "
+            "using it. Move the release below this line."
+        )
+        yield error("protocol", message, [*nodes, fifo], statement.source)
     kernels = {kernel.name: kernel for kernel in design.kernels}
     for call in statements(owner.program.body):
         if isinstance(call, n.Call) and (problem := _bad_call(call, kernels.get(call.kernel))):

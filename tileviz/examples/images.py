@@ -13,8 +13,7 @@ def photograph() -> Array:
     """Grace Hopper, from matplotlib's sample data: 600×512 pixels of red, green and blue."""
     from matplotlib import cbook, image
 
-    with cbook.get_sample_data("grace_hopper.jpg") as file:
-        return np.array(image.imread(file))
+    return np.array(image.imread(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))))
 
 
 def four_levels(pixels: View, out: View) -> None:

@@ -48,7 +48,7 @@ class _Evaluator:
         models: Mapping[str, Callable[..., object]],
     ) -> None:
         self.scope, self.models = verify(program, types), models
-        self.values: dict[str | int, Any] = {name: value for name, value in arguments.items()}
+        self.values: dict[str | int, Any] = dict(arguments.items())
         self.supply = {
             param.name: iter(self._objects(param))
             for param in program.params

@@ -30,7 +30,7 @@ class Port(TypedHandle):
     """A worker's end of a fifo."""
 
     def acquire(self, count: int = 1) -> Any:
-        """Waits until `count` objects are held in all. Gives the object, or a list, oldest first."""
+        """Waits until `count` objects are held in all. Gives it, or a list, oldest first."""
         recorder = current()
         objects = tuple(recorder.variable() for _ in range(_count(count, "acquire")))
         recorder.add(n.Acquire(self.name, objects))

@@ -51,7 +51,7 @@ class Recorder:
     def declare(self, wish: str, role: n.Role, type: ArrayType | None) -> str:
         """Adds a parameter, and returns the name that it got."""
         name = fresh_identifier(wish, self.params)
-        self.params[name] = role, type and Type.of(type)
+        self.params[name] = role, Type.of(type) if type else None
         if role == "buffer" and type:
             self.scope[name] = Type.of(type)
         return name

@@ -80,9 +80,9 @@ class Value(NDArrayOperatorsMixin):
         name = function.__name__
         if name == "where" and len(args) == 3:
             return apply("where", *args)
-        if name in ("sum", "max", "min", "clip") and isinstance(args[0], Value):
-            return getattr(args[0], name)(*args[1:], **options)
-        _cannot_trace(f"np.{name}")
+        if name not in ("sum", "max", "min", "clip") or not isinstance(args[0], Value):
+            _cannot_trace(f"np.{name}")
+        return getattr(args[0], name)(*args[1:], **options)
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):

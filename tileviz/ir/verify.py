@@ -89,7 +89,7 @@ class _Fault(Exception):
 @lru_cache(maxsize=512)
 def _verified(program: n.Program, types: ParamTypes) -> Scope:
     params = {
-        param.name: (param.role, type and Type.of(type))
+        param.name: (param.role, Type.of(type) if type else None)
         for param, type in zip(program.params, types, strict=True)
     }
     known: dict[str | int, Type] = {name: type for name, (_, type) in params.items() if type}

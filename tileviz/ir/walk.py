@@ -1,6 +1,6 @@
 """Visiting and rewriting the nodes of a Program."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from msgspec.structs import astuple, replace
@@ -82,6 +82,12 @@ def map_blocks(statement: Stmt, change: Callable[[Block], Block]) -> Stmt:
             body = change(statement.body)
             return replace(statement, body=body, otherwise=change(statement.otherwise))
     return statement
+
+
+def rewrite(block: Block, change: Callable[[Stmt], Sequence[Stmt]]) -> Block:
+    """Replaces each statement, at any depth, by the statements that `change` gives for it."""
+    changed = (new for statement in block for new in change(statement))
+    return tuple(map_blocks(new, lambda inner: rewrite(inner, change)) for new in changed)
 
 
 def substitute(node: Any, values: dict[int, Any]) -> Any:

@@ -67,6 +67,10 @@ class Pattern(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
         steps = np.ix_(*(np.arange(size) * stride for size, stride in self.dimensions))
         return np.ravel(sum(steps, self.offset))
 
+    def at(self, visits: Array) -> Array:
+        """The elements that just these visits touch."""
+        return np.asarray(self.offset + np.dot(self.strides, np.unravel_index(visits, self.sizes)))
+
     def __str__(self) -> str:
         start = f"offset {self.offset}, " if self.offset else ""
         return f"{start}sizes {list(self.sizes)}, strides {list(self.strides)}"

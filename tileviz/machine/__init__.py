@@ -1,6 +1,10 @@
 """Machines, the interface of a target, and the placement and routing that targets share."""
 
 from tileviz.machine.model import (
+    HOST,
+    INPUTS,
+    MEMORY,
+    OUTPUTS,
     Actor,
     Binding,
     Bus,
@@ -25,6 +29,10 @@ from tileviz.machine.model import (
 from tileviz.machine.target import Target
 
 __all__ = [
+    "HOST",
+    "INPUTS",
+    "MEMORY",
+    "OUTPUTS",
     "Actor",
     "Binding",
     "Bus",

@@ -17,6 +17,10 @@ TileKind = Literal["core", "memory", "interface"]
 # What it means to wait for something: no input, no room for output, or no work at all.
 Wait = Literal["starved", "blocked", "idle"]
 
+HOST = 0  # the first actor of every Machine
+# Resources that every target counts, as Usage names them.
+MEMORY, INPUTS, OUTPUTS = "bytes of memory", "input channels", "output channels"
+
 
 class Costs(NamedTuple):
     """In cycles."""
@@ -33,6 +37,7 @@ class Costs(NamedTuple):
 class Chip:
     name: str
     tiles: Mapping[Tile, TileKind]
+    titles: Mapping[TileKind, str]  # what its makers call each kind of tile
     clock_hz: float
     launch_seconds: float
     costs: Costs
@@ -147,6 +152,7 @@ class HostChannel(Channel):
     tasks: int  # semaphores: transfers queued, places in the queue, completion tokens
     places: int
     tokens: int
+    queue_depth: int
     bus: int | None  # None when the bus could serve all its channels at once
     grain: int  # bytes moved in one turn on the bus
 
@@ -172,7 +178,7 @@ class Machine:
     design: Design
     chip: Chip
     placement: Mapping[str, Tile]  # of workers, links and buffers
-    actors: tuple[Actor, ...]  # the host is first
+    actors: tuple[Actor, ...]
     semaphores: tuple[Semaphore, ...]
     flags: tuple[str, ...]  # numbers that are set and compared, each named for its barrier
     pools: tuple[Pool, ...]
@@ -182,8 +188,22 @@ class Machine:
 
     @property
     def host(self) -> Processor:
-        assert isinstance(self.actors[0], Processor)
-        return self.actors[0]
+        host = self.actors[HOST]
+        assert isinstance(host, Processor)
+        return host
+
+    def core_of(self, worker: str) -> int:
+        """The actor that runs a worker."""
+        cores = (
+            (at, actor) for at, actor in enumerate(self.actors) if isinstance(actor, Processor)
+        )
+        return next(at for at, core in cores if core.node == worker)
+
+    def pool_at(self, worker: str, port: int) -> Pool:
+        core = self.actors[self.core_of(worker)]
+        pool = core.bindings[port].pool if isinstance(core, Processor) else None
+        assert pool is not None
+        return self.pools[pool]
 
     def __repr__(self) -> str:
         return f"<Machine for {self.design.name!r} on {self.chip.name}: {len(self.actors)} actors>"

@@ -1,62 +1,91 @@
-"""Builds the live objects of a Machine: semaphores, buffers, wires, and a generator for each actor."""
+"""Brings a Machine to life: semaphores, buffers, wires, and a generator for each actor."""
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Iterable
+from types import FrameType, GeneratorType
 from typing import Any
 
+from tileviz.findings import NOWHERE, Source
 from tileviz.ir import nodes as n
+from tileviz.ir.walk import statements
 from tileviz.kernels import STOCK, Kernel
-from tileviz.machine import Binding, Channel, HostChannel, Machine, Processor, TileChannel
+from tileviz.machine import HOST, Binding, HostChannel, Machine, Processor, TileChannel
 from tileviz.sim.calls import Callee
 from tileviz.sim.codegen.actor import Compiled, Plan, compile_plan
 from tileviz.sim.codegen.facts import Facts, facts_of
+from tileviz.sim.dependencies import dependencies_of
 from tileviz.sim.descriptors import chain_steps
-from tileviz.sim.host import Host, HostTensor, Queue, SharedBus, queue_steps
-from tileviz.sim.liveness import Liveness, uses_of
+from tileviz.sim.host import Host, HostTensor, Queue, SharedBus
+from tileviz.sim.liveness import Liveness, shared_pools, two_way_tensors, uses_of, watched_slots
 from tileviz.sim.memory import Cell
-from tileviz.sim.scheduler import Dependency, Flag, Scheduler, Task, Tokens
+from tileviz.sim.ordering import Messages, Ordering, Overheard, ParameterShadow, Shadow
+from tileviz.sim.scheduler import Flag, Scheduler, Task, Tokens
+from tileviz.sim.shims import queue_steps
 from tileviz.sim.streams import Step, Tap, Wire, receive, send
-
-HOST = 0
+from tileviz.sim.watching import Entry, race_watcher
 
 
 class Assembly:
-    """Everything but the host is running once this is made, as on a chip that has been configured.
+    """Everything but the host is running once this is made, as on a chip that is configured."""
 
-    `semaphores` begins with the Machine's. Those of flags and streams follow.
-    """
-
-    def __init__(self, machine: Machine, live: Liveness) -> None:
+    def __init__(self, machine: Machine, live: Liveness, journal: bool) -> None:
         self.machine, self.live, self.scheduler = machine, live, Scheduler()
-        self.semaphores = [Tokens(semaphore.initial) for semaphore in machine.semaphores]
-        self.dependencies = [
-            Dependency(s.node, s.wait, None, None, s.initial) for s in machine.semaphores
-        ]
-        self.flags = [Flag() for _ in machine.flags]
+        self.dependencies = dependencies_of(machine)
+        self.semaphores = [Tokens(dependency.initial) for dependency in self.dependencies]
         self.cells = [self._cells(at) for at in range(len(machine.pools))]
+        self.tainted: set[int] = set()  # pools that hold values from an earlier run
         self.wires = [Wire(stream) for stream in machine.streams]
-        self.queues: dict[int, Queue] = {}
+        self.journals: dict[int, list[Entry]] = {}
+        self.masks: dict[int, dict[int, Any]] = {}  # for each processor, those of its variables
         self.tasks: dict[int, Task] = {}
-        self.compiled: dict[int, Compiled] = {}
+        self.host = Host(self.scheduler, machine.chip.costs)
+        self._journal, self._shared = journal, shared_pools(machine)
+        self._compiled: dict[int, Compiled] = {}
+        self._queues: dict[int, Queue] = {}
         self._kernels = {kernel.name: kernel for kernel in machine.design.kernels}
         self._buses = [SharedBus(bus.bandwidth) for bus in machine.buses]
-        processors = (actor for actor in machine.actors if isinstance(actor, Processor))
-        self._users = Counter(pool for p in processors for pool in {b.pool for b in p.bindings})
-        senders = {
-            a.stream: at
-            for at, a in enumerate(machine.actors)
-            if isinstance(a, Channel) and a.sends
-        }
+        self._shadows: dict[int | None, Shadow] = {}
+        self.ordering = self._order() if self._shared or two_way_tensors(machine) else None
+        # In the order in which `dependencies_of` lists them.
+        self._spare = iter(self.semaphores[len(machine.semaphores) :])
+        self._flags = [Flag(next(self._spare), self.ordering) for _ in machine.flags]
         for at, actor in enumerate(machine.actors):
             if not isinstance(actor, Processor):
-                self._start(at, self._channel(at, actor, senders[actor.stream]))
+                self._start(at, self._channel(at, actor))
             elif at != HOST:
                 self._start(at, self._processor(at, actor, 0, {}))
 
     def start_host(self, time: int, tensors: dict[str, HostTensor]) -> None:
         self.scheduler.finished.pop(HOST, None)
+        self.host = Host(self.scheduler, self.machine.chip.costs)
+        if self.ordering:
+            self.ordering.races.clear()
+            for name in two_way_tensors(self.machine):
+                shadow = Shadow(name, tensors[name].type.size, self.ordering)
+                tensors = tensors | {name: tensors[name]._replace(shadow=shadow)}
         self._start(HOST, self._processor(HOST, self.machine.host, time, tensors))
+
+    def waiting(self) -> dict[int, int]:
+        """The semaphore that each parked actor waits for."""
+        parked = (at for at, tokens in enumerate(self.semaphores) if tokens.parked)
+        return {self.dependencies[at].acquirer or HOST: at for at in parked}
+
+    def tokens_given(self) -> int:
+        return sum(len(tokens.posted) for tokens in self.semaphores)
+
+    def frame_of(self, actor: int) -> FrameType:
+        task = self.tasks[actor]
+        assert isinstance(task, GeneratorType) and task.gi_frame
+        return task.gi_frame
+
+    def statement_at(self, actor: int, line: int) -> tuple[int | None, Source]:
+        """The position and the user's line of the statement behind a line of generated code."""
+        processor = self.machine.actors[actor]
+        if isinstance(processor, Processor):
+            position = self._compiled[actor].statement_at[line]
+            if position is not None:
+                return position, list(statements(processor.program.body))[position].source
+        return None, NOWHERE
 
     def _start(self, actor: int, task: Task) -> None:
         self.tasks[actor] = task
@@ -67,87 +96,88 @@ class Assembly:
         size, slots = pool.type.nbytes, range(pool.depth if at in self.live.pools else 0)
         return [Cell.holding(pool.type, pool.initial[slot * size :][:size]) for slot in slots]
 
-    def _connect(self, actor: int, acquires: int | None, releases: int | None) -> None:
-        if acquires is not None:
-            self.dependencies[acquires] = self.dependencies[acquires]._replace(acquirer=actor)
-        if releases is not None:
-            self.dependencies[releases] = self.dependencies[releases]._replace(releaser=actor)
+    def _order(self) -> Ordering:
+        """Makes every token carry what its giver knew."""
+        machine = self.machine
+        ordering = Ordering(len(machine.actors))
+        for tokens, who in zip(self.semaphores, self.dependencies, strict=True):
+            if who.carries_order and who.releaser is not None and who.acquirer is not None:
+                tokens.posted = Messages(tokens.posted, ordering, who.releaser, who.acquirer)
+        for at, sender in enumerate(machine.actors):
+            if not isinstance(sender, Processor) and sender.sends:
+                self.wires[sender.stream].times = Messages([0], ordering, at, at)
+        for at in self._shared:
+            pool = machine.pools[at]
+            if any(binding.pool == at for binding in machine.host.bindings):
+                self._shadows[at] = ParameterShadow(pool.node, self.cells[at][0], ordering)
+            else:
+                self._shadows[at] = Shadow(pool.node, pool.type.size, ordering)
+        return ordering
 
-    def _add(self, tokens: Tokens, dependency: Dependency) -> None:
-        self.semaphores.append(tokens)
-        self.dependencies.append(dependency)
-
-    def _channel(self, at: int, channel: TileChannel | HostChannel, sender: int) -> Task:
+    def _channel(self, at: int, channel: TileChannel | HostChannel) -> Task:
         machine, wire, live = self.machine, self.wires[channel.stream], at in self.live.channels
-        fifo = wire.stream.fifo
         if isinstance(channel, HostChannel):
             bus = None if channel.bus is None else self._buses[channel.bus]
-            self.queues[at] = Queue(at, channel, fifo, self.semaphores, bus, live)
-            steps: Iterable[Step] = queue_steps(self.queues[at], self.scheduler, machine.chip.costs)
-            for answer in (channel.places, channel.tokens):
-                self._connect(HOST, answer, channel.tasks)
-                self._connect(at, channel.tasks, answer)
+            self._queues[at] = queue = Queue(
+                at, channel, wire.stream.fifo, self.semaphores, bus, live
+            )
+            steps: Iterable[Step] = queue_steps(queue, self.scheduler, machine)
         else:
             steps = chain_steps(channel, machine, self.semaphores, self.cells if live else None)
-            for descriptor in channel.descriptors:
-                self._connect(at, descriptor.acquire, descriptor.release)
         if channel.sends:
             return send(steps, wire, at, self.scheduler)
-        tap = Tap(wire.stream.capacity, live=live)
+        times = Overheard(wire.times, at) if isinstance(wire.times, Messages) else wire.times
+        tap = Tap(next(self._spare), next(self._spare), times, wire.stream.capacity, live=live)
         wire.taps.append(tap)
-        self._add(tap.rooms, Dependency(fifo, "blocked", sender, at))
-        self._add(tap.arrivals, Dependency(fifo, "starved", at, sender))
         return receive(steps, wire, tap, at, self.scheduler)
 
     def _processor(
         self, at: int, actor: Processor, time: int, tensors: dict[str, HostTensor]
     ) -> Task:
-        facts, chip = facts_of(actor.program, actor.types), self.machine.chip
+        facts = facts_of(actor.program, actor.types)
         calls = {p: s for p, s in enumerate(facts.statements) if isinstance(s, n.Call)}
-        pools = [binding.pool for binding in actor.bindings]
-        roles = [param.role for param in actor.program.params]
-        slots = [slot for slot, pool in enumerate(pools) if pool is not None]
+        pools = {slot: b.pool for slot, b in enumerate(actor.bindings) if b.pool is not None}
         plan = Plan(
             actor.program,
             actor.types,
-            chip.costs,
-            tuple((position, self._cycles(call, facts)) for position, call in calls.items()),
-            self.live.kept[at],
-            frozenset(s for s in slots if roles[s] == "buffer" and self._users[pools[s]] > 1),
-            frozenset(s for s in slots if pools.count(pools[s]) > 1),
+            self.machine.chip.costs,
+            call_cycles=tuple((p, self._cycles(call, facts)) for p, call in calls.items()),
+            kept=self.live.kept[at],
+            shared=watched_slots(actor, self._shared, journal=False),
+            watched=watched_slots(actor, self._shared, self._journal),
+            looped=frozenset(s for s in pools if list(pools.values()).count(pools[s]) > 1),
         )
-        self.compiled[at] = compiled = compile_plan(plan)
+        self._compiled[at] = compiled = compile_plan(plan)
         arguments = [
-            tensors[binding.node] if role == "tensor" else self._argument(at, role, binding)
-            for role, binding in zip(roles, actor.bindings, strict=True)
+            tensors[binding.node] if param.role == "tensor" else self._argument(param.role, binding)
+            for param, binding in zip(actor.program.params, actor.bindings, strict=True)
         ]
         callees = {p: self._callee(call, facts) for p, call in calls.items() if p in plan.kept}
         nodes = [binding.node for binding in actor.bindings]
-        host = Host(self.scheduler, chip.costs)
-        return compiled.start(self.scheduler, host, at, time, arguments, nodes, callees)
+        watch = race_watcher(at, actor, self._kernels, self._shadows) if plan.shared else None
+        if self._journal:
+            watch = self.journals.setdefault(at, []).append
+        context = (arguments, nodes, callees, watch, self.masks.setdefault(at, {}))
+        return compiled.start(self.scheduler, self.host, at, time, *context)
 
-    def _argument(self, actor: int, role: n.Role, binding: Binding) -> Any:
+    def _argument(self, role: n.Role, binding: Binding) -> Any:
         if role == "barrier":
-            flags = [self.flags[at] for at in binding.flags]
-            for flag in flags if actor != HOST else ():
-                self._add(flag.tokens, Dependency(binding.node, "idle", actor, HOST))
-            return flags
+            return [self._flags[at] for at in binding.flags]
         if binding.pool is None:
-            return [None if at is None else self.queues[at] for at in (binding.fill, binding.drain)]
+            return [
+                None if at is None else self._queues[at] for at in (binding.fill, binding.drain)
+            ]
         pool, cells = self.machine.pools[binding.pool], self.cells[binding.pool]
         if pool.free is None or pool.full is None:
             return cells[0] if cells else None
         take, give = (pool.full, pool.free) if role == "reader" else (pool.free, pool.full)
-        self._connect(actor, take, give)
         return self.semaphores[take], self.semaphores[give], cells
 
     def _cycles(self, call: n.Call, facts: Facts) -> int:
         kernel, types = self._kernels[call.kernel], list(map(facts.type_of, call.args))
-        stated = (
-            kernel.model.cycles_for([t.shape for t in types])
-            if call.cycles is None
-            else call.cycles
-        )
+        stated = call.cycles
+        if stated is None:
+            stated = kernel.model.cycles_for([type.shape for type in types])
         if stated is None and kernel.stock:
             return STOCK[kernel.stock].cost(types, self.machine.chip.vector_unit)
         return stated or 0

@@ -57,11 +57,11 @@ def _random_bytes(count: int) -> Array:
     # A multiplicative hash: importing numpy.random would cost more than most runs.
     mixed = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-    return (mixed >> np.uint64(56)).astype(np.uint8)
+    return np.array(mixed >> np.uint64(56), np.uint8)
 
 
 def _still_noise(arg: Array, unset: Array) -> Array:
-    """The undefined elements that a model left alone. One byte may match by chance; a word won't."""
+    """The undefined elements that a model left alone. A byte may match by chance; a word won't."""
     same = np.frombuffer(arg.tobytes(), np.uint8) == _random_bytes(arg.nbytes)
     elements = same.reshape(-1, arg.itemsize).all(axis=1) & unset.ravel()
     group = max(_WORD // arg.itemsize, 1)

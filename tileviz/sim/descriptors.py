@@ -1,12 +1,12 @@
 """The steps of a tile's DMA channel: its chain of descriptors, over and over."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from tileviz.layout import DTYPES, Array
+from tileviz.ir.ops import cast
+from tileviz.layout import Array
 from tileviz.machine import Machine, TileChannel
 from tileviz.sim.memory import Cell, Payload, Walk
 from tileviz.sim.scheduler import Tokens
@@ -20,44 +20,40 @@ def chain_steps(
     cells: Sequence[list[Cell]] | None,
 ) -> Iterable[Step]:
     """With no cells, the steps take their time and move nothing."""
-    order = channel.layout.indices() if channel.layout and cells else None
+    order = sent_order(channel, 0) if channel.layout else None
     steps = []
     for pool, slot, acquire, release in channel.descriptors:
         type = machine.pools[pool].type
-        size = math.prod(_padded_sizes(channel)) * type.itemsize if channel.padding else type.nbytes
+        size = type.nbytes if order is None else order.size * type.itemsize
         take, give = (None if at is None else semaphores[at] for at in (acquire, release))
         step = Step(take, size, release=give)
         if cells:
             walk = Walk(cells[pool][slot], order)
-            read = _padding(channel, walk, DTYPES[type.dtype]) if channel.padding else walk.read
+            is_padded = channel.padding and order is not None
+            read = (
+                _padded(walk, np.asarray(order) < 0, channel.pad_value) if is_padded else walk.read
+            )
             step = step._replace(read=read, write=walk.write, written=size)
         steps.append(step)
     rounds = itertools.repeat(steps, channel.rounds) if channel.rounds else itertools.repeat(steps)
     return itertools.chain.from_iterable(rounds)
 
 
-def _padded_sizes(channel: TileChannel) -> list[int]:
-    assert channel.layout
-    return [
-        size + sum(pads) for size, pads in zip(channel.layout.sizes, channel.padding, strict=True)
-    ]
+def sent_order(channel: TileChannel, size: int) -> Array:
+    """The element of a buffer of `size` that each element on the stream is; -1 for padding."""
+    if channel.layout is None:
+        return np.arange(size)
+    order = channel.layout.indices().reshape(channel.layout.sizes)
+    return np.pad(order, channel.padding or 0, constant_values=-1).ravel()
 
 
-def _padding(
-    channel: TileChannel, walk: Walk, dtype: np.dtype[np.generic]
-) -> Callable[[], Payload]:
-    assert channel.layout
-    shape, widths = (*channel.layout.sizes, dtype.itemsize), (*channel.padding, (0, 0))
-    inside = np.pad(np.ones(shape, bool), widths).ravel()
-    blank = np.full(_padded_sizes(channel), channel.pad_value).astype(dtype).ravel().view(np.uint8)
-
-    def spread(values: Array, around: Array) -> Array:
-        around[inside] = values
-        return around
+def _padded(walk: Walk, blanks: Array, value: int) -> Callable[[], Payload]:
+    dtype = walk.cell.flat.dtype
+    filler, kept = cast(value, dtype), np.repeat(~blanks, dtype.itemsize)
 
     def read() -> Payload:
         content, unset = walk.read()
-        padded = spread(np.frombuffer(content, np.uint8), blank.copy()).tobytes()
-        return padded, None if unset is None else spread(unset, np.zeros(inside.size, bool))
+        padded = np.where(blanks, filler, np.frombuffer(content, dtype))
+        return padded.tobytes(), None if unset is None else unset & kept
 
     return read

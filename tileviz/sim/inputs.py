@@ -5,15 +5,17 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tileviz.design import Tensor
+from tileviz.design import Design, Tensor
+from tileviz.design.sequence import host_sequence
 from tileviz.findings import Code, Finding, error, refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import statements
-from tileviz.layout import convert
+from tileviz.kernels import Kernel
+from tileviz.layout import DTYPES, Array, ArrayType, convert, is_float
 from tileviz.machine import Machine, Processor
 from tileviz.sim.assembly import model_of
 from tileviz.sim.host import HostTensor
-from tileviz.sim.liveness import Liveness, transfers
+from tileviz.sim.liveness import Liveness
 from tileviz.sim.memory import Cell
 
 MAX_TENSOR_BYTES = 2**30  # of all the tensors whose values are computed
@@ -21,22 +23,36 @@ MAX_TENSOR_BYTES = 2**30  # of all the tensors whose values are computed
 Inputs = Mapping[str, ArrayLike]
 
 
-def required_inputs(machine: Machine) -> list[str]:
+def required_inputs(design: Design) -> list[Tensor]:
     """The tensors that are filled from before a drain into them has been awaited."""
-    tensors = iter(tensor for _, _, tensor in transfers(machine))
+    sequence = host_sequence(design)
+    bound = design.bound(sequence)
     draining: set[str] = set()
     written: set[str] = set()
-    required = []
-    for step in statements(machine.host.program.body):
+    required = set()
+    for step in statements(sequence.program.body):
         if isinstance(step, n.Finish) and step.wait:
             written |= draining
-        elif isinstance(step, n.Transfer):
-            tensor = next(tensors)
+        elif isinstance(step, n.Transfer) and (tensor := bound.get(step.tensor)):
             if step.direction == "drain":
-                draining.add(tensor)
-            elif tensor not in written:
-                required.append(tensor)
-    return list(dict.fromkeys(required))
+                draining.add(tensor.name)
+            elif tensor.name not in written:
+                required.add(tensor.name)
+    return [tensor for tensor in design.tensors if tensor.name in required]
+
+
+def ramp(type: ArrayType) -> Array:
+    """0, 1, 2, ... as made-up input. Small types wrap round, and floats restart at 256."""
+    if type.dtype == "bfp16":
+        return np.zeros(type.shape, DTYPES[type.dtype])
+    counting = np.arange(type.size).reshape(type.shape)
+    return (counting % 256 if is_float(type.dtype) else counting).astype(DTYPES[type.dtype])
+
+
+def ramps(design: Design) -> Iterator[tuple[str, Array]]:
+    """A ramp for each required input, unless the tensors are too large to run with data."""
+    if sum(tensor.type.nbytes for tensor in design.tensors) <= MAX_TENSOR_BYTES:
+        yield from ((tensor.name, ramp(tensor.type)) for tensor in required_inputs(design))
 
 
 def obstacles(machine: Machine, live: Liveness, inputs: Inputs, data: bool) -> Iterator[Finding]:
@@ -51,9 +67,9 @@ def obstacles(machine: Machine, live: Liveness, inputs: Inputs, data: bool) -> I
         message = f"The tensors exceed {MAX_TENSOR_BYTES >> 30} GiB. Run this with data=False."
         yield error("limit", message, names)
         return
-    for tensor in design.tensors:
+    for tensor in required_inputs(design):
         name = tensor.name
-        if name in live.tensors and name not in inputs and name in required_inputs(machine):
+        if name in live.tensors and name not in inputs:
             if data:
                 remedy = f"Pass {{{name!r}: values}}, or data=False for timing alone."
                 raise refusal(f"Input '{name}' ({tensor.type}) is missing. {remedy}", nodes=[name])
@@ -63,33 +79,33 @@ def obstacles(machine: Machine, live: Liveness, inputs: Inputs, data: bool) -> I
 
 
 def _unmodelled(machine: Machine, live: Liveness, data: bool) -> Iterator[Finding]:
-    missing = {kernel.name for kernel in machine.design.kernels if not model_of(kernel)}
+    missing = {kernel.name: kernel for kernel in machine.design.kernels if not model_of(kernel)}
     for at, actor in enumerate(machine.actors if missing else ()):
         body = statements(actor.program.body) if isinstance(actor, Processor) else ()
         for position, call in enumerate(body):
             if isinstance(call, n.Call) and call.kernel in missing and position in live.kept[at]:
-                missing.remove(call.kernel)
-                otherwise = (
-                    "or run with data=False" if data else "because its results steer the run"
-                )
-                message = (
-                    f"Kernel '{call.kernel}' has no NumPy model. Give it one with "
-                    f"tv.bind(design, {call.kernel}=function), {otherwise}."
-                )
+                kernel = missing.pop(call.kernel)
+                message = f"Kernel '{call.kernel}' has no NumPy model. {_remedy(kernel, data)}"
                 code: Code = "unmodelled" if data else "unsupported"
                 yield error(code, message, [actor.name], call.source)
 
 
+def _remedy(kernel: Kernel, data: bool) -> str:
+    giving = f"tv.bind(design, {kernel.name}=function)"
+    if kernel.external:
+        giving = f"tv.iron.model({kernel.external.symbol!r}, function)"
+    otherwise = (
+        "or run without values: data=False, --no-data" if data else "as its results steer the run"
+    )
+    return f"Give it one with {giving} (on the command line, in a --models file), {otherwise}."
+
+
 def host_tensors(machine: Machine, live: Liveness, inputs: Inputs) -> dict[str, HostTensor]:
-    ways = {(tensor, step.direction) for step, _, tensor in transfers(machine)}
     return {
-        tensor.name: HostTensor(
-            tensor.name,
-            tensor.type,
-            _cell(tensor, inputs.get(tensor.name)) if tensor.name in live.tensors else None,
-            both_ways={(tensor.name, "fill"), (tensor.name, "drain")} <= ways,
+        t.name: HostTensor(
+            t.name, t.type, _cell(t, inputs.get(t.name)) if t.name in live.tensors else None
         )
-        for tensor in machine.design.tensors
+        for t in machine.design.tensors
     }
 
 

@@ -3,6 +3,8 @@
 That is nothing, unless a condition, a bound or an address depends on data.
 """
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tileviz.ir import nodes as n
@@ -50,6 +52,33 @@ def transfers(machine: Machine) -> list[tuple[n.Transfer, int, str]]:
     ]
 
 
+def written_refs(statement: n.Stmt, kernels: Mapping[str, Kernel], facts: Facts) -> list[n.Ref]:
+    if not isinstance(statement, n.Call):
+        return [statement.target] if isinstance(statement, n.Store) else []
+    uses = uses_of(statement, kernels[statement.kernel], facts)
+    pairs = zip(statement.args, uses, strict=True)
+    return [arg for arg, use in pairs if use in ("writes", "updates") and isinstance(arg, n.Ref)]
+
+
+def shared_pools(machine: Machine) -> set[int]:
+    """The buffers that more than one actor uses, with no lock between them."""
+    processors = (actor for actor in machine.actors if isinstance(actor, Processor))
+    users = Counter(b.pool for actor in processors for b in actor.bindings)
+    return {at for at, pool in enumerate(machine.pools) if pool.free is None and users[at] > 1}
+
+
+def two_way_tensors(machine: Machine) -> list[str]:
+    ways = {(tensor, step.direction) for step, _, tensor in transfers(machine)}
+    return sorted(tensor for tensor, way in ways if way == "fill" and (tensor, "drain") in ways)
+
+
+def watched_slots(actor: Processor, shared: set[int], journal: bool) -> frozenset[int]:
+    """The parameters whose every access is reported."""
+    return frozenset(
+        s for s, binding in enumerate(actor.bindings) if journal or binding.pool in shared
+    )
+
+
 def everything(machine: Machine) -> Liveness:
     kept = {
         at: frozenset(range(len(facts_of(actor.program, actor.types).statements)))
@@ -61,9 +90,11 @@ def everything(machine: Machine) -> Liveness:
     return Liveness(set(range(len(machine.pools))), tensors, channels, kept)
 
 
-def needed_for_timing(machine: Machine) -> Liveness:
+def needed_for_timing(machine: Machine, journal: bool) -> Liveness:
     """Starts from what steers each Program, and goes upstream until nothing is added."""
-    live = Liveness(set(), set(), set(), {})
+    shared = shared_pools(machine)
+    parameters = {binding.pool for binding in machine.host.bindings if binding.pool is not None}
+    live = Liveness(parameters, set(), set(), {})
     channels = {at: a for at, a in enumerate(machine.actors) if isinstance(a, Channel)}
     senders = {channel.stream: at for at, channel in channels.items() if channel.sends}
     moves = transfers(machine)
@@ -71,7 +102,9 @@ def needed_for_timing(machine: Machine) -> Liveness:
     while size < (size := len(live.pools) + len(live.tensors) + len(live.channels)):
         for at, actor in enumerate(machine.actors):
             if isinstance(actor, Processor):
-                live.kept[at] = _kept(actor, machine, live.pools)
+                live.kept[at] = _kept(
+                    actor, machine, live.pools, watched_slots(actor, shared, journal)
+                )
         for at, channel in channels.items():
             pools = (
                 {d.pool for d in channel.descriptors} if isinstance(channel, TileChannel) else set()
@@ -85,7 +118,9 @@ def needed_for_timing(machine: Machine) -> Liveness:
     return live
 
 
-def _kept(actor: Processor, machine: Machine, pools: set[int]) -> frozenset[int]:
+def _kept(
+    actor: Processor, machine: Machine, pools: set[int], watched: frozenset[int]
+) -> frozenset[int]:
     """The statements that feed `pools` or steer the actor. Adds the pools that they touch."""
     facts = facts_of(actor.program, actor.types)
     kernels = {kernel.name: kernel for kernel in machine.design.kernels}
@@ -111,7 +146,7 @@ def _kept(actor: Processor, machine: Machine, pools: set[int]) -> frozenset[int]
         return any(True for _ in operands(statement))
 
     for at, statement in reversed(list(enumerate(facts.statements))):
-        reads: list[n.Node] = [index for _, index, *_ in facts.doubtful_indices(statement)]
+        reads: list[n.Node] = [*facts.needed_indices(statement, watched)]
         if is_needed(statement):
             kept.add(at)
             reads.append(statement)

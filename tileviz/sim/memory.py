@@ -1,7 +1,7 @@
 """Buffers, and which of their elements hold a defined value."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Cell:
 
     def __init__(self, data: Array, *, defined: bool) -> None:
         self.data, self.flat = data, data.reshape(-1)
-        self.raw = memoryview(self.flat.view(np.uint8))
+        self.raw = self.flat.view(np.uint8).data
         self.unset: Array | None = None if defined else np.ones(data.size, bool)
 
     @classmethod
@@ -74,5 +74,5 @@ class Walk(NamedTuple):
             cell.settle()
 
 
-def by_element(unset_bytes: Array | None, cell: Cell) -> Array | bool:
+def by_element(unset_bytes: Array | None, cell: Cell) -> Any:
     return unset_bytes is not None and unset_bytes.reshape(-1, cell.flat.itemsize).any(axis=1)

@@ -1,14 +1,22 @@
 """A Run: the values, the trace and the findings of one call of a design."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from numpy.typing import ArrayLike
 
 from tileviz.design import Design
 from tileviz.findings import DesignError, Finding, errors, plural, refusal
+from tileviz.ir.nodes import Call
+from tileviz.ir.walk import statements
 from tileviz.layout import Array
 from tileviz.machine import Machine
 from tileviz.sim.memory import Cell
 from tileviz.sim.trace import Trace
+
+
+class NoValues(DesignError):
+    """A tensor was asked of a run that computed none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +28,7 @@ class Run:
     machine: Machine | None = None
     trace: Trace | None = None
     tensors: Mapping[str, Cell] | None = None  # None after a run without data
+    inputs: Mapping[str, ArrayLike] = field(default_factory=dict)  # as given, for running again
 
     @property
     def ok(self) -> bool:
@@ -29,7 +38,8 @@ class Run:
     def cycles(self) -> int:
         """From the start of the host sequence to its end. An estimate: see `machine.chip`."""
         self._require_ok()
-        assert self.trace
+        if self.trace is None:
+            raise DesignError(*self.findings)
         return self.trace.end
 
     @property
@@ -38,6 +48,39 @@ class Run:
         cycles = self.cycles
         assert self.machine
         return cycles / self.machine.chip.clock_hz + self.machine.chip.launch_seconds
+
+    @property
+    def accuracy(self) -> str:
+        """The clock behind the times, and how far to trust them."""
+        if self.machine is None:
+            return ""
+        chip = self.machine.chip
+        text = f"{chip.clock_hz / 1e9:g} GHz, {chip.calibration}"
+        if self.uncosted:
+            return f"{text}; a lower bound, with no cost for {', '.join(self.uncosted)}"
+        return text
+
+    @property
+    def uncosted(self) -> list[str]:
+        """The kernels whose calls were taken to cost nothing."""
+        unknown = {k.name for k in self.design.kernels if not k.stock and k.model.cycles is None}
+        bodies = (statements(worker.program.body) for worker in self.design.workers)
+        calls = (s for body in bodies for s in body if isinstance(s, Call) and s.cycles is None)
+        return sorted(unknown.intersection(call.kernel for call in calls))
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        """What could still be wrong on the chip, however clean the findings."""
+        kernels = self.design.kernels
+        silent = ", ".join(kernel.name for kernel in kernels if kernel.stack is None)
+        opaque = ", ".join(k.name for k in kernels if not k.stock and not k.model.function)
+        items = {
+            "program size": bool(self.design.workers),
+            "stack use" + f" (not declared by {silent})" * bool(silent): bool(self.design.workers),
+            f"the inside of {opaque}": bool(opaque),
+            "values, and so never-written elements": self.tensors is None,
+        }
+        return tuple(item for item, applies in items.items() if applies)
 
     def __getitem__(self, name: str) -> Array:
         """A tensor as the run left it."""
@@ -51,7 +94,8 @@ class Run:
     def _cell(self, name: str) -> Cell:
         self._require_ok()
         if self.tensors is None:
-            raise refusal("This run has no values. Simulate again without data=False.")
+            message = "This run has no values. Simulate again without data=False."
+            raise NoValues(*refusal(message).findings)
         if name not in self.tensors:
             raise refusal(f"There is no tensor {name!r}. The design has {', '.join(self.tensors)}.")
         return self.tensors[name]
@@ -61,6 +105,7 @@ class Run:
             raise DesignError(*errors(self.findings))
 
     def __repr__(self) -> str:
-        outcome = plural(self.cycles, "cycle") if self.ok else "failed"
+        outcome = plural(self.cycles, "cycle") if self.ok and self.trace else "no result"
+        outcome += " or more" * bool(self.ok and self.trace and self.uncosted)
         lines = [f"<Run of {self.design.name!r} on {self.design.target}: {outcome}>"]
         return "\n".join([*lines, *map(str, self.findings)])

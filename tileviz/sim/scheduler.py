@@ -8,9 +8,9 @@ which pops only when no actor can still act earlier.
 from collections import deque
 from collections.abc import Generator
 from heapq import heappop, heappush
-from typing import Any, NamedTuple
+from typing import Any
 
-from tileviz.machine import Wait
+from tileviz.sim.ordering import Knowledge, Ordering
 
 # An actor is sent itself before it starts, and is never resumed after it has finished.
 Task = Generator[None, Any, None]
@@ -26,16 +26,6 @@ class Tokens:
         self.posted = [0] * initial  # when each token was given
         self.asked: list[int] = []  # when each was first wanted
         self.parked: list[Task] = []  # its one acquirer, while that waits
-
-
-class Dependency(NamedTuple):
-    """Who waits for whom on one semaphore, and what that means."""
-
-    node: str
-    wait: Wait
-    acquirer: int | None  # actors
-    releaser: int | None
-    initial: int = 0
 
 
 class Scheduler:
@@ -71,7 +61,7 @@ class Scheduler:
         heappush(self.heap, (time, actor, task))
 
     def take(self, tokens: Tokens, time: int, task: Task) -> Pause:
-        """Generated code and the DMAs spell this out in their loops, where a call costs too much."""
+        """Generated code and the DMAs spell this out, because a call costs them too much."""
         at = len(tokens.asked)
         tokens.asked.append(time)
         while len(tokens.posted) <= at:
@@ -88,17 +78,23 @@ class Scheduler:
 class Flag:
     """A number that actors set, add to and compare, always in the order of time."""
 
-    def __init__(self) -> None:
+    def __init__(self, tokens: Tokens, ordering: Ordering | None) -> None:
+        self.tokens, self.ordering = tokens, ordering
         self.value, self.wanted = 0, 0
-        self.tokens = Tokens()
+        self.carried: Knowledge = {}
 
-    def change(self, value: int, time: int, scheduler: Scheduler) -> None:
+    def change(self, value: int, actor: int, time: int, scheduler: Scheduler) -> None:
         self.value = value
+        if self.ordering:
+            self.carried = self.ordering.known[actor]
         if self.tokens.parked and value == self.wanted:
             scheduler.give(self.tokens, time)
 
-    def wait(self, value: int, time: int, task: Task, scheduler: Scheduler) -> Pause:
+    def wait(self, value: int, actor: int, time: int, task: Task, scheduler: Scheduler) -> Pause:
         self.wanted = value
         if self.value == value:
             scheduler.give(self.tokens, time)
-        return scheduler.take(self.tokens, time, task)
+        time = yield from scheduler.take(self.tokens, time, task)
+        if self.ordering:
+            self.ordering.learn(actor, self.carried)
+        return time

@@ -13,6 +13,7 @@ import numpy as np
 from tileviz.layout import Array
 from tileviz.machine import Stream
 from tileviz.sim.memory import Bytes, Payload
+from tileviz.sim.ordering import Overheard
 from tileviz.sim.scheduler import Pause, Scheduler, Task, Tokens
 
 
@@ -31,10 +32,18 @@ class Step(NamedTuple):
 class Tap:
     """One receiver's place on a stream."""
 
-    __slots__ = ("arrivals", "ends", "payloads", "reach", "rooms", "used", "wanted")
+    __slots__ = ("arrivals", "ends", "payloads", "reach", "rooms", "times", "used", "wanted")
 
-    def __init__(self, capacity: int, *, live: bool) -> None:
-        self.rooms, self.arrivals = Tokens(), Tokens()
+    def __init__(
+        self,
+        rooms: Tokens,
+        arrivals: Tokens,
+        times: list[int] | Overheard,
+        capacity: int,
+        *,
+        live: bool,
+    ) -> None:
+        self.rooms, self.arrivals, self.times = rooms, arrivals, times
         self.ends: deque[int] = deque()  # the stream position up to which each room reaches
         self.reach = capacity  # how far the sender may go on what it knows
         self.wanted = 0  # the position that the receiver waits for
@@ -105,7 +114,7 @@ def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) ->
 def receive(steps: Iterable[Step], wire: Wire, tap: Tap, actor: int, scheduler: Scheduler) -> Task:
     me = yield
     yield
-    wake, positions, times = scheduler.ready.append, wire.positions, wire.times
+    wake, positions, times = scheduler.ready.append, wire.positions, tap.times
     bandwidth, latency = wire.stream.bandwidth, wire.stream.latency
     rooms, arrivals = tap.rooms, tap.arrivals
     now = position = cursor = 0

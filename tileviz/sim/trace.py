@@ -1,5 +1,6 @@
 """The record of a run, as columns of NumPy arrays. Times are cycles from the run's start."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,10 @@ import numpy as np
 
 from tileviz.findings import Source
 from tileviz.layout import Array, Pattern
-from tileviz.sim.scheduler import Dependency, Tokens
+from tileviz.sim.dependencies import Dependency
+from tileviz.sim.ordering import Race
+from tileviz.sim.scheduler import Tokens
+from tileviz.sim.watching import Entry
 
 NEVER = 2**62
 
@@ -49,15 +53,20 @@ class Stuck(NamedTuple):
     """What an actor was waiting for when the array came to rest."""
 
     semaphore: int
+    statement: int | None  # for an actor with a Program, the position in it
     source: Source
 
 
 class HostTransfer(NamedTuple):
+    """One fill or drain. What the host knew of it is dated by the number queued by then."""
+
     channel: int  # actor
     tensor: str
     pattern: Pattern
-    awaited: bool  # the host knew by the end of the run that it was complete
+    statement: int
     source: Source
+    awaited_after: int | None  # when the host knew that it was done
+    forgotten_after: int | None  # when the host finished its group
 
 
 @dataclass(frozen=True)
@@ -68,8 +77,23 @@ class Trace:
     stuck: Mapping[int, Stuck]
     transfers: Sequence[HostTransfer]
     sent: Sequence[int]  # bytes, for each stream
+    races: Sequence[Race]
+    leftovers: Sequence[str]  # buffers and fifos in which the previous run left values
+    journals: Mapping[int, Sequence[Entry]] = field(repr=False)  # only if asked for
     logs: Sequence[Log] = field(repr=False)
     origin: int = field(repr=False)  # the logs' time at the start of this run
+
+    def given(self, semaphore: int, cycle: float = NEVER) -> int:
+        """The tokens given up to `cycle`, since the chip was configured."""
+        tokens, _, posted, _ = self.logs[semaphore]
+        # A plain list, because reading the simulator's own log may count as an acquire.
+        return (
+            bisect_right(tokens.posted[:posted], cycle + self.origin) if cycle < NEVER else posted
+        )
+
+    def wanted(self, semaphore: int) -> int:
+        """The tokens asked for, since the chip was configured."""
+        return self.logs[semaphore].asked
 
     @cached_property
     def handovers(self) -> Handovers:

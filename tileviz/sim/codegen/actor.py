@@ -2,6 +2,7 @@
 
 In the source, `t` is the actor's clock. For the port in slot 0, `c0` are its buffers, `i0` counts
 the tokens taken and `g0` those given back; `in0`, `asked0` and `out0` are its semaphores' logs.
+Variable 0 is `v0`, and `m[0]` says which of its elements are undefined.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -35,11 +36,12 @@ class Plan(NamedTuple):
     call_cycles: tuple[tuple[int, int], ...]  # by the position of each Call
     kept: frozenset[int]  # positions of the statements whose values are wanted
     shared: frozenset[int]  # slots of buffers that another actor also uses
+    watched: frozenset[int]  # slots whose accesses are passed to `watch`
     looped: frozenset[int]  # slots of ports whose other end is this same actor
 
 
 class Compiled(NamedTuple):
-    """`start(scheduler, host, actor, time, arguments, nodes, callees)` makes one actor."""
+    """`start` makes one actor. Its arguments are those in `_Writer._function`."""
 
     start: Callable[..., Task]
     statement_at: tuple[int | None, ...]  # for each line of the source
@@ -64,7 +66,9 @@ class _Writer:
         acquires = [s for s in self.facts.statements if isinstance(s, n.Acquire)]
         self.steady = {s.port for s in acquires if s.objects[0] in self.held}
         wanted: list[n.Node] = [self.facts.statements[at] for at in plan.kept]
-        wanted += [i for s in self.facts.statements for _, i, *_ in self.facts.doubtful_indices(s)]
+        wanted += [
+            i for s in self.facts.statements for i in self.facts.needed_indices(s, plan.watched)
+        ]
         self.touched = {ref.base for node in wanted for ref in refs(node)}
         self.lines: list[str] = []
         self.origins: list[int | None] = []
@@ -72,14 +76,17 @@ class _Writer:
         self._function()
 
     def _function(self) -> None:
-        with self._indented("def actor(scheduler, host, actor, t, arguments, nodes, callees):"):
+        with self._indented(
+            "def actor(scheduler, host, actor, t, arguments, nodes, callees, watch, m):"
+        ):
             self._emit("me = yield", "yield", "wake = scheduler.ready.append")
             for slot, param in enumerate(self.plan.program.params):
                 if param.role in ("reader", "writer"):
                     self._emit(
                         f"take, give, c{slot} = arguments[{slot}]",
-                        f"in{slot}, asked{slot}, parked{slot} = take.posted, take.asked, take.parked",
-                        f"out{slot}, waiter{slot}, i{slot}, g{slot} = give.posted, give.parked, 0, 0",
+                        f"in{slot}, asked{slot} = take.posted, take.asked",
+                        f"parked{slot}, waiter{slot} = take.parked, give.parked",
+                        f"out{slot}, i{slot}, g{slot} = give.posted, 0, 0",
                     )
                 else:
                     self._emit(f"b{slot} = arguments[{slot}]")
@@ -127,7 +134,7 @@ class _Writer:
                 continue
             self._take_turn_for([statement])
             self.position += 1
-            self._emit(*arithmetic.bounds_checks(statement, self.code))
+            self._emit(*self._guarded(statement, ()))
             self.owed += operations(statement, self.facts) * self.plan.costs.operation
             self._control(statement)
 
@@ -160,19 +167,33 @@ class _Writer:
         if isinstance(statement, n.For):
             self._compute_loop(statement)
             return
-        self._emit(*arithmetic.bounds_checks(statement, self.code))
-        if self.position in self.plan.kept:
-            match statement:
-                case n.Let():
-                    self._emit(*arithmetic.let(statement, self.code))
-                case n.Store():
-                    self._emit(*arithmetic.store(statement, self.code))
-                case n.Call():
-                    self._emit(*arithmetic.call(statement, f"callees[{self.position}]", self.code))
+        lines: Iterable[str] = ()
+        match statement if self.position in self.plan.kept else None:
+            case n.Let() as let:
+                lines = arithmetic.let(let, self.code)
+            case n.Store() as store:
+                lines = arithmetic.store(store, self.code)
+            case n.Call() as call:
+                lines = arithmetic.call(call, f"callees[{self.position}]", self.code)
+        self._emit(*self._guarded(statement, lines))
+
+    def _guarded(self, statement: n.Stmt, lines: Iterable[str]) -> Iterator[str]:
+        """A statement's lines, after its bounds checks and with a report to whoever watches."""
+        yield from arithmetic.bounds_checks(statement, self.code)
+        if self._is_watched(statement):
+            yield arithmetic.entry(statement, self.position, self.plan.watched, self.code)
+        yield from lines
+        if self._is_watched(statement):
+            yield "watch(entry)"
+
+    def _is_watched(self, statement: n.Stmt) -> bool:
+        if len(self.plan.watched) == len(self.facts.slots):
+            return isinstance(statement, n.Let | n.Store | n.Call) or bool(refs(statement))
+        return any(self.facts.slot_of(ref) in self.plan.watched for ref in refs(statement))
 
     def _compute_loop(self, loop: n.For) -> None:
         inside, values = list(statements(loop.body)), steps(loop)
-        checks = any(next(self.facts.doubtful_indices(s), None) for s in inside)
+        checks = any(self._is_watched(s) or any(self.facts.doubtful_indices(s)) for s in inside)
         positions = range(self.position + 1, self.position + 1 + len(inside))
         if not values or (not checks and self.plan.kept.isdisjoint(positions)):
             self.position += len(inside)
@@ -217,10 +238,10 @@ class _Writer:
                 self._emit(f"for flag in b{slots[statement.barrier]}:")
                 value = int(statement.value)
                 if statement.action == "wait":
-                    self._emit(f"    t = yield from flag.wait({value}, t, me, scheduler)")
+                    self._emit(f"    t = yield from flag.wait({value}, actor, t, me, scheduler)")
                 else:
                     start = "flag.value + " * (statement.action == "add")
-                    self._emit(f"    flag.change({start}{value}, t, scheduler)")
+                    self._emit(f"    flag.change({start}{value}, actor, t, scheduler)")
             case n.Transfer():
                 self._pay()
                 s, offset = statement, self.code.integer(statement.offset)
@@ -228,9 +249,10 @@ class _Writer:
                 queue = f"b{slots[s.channel]}[{int(s.direction == 'drain')}]"
                 args = f"{queue}, b{slots[s.tensor]}, int({offset}), {details}, t, me"
                 self._emit(f"t = yield from host.transfer({args})")
-            case n.Finish(wait=True):
+            case n.Finish():
                 self._pay()
-                self._emit(f"t = yield from host.finish({int(statement.group)}, t, me)")
+                args = f"{int(statement.group)}, {bool(statement.wait)}, t, me"
+                self._emit(f"t = yield from host.finish({args})")
 
     def _loop(self, loop: n.For) -> None:
         start, stop = self.code.integer(loop.start), self.code.integer(loop.stop)
@@ -258,6 +280,8 @@ class _Writer:
                 self._take(slot)
             oldest = f"i{slot} - {max(count, held)}"
         for at, var in enumerate(acquire.objects):
+            if slot in self.plan.watched:
+                self._emit(f"n{var} = {oldest} + {at}")
             if var in self.touched:
                 self._emit(f"o{var} = c{slot}[({oldest} + {at}) % len(c{slot})]")
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tileviz.ir import nodes as n
 from tileviz.ir.ops import numpy_dtype, signature
+from tileviz.ir.walk import refs
 from tileviz.sim.codegen.expressions import Expressions
 from tileviz.sim.codegen.lanes import accumulation, address
 
@@ -16,10 +17,21 @@ def bounds_checks(statement: n.Stmt, code: Expressions) -> Iterator[str]:
         yield f"check_index({code.value(index)}, {low}, {high}, {extent}, {node})"
 
 
+def entry(statement: n.Stmt, position: int, watched: frozenset[int], code: Expressions) -> str:
+    """Makes a `watching.Entry`."""
+
+    def place(ref: n.Ref) -> str:
+        number = f"n{ref.base}" if isinstance(ref.base, int) else "0"
+        return f"({number}, {code.start(ref)})" if code.facts.slot_of(ref) in watched else "None"
+
+    places = "".join(f"{place(ref)}, " for ref in refs(statement))
+    return f"entry = {position}, {code.lane_shape}, ({places})"
+
+
 def let(statement: n.Let, code: Expressions) -> Iterator[str]:
     var, value = statement.var, statement.value
     if var in code.facts.loaded:
-        yield f"m{var} = np.copy({code.mask(value)}) if {code.doubt(value)} else False"
+        yield f"m[{var}] = np.copy({code.mask(value)}) if {code.doubt(value)} else False"
     is_view = isinstance(value, n.Ref | n.Var) and code.is_array(value)
     yield f"v{var} = {code.value(value)}{'.copy()' * is_view}"
     if code.is_wide(value):
@@ -54,7 +66,7 @@ def _accumulated(
     statement: n.Store, into: str, marks: str, axes: tuple[int, ...], code: Expressions
 ) -> tuple[str, str]:
     """The mask and the value of an element that several lanes accumulate into."""
-    facts, shape = code.facts, tuple(map(len, reversed(code.lanes.values())))
+    facts, shape = code.facts, code.lane_shape
     found = accumulation(statement, facts)
     assert found
     op, operand = found

@@ -3,7 +3,6 @@
 Nothing from a design is written into the source but integers. All else is a numbered constant.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,17 @@ DEFINED = "False"
 
 
 class Expressions:
-    """Inside vectorised loops each lane is an axis, the outermost last, so that outer values broadcast."""
+    """Each vectorised loop is an axis, the outermost last, so that outer values broadcast."""
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self.constants: dict[str, Any] = {}
         self.lanes: Lanes = {}
         self.wide: set[int] = set()  # variables that differ from lane to lane
+
+    @property
+    def lane_shape(self) -> tuple[int, ...]:
+        return tuple(map(len, reversed(self.lanes.values())))
 
     def constant(self, value: Any) -> str:
         name = f"k{len(self.constants)}"
@@ -102,13 +105,13 @@ class Expressions:
     def access(self, ref: n.Ref, flat: str, *, as_view: bool = False) -> str:
         """The elements of `flat`, which is a buffer or its mask, that `ref` names."""
         form = address(ref, self.facts)
-        offset, terms, dimensions = form.constant, dict(form.terms), self._own_dimensions(ref)
+        offset, terms, dimensions = form.constant, dict(form.terms), self.facts.dimensions(ref)
         for var, values in self.lanes.items():
             step = terms.pop(n.Var(var), 0)
             offset += step * values.start
             dimensions.insert(0, (len(values) if step else 1, step * values.step))
         if any(map(self.is_wide, terms)):
-            return f"{flat}[{self._sum(form.constant, dict(form.terms))}]"
+            return f"{flat}[{self.start(ref)}]"
         start = self._sum(offset, terms)
         while self.lanes and dimensions and not dimensions[0][1]:
             del dimensions[0]
@@ -122,14 +125,10 @@ class Expressions:
         shape, strides = zip(*dimensions or [(1, 1)], strict=True)
         return f"strided({flat}, {start}, {shape}, {strides})"
 
-    def _own_dimensions(self, ref: n.Ref) -> list[tuple[int, int]]:
-        shape = self.facts.scope[ref.base].shape
-        index = (*ref.index, *[n.Slice()] * (len(shape) - len(ref.index)))
-        return [
-            (item.size or shape[axis], item.step * math.prod(shape[axis + 1 :]))
-            for axis, item in enumerate(index)
-            if isinstance(item, n.Slice)
-        ]
+    def start(self, ref: n.Ref) -> str:
+        """Where a reference starts in its flat buffer: a number, or an array across lanes."""
+        form = address(ref, self.facts)
+        return self._sum(form.constant, dict(form.terms))
 
     def _sum(self, constant: int, terms: dict[n.Expr, int]) -> str:
         parts = [self.integer(term) + (f" * {k}" if k != 1 else "") for term, k in terms.items()]
@@ -138,7 +137,7 @@ class Expressions:
     def doubt(self, node: n.Node) -> str:
         """A test for whether anything that `node` touches has undefined elements."""
         cells = [f"{self.cell(ref)}.unset is not None" for ref in refs(node)]
-        held = [f"m{var} is not False" for var in variables(node) if var in self.facts.loaded]
+        held = [f"m[{var}] is not False" for var in variables(node) if var in self.facts.loaded]
         return " or ".join(dict.fromkeys(cells + held))
 
     def mask(self, expr: n.Expr | n.Slice) -> str:
@@ -146,7 +145,7 @@ class Expressions:
         parts = [self.mask(operand) for operand in operands(expr)]
         match expr:
             case n.Var() if expr.id in self.facts.loaded:
-                return f"m{expr.id}"
+                return f"m[{expr.id}]"
             case n.Ref():
                 parts.append(self.access(expr, f"{self.cell(expr)}.mask()"))
             case n.Reduce():

@@ -1,5 +1,6 @@
 """What can be known about one typed Program without running it."""
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -52,6 +53,23 @@ class Facts:
                 least, most = self.interval(span.start)
                 if least + low < 0 or most + high >= extent:
                     yield ref, span.start, low, high, extent
+
+    def needed_indices(
+        self, statement: n.Stmt, watched: frozenset[int]
+    ) -> Iterator[n.Expr | n.Slice]:
+        """The indices that are worked out even when the statement's values are not."""
+        yield from (index for _, index, *_ in self.doubtful_indices(statement))
+        yield from (i for ref in refs(statement) if self.slot_of(ref) in watched for i in ref.index)
+
+    def dimensions(self, ref: n.Ref) -> list[tuple[int, int]]:
+        """The size and stride, in its flat buffer, of each axis of a reference's value."""
+        shape = self.scope[ref.base].shape
+        index = (*ref.index, *[n.Slice()] * (len(shape) - len(ref.index)))
+        return [
+            (item.size or shape[axis], item.step * math.prod(shape[axis + 1 :]))
+            for axis, item in enumerate(index)
+            if isinstance(item, n.Slice)
+        ]
 
     def _loop_range(self, loop: n.For) -> Interval:
         if values := steps(loop):

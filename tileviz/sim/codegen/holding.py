@@ -5,7 +5,7 @@ from tileviz.ir.walk import blocks
 
 
 def held_before_acquires(body: n.Block) -> dict[int, int]:
-    """Keyed by each Acquire's first object. Ports whose count varies, or goes negative, are left out."""
+    """By each Acquire's first object. Ports whose count varies or goes negative are left out."""
     counts: dict[int, tuple[str, int]] = {}
     varying: set[str] = set()
 

@@ -94,6 +94,7 @@ class Array:
         return Chip(
             name=self.family.name + narrow,
             tiles={(c, r): kind for c in range(self.columns) for r, kind in enumerate(ROW_KINDS)},
+            titles={kind: limits.title for kind, limits in LIMITS.items()},
             clock_hz=1.8e9,  # IG, AL
             launch_seconds=170e-6,  # IG, on npu1
             costs=COSTS,

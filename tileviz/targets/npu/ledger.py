@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tileviz import machine
 from tileviz.design import Design
 from tileviz.findings import NOWHERE, Code, Finding, error
 from tileviz.machine import Tile, Usage
@@ -19,14 +20,17 @@ class Resource(NamedTuple):
 
 _FEWER_CHANNELS = "Pack two streams into one fifo, or move a fifo or link to another tile."
 _FEWER_DESCRIPTORS = "Each buffer takes one on each of its channels, so lower a depth or a repeat."
-MEMORY = Resource("bytes of memory", "memory", "Use smaller objects, or fewer of them.")
+_HALVES = "Even and odd channels each have their own half."
+MEMORY = Resource(machine.MEMORY, "memory", "Use smaller objects, or give an end its own depth.")
 WORKERS = Resource("workers", "structure", "Pin one of them to another core.")
-INPUTS = Resource("input channels", "channels", _FEWER_CHANNELS)
-OUTPUTS = Resource("output channels", "channels", _FEWER_CHANNELS)
+INPUTS = Resource(machine.INPUTS, "channels", _FEWER_CHANNELS)
+OUTPUTS = Resource(machine.OUTPUTS, "channels", _FEWER_CHANNELS)
 LOCKS = Resource("locks", "locks", "Each pool and each slice takes two. Use fewer fifos here.")
 DESCRIPTORS = Resource("descriptors", "descriptors", _FEWER_DESCRIPTORS)
 BY_PARITY = tuple(
-    Resource(f"descriptors for its {parity} channels", "descriptors", _FEWER_DESCRIPTORS)
+    Resource(
+        f"descriptors for its {parity} channels", "descriptors", f"{_HALVES} {_FEWER_DESCRIPTORS}"
+    )
     for parity in ("even", "odd")
 )
 TASKS = Resource(
@@ -100,9 +104,10 @@ class Overrun(NamedTuple):
         each = any(amount > 1 for _, amount in users)
         listed = ", ".join(f"{n}{f' {amount:,}' * each}{notes[n]}" for n, amount in users)
         title = LIMITS[kind_of(self.tile)].title.capitalize()
+        short = f", {self.need - self.limit:,} too few" * each
         message = (
             f"{title} {self.tile} needs {self.need:,} {self.resource.name} and has "
-            f"{self.limit:,}: {listed}. {self.resource.remedy}"
+            f"{self.limit:,}{short}: {listed}. {self.resource.remedy}"
         )
         owners = [site for site in self.suspects() if isinstance(site, str)]
         nodes = [name for name in (*dict(users), *owners) if name in design.by_name]

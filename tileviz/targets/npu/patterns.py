@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tileviz.design import Design, End, Fifo, Link, Tensor
 from tileviz.design.links import link_pool
 from tileviz.design.sequence import host_sequence
-from tileviz.findings import Finding, error
+from tileviz.findings import Finding, error, plural
 from tileviz.ir.nodes import Const, Transfer
 from tileviz.ir.walk import statements
 from tileviz.layout import Pattern
@@ -25,19 +25,18 @@ def check_patterns(design: Design) -> Iterator[Finding]:
                 message = f"Fifo '{fifo.name}' at '{end.node}' {text}"
                 yield error("pattern", message, [fifo.name, end.node or ""], fifo.source)
     sequence = host_sequence(design)
-    names = (param.name for param in sequence.program.params)
-    bound, reported = dict(zip(names, design.arguments(sequence), strict=True)), set()
+    bound, reported = design.bound(sequence), set()
     for step in statements(sequence.program.body):
         if isinstance(step, Transfer):
-            tensor, fifo = bound[step.tensor], bound[step.channel]
-            assert isinstance(tensor, Tensor) and fifo
+            tensor, channel = bound[step.tensor], bound[step.channel]
+            assert isinstance(tensor, Tensor) and channel
             offset = int(step.offset.number) if isinstance(step.offset, Const) else 0
             pattern = Pattern(step.sizes, step.strides, max(offset, 0))
             text = next(_shim_faults(pattern, tensor.type.itemsize), None)
             if text and (tensor.name, text) not in reported:
                 reported.add((tensor.name, text))
                 message = f"The {step.direction} of '{tensor.name}' ({pattern}) {text}"
-                yield error("pattern", message, [tensor.name, fifo.name], step.source)
+                yield error("pattern", message, [tensor.name, channel.name], step.source)
 
 
 def _lengths(design: Design, fifo: Fifo, end: End) -> list[int]:
@@ -97,17 +96,22 @@ def _shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
         yield f"has {len(pattern.sizes)} dimensions, and a shim has {limits.dimensions}."
     (repeats, step), *inner = [(1, 0)] * (4 - len(pattern.sizes)) + list(pattern.dimensions)
     if any(size > 1 and not stride for size, stride in inner):
-        yield "has an inner stride of 0. Only the outermost of four may be 0; use several transfers."
+        remedy = "Use several transfers."
+        if not inner[0][1] and all(stride for _, stride in inner[1:]):
+            sizes, starts = [inner[0][0], 1, inner[1][0], inner[2][0]], pattern.offset
+            remedy = f"Use {plural(repeats, 'transfer')} with sizes {sizes}, from offset {starts}"
+            remedy += f" in steps of {step}." if repeats > 1 else "."
+        yield f"has an inner stride of 0, and only the outermost of four may be 0. {remedy}"
     most = _MOST_OUTER_STEPS if step else _MOST_REPEATS
     if repeats > most:
         yield f"has {repeats} outermost steps, and a shim does {most}. Use several transfers."
-    sizes, strides = zip(*inner, strict=True)
+    runs, strides = zip(*inner, strict=True)
     if _is_contiguous(inner):
-        sizes, strides = (math.prod(sizes),), (1,)
+        runs, strides = (math.prod(runs),), (1,)
     else:
         yield from _size_faults(tuple(inner[1:]), item, limits)
     yield from _word_faults(
-        Pattern((repeats, *sizes), (step, *strides), pattern.offset), item, limits
+        Pattern((repeats, *runs), (step, *strides), pattern.offset), item, limits
     )
 
 

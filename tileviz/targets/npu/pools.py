@@ -1,6 +1,6 @@
 """How a fifo becomes buffers: shared memory or DMA, and how many at each end.
 
-These are mlir-aie's rules, and they surprise people: a declared depth is often not what a core gets.
+These are mlir-aie's rules, by which a declared depth is often not what a core gets.
 """
 
 from tileviz.design import Design, End, Fifo, Worker

@@ -11,7 +11,7 @@ from tileviz.machine import Channel, Machine, Pool, Processor, Tile, TileChannel
 from tileviz.targets.npu import ledger as kinds
 from tileviz.targets.npu.hardware import DEFAULT_STACK, LIMITS, NEIGHBOURLY_CHANNELS, kind_of
 from tileviz.targets.npu.ledger import Claim, Ledger
-from tileviz.targets.npu.pools import could_share
+from tileviz.targets.npu.pools import could_share, declared_depth
 from tileviz.targets.npu.sites import Site, sites_of
 
 
@@ -50,8 +50,13 @@ def _charge_pool(ledger: Ledger, machine: Machine, pool: Pool) -> None:
     limits, sites = LIMITS[kind_of(pool.tile)], _deciders(machine, pool.node, pool.tile)
     if pool.free is not None:
         ledger.claim(pool.tile, kinds.LOCKS, limits.locks, Claim(pool.node, 2, sites))
-    if not isinstance(machine.design.by_name[pool.node], Link):
+    owner = machine.design.by_name[pool.node]
+    if not isinstance(owner, Link):
         note = f"{pool.depth} × {pool.type.nbytes:,}" if pool.depth > 1 else ""
+        if isinstance(owner, Fifo) and all(
+            declared_depth(owner, e) < pool.depth for e in owner.ends
+        ):
+            note += f", as acquire({pool.depth - 1}) takes one more whatever the depth"
         claim = Claim(pool.node, pool.depth * pool.type.nbytes, sites, note)
         ledger.claim(pool.tile, kinds.MEMORY, limits.memory, claim)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from tileviz.design import Design, Fifo, Link, Worker
 from tileviz.design.model import ANYWHERE, Pin
-from tileviz.findings import Finding, error, plural
+from tileviz.findings import Finding, error, listed, plural, warning
 from tileviz.ir.nodes import Call
 from tileviz.ir.walk import statements
 from tileviz.targets.npu.hardware import LARGEST_LOCK_VALUE, LIMITS, ROW_KINDS, Array
-from tileviz.targets.npu.pools import declared_depth, largest_acquire
+from tileviz.targets.npu.pools import could_share, declared_depth, largest_acquire, shared_depth
 from tileviz.targets.npu.resources import stack_of
 from tileviz.targets.npu.sites import Demand, Site, demands, kind_at, sites_of
 
@@ -66,8 +66,8 @@ def _check_channel_totals(
                 names = [fifo.name for fifo in fifos]
                 message = (
                     f"The {LIMITS[kind].title}s of {array.chip.name} need {len(fifos)} {way} "
-                    f"channels and have {limit}: {', '.join(names)}. Pack streams into fewer fifos, "
-                    "or use a wider target."
+                    f"channels and have {limit}: {', '.join(names)}. Pack streams into fewer "
+                    "fifos, or use a wider target."
                 )
                 yield error("channels", message, names, fifos[limit].source)
 
@@ -76,6 +76,8 @@ def check_rules(design: Design) -> Iterator[Finding]:
     for fifo in design.fifos:
         for text in _fifo_faults(design, fifo):
             yield error("structure", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
+        for text in _once_refused(design, fifo):
+            yield warning("structure", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
     for link in design.links:
         yield from _check_link(design, link)
     for worker in design.workers:
@@ -96,6 +98,33 @@ def _fifo_faults(design: Design, fifo: Fifo) -> Iterator[str]:
             yield f"asks for channel {end.channel}, and a {limits.title} has {limits.channels}."
         if end.shape and fifo.type.size % fifo.type_at(end).size:
             yield f"carries {fifo.type}, which a consumer's {fifo.type_at(end)} does not divide."
+
+
+def _once_refused(design: Design, fifo: Fifo) -> Iterator[str]:
+    """Where compilers differ, tileviz follows the later ones. These say what earlier ones do."""
+    nodes = [design.by_name.get(end.node or "") for end in fifo.ends]
+    links = [node for node in nodes if isinstance(node, Link)]
+    if len(links) > 1:
+        yield (
+            f"belongs to {listed(link.name for link in links)}. mlir-aie 1.4 and earlier allow a "
+            "fifo in only one link; for those, put a worker in between."
+        )
+    objects = len(fifo.initial) // fifo.type.nbytes
+    if objects and (fifo.iterations or 1) > 1:
+        yield (
+            f"replays its initial values. Compilers before May 2026 supply "
+            f"{plural(objects, 'object')} and stop, "
+            f"where later ones supply {objects * (fifo.iterations or 1)}."
+        )
+    if fifo.iterations and not links:
+        yield "has an iteration count but no memory tile. Earlier compilers refuse that."
+    if could_share(design, fifo) and (first := declared_depth(fifo, fifo.ends[0])) < shared_depth(
+        fifo
+    ):
+        yield (
+            f"has depths that differ. Between neighbours it gets {shared_depth(fifo)} buffers, but "
+            f"only the producer's {first} from earlier compilers. Raise the producer's depth."
+        )
 
 
 def _check_link(design: Design, link: Link) -> Iterator[Finding]:
@@ -129,8 +158,8 @@ def _check_stack(design: Design, worker: Worker) -> Iterator[Finding]:
         if needs[kernel] > stack_of(worker):
             message = (
                 f"Kernel '{kernel}' needs {needs[kernel]:,} bytes of stack and worker "
-                f"'{worker.name}' has {stack_of(worker):,}, so it would overwrite the buffers above "
-                f"the stack. Give the worker stack={needs[kernel]}."
+                f"'{worker.name}' has {stack_of(worker):,}, so it would overwrite the buffers "
+                f"above the stack. Give the worker stack={needs[kernel]}."
             )
             yield error("memory", message, [worker.name], source)
 

@@ -22,7 +22,7 @@ from tileviz.machine import (
     TileChannel,
     Wait,
 )
-from tileviz.machine.routing import path_length, route
+from tileviz.machine.routing import Net, path_length, route
 from tileviz.targets.npu import hardware, pools
 from tileviz.targets.npu.sites import Placement, Site, sites_of
 
@@ -58,7 +58,7 @@ class _Wiring:
         for link in design.links:
             self._add_link(link)
         terminals: list[_Terminal] = []
-        nets = {}
+        nets: dict[str, Net] = {}
         for fifo in design.fifos:
             sites = sites_of(design, fifo)
             source, *sinks = tiles = [self.placement[site] for site in sites]
@@ -162,11 +162,11 @@ class _Wiring:
                 )
         return channels
 
-    def _queue(self, terminal: _Terminal) -> tuple[int, int, int]:
+    def _queue(self, terminal: _Terminal) -> tuple[int, int, int, int]:
         name = terminal.fifo.name
         tasks = self._semaphore(name, "idle")
         places = self._semaphore(name, "blocked", hardware.QUEUE_DEPTH)
-        return tasks, places, self._semaphore(name, "starved")
+        return tasks, places, self._semaphore(name, "starved"), hardware.QUEUE_DEPTH
 
     def _bus(self, terminal: _Terminal, terminals: list[_Terminal]) -> tuple[int | None, int]:
         family = self.array.family

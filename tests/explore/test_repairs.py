@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+import tileviz as tv
+from tests.analysis import faults
+from tileviz.sim import ramps
+
+
+def simulate(design):
+    return tv.simulate(design, dict(ramps(design)))
+
+
+@pytest.mark.parametrize(
+    ("make", "best"),
+    [
+        (faults.partial_object, "Use 128-element objects in 'a_in' and 'forward_out'."),
+        (faults.no_resend, "Send each object of 'B_out' 4 times."),
+        (faults.starved_broadcast, "Give 'X_in' 4 buffers at 'Q'."),
+        (faults.sliding_window, "Drain 384 elements of 'c', not 512."),
+        (faults.too_few_waits, "Wait for every drain of 'c' before the run ends."),
+        (faults.offsets_in_rows, "Give 'split' the offsets [0, 128]."),
+        (faults.stack_overflow, "Give 'w0' a stack of 2,048 bytes."),
+        (
+            faults.three_inputs,
+            "Pass 'C_in' through a neighbour of 'core', which shares its memory.",
+        ),
+        (faults.crowded_memory_tile, "Let the placer choose where 'C_join' goes."),
+        (faults.too_deep_a_forward, "Give 'a_in' 12 buffers at 'forward'."),
+        (faults.surprising_depth, "Give 'a_in' 2 buffers at 'w0'."),
+        (faults.core_full_of_buffers, "Give 'big_out' 1 buffer at 'w0'."),
+    ],
+)
+def test_the_best_repair_computes_what_the_corrected_design_does(make, best):
+    offers = tv.repairs(simulate(make(fixed=False)))
+    assert offers[0].description == best
+    assert offers[0].source.file == faults.__file__
+    assert all(simulate(offer.design).findings == () for offer in offers)
+    repaired, twin = simulate(offers[0].design), simulate(make(fixed=True))
+    (output,) = (tensor.name for tensor in twin.design.tensors if tensor.role == "output")
+    np.testing.assert_array_equal(
+        repaired[output].ravel(), twin[output].ravel()[: repaired[output].size]
+    )
+
+
+@pytest.mark.parametrize("make", [faults.never_filled, faults.join_as_merge])
+def test_nothing_is_offered_that_would_only_hide_the_fault(make):
+    assert tv.repairs(simulate(make(fixed=False))) == []
+
+
+def test_a_repair_that_uncovers_another_fault_is_not_offered():
+    design = tv.edits.update(
+        faults.offsets_in_rows(fixed=False), "c", type=tv.layout.ArrayType((512,), "int8")
+    )
+    assert tv.repairs(simulate(design)) == []
+
+
+def test_a_design_too_wide_for_its_columns_gets_the_whole_chip():
+    (offer,) = tv.repairs(simulate(tv.examples.pipeline(6, 2, "npu2_1col")))
+    assert offer.design == replace(tv.examples.pipeline(6, 2), target="npu2")
+
+
+def test_a_fault_repeated_on_every_core_is_repaired_on_every_core():
+    run = tv.simulate(
+        tv.examples.whole_array_gemm(256, 64, 256, 64, 64, 64, "bfloat16"), data=False
+    )
+    assert len(run.findings) == 16
+    offer = tv.repairs(run)[0]
+    assert tv.check(offer.design) == ()

@@ -1,0 +1,36 @@
+"""NumPy, the reference evaluator and the simulator agree on what a body computes."""
+
+import numpy as np
+from hypothesis import given, settings
+
+import tileviz as tv
+from tests.strategies.bodies import random_body
+from tests.strategies.graphs import seeds
+from tileviz.ir.evaluate import evaluate
+
+
+def assert_same(actual, expected, body):
+    np.testing.assert_allclose(
+        actual, expected, 1e-4 * (actual.dtype.kind == "f"), err_msg=body.source
+    )
+
+
+@given(seeds)
+@settings(max_examples=400)
+def test_numpy_the_evaluator_and_the_simulator_agree(seed):
+    body = random_body(seed)
+    arrays = body.arrays()
+    design = body.design(arrays)
+    (worker,) = design.workers
+    inputs = {name: arrays[name] for name in "ab"}
+
+    run = tv.simulate(design, inputs)
+    given = {"a": [arrays["a"]], "b": [arrays["b"]], "scratch": arrays["scratch"].copy()}
+    (reference,) = evaluate(worker.program, design.parameter_types(worker), given)["out"]
+    with np.errstate(all="ignore"):
+        body.on_arrays()(**arrays)
+
+    assert not run.findings
+    assert_same(reference, arrays["out"], body)
+    assert_same(run["out"], reference, body)
+    assert tv.simulate(design, inputs, data=False).cycles == run.cycles

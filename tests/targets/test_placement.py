@@ -1,0 +1,103 @@
+import itertools
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from msgspec.structs import replace
+
+import tileviz as tv
+from tests.strategies.graphs import random_case, seeds
+from tileviz.findings import errors
+from tileviz.machine import Channel
+from tileviz.targets import lower
+
+
+def room(start, stop):
+    """The switches' port counts, stated here apart from the target."""
+    (column, row), (next_column, next_row) = start, stop
+    assert abs(column - next_column) + abs(row - next_row) == 1
+    return 6 if next_row > row else 4 if next_row < row or row != 1 else 0
+
+
+def assert_legal(machine):
+    for hop, count in Counter(hop for stream in machine.streams for hop in stream.hops).items():
+        assert count <= room(*hop)
+    channels = [actor for actor in machine.actors if isinstance(actor, Channel)]
+    for at, stream in enumerate(machine.streams):
+        reached = {c.tile for c in channels if c.stream == at and c.sends}
+        for start, stop in stream.hops:
+            assert start in reached
+            reached.add(stop)
+        assert reached >= {c.tile for c in channels if c.stream == at}
+    for (tile, _), count in Counter((c.tile, c.sends) for c in channels).items():
+        assert count <= (6 if tile[1] == 1 else 2)
+    cores = [machine.placement[worker.name] for worker in machine.design.workers]
+    assert len(set(cores)) == len(cores)
+    for node in (*machine.design.workers, *machine.design.links):
+        assert all(
+            pin in (None, got)
+            for pin, got in zip(node.tile, machine.placement[node.name], strict=True)
+        )
+
+
+@given(seeds)
+@settings(max_examples=150)
+def test_an_accepted_placement_keeps_pins_channels_and_port_counts(seed):
+    machine, findings = lower(random_case(seed).design)
+    if not errors(findings):
+        assert_legal(machine)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_whole_array_is_placed_whatever_the_order_of_its_parts(seed):
+    design, chance = tv.examples.whole_array_gemm(), random.Random(seed)
+    shuffled = {
+        part: tuple(chance.sample(getattr(design, part), len(getattr(design, part))))
+        for part in ("workers", "links", "fifos")
+    }
+    machine, findings = lower(replace(design, **shuffled))
+    assert not findings
+    assert_legal(machine)
+
+
+@pytest.mark.parametrize(("target", "stages"), [("npu1", 16), ("npu2", 32)])
+def test_a_chain_snakes_through_shared_memory(target, stages):
+    machine, _ = lower(tv.examples.pipeline(stages, 2, target))
+    assert len(machine.streams) == 2
+
+
+def test_a_join_of_six_routes_round_the_four_ports_from_above():
+    g = tv.Builder()
+    sources = [g.map(tv.kernels.zero, shape=8, tile=(at // 4, 2 + at % 4)) for at in range(6)]
+    g.output("c", g.join(sources, tile=(0, 1)), 48)
+    machine, findings = lower(g.build())
+    assert not findings
+    assert_legal(machine)
+    assert sum(((0, 0), (0, 1)) in stream.hops for stream in machine.streams) == 2
+
+
+def tangle(seed):
+    """Four workers that need more channels than they have, unless the right ones are neighbours."""
+    chance, g = random.Random(seed), tv.Builder("npu1_2col")
+    ends = [[] for _ in range(4)]
+    for _ in range(chance.randint(6, 9)):
+        fifo, (producer, consumer) = g.fifo(chance.choice([8, 8, 2500])), chance.sample(ends, 2)
+        producer.append(fifo.writer())
+        consumer.append(fifo.reader())
+    for ports in ends:
+        g.worker(lambda *ports: None, *ports)
+    return g.build()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_placer_fails_only_when_every_placement_does(seed):
+    design = tangle(seed)
+    if errors(lower(design).findings):
+        for tiles in itertools.permutations(itertools.product(range(2), range(2, 6)), 4):
+            workers = tuple(
+                replace(w, tile=tile) for w, tile in zip(design.workers, tiles, strict=True)
+            )
+            assert errors(lower(replace(design, workers=workers)).findings)
+    else:
+        assert_legal(lower(design).machine)

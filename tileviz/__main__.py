@@ -1,0 +1,3 @@
+from tileviz.cli import main
+
+main(prog_name="tileviz")

@@ -1,0 +1,40 @@
+"""Hands out the lessons, and opens JupyterLab on them."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the lessons inside the package; a checkout keeps them beside it.
+LESSONS = (
+    _PACKAGE / "_notebooks" if (_PACKAGE / "_notebooks").is_dir() else _PACKAGE.parent / "notebooks"
+)
+
+
+def copy_lessons(folder: Path) -> list[Path]:
+    """Returns the lessons' paths in `folder`. One that is already there is left as it is."""
+    folder.mkdir(parents=True, exist_ok=True)
+    copies = []
+    for lesson in sorted(LESSONS.glob("*.ipynb")):
+        copy = folder / lesson.name
+        if not copy.exists():
+            copy.write_bytes(lesson.read_bytes())
+        elif copy.read_bytes() != lesson.read_bytes():
+            click.echo(f"Kept your {copy}. Rename it to get a fresh copy.", err=True)
+        copies.append(copy)
+    return copies
+
+
+def open_lessons(folder: Path, lab_args: Sequence[str]) -> None:
+    from jupyterlab.labapp import LabApp
+
+    try:
+        first, *_ = copy_lessons(folder)
+    except OSError as problem:
+        raise click.UsageError(
+            f"Cannot write to {folder}: {problem.strerror}. Name another folder."
+        ) from None
+    root = f"--ServerApp.root_dir={folder.resolve()}"
+    launch: Callable[[list[str]], None] = LabApp.launch_instance
+    launch([root, f"--LabApp.default_url=/lab/tree/{first.name}", *lab_args])

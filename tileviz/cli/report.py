@@ -1,0 +1,107 @@
+"""Writes results for a terminal, the way a compiler would, and as files."""
+
+import io
+import shutil
+import textwrap
+import zipfile
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+import click
+import msgspec
+import numpy as np
+
+from tileviz.cli.subject import Outcome
+from tileviz.explore import repairs
+from tileviz.findings import Finding, Source, plural
+from tileviz.sim import Run
+
+_COLOURS = {"error": "red", "warning": "yellow"}
+
+
+def show(outcome: Outcome) -> None:
+    """Runs that went alike, such as a benchmark's, are reported once."""
+    for _, alike in groupby(outcome.runs, lambda run: (run.design, run.findings, _times(run))):
+        run, *others = alike
+        show_findings(run.findings)
+        for repair in () if run.ok else repairs(run):
+            _say(
+                click.style("repair", fg="green", bold=True),
+                f"{repair.description} Tried, and it works. {repair.instruction}",
+            )
+            _excerpt(repair.source)
+        click.echo(_summary(run, 1 + len(others)), err=True)
+    show_findings(outcome.refusals)
+    unchecked = (item for run in outcome.runs if run.ok for item in run.unchecked)
+    if listed := "; ".join(dict.fromkeys(unchecked)):
+        _say(click.style("not checked", dim=True), f"{listed}.")
+    for note in dict.fromkeys(outcome.notes):
+        _say(click.style("note", dim=True), note)
+
+
+def show_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        label = f"{finding.severity}[{finding.code}]"
+        _say(click.style(label, fg=_COLOURS[finding.severity], bold=True), finding.message)
+        _excerpt(Source(finding.file, finding.line))
+        for note in finding.notes:
+            _say("  -", note.text, separator=" ")
+            _excerpt(Source(note.file, note.line), indent="    ")
+        click.echo(err=True)
+
+
+def as_json(outcome: Outcome) -> bytes:
+    runs = [
+        {
+            "design": run.design.name,
+            "target": run.design.target,
+            **_times(run),
+            "findings": run.findings,
+        }
+        for run in outcome.runs
+    ]
+    if outcome.refusals:
+        blank: dict[str, Any] = dict.fromkeys(["design", "target", "cycles", "seconds"])
+        runs.append(blank | {"findings": outcome.refusals})
+    return msgspec.json.format(msgspec.json.encode({"runs": runs})) + b"\n"
+
+
+def as_npz(run: Run) -> bytes:
+    # np.savez takes names as keywords, and a tensor may be called "file".
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for tensor in run.design.tensors:
+            with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as member:
+                np.save(member, run[tensor.name])
+    return content.getvalue()
+
+
+def _times(run: Run) -> dict[str, Any]:
+    timed = run.ok and run.trace
+    return {"cycles": run.cycles if timed else None, "seconds": run.seconds if timed else None}
+
+
+def _summary(run: Run, count: int) -> str:
+    title = f"{run.design.name} on {run.design.target}" + f", {count} runs" * (count > 1)
+    if not run.ok:
+        return f"{click.style('failed', fg='red', bold=True)}: {title}"
+    if not run.trace:
+        return f"{click.style('checked', fg='yellow', bold=True)}: {title}"
+    times = f"{plural(run.cycles, 'cycle')}, {run.seconds * 1e6:,.1f} us with launch"
+    return f"{click.style('ok', fg='green', bold=True)}: {title}: {times} ({run.accuracy})"
+
+
+def _say(label: str, text: str, separator: str = ": ") -> None:
+    start = click.unstyle(label) + separator
+    width = min(shutil.get_terminal_size().columns, 100)
+    lines = textwrap.fill(start + text, width, subsequent_indent="    ", break_on_hyphens=False)
+    click.echo(label + lines.removeprefix(click.unstyle(label)), err=True)
+
+
+def _excerpt(source: Source, indent: str = "  ") -> None:
+    if source.file and source.line:
+        code = source.text
+        click.echo(
+            f"{indent}{click.style(str(source), fg='cyan')}{f' | {code}' * bool(code)}", err=True
+        )

@@ -1,0 +1,224 @@
+"""Follows elements upstream through tensors, streams, pools and workers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tileviz.analysis import traced
+from tileviz.design import Link, Tensor
+from tileviz.design.edits import find
+from tileviz.explore.dependence import Wanted, trace_back
+from tileviz.findings import Source, plural
+from tileviz.ir import nodes as n
+from tileviz.layout import Array
+from tileviz.machine import Channel, Pool, Processor, TileChannel
+from tileviz.sim import Run
+from tileviz.sim.descriptors import sent_order
+
+
+class Step(NamedTuple):
+    node: str
+    text: str
+    source: Source
+
+
+class InTensor(NamedTuple):
+    name: str
+    elements: Array
+    before: int  # as it was when this many transfers had been queued
+
+
+class OnStream(NamedTuple):
+    stream: int
+    positions: Array  # bytes
+
+
+class InPool(NamedTuple):
+    pool: int
+    elements: Array  # counted through all the objects that the pool has ever held
+
+
+Whereabouts = InTensor | OnStream | InPool
+
+
+class Lineage:
+    """`upstream` goes one move back, and adds to `steps` and `inputs` as it goes."""
+
+    def __init__(self, run: Run) -> None:
+        self.design, (self.machine, self.trace) = run.design, traced(run)
+        self.steps: list[Step] = []
+        self.inputs: dict[str, Array] = {}
+        self._channels = {
+            at: a for at, a in enumerate(self.machine.actors) if isinstance(a, Channel)
+        }
+
+    def upstream(self, place: Whereabouts) -> Iterator[Whereabouts]:
+        if isinstance(place, InTensor):
+            return self._from_tensor(place)
+        return self._from_stream(place) if isinstance(place, OnStream) else self._from_pool(place)
+
+    def _tell(self, node: str, text: str, source: Source | None = None) -> None:
+        self.steps.append(Step(node, text, source or self.design.by_name[node].source))
+
+    def _transfers(self) -> Iterator[tuple[int, int, int]]:
+        """Each transfer's number, where on its stream it starts, and the size of its elements."""
+        sent: dict[int, int] = {}
+        for number, transfer in enumerate(self.trace.transfers):
+            item = find(self.design, transfer.tensor, Tensor).type.itemsize
+            start = sent.get(transfer.channel, 0)
+            sent[transfer.channel] = start + transfer.pattern.length * item
+            yield number, start, item
+
+    def _from_tensor(self, place: InTensor) -> Iterator[Whereabouts]:
+        name, elements, before = place
+        for number, start, item in reversed(list(self._transfers())):
+            drain = self.trace.transfers[number]
+            channel, (low, high) = (
+                self._channels[drain.channel],
+                (drain.pattern.offset, drain.pattern.last),
+            )
+            done = (drain.awaited_after or before + 1) <= before
+            if (
+                drain.tensor == name
+                and done
+                and not channel.sends
+                and np.any((low <= elements) & (elements <= high))
+            ):
+                visited = drain.pattern.indices()[::-1]
+                found, visits, _ = np.intersect1d(visited, elements, return_indices=True)
+                if found.size:
+                    fifo = self.machine.streams[channel.stream].fifo
+                    self._tell(
+                        name, f"{spell(found)} of '{name}', drained from '{fifo}'", drain.source
+                    )
+                    elements = np.setdiff1d(elements, found)
+                    yield OnStream(channel.stream, start + (visited.size - 1 - visits) * item)
+        if elements.size:
+            self.inputs[name] = np.union1d(self.inputs.get(name, elements), elements)
+            is_input = find(self.design, name, Tensor).role == "input"
+            origin = f"the input '{name}'" if is_input else f"'{name}', which no drain writes"
+            self._tell(name, f"{spell(elements)} of {origin}")
+
+    def _from_stream(self, place: OnStream) -> Iterator[Whereabouts]:
+        stream, positions = place
+        at, sender = next(p for p in self._channels.items() if p[1].stream == stream and p[1].sends)
+        if isinstance(sender, TileChannel):
+            yield from self._from_chain(sender, positions)
+            return
+        for number, start, item in self._transfers():
+            fill, visits = self.trace.transfers[number], (positions - start) // item
+            visits = visits[(visits >= 0) & (visits < fill.pattern.length)]
+            if fill.channel == at and visits.size:
+                yield InTensor(fill.tensor, np.unique(fill.pattern.at(visits)), number)
+
+    def _from_chain(self, sender: TileChannel, positions: Array) -> Iterator[Whereabouts]:
+        pools = [self.machine.pools[step.pool] for step in sender.descriptors]
+        orders = [sent_order(sender, pool.type.size) for pool in pools]
+        starts = np.cumsum([0, *map(len, orders)])
+        rounds, within = np.divmod(positions // pools[0].type.itemsize, starts[-1])
+        found: dict[int, list[Array]] = {}
+        for step, pool, order, start in zip(
+            sender.descriptors, pools, orders, starts, strict=False
+        ):
+            mine = (within >= start) & (within < start + len(order))
+            elements = order[within[mine] - start]
+            numbers = (
+                rounds[mine] * pool.depth * any(d.acquire is not None for d in sender.descriptors)
+                + step.slot
+            )
+            found.setdefault(step.pool, []).append(
+                (numbers * pool.type.size + elements)[elements >= 0]
+            )
+            if (elements < 0).any():
+                self._tell(pool.node, f"padding, added by '{pool.node}'")
+        yield from (
+            InPool(at, np.unique(all))
+            for at, parts in found.items()
+            if (all := np.concatenate(parts)).size
+        )
+
+    def _from_pool(self, place: InPool) -> Iterator[Whereabouts]:
+        at, elements = place
+        pool = self.machine.pools[at]
+        assert pool.full is not None
+        if isinstance(link := self.design.by_name[pool.node], Link):
+            held = _in_objects(elements, pool, pool.offset)
+            self._tell(link.name, f"{held} in the {link.kind} '{link.name}'{self._slice(at)}")
+        initial = pool.depth * pool.type.size * bool(pool.initial)
+        if (elements < initial).any():
+            self._tell(pool.node, f"the initial values of '{pool.node}'")
+        elements = elements[elements >= initial] - initial
+        writer = self.trace.dependencies[pool.full].releaser
+        if writer is None or not elements.size:
+            return
+        actor = self.machine.actors[writer]
+        if isinstance(actor, Processor):
+            yield from self._from_worker(writer, actor, at, elements)
+        elif isinstance(actor, TileChannel):
+            slices = list(dict.fromkeys(step.pool for step in actor.descriptors))
+            sizes = [self.machine.pools[each].type.size for each in slices]
+            numbers, within = np.divmod(elements, pool.type.size)
+            arrival = np.zeros(pool.type.size, np.int64)
+            arrival[sent_order(actor, pool.type.size)] = np.arange(pool.type.size)
+            positions = numbers * sum(sizes) + sum(sizes[: slices.index(at)]) + arrival[within]
+            yield OnStream(actor.stream, positions * pool.type.itemsize)
+
+    def _slice(self, at: int) -> str:
+        pools = self.machine.pools
+        slices = [each for each, pool in enumerate(pools) if pool.node == pools[at].node]
+        return f", slice {slices.index(at)} at offset {pools[at].offset:,}" * (len(slices) > 1)
+
+    def _from_worker(
+        self, at: int, core: Processor, pool: int, elements: Array
+    ) -> Iterator[Whereabouts]:
+        machine, params = self.machine, core.program.params
+        slot = next(
+            s for s, b in enumerate(core.bindings) if b.pool == pool and params[s].role == "writer"
+        )
+        size = machine.pools[pool].type.size
+        numbers, within = np.divmod(elements, size)
+        wanted: Wanted = {
+            (slot, number): np.isin(np.arange(size), within[numbers == number])
+            for number in np.unique(numbers).tolist()
+        }
+        kernels = {kernel.name: kernel for kernel in self.design.kernels}
+        used, origins = trace_back(core, kernels, self.trace.journals[at], wanted)
+        made = f"{_in_objects(elements, machine.pools[pool])} of '{core.bindings[slot].node}'"
+        for statement in used:
+            how = f"by kernel '{statement.kernel}' in" if isinstance(statement, n.Call) else "in"
+            self._tell(core.name, f"{made}, computed {how} worker '{core.name}'", statement.source)
+        yield from self._from_reads(core, origins)
+
+    def _from_reads(self, core: Processor, origins: Wanted) -> Iterator[Whereabouts]:
+        for slot in dict.fromkeys(slot for slot, _ in origins):
+            binding, role = core.bindings[slot], core.program.params[slot].role
+            assert binding.pool is not None
+            masks = {number: mask for (each, number), mask in origins.items() if each == slot}
+            if role == "reader":
+                parts = [
+                    number * mask.size + np.flatnonzero(mask) for number, mask in masks.items()
+                ]
+                yield InPool(binding.pool, np.unique(np.concatenate(parts)))
+            else:
+                elements = spell(np.flatnonzero(np.any(list(masks.values()), axis=0)))
+                self._tell(
+                    core.name, f"{elements} of '{binding.node}', which '{core.name}' never wrote"
+                )
+
+
+def spell(numbers: Array, noun: str = "element") -> str:
+    """Sorted, distinct numbers in a few words."""
+    first, last = int(numbers[0]), int(numbers[-1])
+    if numbers.size == 1:
+        return f"{noun} {first:,}"
+    if last - first + 1 == numbers.size:
+        return f"{noun}s {first:,} to {last:,}"
+    if numbers.size <= 4:
+        return f"{noun}s {', '.join(map(str, numbers[:-1]))} and {last}"
+    return f"{plural(numbers.size, noun)} from {first:,} to {last:,}"
+
+
+def _in_objects(elements: Array, pool: Pool, offset: int = 0) -> str:
+    numbers, within = np.divmod(elements, pool.type.size)
+    return f"{spell(np.unique(within) + offset)} of {spell(np.unique(numbers), 'object')}"

@@ -1,0 +1,86 @@
+"""A repair that has not been tried yet, and the edits that several kinds of repair share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tileviz.design import Design, End, Fifo, Link, Worker, edits
+from tileviz.design.links import link_pool
+from tileviz.findings import Source, plural
+from tileviz.machine import Machine
+
+_END_CALLS = (("writer", "reader"), ("prod", "cons"))
+
+
+class Proposal(NamedTuple):
+    description: str
+    design: Design
+    source: Source
+    python: str  # what to do there, with tileviz's builder
+    iron: str  # and in an IRON script
+
+
+# Ever larger steps of one edit. The first that works is offered.
+Ladder = Iterable[Proposal]
+
+
+def buffers_at(machine: Machine, fifo: Fifo, end: End) -> int | None:
+    """How many buffers a fifo really has at one end. None if the pool there is not its own."""
+    design, node = machine.design, machine.design.by_name.get(end.node or "")
+    if isinstance(node, Worker):
+        return machine.pool_at(node.name, end.port).depth
+    if isinstance(node, Link) and (pool := link_pool(design, node)).owner is fifo:
+        return pool.depth
+    return None
+
+
+def writing(
+    description: str, design: Design, source: Source, python: str, iron: str = ""
+) -> Proposal:
+    """A proposal that amounts to writing some code on one line."""
+    return Proposal(description, design, source, f"write `{python}`", f"write `{iron or python}`")
+
+
+def with_ends(design: Design, fifo: Fifo, ends: Sequence[End], **changes: Any) -> Design:
+    return edits.update(design, fifo.name, producer=ends[0], consumers=ends[1:], **changes)
+
+
+def resized(machine: Machine, fifo: Fifo, end: End, counts: Iterable[int]) -> Ladder:
+    """Gives one end exactly so many buffers, and leaves the other ends' as they are."""
+    design = machine.design
+    if all(stream.fifo != fifo.name for stream in machine.streams):
+        for count in counts:
+            changed = with_ends(
+                design, fifo, [replace(e, depth=None) for e in fifo.ends], depth=count
+            )
+            text = f"Give '{fifo.name}' {plural(count, 'buffer')}."
+            yield writing(text, changed, fifo.source, f"depth={count}")
+        return
+    for count in counts:
+        pools = [count if each is end else buffers_at(machine, fifo, each) for each in fifo.ends]
+        depth = fifo.depth
+        if all((pool or depth) == count for pool in pools):
+            # Equal depths count as one depth, which a core ignores, so another end must differ.
+            depth = count + 1
+            pools = (
+                pools if None in pools else [count if each is end else None for each in fifo.ends]
+            )
+        ends = [
+            replace(each, depth=None if pool == depth else pool)
+            for each, pool in zip(fifo.ends, pools, strict=True)
+        ]
+        text = f"Give '{fifo.name}' {plural(count, 'buffer')} at '{end.node}'."
+        source = design.by_name[end.node or fifo.name].source
+        spellings = (_spelled(fifo, ends, depth, *calls) for calls in _END_CALLS)
+        yield Proposal(text, with_ends(design, fifo, ends, depth=depth), source, *spellings)
+
+
+def _spelled(fifo: Fifo, ends: list[End], depth: int, producer: str, consumer: str) -> str:
+    parts = [
+        f"`.{consumer if at else producer}(depth={new.depth})` for '{new.node}'"
+        for at, (old, new) in enumerate(zip(fifo.ends, ends, strict=True))
+        if old.depth != new.depth
+    ]
+    parts += [f"`depth={depth}` where the fifo is made"] * (depth != fifo.depth)
+    return f"write {' and '.join(parts)}"

@@ -1,0 +1,96 @@
+"""Where did this value come from?"""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tileviz.analysis import traced
+from tileviz.api import complete
+from tileviz.design import Tensor
+from tileviz.design.edits import find
+from tileviz.explore.lineage import InTensor, Lineage, Step, Whereabouts
+from tileviz.findings import DesignError, Note, refusal
+from tileviz.layout import Array, is_float
+from tileviz.sim import Engine, Run
+
+_MOST_MOVES = 400  # a feedback loop goes round once for each object
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The path of one output element, from the output back to the inputs."""
+
+    tensor: str
+    index: tuple[int, ...]
+    steps: tuple[Step, ...]
+    inputs: Mapping[str, Array]  # the flat positions of the elements that it comes from
+    complete: bool  # False if the path was too long to follow to its end
+    mismatch: str = ""
+
+    def __repr__(self) -> str:
+        title = (
+            f"{self.tensor}{list(self.index)}{self.mismatch and f' {self.mismatch}. It'} comes from"
+        )
+        lines = [str(Note(step.text, step.source.file, step.source.line)) for step in self.steps]
+        return "\n  ← ".join([title, *lines, *["and more, further back"] * (not self.complete)])
+
+
+def provenance(run: Run, tensor: str, index: int | Sequence[int]) -> Provenance:
+    """Runs the design again from a fresh chip, and follows one element back.
+
+    `index` has a number for each axis, or is one flat position.
+    """
+    shape = find(run.design, tensor, Tensor).type.shape
+    try:
+        flat = (
+            int(np.ravel_multi_index(tuple(index), shape))
+            if isinstance(index, Sequence)
+            else int(index)
+        )
+        position = tuple(map(int, np.unravel_index(flat, shape)))
+    except ValueError:
+        raise refusal(
+            f"{index} is not an index of '{tensor}', whose shape is {shape}.", "bounds"
+        ) from None
+    if not run.ok:
+        raise DesignError(*run.findings)
+    again = complete(Engine(traced(run)[0], data=False, journal=True).call(run.inputs))
+    lineage = Lineage(again)
+    pending: deque[Whereabouts] = deque(
+        [InTensor(tensor, np.array([flat]), len(lineage.trace.transfers))]
+    )
+    for _ in range(_MOST_MOVES):
+        if pending:
+            pending.extendleft(reversed(list(lineage.upstream(pending.popleft()))))
+    steps = tuple({(step.text, step.source.line): step for step in lineage.steps}.values())
+    return Provenance(tensor, position, steps, lineage.inputs, complete=not pending)
+
+
+def first_wrong(
+    run: Run, expected: Mapping[str, ArrayLike], *, rtol: float = 1e-5, atol: float = 0
+) -> Provenance | None:
+    """The first element that differs from `expected` or is undefined. Only floats get tolerance."""
+    for name, given in expected.items():
+        actual, wanted = run[name], np.asarray(given)
+        if np.squeeze(wanted).shape != np.squeeze(actual).shape and not (
+            wanted.size == actual.size and 1 in (wanted.ndim, actual.ndim)
+        ):
+            raise refusal(f"'{name}' has shape {actual.shape}, and its reference {wanted.shape}.")
+        wanted, defined = wanted.reshape(actual.shape), run.defined(name)
+        if is_float(actual.dtype.name):
+            right = np.isclose(
+                actual.astype(float), wanted.astype(float), rtol, atol, equal_nan=True
+            )
+        else:
+            right = actual == wanted
+        if (wrong := np.flatnonzero(~(right & defined))).size:
+            at = int(wrong[0])
+            value = actual.flat[at] if defined.flat[at] else "undefined"
+            mismatch = (
+                f"is {value}, not {wanted.flat[at]} ({wrong.size:,} of {actual.size:,} are wrong)"
+            )
+            return replace(provenance(run, name, at), mismatch=mismatch)
+    return None

@@ -1,0 +1,138 @@
+"""Edits that might make the compiler accept a design."""
+
+import itertools
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tileviz import kernels
+from tileviz.design import Design, End, Fifo, Link, Worker, edits
+from tileviz.design.bodies import each_object
+from tileviz.design.model import ANYWHERE
+from tileviz.explore.proposals import Ladder, Proposal, buffers_at, resized, with_ends, writing
+from tileviz.findings import NOWHERE, Finding, listed
+from tileviz.ir import Slot
+from tileviz.ir.naming import fresh_name
+from tileviz.ir.walk import largest_acquires
+from tileviz.machine import Machine
+from tileviz.sim import Run
+from tileviz.targets import TARGETS
+
+
+def for_refusal(run: Run, finding: Finding) -> Iterator[Ladder]:
+    design = run.design
+    blamed = [design.by_name[name] for name in finding.nodes if name in design.by_name]
+    workers = [element for element in blamed if isinstance(element, Worker)]
+    links = [element for element in blamed if isinstance(element, Link)]
+    fifos = [element for element in blamed if isinstance(element, Fifo)]
+    if finding.code == "structure":
+        yield from (_packed_offsets(design, link) for link in links if link.offsets)
+    if finding.code in ("protocol", "memory"):
+        yield from (_what_it_needs(design, worker) for worker in workers)
+    if run.machine and finding.code in ("memory", "descriptors"):
+        yield from _fewer_buffers(run.machine, fifos, [*workers, *links])
+    movable: list[Worker | Link | Fifo] = [*reversed(links), *workers, *fifos]
+    yield from (_unpinned(design, [element]) for element in movable)
+    yield _unpinned(design, movable)
+    if finding.code == "channels":
+        yield from (_relayed(design, worker, fifo) for worker in workers for fifo in fifos[::-1])
+    yield _wider(design, finding)
+
+
+def _packed_offsets(design: Design, link: Link) -> Ladder:
+    branches = design.inputs(link.name) if link.kind == "join" else design.outputs(link.name)
+    offsets = list(itertools.accumulate((fifo.type.size for fifo, _ in branches[:-1]), initial=0))
+    changed = edits.update(design, link.name, offsets=offsets)
+    text = f"Give '{link.name}' the offsets {offsets}."
+    yield writing(text, changed, link.source, f"offsets={offsets}")
+
+
+def _what_it_needs(design: Design, worker: Worker) -> Ladder:
+    """The depth that a worker's acquires need, or the stack that its kernels do."""
+    held = largest_acquires(worker.program.body)
+    for fifo, end in design.ports(worker).values():
+        count = held.get(worker.program.params[end.port].name, 0)
+        if count > (end.depth or fifo.depth):
+            ends = [replace(each, depth=None) if each is end else each for each in fifo.ends]
+            changed = with_ends(design, fifo, ends, depth=count)
+            text = f"Give '{fifo.name}' a depth of {count}."
+            yield writing(text, changed, fifo.source, f"depth={count}")
+    for stack in sorted({kernel.stack for kernel in design.kernels if kernel.stack}):
+        text = f"Give '{worker.name}' a stack of {stack:,} bytes."
+        changed = edits.update(design, worker.name, stack=stack)
+        yield writing(text, changed, worker.source, f"stack={stack}", f"stack_size={stack}")
+
+
+def _fewer_buffers(
+    machine: Machine, fifos: list[Fifo], nodes: list[Worker | Link]
+) -> Iterator[Ladder]:
+    design = machine.design
+    ends = [
+        (fifo, end)
+        for node in nodes
+        for fifo, end in (*design.inputs(node.name), *design.outputs(node.name))
+        if fifo in fifos or isinstance(node, Link)
+    ]
+    for fifo, end in sorted(ends, key=lambda pair: -pair[0].type.nbytes):
+        if now := buffers_at(machine, fifo, end):
+            yield resized(machine, fifo, end, range(now - 1, 0, -1))
+
+
+def _unpinned(design: Design, elements: list[Worker | Link | Fifo]) -> Ladder:
+    pinned = []
+    for element in elements:
+        if isinstance(element, Fifo):
+            ends = [replace(end, tile=ANYWHERE, channel=None) for end in element.ends]
+            changes = {"producer": ends[0], "consumers": ends[1:]} if element.producer else {}
+        else:
+            changes = {"tile": ANYWHERE}
+        design = edits.update(design, element.name, **changes)
+        pinned += [element] * (design.by_name[element.name] != element)
+    if pinned:
+        text = f"Let the placer choose where {listed(each.name for each in pinned)} goes."
+        yield Proposal(text, design, pinned[0].source, "remove `tile=`", "remove `tile=`")
+
+
+def _relayed(design: Design, worker: Worker, fifo: Fifo) -> Ladder:
+    """A neighbour takes the fifo's DMA channel, and hands objects over in shared memory."""
+    for attached, end in design.ports(worker).values():
+        if attached is not fifo:
+            continue
+        relay = fresh_name(f"{fifo.name}_relay", design.by_name)
+        type, reads = fifo.type_at(end), end is not fifo.producer
+        body = each_object(kernels.copy, [Slot("reader", type), Slot("writer", type)])
+        changed = edits.add_worker(design, relay, body, source=worker.source)
+        ends = [replace(e, node=relay, port=int(not reads)) if e is end else e for e in fifo.ends]
+        changed = with_ends(changed, fifo, ends)
+        producer, consumer = (End(relay, int(reads)), End(worker.name, end.port))[
+            :: 1 if reads else -1
+        ]
+        name, depth = fresh_name(f"{fifo.name}_near", changed.by_name), end.depth or fifo.depth
+        changed = edits.add(
+            changed, Fifo(name, type, producer, (consumer,), depth, source=fifo.source)
+        )
+        text = (
+            f"Pass '{fifo.name}' through a neighbour of '{worker.name}', which shares its memory."
+        )
+        iron = "put a Worker in between, on the tile above or below, that copies each object"
+        yield Proposal(
+            text, changed, worker.source, "put `g.map(tv.kernels.copy, ...)` in between", iron
+        )
+
+
+def _wider(design: Design, finding: Finding) -> Ladder:
+    """The same kind of chip, with more columns."""
+    if design.target in TARGETS and finding.code != "pattern":
+        chip = TARGETS[design.target].chip
+        alike = (t.chip for t in TARGETS.values() if t.chip.vector_unit == chip.vector_unit)
+        for wider in sorted(
+            (c for c in alike if c.columns > chip.columns), key=lambda c: -c.columns
+        )[:1]:
+            text, changed = f"Use the whole of {wider.name}.", replace(design, target=wider.name)
+            yield Proposal(
+                text,
+                changed,
+                NOWHERE,
+                f"write `{wider.name!r}`",
+                f"write `{wider.name.upper()}()`",
+            )

@@ -1,0 +1,111 @@
+"""Tries repairs, and offers only those that work."""
+
+import contextlib
+import itertools
+import linecache
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tileviz.api import Watch, dry_run
+from tileviz.design import Design
+from tileviz.explore.hang_repairs import for_hang, for_unfinished
+from tileviz.explore.proposals import Proposal
+from tileviz.explore.refusal_repairs import for_refusal
+from tileviz.findings import DesignError, Finding, Source, errors, plural
+from tileviz.sim import Run, ramp
+
+_MOST_TRIES = 100
+_MOST_EVENTS = 3_000_000  # over all the tries: a second or two
+_MOST_OFFERS = 3  # for one finding
+
+
+class Repair(NamedTuple):
+    """`design` was simulated: `finding` is gone from it, and nothing new is wrong."""
+
+    finding: Finding
+    description: str
+    design: Design
+    source: Source
+    change: str  # what to do there, in the language of the script
+
+    def __repr__(self) -> str:
+        return f"{self.description} {self.instruction}".strip()
+
+    @property
+    def instruction(self) -> str:
+        return f"{f'At {self.source}' if self.source.file else 'In the code'}, {self.change}."
+
+
+def repairs(run: Run) -> list[Repair]:
+    """The smallest edits found that clear an error of `run` and add no finding, the best first."""
+    trials, found = _Trials(run), []
+    for code in dict.fromkeys(finding.code for finding in errors(run.findings)):
+        finding, *alike = (each for each in errors(run.findings) if each.code == code)
+        for proposal, after in itertools.islice(
+            trials.working(run, finding), 1 if alike else _MOST_OFFERS
+        ):
+            # One slip often shows on every core, and mending one core would help nobody.
+            further = 0
+            while (others := [each for each in errors(after.findings) if each.code == code]) and (
+                step := next(trials.working(after, others[0]), None)
+            ):
+                after, further = step[1], further + 1
+            text = proposal.description + f" Mend {plural(further, 'other')} likewise." * bool(
+                further
+            )
+            change = proposal.iron if _uses_iron(proposal.source, finding) else proposal.python
+            found.append(Repair(finding, text, after.design, proposal.source, change))
+    return found
+
+
+class _Trials:
+    def __init__(self, run: Run) -> None:
+        self.run, self.tries, self.events = run, 0, 0
+
+    def working(self, run: Run, finding: Finding) -> Iterator[tuple[Proposal, Run]]:
+        """The first step of each ladder that clears `finding`, with its run."""
+        propose = {"deadlock": for_hang, "unfinished": for_unfinished}.get(
+            finding.code, for_refusal
+        )
+        allowed = _kinds(run.findings) - _kinds([finding])
+        tried = [run.design]
+        for ladder in propose(run, finding):
+            # An edit that cannot even be made ends its ladder.
+            with contextlib.suppress(DesignError):
+                for proposal in (each for each in ladder if each.design not in tried):
+                    if self.tries >= _MOST_TRIES or self.events > _MOST_EVENTS:
+                        return
+                    tried.append(proposal.design)
+                    after = self._simulate(proposal.design)
+                    if _kinds(after.findings) <= allowed and finding not in after.findings:
+                        yield proposal, after
+                        break
+
+    def _simulate(self, design: Design) -> Run:
+        """Inputs are given in case they steer the run. One that the edit resized is made up."""
+        types = {tensor.name: tensor.type for tensor in self.run.design.tensors}
+        inputs = {
+            tensor.name: self.run.inputs[tensor.name]
+            if tensor.type == types[tensor.name]
+            else ramp(tensor.type)
+            for tensor in design.tensors
+            if tensor.name in self.run.inputs
+        }
+        # A trial is not one of a script's runs.
+        with Watch().applied():
+            run = dry_run(design, inputs)
+        self.tries += 1
+        self.events += sum(log.posted for log in run.trace.logs) if run.trace else 0
+        return run
+
+
+def _kinds(findings: Iterable[Finding]) -> Counter[tuple[str, str]]:
+    return Counter((finding.code, finding.severity) for finding in findings)
+
+
+def _uses_iron(source: Source, finding: Finding) -> bool:
+    place = source if source.file else Source(finding.file, finding.line)
+    script = "".join(linecache.getlines(place.file or "")) if place.text else ""
+    return bool(re.search(r"^\s*(from|import) aie\b|\bObjectFifo\(", script, re.MULTILINE))

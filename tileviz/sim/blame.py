@@ -1,0 +1,59 @@
+"""Findings for a run that was stopped, each at the user's line."""
+
+import traceback
+
+from msgspec.structs import replace
+
+from tileviz.findings import (
+    NOWHERE,
+    DesignError,
+    Finding,
+    error,
+    is_users_file,
+    running,
+    warning,
+)
+from tileviz.machine import HOST
+from tileviz.sim.assembly import Assembly
+from tileviz.sim.codegen.actor import FILE_NAME
+from tileviz.sim.faults import Fault
+
+
+def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
+    """For an exception in an actor: a Fault, or whatever a kernel's model raised."""
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(problem.__traceback__)]
+    entry = next((at for at, (file, _) in enumerate(frames) if file == FILE_NAME), None)
+    if entry is None:
+        raise problem
+    actor = next(at for at, task in assembly.tasks.items() if task is assembly.scheduler.current)
+    node = assembly.machine.actors[actor].node
+    _, source = assembly.statement_at(actor, frames[entry][1])
+    who, nodes = (f"Worker '{node}'", (node,)) if node else ("The host", ())
+    if isinstance(problem, Fault):
+        return (error(problem.code, f"{who} {problem.text}", (*nodes, *problem.nodes), source),)
+    if isinstance(problem, DesignError):
+        return tuple(
+            replace(finding, nodes=nodes + finding.nodes, file=source.file, line=source.line)
+            for finding in problem.findings
+        )
+    inside = (running(file, line) for file, line in frames[entry + 1 :] if is_users_file(file))
+    message = f"{who} calls a kernel whose model raised {type(problem).__name__}: {problem}"
+    return (error("structure", message, nodes, next(inside, source)),)
+
+
+def too_long(assembly: Assembly, limit: int) -> Finding:
+    design, finished = assembly.machine.design, assembly.scheduler.finished
+    moving = (at for at in assembly.tasks if at not in finished and at not in assembly.waiting())
+    active = list(dict.fromkeys(filter(None, (assembly.machine.actors[at].node for at in moving))))
+    source = design.by_name[active[0]].source if active else NOWHERE
+    if HOST in finished:
+        message = (
+            f"The array never comes to rest after the run: {', '.join(active)} kept going. "
+            "The outputs are complete, but the next run starts afresh."
+        )
+        return warning("limit", message, active, source)
+    message = (
+        f"The run passed {limit:,} events without ending. Use less data or larger objects, "
+        "or look for a loop that never ends."
+    )
+    return error("limit", message, active, source)

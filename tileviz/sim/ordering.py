@@ -1,0 +1,113 @@
+"""Finds races on memory that no lock guards, from what happens before what, not from timing.
+
+Each actor knows how many accesses of each other actor came before its own next step, and tokens
+carry that knowledge. It costs time, so it is switched on only for designs with such memory.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tileviz.findings import Source
+from tileviz.layout import Array
+from tileviz.sim.memory import Cell
+
+Knowledge = dict[int, int]  # never changed once made, so tokens can share it
+
+
+class Access(NamedTuple):
+    actor: int
+    writes: bool
+    source: Source
+
+
+class Race(NamedTuple):
+    memory: str
+    element: int
+    first: Access
+    second: Access
+
+
+class Ordering:
+    def __init__(self, actors: int) -> None:
+        self.known: list[Knowledge] = [{} for _ in range(actors)]
+        self.races: dict[tuple[str, frozenset[int]], Race] = {}  # one for each pair of actors
+
+    def learn(self, actor: int, news: Knowledge) -> None:
+        mine = self.known[actor]
+        if news is not mine and (later := {a: n for a, n in news.items() if n > mine.get(a, 0)}):
+            self.known[actor] = mine | later
+
+
+class Messages(list[int]):
+    """Stands in for a log of times. Adding to it is a release, and reading an entry an acquire."""
+
+    def __init__(self, times: list[int], ordering: Ordering, sender: int, receiver: int) -> None:
+        super().__init__(times)
+        self.ordering, self.sender, self.receiver = ordering, sender, receiver
+        self.carried: list[Knowledge] = [{}] * len(times)
+
+    def append(self, time: int) -> None:
+        super().append(time)
+        self.carried.append(self.ordering.known[self.sender])
+
+    def extend(self, times: Any) -> None:
+        for time in times:
+            self.append(time)
+
+    def __getitem__(self, at: Any) -> Any:
+        # Actors index from the front. Slices and the last entry are only the trace, looking on.
+        if isinstance(at, int) and at >= 0:
+            self.ordering.learn(self.receiver, self.carried[at])
+        return super().__getitem__(at)
+
+
+class Overheard:
+    """One more receiver's view of a log that a broadcast shares."""
+
+    def __init__(self, log: Messages, receiver: int) -> None:
+        self.log, self.receiver = log, receiver
+
+    def __getitem__(self, at: int) -> int:
+        self.log.ordering.learn(self.receiver, self.log.carried[at])
+        return list.__getitem__(self.log, at)
+
+
+class Shadow:
+    """For one unguarded memory: which access of each actor last touched each element."""
+
+    def __init__(self, name: str, size: int, ordering: Ordering) -> None:
+        self.name, self.size, self.ordering = name, size, ordering
+        self._last: dict[tuple[int, bool], tuple[Array, Access]] = {}
+
+    def touch(self, access: Access, elements: Array) -> None:
+        known = self.ordering.known[access.actor]
+        for (actor, writes), (counts, earlier) in self._last.items():
+            if actor != access.actor and (writes or access.writes):
+                clashes = elements[counts[elements] > known.get(actor, 0)]
+                if clashes.size:
+                    race = Race(self.name, int(clashes[0]), earlier, access)
+                    self.ordering.races.setdefault(
+                        (self.name, frozenset([actor, access.actor])), race
+                    )
+        count = known.get(access.actor, 0) + 1
+        self.ordering.known[access.actor] = known | {access.actor: count}
+        key = access.actor, access.writes
+        counts = self._last[key][0] if key in self._last else np.zeros(self.size, np.int32)
+        counts[elements] = count
+        self._last[key] = counts, access
+
+
+class ParameterShadow(Shadow):
+    """For a buffer that the host writes. Writing again the value that is there harms nobody."""
+
+    def __init__(self, name: str, cell: Cell, ordering: Ordering) -> None:
+        super().__init__(name, cell.flat.size, ordering)
+        self.cell, self.values, self.unset = cell, cell.flat.copy(), cell.mask().copy()
+
+    def touch(self, access: Access, elements: Array) -> None:
+        if access.writes:
+            changed = (self.cell.flat[elements] != self.values[elements]) | self.unset[elements]
+            self.values[elements], self.unset[elements] = self.cell.flat[elements], False
+            elements = elements[changed]
+        super().touch(access, elements)

@@ -1,0 +1,55 @@
+"""Cuts one run's Trace out of the logs that a chip keeps for its whole life."""
+
+from tileviz.ir.walk import statements
+from tileviz.machine import HOST
+from tileviz.sim.assembly import Assembly
+from tileviz.sim.trace import HostTransfer, Log, Stuck, Trace
+
+
+class Recording:
+    def __init__(self, assembly: Assembly, leftovers: tuple[str, ...]) -> None:
+        self.assembly, self.leftovers = assembly, leftovers
+        self.origin = self._latest()
+        self._firsts = [min(len(s.posted), len(s.asked)) for s in assembly.semaphores]
+        self._sent_before = [wire.positions[-1] for wire in assembly.wires]
+
+    def trace(self, *, faulted: bool) -> Trace:
+        assembly, origin = self.assembly, self.origin
+        finished, wires = assembly.scheduler.finished, assembly.wires
+        written = list(statements(assembly.machine.host.program.body))
+        return Trace(
+            end=finished.get(HOST, self._latest()) - origin,
+            dependencies=assembly.dependencies,
+            finished={actor: max(time - origin, 0) for actor, time in finished.items()},
+            stuck={} if faulted else {a: self._stuck(a, s) for a, s in assembly.waiting().items()},
+            transfers=[
+                HostTransfer(
+                    job.actor,
+                    job.tensor.name,
+                    job.pattern,
+                    job.statement,
+                    written[job.statement].source,
+                    job.awaited_after,
+                    job.forgotten_after,
+                )
+                for job in assembly.host.jobs
+            ],
+            sent=[w.positions[-1] - n for w, n in zip(wires, self._sent_before, strict=True)],
+            races=tuple(assembly.ordering.races.values()) if assembly.ordering else (),
+            leftovers=self.leftovers,
+            journals=assembly.journals,
+            logs=[
+                Log(tokens, first, len(tokens.posted), len(tokens.asked))
+                for tokens, first in zip(assembly.semaphores, self._firsts, strict=True)
+            ],
+            origin=origin,
+        )
+
+    def _latest(self) -> int:
+        logs = (log for tokens in self.assembly.semaphores for log in (tokens.posted, tokens.asked))
+        ends = self.assembly.scheduler.finished.values()
+        return max((*(log[-1] for log in logs if log), *ends, 0))
+
+    def _stuck(self, actor: int, semaphore: int) -> Stuck:
+        line = self.assembly.frame_of(actor).f_lineno
+        return Stuck(semaphore, *self.assembly.statement_at(actor, line))

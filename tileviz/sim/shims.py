@@ -1,0 +1,133 @@
+"""The steps of a shim's DMA channel, which does the host's fills and drains in order."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tileviz.ir.indexing import is_injective
+from tileviz.ir.walk import statements
+from tileviz.layout import Array, Pattern
+from tileviz.machine import Machine
+from tileviz.sim.host import Job, Queue
+from tileviz.sim.memory import Bytes, Cell, Payload, Walk, by_element
+from tileviz.sim.ordering import Access
+from tileviz.sim.scheduler import Pause, Scheduler, Task
+from tileviz.sim.streams import Step
+
+Gate = Callable[[int, Task], Pause]
+
+
+def queue_steps(queue: Queue, scheduler: Scheduler, machine: Machine) -> Iterator[Step]:
+    channel, semaphores, costs = queue.channel, queue.semaphores, machine.chip.costs
+    lead, tail = (costs.read_start, 0) if channel.sends else (0, costs.write_end)
+    while True:
+        yield Step(acquire=semaphores[channel.tasks], release=semaphores[channel.places])
+        job = queue.waiting.popleft()
+        yield Step(gate=_delay(lead))
+        if job.tensor.shadow:
+            written = next(
+                itertools.islice(statements(machine.host.program.body), job.statement, None)
+            )
+            yield from _watched_pieces(
+                queue, job, scheduler, Access(queue.actor, not channel.sends, written.source)
+            )
+        else:
+            yield from _pieces(queue, job, scheduler)
+        yield Step(gate=_delay(tail), release=semaphores[channel.tokens] if job.wait else None)
+
+
+def _pieces(queue: Queue, job: Job, scheduler: Scheduler) -> Iterator[Step]:
+    """The values move all at once. A drain's bytes come object by object, as do any on a bus."""
+    total = job.pattern.length * job.tensor.type.itemsize
+    grain = total if queue.channel.sends and not queue.bus else queue.channel.grain
+    count, rest = divmod(total, grain)
+    moving = Step()
+    if queue.live and job.tensor.cell:
+        block = _Block(job.tensor.cell, job.pattern)
+        moving = Step(read=block.read, write=block.write, written=total)
+    if queue.channel.sends:
+        yield moving
+    for size, times in ((grain, count), (rest, rest > 0)):
+        gate = _turn(queue, size, scheduler) if queue.bus else None
+        yield from itertools.repeat(Step(size=size, gate=gate), times)
+    if not queue.channel.sends:
+        yield moving
+
+
+def _watched_pieces(queue: Queue, job: Job, scheduler: Scheduler, access: Access) -> Iterator[Step]:
+    """A tensor that is both filled and drained moves object by object, in the order of time."""
+    _, type, cell, shadow = job.tensor
+    assert shadow
+    order, count = (
+        job.pattern.indices(),
+        math.lcm(queue.channel.grain, type.itemsize) // type.itemsize,
+    )
+    for start in range(0, order.size, count):
+        elements = order[start : start + count]
+        size = elements.size * type.itemsize
+        turn = _turn(queue, size, scheduler, functools.partial(shadow.touch, access, elements))
+        if queue.live and cell:
+            walk = Walk(cell, elements)
+            yield Step(size=size, read=walk.read, write=walk.write, written=size, gate=turn)
+        else:
+            yield Step(size=size, gate=turn)
+
+
+class _Block(NamedTuple):
+    """Moves all of a job's values in one NumPy call, with no table of indices."""
+
+    cell: Cell
+    pattern: Pattern
+
+    def read(self) -> Payload:
+        cell, pattern = self
+        content = np.ascontiguousarray(pattern.view(cell.flat)).reshape(-1).view(np.uint8)
+        unset = None if cell.unset is None else pattern.view(cell.unset).repeat(cell.flat.itemsize)
+        return content.data, unset
+
+    def write(self, content: Bytes, unset: Array | None) -> None:
+        cell, pattern = self
+        if not is_injective(list(pattern.dimensions)):
+            Walk(cell, pattern.indices()).write(content, unset)
+            return
+        pattern.view(cell.flat)[...] = np.frombuffer(content, cell.flat.dtype).reshape(
+            pattern.sizes
+        )
+        if unset is not None or cell.unset is not None:
+            marks = by_element(unset, cell)
+            pattern.view(cell.own_mask())[...] = marks is not False and np.reshape(
+                marks, pattern.sizes
+            )
+
+
+def _delay(cycles: int) -> Gate:
+    def gate(now: int, _: Task) -> Pause:
+        yield from ()
+        return now + cycles
+
+    return gate
+
+
+def _turn(
+    queue: Queue, size: int, scheduler: Scheduler, then: Callable[[], None] | None = None
+) -> Gate:
+    """A fill takes the bus before its bytes go, and a drain as they arrive."""
+    bus, sends = queue.bus, queue.channel.sends
+    needed = size / bus.bandwidth if bus else 0
+
+    def gate(now: int, me: Task) -> Pause:
+        scheduler.wait_turn(now, queue.actor, me)
+        yield
+        if then:
+            then()
+        if bus is None:
+            return now
+        start = max(now if sends else now - needed, bus.free_at)
+        bus.free_at = start + needed
+        return max(now, round(start if sends else bus.free_at))
+
+    return gate
