@@ -67,5 +67,11 @@ def test_a_refused_design_shows_the_overfull_tiles_and_what_overflowed():
     assert "over a limit" in texts(picture)
 
 
+def test_a_limit_with_no_meter_is_spelled_out_when_it_is_passed():
+    g = tv.Builder()
+    g.output("c", g.forward(g.input("a", 64, chunk=8, depth=30), depth=30))
+    assert "/24 descriptors for its" in " ".join(on_tile(tv.views.array(g.build()), "0,1"))
+
+
 def test_a_design_that_cannot_be_placed_says_why():
     assert "'loose' has no producer" in " ".join(texts(tv.views.array(run_of("unfinished"))))

@@ -118,6 +118,14 @@ def test_the_parts_that_findings_name_are_marked():
     assert marked == {name for finding in run.findings for name in finding.nodes} >= {"w0", "w1"}
 
 
+def test_a_highlight_fades_all_else():
+    design, path = tv.examples.split_join(), {"split_out1", "w1", "w1_out"}
+    layers = [g for g in find(tv.views.graph(design, path), "g") if g.get("opacity")]
+    assert {part.get("data-node") for g in layers for part in g} == design.by_name.keys() - path
+    with pytest.raises(tv.DesignError, match="nothing named 'w9'"):
+        tv.views.graph(design, highlight="w9")
+
+
 def test_a_hang_shows_its_waits_in_order_and_how_full_each_pool_is():
     picture = tv.views.graph(run_of("unstarted_loop"))
     assert texts(picture, "totals")[:4] == ["1", "host starved", "3", "delay starved"]

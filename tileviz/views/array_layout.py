@@ -12,7 +12,7 @@ from tileviz.machine import Channel, Machine, Stream, Tile
 from tileviz.views.geometry import Box, Point, Size
 
 PITCH = 5  # between lanes
-_EMPTY = (34, 26)  # a tile in a column or row that holds nothing
+_EMPTY = (52, 26)  # a tile in a column or row that holds nothing
 _GAP = 12
 _STUB = 16  # from a tile to its nearest lane, with room for an arrowhead
 

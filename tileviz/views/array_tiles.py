@@ -9,7 +9,7 @@ from tileviz.machine import INPUTS, MEMORY, OUTPUTS, Channel, HostChannel, Machi
 from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box, Size
 from tileviz.views.palette import LIGHT, text_on
-from tileviz.views.text import in_bytes, tile_name, width_of
+from tileviz.views.text import in_bytes, tile_name, width_of, wrap
 
 HEADER = 20
 _LINE = 12
@@ -36,9 +36,10 @@ class Face:
 
     @property
     def notices(self) -> list[str]:
-        """Overruns of what has no meter."""
+        """Lines of text, for overruns of what has no meter."""
         unmetered = (u for u in self.overruns if u.resource not in (MEMORY, *_CHANNELS))
-        return [f"{usage.need}/{usage.limit} {usage.resource}" for usage in unmetered]
+        texts = (f"{usage.need}/{usage.limit} {usage.resource}" for usage in unmetered)
+        return [line for text in texts for line in wrap(text, _WIDTHS[0] - 2 * _PAD, 10)]
 
     @property
     def size(self) -> Size:
@@ -91,8 +92,7 @@ def shared_fifos(machine: Machine) -> list[tuple[Fifo, Tile]]:
 
 
 def draw_face(canvas: Canvas, box: Box, face: Face, colours: dict[str, str]) -> None:
-    outline = (LIGHT.error_wash, LIGHT.error) if face.overruns else (LIGHT.panel, LIGHT.rule)
-    canvas.rect(box, outline[0], 5, stroke=outline[1])
+    canvas.rect(box, LIGHT.error_wash if face.overruns else LIGHT.panel, 5, stroke=LIGHT.rule)
     wanted = [min(width_of(name, 11, True), 80) + 2 * _PAD for name in face.occupants]
     x = box.x
     for name, wish in zip(face.occupants, wanted, strict=True):
@@ -108,6 +108,8 @@ def draw_face(canvas: Canvas, box: Box, face: Face, colours: dict[str, str]) -> 
         marks.text((box.x + _PAD, y), port.node, 9.5, room=box.width - 2 * _PAD - role - 5)
     footer = Box(box.x + _PAD, box.bottom - face.footer, box.width - 2 * _PAD, face.footer)
     _draw_meters(canvas, footer, face)
+    if face.overruns:
+        canvas.rect(box, radius=5, stroke=LIGHT.error, stroke_width=1.5)
 
 
 def describe(tile: Tile, face: Face) -> str:
@@ -124,7 +126,7 @@ def _draw_meters(canvas: Canvas, box: Box, face: Face) -> None:
 
     y = box.y + _LINE / 2
     for notice in face.notices:
-        canvas.text((box.x, y), notice, 9, LIGHT.error, bold=True, room=box.width)
+        canvas.text((box.x, y), notice, 9, LIGHT.error, bold=True)
         y += _LINE
     x = box.x
     for resource, word in _CHANNELS.items():

@@ -29,7 +29,7 @@ class Chart(Figure):
     @classmethod
     def sized(cls, width: float, height: float, description: str) -> "Chart":
         inches = (width + 2 * MARGIN) / _POINTS, (height + 2 * MARGIN) / _POINTS
-        chart = cls(figsize=inches, facecolor=LIGHT.paper)
+        chart = cls(figsize=inches, dpi=2 * _POINTS, facecolor=LIGHT.paper)
         chart.set_layout_engine("none")
         chart.description = description
         return chart
@@ -118,13 +118,16 @@ def _marks_of(figure: Figure, transparent: bool) -> Picture:
 
 
 def _follow_theme(attributes: dict[str, str]) -> None:
-    """Moves colours to where a Picture's style sheet finds them, and leaves the font to it."""
+    """Moves colours to where a Picture's style sheet finds them, and leaves the font to it.
+
+    A shrunken image is smoothed, where a crisp one would drop short events.
+    """
     kept = []
     for rule in filter(None, attributes.pop("style", "").split(";")):
         name, _, value = (part.strip() for part in rule.partition(":"))
         if name in ("fill", "stroke"):
             attributes[name] = value
-        elif name != "font-family":
+        elif name not in ("font-family", "image-rendering"):
             kept.append(rule.strip())
     if kept:
         attributes["style"] = ";".join(kept)

@@ -41,7 +41,9 @@ def finding_list(findings: Sequence[Finding], room: float) -> Picture:
     shown = sorted(findings, key=lambda finding: finding.severity != "error")[:_MOST_FINDINGS]
     left_out = len(findings) - len(shown)
     more = (
-        f"and {plural(left_out, 'more finding')}: tv.check(design) lists them" if left_out else ""
+        f"and {plural(left_out, 'more finding')}: see run.findings or tv.check(design)"
+        if left_out
+        else ""
     )
     return stacked(*(_card(finding, room) for finding in shown), paragraph(more), gap=10)
 
@@ -59,7 +61,7 @@ def _card(finding: Finding, room: float) -> Picture:
     badge(canvas, (8, 8), finding.severity)
     body = stacked(
         heading(f"{finding.severity}: {finding.code}", str(source), room, colour),
-        paragraph(finding.message, room, 12, LIGHT.ink),
+        paragraph(finding.message, room, 13, LIGHT.ink),
         _code(source.text, room),
         *(_step(number, note, room) for number, note in enumerate(finding.notes, 1)),
         gap=4,
@@ -70,17 +72,17 @@ def _card(finding: Finding, room: float) -> Picture:
 
 def _step(number: int, note: Note, room: float) -> Picture:
     canvas = Canvas()
-    canvas.text((12, 7.5), f"{number}.", 11, LIGHT.error, anchor="end", bold=True)
+    canvas.text((12, 8.5), f"{number}.", 12, LIGHT.error, anchor="end", bold=True)
     said = [
-        paragraph(note.text, room - 18, 11, LIGHT.ink),
-        paragraph(str(Source(note.file, note.line)), room - 18),
+        paragraph(note.text, room - 18, 12, LIGHT.ink),
+        paragraph(str(Source(note.file, note.line)), room - 18, 12),
     ]
     (line := flow(said, room - 18, 8, 0)).draw_on(canvas, (18, 0))
     return Picture(canvas, 18 + line.width, line.height, "")
 
 
 def _code(line: str, room: float) -> Picture:
-    canvas, size = Canvas(), 11
+    canvas, size = Canvas(), 12
     fits = int((room - 16) / (size * MONOSPACE_EM))
     line = line if len(line) <= fits else line[: fits - 1] + "…"
     box = Box(0, 0, len(line) * size * MONOSPACE_EM + 16, 22 if line else 0)

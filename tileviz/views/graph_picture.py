@@ -1,11 +1,11 @@
 """The graph view: a design from left to right, marked with what is wrong with it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tileviz.analysis import WaitChain, hang_of
 from tileviz.design import Design, Fifo, Link, Tensor, Worker
 from tileviz.design.model import Element
-from tileviz.findings import Severity, plural
+from tileviz.findings import Severity, plural, refusal
 from tileviz.sim import Run
 from tileviz.views import graph_nodes as nodes
 from tileviz.views import hang_marks, palette
@@ -24,15 +24,19 @@ from tileviz.views.wires import wire, wire_entries
 _ROOM = 10  # around the drawing, for badges
 
 
-def graph(subject: Design | Run) -> Picture:
-    """Tensors, workers and links, and the fifos between them. A run that hung shows why."""
+def graph(subject: Design | Run, highlight: Iterable[str] = ()) -> Picture:
+    """Tensors, workers and links, and the fifos between them. A run that hung shows why.
+
+    If `highlight` names any parts, all the others are faded.
+    """
     run = placed(subject)
     design, chain = run.design, hang_of(run)
+    faded = _all_but(design, highlight)
     shared = {fifo.name for fifo, _ in shared_fifos(run.machine)} if run.machine else set()
     # The chain says more than a ring round each part that it names.
     marked = blamed(f for f in run.findings if not (chain and f.code == "deadlock"))
     marked = {name: severity for name, severity in marked.items() if name in design.by_name}
-    drawing = _drawing(run, chain, shared, marked)
+    drawing = _drawing(run, chain, shared, marked, faded)
     entries = [
         *wire_entries(bool(run.machine and run.machine.streams), bool(shared)),
         *(_hang_entries() if chain else _pool_entries(design)),
@@ -41,19 +45,36 @@ def graph(subject: Design | Run) -> Picture:
     counts = {"worker": design.workers, "link": design.links, "fifo": design.fifos}
     census = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each)
     detail = f"for {design.target}: {census or 'no workers yet'}"
-    room = max(drawing.width, 400)
+    room = max(drawing.width, 500)
     picture = stacked(heading(design.name, detail, room), drawing, key(entries, room), gap=6)
     return picture.described(f"The graph of {design.name} {detail}")
 
 
-def _drawing(
-    run: Run, chain: WaitChain | None, shared: set[str], marked: dict[str, Severity]
-) -> Picture:
-    design, colours = run.design, palette.colours(run.design)
+def part_pictures(run: Run) -> dict[str, Picture]:
+    """Each element by itself. After a hang, fifos show how full they are and who waits on them."""
+    design, colours, chain = run.design, palette.colours(run.design), hang_of(run)
     levels = hang_marks.levels(run, chain) if chain else {}
     parts = {e.name: _part(run, e, colours, levels.get(e.name, ())) for e in design.elements}
     if chain:
-        parts = {name: hang_marks.with_waits(part, name, chain) for name, part in parts.items()}
+        return {name: hang_marks.with_waits(part, name, chain) for name, part in parts.items()}
+    return parts
+
+
+def _all_but(design: Design, highlight: Iterable[str]) -> set[str]:
+    names = {highlight} if isinstance(highlight, str) else set(highlight)
+    if unknown := names - design.by_name.keys():
+        raise refusal(f"The design has nothing named {unknown.pop()!r} to highlight.")
+    return design.by_name.keys() - names if names else set()
+
+
+def _drawing(
+    run: Run,
+    chain: WaitChain | None,
+    shared: set[str],
+    marked: dict[str, Severity],
+    faded: set[str],
+) -> Picture:
+    design, parts = run.design, part_pictures(run)
     sizes = {name: (part.width, part.height) for name, part in parts.items()}
     layout = graph_layout(design, sizes, gap=19, wrap_at=1.15 * PAGE)
     canvas = Canvas()
@@ -63,9 +84,11 @@ def _drawing(
     for each in layout.wires:
         if frozenset(each[:2]) in waited:
             halo.line(_whole(design, layout, each), LIGHT.error, 10)
-    _draw_wires(marks, design, layout, colours, shared)
+    layers = {True: marks.group(opacity=0.25), False: marks.group()}
+    groups = {name: layers[name in faded].group(name, parts[name].description) for name in parts}
+    _draw_wires(groups, design, layout, shared)
     for name, part in parts.items():
-        part.standing_for(name).draw_on(marks, layout.boxes[name][:2])
+        part.draw_on(groups[name], layout.boxes[name][:2])
     for name, severity in marked.items():
         ring, box = marks.group(name), layout.boxes[name].grown(3.5)
         ring.rect(box, radius=9, stroke=SEVERITY_COLOURS[severity], stroke_width=1.5)
@@ -88,15 +111,16 @@ def _part(run: Run, element: Element, colours: dict[str, str], levels: Sequence[
 
 
 def _draw_wires(
-    canvas: Canvas, design: Design, layout: Layout, colours: dict[str, str], shared: set[str]
+    groups: dict[str, Canvas], design: Design, layout: Layout, shared: set[str]
 ) -> None:
-    fifos = {fifo.name: canvas.group(fifo.name) for fifo in design.fifos}
+    colours = palette.colours(design)
+    fifos = {fifo.name: groups[fifo.name] for fifo in design.fifos}
     for each in layout.wires:
         if name := next((end for end in each[:2] if end in fifos), None):
             points, leaving = _whole(design, layout, each), name == each.source
             wire(fifos[name], points, colours[name], shared=name in shared, head=leaving)
         else:
-            canvas.group(each.source).line(each.points, LIGHT.muted, 1.25, stroke_dasharray="3 3")
+            groups[each.source].line(each.points, LIGHT.muted, 1.25, stroke_dasharray="3 3")
     fed, drained = {each.target for each in layout.wires}, {each.source for each in layout.wires}
     for name, marks in fifos.items():
         box = layout.boxes[name]

@@ -1,6 +1,7 @@
 """The heatmap of what each tile did over time."""
 
 import itertools
+import math
 from typing import TYPE_CHECKING
 
 from tileviz.analysis import STATES, over_time, traced
@@ -39,7 +40,7 @@ def heatmap(
 
     require_run(run)
     machine, trace = traced(run)
-    end = max(trace.end, 1) if end is None else min(end, trace.end)
+    end = min(max(trace.end, 1), math.inf if end is None else end)
     if not 0 <= start < end:
         raise refusal(f"Give a start before the end, within the run's {trace.end:,} cycles.")
     if width < 480:
@@ -61,9 +62,8 @@ def heatmap(
         image, extent=(start, end, 0, 1), aspect="auto", interpolation="none", clip_on=False
     )
     axes.set_yticks([])
-    axes.locator_params(
-        axis="x", integer=True, nbins=int(plot.width // 75), steps=[1, 2, 2.5, 5, 10]
-    )
+    ticks = int(plot.width // (width_of(f"{end:,.0f}", 10) * WIDER + 30))
+    axes.locator_params(axis="x", integer=True, nbins=ticks, steps=[1, 2, 2.5, 5, 10])
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.tick_params(axis="x", length=3, pad=3, color=LIGHT.muted)
     chart.write((plot.centre, plot.bottom + 31), "time (cycles)", 10.5, LIGHT.muted, ha="center")

@@ -40,10 +40,12 @@ def memory(subject: Design | Run, link: str | None = None) -> Picture:
         links = tuple(sorted(links, key=lambda each: ("split", "join", "forward").index(each.kind)))
     colours = palette.colours(design)
     cards = flow((_card(run, run.machine, each, colours) for each in links), PAGE, 12, 12)
+    uneven = any(len({s.size for s in link_pool(design, each).shares}) > 1 for each in links)
     _lock(symbol := Canvas(), (5, 7), LIGHT.muted)
     entries = [
         key_entry(symbol, 10, "lock pair: free and full"),
-        paragraph("Offsets and lengths are in elements. Thin slices are widened.", size=10.5),
+        paragraph("Offsets and lengths are in elements.", size=10.5),
+        paragraph("Uneven slices are not to scale." * uneven, size=10.5),
     ]
     picture = stacked(cards, key(entries, cards.width), gap=8)
     return picture.described(f"The buffers of {', '.join(each.name for each in links)}")

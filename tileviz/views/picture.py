@@ -15,6 +15,7 @@ from tileviz.views.palette import DARK, LIGHT
 from tileviz.views.text import FONT
 
 MARGIN = 12
+_ZOOM = 1.2  # where there is room, so that labels stand up to a notebook's prose
 
 # Marks carry their light colours, so any SVG program can draw them. In a browser these rules,
 # the same in every picture, follow the colour scheme of the page around it.
@@ -45,8 +46,8 @@ class Picture:
             {
                 "xmlns": "http://www.w3.org/2000/svg",
                 "class": "tileviz-picture",
-                "width": str(width),
-                "height": str(height),
+                "width": str(round(_ZOOM * width)),
+                "height": str(round(_ZOOM * height)),
                 "viewBox": f"0 0 {width} {height}",
                 "font-family": FONT,
                 "stroke-linejoin": "round",
