@@ -21,6 +21,7 @@ class Watch:
 
     data: bool = True
     target: str | None = None
+    checking: bool = False  # a design that cannot run without its data gets only a warning
     runs: list[Run] = field(default_factory=list)
     designs: list[Design] = field(default_factory=list)
 
@@ -65,8 +66,10 @@ class Device:
             run = Run(self.design, self.findings, self.machine, inputs=inputs or {})
         else:
             run = yield from self._engine.call({} if inputs is None else inputs)
-            found = diagnose(run) if run.ok else ()
-            run = replace(run, findings=self.findings + run.findings + found)
+            found = run.findings + (diagnose(run) if run.ok else ())
+            if run.trace is None and current_watch().checking:
+                found = tuple(map(_as_skipped, found))
+            run = replace(run, findings=self.findings + found)
         current_watch().runs.append(run)
         return run
 
@@ -92,12 +95,10 @@ def check(design: Design) -> tuple[Finding, ...]:
 
 def dry_run(design: Design, inputs: Inputs | None = None) -> Run:
     """A run without data. A design that needs its data to run gets a warning and no trace."""
-    device = Device(design, data=False)
-    run = device.run(inputs)
-    if run.trace or errors(device.findings):
-        return run
-    skipped = (
-        structs.replace(f, severity="warning", message=f"It was checked but not run. {f.message}")
-        for f in errors(run.findings)
-    )
-    return replace(run, findings=(*device.findings, *skipped))
+    with replace(current_watch(), checking=True).applied():
+        return simulate(design, inputs, data=False)
+
+
+def _as_skipped(obstacle: Finding) -> Finding:
+    message = f"It was checked but not run. {obstacle.message}"
+    return structs.replace(obstacle, severity="warning", message=message)

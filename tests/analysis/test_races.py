@@ -112,3 +112,19 @@ def test_two_drains_must_not_write_one_element_at_once(offset, awaited, found):
         host, g.tensor("c", offset + 4), *(g.map(tv.kernels.zero, shape=4) for _ in range(2))
     )
     assert codes(g.build()) == found
+
+
+@pytest.mark.parametrize(
+    ("delay", "one_tensor", "severity"),
+    [(0, True, "warning"), (10**6, True, "error"), (0, False, "error")],
+)
+def test_a_drain_that_nothing_awaits_is_reported_whatever_the_timing(delay, one_tensor, severity):
+    def host(tensors, first, second):
+        first.drain(tensors[0], Pattern.linear(4), wait=False)
+        second.drain(tensors[-1], Pattern.linear(4, 4))
+
+    g = tv.Builder()
+    slow = g.map(tv.model(cycles=delay)(lambda out: out.fill(0)), shape=4)
+    tensors = [g.tensor(name, 8) for name in ("c" if one_tensor else "cd")]
+    g.sequence(host, tensors, slow, g.map(tv.kernels.zero, shape=4))
+    assert [(f.code, f.severity) for f in tv.check(g.build())] == [("unfinished", severity)]

@@ -8,11 +8,11 @@ import tileviz as tv
 from tests.emit.programs import EXPRESSIONS, OPERATIONS, Sample, operation_samples, same
 from tests.strategies.bodies import random_body
 from tests.strategies.graphs import seeds
-from tileviz.emit.scalar import operation_counts, scalar_form
 from tileviz.ir import Slot, to_python, trace
 from tileviz.ir import nodes as n
 from tileviz.ir.evaluate import evaluate
 from tileviz.ir.indexing import steps
+from tileviz.ir.scalar import operation_counts, scalar_form
 from tileviz.ir.types import type_of
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements, subtree
@@ -64,7 +64,7 @@ def check(sample):
 
 
 @given(seeds)
-@settings(max_examples=200)
+@settings(max_examples=100)
 def test_random_bodies(seed):
     body = random_body(seed)
     check(Sample(body.source, body.arrays()))

@@ -1,4 +1,5 @@
 import itertools
+import math
 import random
 from collections import Counter
 
@@ -101,3 +102,26 @@ def test_the_placer_fails_only_when_every_placement_does(seed):
             assert errors(lower(replace(design, workers=workers)).findings)
     else:
         assert_legal(lower(design).machine)
+
+
+def planted(seed):
+    """Sixteen workers with a legal placement that few others match, and no pins to show it."""
+    chance, g = random.Random(seed), tv.Builder()
+    ends = {tile: [] for tile in chance.sample(list(itertools.product(range(4), range(2, 6))), 16)}
+    neighbours = [pair for pair in itertools.permutations(ends, 2) if math.dist(*pair) == 1]
+    for producer, consumer in chance.sample(neighbours, 38):
+        fifo = g.fifo(8)
+        ends[producer].append(fifo.writer())
+        ends[consumer].append(fifo.reader())
+    for tile, ports in ends.items():
+        g.worker(lambda *ports: None, *ports, tile=tile)
+    design = g.build()
+    assert not lower(design).findings
+    return replace(design, workers=tuple(replace(w, tile=(None, None)) for w in design.workers))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hidden_legal_placement_is_found(seed):
+    machine, findings = lower(planted(seed))
+    assert not findings
+    assert_legal(machine)

@@ -6,7 +6,7 @@ from tileviz.analysis.outputs import overfull_queues, undefined_outputs, unfinis
 from tileviz.analysis.pools import occupancy
 from tileviz.analysis.races import race_findings
 from tileviz.analysis.waiting import Hop, WaitChain, wait_chain
-from tileviz.findings import Finding
+from tileviz.findings import Finding, errors
 from tileviz.machine import HOST
 from tileviz.sim import Run
 
@@ -30,7 +30,8 @@ def diagnose(run: Run) -> tuple[Finding, ...]:
     machine, trace = traced(run)
     ending = [explain_hang(run)] if hang_of(run) else list(unfinished_drains(machine, trace))
     found = (*ending, *race_findings(machine, trace))
-    return (*(found or undefined_outputs(run, machine, trace)), *overfull_queues(machine, trace))
+    undefined = () if errors(found) else undefined_outputs(run, machine, trace)
+    return (*found, *undefined, *overfull_queues(machine, trace))
 
 
 def hang_of(run: Run) -> WaitChain | None:

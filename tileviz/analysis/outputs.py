@@ -20,7 +20,15 @@ def host_channels(
 
 
 def unfinished_drains(machine: Machine, trace: Trace) -> Iterator[Finding]:
-    """A drain is safe only if the host awaited it, or a later one on its channel."""
+    """A drain is safe only if the host awaited it, or a later one on its channel.
+
+    Many working designs await only a tensor's last drain. That is a warning if it works here too.
+    """
+    last_awaited = {
+        transfer.tensor: number
+        for number, transfer in enumerate(trace.transfers)
+        if transfer.awaited_after
+    }
     for channel, fifo, drains in host_channels(machine, trace):
         loose = [drain for drain in drains.values() if drain.awaited_after is None]
         if loose and not channel.sends:
@@ -31,7 +39,13 @@ def unfinished_drains(machine: Machine, trace: Trace) -> Iterator[Finding]:
                 f"{f'only the first {awaited}' if awaited else 'none'}. Drain with wait=True and "
                 "finish every group: a wait takes one token, the oldest on its channel."
             )
-            yield error("unfinished", message, [loose[0].tensor, fifo], loose[0].source)
+            is_lucky = all(
+                drain.done_at <= trace.end and number < last_awaited.get(drain.tensor, 0)
+                for number, drain in drains.items()
+                if drain.awaited_after is None
+            )
+            report = warning if is_lucky else error
+            yield report("unfinished", message, [loose[0].tensor, fifo], loose[0].source)
 
 
 def overfull_queues(machine: Machine, trace: Trace) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from tileviz import api, iron
 from tileviz.design import Design, edits, load
 from tileviz.design.announce import announce
 from tileviz.findings import DesignError, Finding, error, errors, is_users_file
+from tileviz.iron.scripts import as_script, execute
 from tileviz.kernels import Kernel
 from tileviz.sim import Inputs, NoValues, Run, ramps
 
@@ -53,13 +54,15 @@ class Subject:
         return self._finish(self._execute(data), simulate)
 
     def check(self) -> Outcome:
-        return self._finish(self._execute(data=False), lambda design, _: api.dry_run(design))
+        return self._finish(
+            self._execute(data=False, checking=True), lambda design, _: api.dry_run(design)
+        )
 
     def last_design(self) -> Design:
         with contextlib.redirect_stdout(sys.stderr):
-            outcome = self._execute(data=False)
+            outcome = self._execute(data=False, checking=True)
         designs = [*(run.design for run in outcome.runs), *outcome.unrun]
-        if outcome.refusals or not designs:
+        if outcome.refusals or outcome.failed or not designs:
             raise DesignError(*outcome.refusals)
         return designs[-1]
 
@@ -72,8 +75,8 @@ class Subject:
                 outcome.runs.append(Run(design, refusal.findings))
         return outcome
 
-    def _execute(self, data: bool) -> Outcome:
-        watch = api.Watch(data, self.device)
+    def _execute(self, data: bool, checking: bool = False) -> Outcome:
+        watch = api.Watch(data, self.device, checking)
         outcome, names = Outcome(watch.runs), dict[str, Any]()
         with iron.installed(self.device), watch.applied(), _reporting(outcome, data):
             if self.models:
@@ -87,7 +90,7 @@ class Subject:
                 outcome.unrun.append(
                     edits.bind(design, **{n: models[n] for n in wanted & models.keys()})
                 )
-        if not (outcome.runs or outcome.unrun or outcome.refusals):
+        if not (outcome.runs or outcome.unrun or outcome.refusals or outcome.failed):
             message = (
                 f"{self.path.name} yields no design. It must build or run one; or name a function "
                 f"that returns one, as {self.path.name}:function."
@@ -99,8 +102,8 @@ class Subject:
         if self.path.suffix != ".py":
             load(self.path)
             return
-        with _as_script(self.path, self.script_args):
-            names = runpy.run_path(str(self.path), run_name="" if self.function else "__main__")
+        with as_script(self.path, self.script_args):
+            names = execute(self.path, self.path.stem if self.function else "__main__")
             if self.function:
                 if not callable(function := names.get(self.function)):
                     message = f"{self.path.name} has no function '{self.function}'."
@@ -112,17 +115,6 @@ class Subject:
                 if isinstance(made, Design):
                     watch.designs.clear()
                     announce(made)
-
-
-@contextlib.contextmanager
-def _as_script(path: Path, args: Sequence[str]) -> Iterator[None]:
-    """The arguments and the import path that `python script.py` would have."""
-    before = sys.argv, sys.path
-    sys.argv, sys.path = [str(path), *args], [str(path.resolve().parent), *sys.path]
-    try:
-        yield
-    finally:
-        sys.argv, sys.path = before
 
 
 @contextlib.contextmanager

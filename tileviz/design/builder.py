@@ -57,18 +57,21 @@ class Builder(Draft):
         *,
         chunk: ShapeLike | None = None,
         pattern: Pattern | None = None,
+        into: Connection | None = None,
         depth: int = 2,
         tile: Pin = ANYWHERE,
     ) -> FifoHandle:
         """A host tensor, and the fifo that carries it in objects of shape `chunk`."""
         type = array_type(shape, dtype)
-        sent = ArrayType(pattern.sizes, type.dtype) if pattern else type
-        each = default_chunk(sent) if chunk is None else array_type(chunk, dtype)
         self._add(Tensor(name, type, "input", source=here()))
-        fifo = self._new_fifo(f"{name}_in", each, depth, inferred=chunk is None)
-        end = fifo.writer(layout=pattern, tile=tile)
-        self._design = self._attached(self._design, name, [(0, end)])
-        return fifo
+        if into is None:
+            sent = ArrayType(pattern.sizes, type.dtype) if pattern else type
+            each = default_chunk(sent) if chunk is None else array_type(chunk, dtype)
+            into = self._new_fifo(f"{name}_in", each, depth, inferred=chunk is None)
+        if isinstance(into, FifoHandle):
+            into = into.writer(layout=pattern, tile=tile)
+        self._design = self._attached(self._design, name, [(0, self._end(into, "writer"))])
+        return into.fifo
 
     def output(
         self,
@@ -208,7 +211,7 @@ class Builder(Draft):
         """A window needs room for itself, and for one more object to arrive meanwhile."""
         fifo = edits.find(self._design, name, Fifo)
         if fifo.depth < depth and not fifo.initial:
-            self._design = edits.update(self._design, name, depth=depth)
+            self.update(name, depth=depth)
 
     def _new_fifo(self, wish: str, type: ArrayType, depth: int, **options: Any) -> FifoHandle:
         name = fresh_name(wish, self._design.by_name)
@@ -222,4 +225,4 @@ class Builder(Draft):
             tensor = self._design.by_name.get(fifo.producer.node or "")
             if isinstance(tensor, Tensor):
                 chunk = default_chunk(tensor.type, branches)
-                self._design = edits.update(self._design, name, type=chunk)
+                self.update(name, type=chunk)

@@ -18,6 +18,7 @@ from tileviz.ir.naming import fresh_name, numbered_name
 from tileviz.ir.nodes import Finish, Role, Transfer
 from tileviz.ir.tracing import Traced
 from tileviz.ir.walk import statements
+from tileviz.kernels import Kernel
 from tileviz.layout import ArrayType, ShapeLike, as_dtype, as_shape, convert
 
 Connection = FifoHandle | FifoEnd
@@ -31,6 +32,15 @@ class Draft:
     def build(self) -> Design:
         """The design as it stands. Building may go on afterwards."""
         return announce(self._design)
+
+    def update(self, name: str, /, **changes: Any) -> None:
+        """Changes fields of a part that is already there: `g.update("w0_out", depth=4)`."""
+        self._design = edits.update(self._design, name, **changes)
+
+    def kernel(self, kernel: Kernel, name: str | None = None) -> None:
+        """Adds a kernel for bodies that call it by name, with `tv.call`."""
+        kernels = (*self._design.kernels, replace(kernel, name=name or kernel.name))
+        self._design = replace(self._design, kernels=kernels)
 
     def tensor(self, name: str, shape: ShapeLike, dtype: DTypeLike = "int32") -> Handle:
         """A host tensor, for a sequence of your own to fill from or drain into."""

@@ -137,7 +137,7 @@ class Names:
     """Hands out identifiers that clash with nothing."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
-        self.taken = set(reserved)
+        self.taken = {"__builtins__", "__debug__", "__name__", *reserved}
 
     def __call__(self, wish: str) -> str:
         name = fresh_identifier(wish, self.taken)

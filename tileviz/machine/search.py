@@ -1,5 +1,6 @@
-"""Repairs a placement by local search, for any target that can say what is wrong with one."""
+"""Searches for placements, for any target that can say what is wrong with one."""
 
+import math
 import random
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -9,6 +10,8 @@ from tileviz.machine.routing import distance
 
 Site = TypeVar("Site", bound=Hashable)  # something that needs a tile
 Result = TypeVar("Result")
+
+_STEPS_PER_SITE = 600
 
 
 class Verdict(NamedTuple, Generic[Site, Result]):
@@ -22,8 +25,8 @@ def repair(
     choices: Mapping[Site, Sequence[Tile]],
     judge: Callable[[dict[Site, Tile]], Verdict[Site, Result]],
     budget: int,
-) -> Result:
-    """The result for the best placement found within `budget` judgements.
+) -> Verdict[Site, Result]:
+    """The verdict on the best placement found within `budget` judgements.
 
     It takes any move that helps. When none does, it takes one that does no harm, at random.
     """
@@ -36,7 +39,7 @@ def repair(
             if tuple(moved.values()) in seen:
                 continue
             if len(seen) > budget:
-                return best.result
+                return best
             seen.add(tuple(moved.values()))
             outcome = judge(moved)
             if outcome.excess < verdict.excess:
@@ -48,7 +51,7 @@ def repair(
             if not level:
                 break
             placement, verdict = chance.choice(level)
-    return best.result
+    return best
 
 
 def _moves(
@@ -61,3 +64,39 @@ def _moves(
             if there == tile and placement[site] in choices[other]:
                 yield placement | {site: tile, other: placement[site]}
         yield placement | {site: tile}
+
+
+def gather(
+    start: Mapping[Site, Tile],
+    choices: Mapping[Site, Sequence[Tile]],
+    pairs: Sequence[tuple[Site, Site]],
+    seed: int,
+) -> dict[Site, Tile]:
+    """Brings as many pairs as it can side by side, by annealing. Each site has a tile to itself."""
+    chance, placement, sites = random.Random(seed), dict(start), list(start)
+    occupants = {tile: site for site, tile in start.items()}
+    partners: dict[Site, list[Site]] = {site: [] for site in sites}
+    for one, other in pairs:
+        partners[one].append(other)
+        partners[other].append(one)
+
+    def strain(moved: list[Site]) -> float:
+        gaps = (distance(placement[site], placement[p]) for site in moved for p in partners[site])
+        return sum(1 + gap / 4 for gap in gaps if gap > 1)
+
+    steps = _STEPS_PER_SITE * len(sites)
+    for step in range(steps):
+        site = chance.choice(sites)
+        here, there = placement[site], chance.choice(choices[site])
+        moves = {site: there} | ({occupants[there]: here} if there in occupants else {})
+        if there == here or any(tile not in choices[each] for each, tile in moves.items()):
+            continue
+        before, undo = strain(list(moves)), {each: placement[each] for each in moves}
+        placement.update(moves)
+        temperature = 2.5 * (1 - step / steps) + 0.1
+        if strain(list(moves)) - before > -temperature * math.log(1 - chance.random()):
+            placement.update(undo)
+        else:
+            occupants.pop(here, None)
+            occupants.update({tile: each for each, tile in moves.items()})
+    return placement

@@ -31,6 +31,7 @@ class Job:
     pattern: Pattern
     wait: bool
     statement: int  # its position in the host's Program
+    done_at: int | None = None  # the cycle
     awaited_after: int | None = None
     forgotten_after: int | None = None  # its group was finished, so it is taken to be done
 

@@ -3,7 +3,7 @@
 from tileviz.ir.walk import statements
 from tileviz.machine import HOST
 from tileviz.sim.assembly import Assembly
-from tileviz.sim.trace import HostTransfer, Log, Stuck, Trace
+from tileviz.sim.trace import NEVER, HostTransfer, Log, Stuck, Trace
 
 
 class Recording:
@@ -29,6 +29,7 @@ class Recording:
                     job.pattern,
                     job.statement,
                     written[job.statement].source,
+                    NEVER if job.done_at is None else job.done_at - origin,
                     job.awaited_after,
                     job.forgotten_after,
                 )

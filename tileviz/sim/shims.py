@@ -37,7 +37,9 @@ def queue_steps(queue: Queue, scheduler: Scheduler, machine: Machine) -> Iterato
             )
         else:
             yield from _pieces(queue, job, scheduler)
-        yield Step(gate=_delay(tail), release=semaphores[channel.tokens] if job.wait else None)
+        yield Step(
+            gate=_completion(job, tail), release=semaphores[channel.tokens] if job.wait else None
+        )
 
 
 def _pieces(queue: Queue, job: Job, scheduler: Scheduler) -> Iterator[Step]:
@@ -108,6 +110,14 @@ def _delay(cycles: int) -> Gate:
     def gate(now: int, _: Task) -> Pause:
         yield from ()
         return now + cycles
+
+    return gate
+
+
+def _completion(job: Job, cycles: int) -> Gate:
+    def gate(now: int, me: Task) -> Pause:
+        job.done_at = yield from _delay(cycles)(now, me)
+        return job.done_at
 
     return gate
 

@@ -65,6 +65,7 @@ class HostTransfer(NamedTuple):
     pattern: Pattern
     statement: int
     source: Source
+    done_at: int  # the cycle, or NEVER
     awaited_after: int | None  # when the host knew that it was done
     forgotten_after: int | None  # when the host finished its group
 

@@ -15,10 +15,10 @@ from tileviz.emit.npu.instructions import (
     load,
     select,
 )
-from tileviz.emit.scalar.values import constant
 from tileviz.emit.source import Code, Names, indented, literal
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import numbered_name
+from tileviz.ir.scalar.values import constant
 from tileviz.ir.walk import statements
 from tileviz.layout import ArrayType
 

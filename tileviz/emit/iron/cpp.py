@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from tileviz.emit.npu.routines import Routine
 from tileviz.emit.refusals import unsupported
-from tileviz.emit.scalar import ScalarForm
 from tileviz.emit.source import INDENT
 from tileviz.ir import nodes as n
 from tileviz.ir.ops import COMPARISONS, OPS
+from tileviz.ir.scalar import ScalarForm
 from tileviz.ir.types import type_of
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import operands

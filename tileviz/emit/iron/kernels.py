@@ -1,6 +1,6 @@
 """How a script gets each routine: from IRON's library, from C++ source, or from an object file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tileviz.emit.iron.cpp import cpp_lines
@@ -9,7 +9,9 @@ from tileviz.emit.npu import Lowered
 from tileviz.emit.npu.routines import Routine
 from tileviz.emit.refusals import unsupported
 from tileviz.emit.source import Code, Group, Names, assign, call, listed, literal, unless
+from tileviz.ir.nodes import Call
 from tileviz.ir.types import Type
+from tileviz.ir.walk import refs, statements
 from tileviz.kernels import STOCK
 from tileviz.kernels.aie import MAC_DIMS
 from tileviz.kernels.linear import product_shape
@@ -40,10 +42,12 @@ class Kernels:
         self.bindings: dict[str, Binding] = {}
         self.code: list[Code] = []
         self._products: dict[ArrayType, str] = {}  # a `kernels.mm` for each type of result
+        self._unflattened = set(_given_matrix_buffers(lowered))
         # A product comes first, because it brings the kernel that zeroes its result.
         for routine in sorted(lowered.routines.values(), key=lambda r: r.kernel.stock == "zero"):
             self.bindings[routine.symbol] = Binding(names(routine.kernel.name), routine.parameters)
-            self.code.append(assign(self.bindings[routine.symbol].name, self._made(routine)))
+            made = self._made(routine)
+            self.code.append(assign(self.bindings[routine.symbol].name, made))
 
     def _made(self, routine: Routine) -> Code:
         external = routine.kernel.external
@@ -56,6 +60,7 @@ class Kernels:
         if external and external.source_text:
             return self._compiled(routine, _text(external.source_text), external.flags)
         types = listed(map(self.types, routine.parameters))
+        self.code.append("# The code of this kernel is not in the script. Build its object file.")
         return call("Kernel", literal(routine.symbol), literal(routine.object_file), types)
 
     def _compiled(self, routine: Routine, source: Code, flags: Iterable[str] = ()) -> Code:
@@ -81,6 +86,8 @@ class Kernels:
 
     def _from_library(self, routine: Routine) -> Code | None:
         stock, (first, *others) = routine.kernel.stock, routine.parameters
+        if routine.symbol in self._unflattened:
+            return None
         is_uniform = all(other == first for other in others)
         if stock == "matmul":
             return self._product(routine)
@@ -121,6 +128,15 @@ class Kernels:
             b_col_maj=unless(options["b_col_major"], False),
             c_col_maj=unless(options["c_col_major"], False),
         )
+
+
+def _given_matrix_buffers(lowered: Lowered) -> Iterator[str]:
+    """The library's kernels take flat arrays. IRON flattens an object for them, but no Buffer."""
+    for core in lowered.cores:
+        for step in statements(core.program.body):
+            buffers = (ref.base for ref in refs(step) if isinstance(ref.base, str))
+            if isinstance(step, Call) and any(len(core.scope[name].shape) > 1 for name in buffers):
+                yield step.kernel
 
 
 def _argument(value: object) -> Code:

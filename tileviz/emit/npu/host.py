@@ -9,11 +9,11 @@ import numpy as np
 from tileviz.design import Buffer, Design
 from tileviz.design.sequence import host_sequence
 from tileviz.emit.refusals import unsupported
-from tileviz.emit.scalar import scalar_form
-from tileviz.emit.scalar.arrays import ArrayWriter
-from tileviz.emit.scalar.values import Number, constant
 from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
+from tileviz.ir.scalar import scalar_form
+from tileviz.ir.scalar.arrays import ArrayWriter
+from tileviz.ir.scalar.values import Number, constant
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import operands
 from tileviz.layout import Pattern

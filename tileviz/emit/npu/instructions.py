@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tileviz.emit.scalar.values import constant
 from tileviz.ir import nodes as n
 from tileviz.ir.ops import COMPARISONS, numpy_dtype
+from tileviz.ir.scalar.values import constant
 from tileviz.ir.types import Scope, type_of
 from tileviz.ir.walk import operands
 from tileviz.layout import as_dtype, is_float

@@ -14,14 +14,13 @@ from tileviz.emit.npu.memory import ObjectFifo, object_fifo
 from tileviz.emit.npu.routines import Routine, parameters_of, stock_code
 from tileviz.emit.npu.staging import staged
 from tileviz.emit.refusals import unsupported
-from tileviz.emit.scalar import scalar_form
 from tileviz.findings import DesignError, errors
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name
+from tileviz.ir.scalar import scalar_form
 from tileviz.ir.types import Scope, type_of
 from tileviz.ir.verify import verify
-from tileviz.ir.walk import map_blocks, statements, subtree
-from tileviz.layout import is_float
+from tileviz.ir.walk import rewrite, statements, subtree
 from tileviz.targets.npu import NPUS
 
 
@@ -87,16 +86,11 @@ class _Lowering:
             arguments.append(Buffer(fresh_name(f"{worker.name}_{name}", self.names), type))
             self.names.add(arguments[-1].name)
 
-        def link(block: n.Block) -> n.Block:
-            return tuple(
-                replace(s, kernel=self._routine(s, scope))
-                if isinstance(s, n.Call)
-                else map_blocks(s, link)
-                for s in block
-            )
+        def link(s: n.Stmt) -> list[n.Stmt]:
+            return [replace(s, kernel=self._routine(s, scope)) if isinstance(s, n.Call) else s]
 
         bound = dict(zip((param.name for param in program.params), arguments, strict=True))
-        return Core(worker, replace(program, body=link(program.body)), scope, bound)
+        return Core(worker, replace(program, body=rewrite(program.body, link)), scope, bound)
 
     def _routine(self, call: n.Call, scope: Scope) -> str:
         kernel = self.kernels[call.kernel]
@@ -124,8 +118,7 @@ def _require_instructions(statement: n.Stmt, scope: Scope, worker: Worker) -> No
         message = f"Worker '{worker.name}' sets a barrier, which only the host can do. Add to it."
         raise unsupported(message, worker.name, statement.source)
     for part in subtree(statement):
-        is_power = isinstance(part, n.Apply) and part.op == "power"
-        if isinstance(part, n.Apply) and is_power and not is_float(type_of(part, scope).dtype):
+        if isinstance(part, n.Apply) and part.op == "power" and "int" in type_of(part, scope).dtype:
             message = (
                 f"Worker '{worker.name}' raises an integer to a power that is not a constant of 0 "
                 "or more, and a core has no such operation. Convert it to float32, or use <<."

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tileviz.emit.refusals import unsupported
-from tileviz.emit.scalar import ScalarForm, scalar_form
 from tileviz.findings import Source
 from tileviz.ir import Slot, trace
 from tileviz.ir.control import loop
+from tileviz.ir.scalar import ScalarForm, scalar_form
 from tileviz.ir.types import Type
 from tileviz.ir.values import View
 from tileviz.ir.verify import ParamTypes

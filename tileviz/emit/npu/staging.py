@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from tileviz.emit.refusals import unsupported
-from tileviz.emit.scalar import ScalarForm
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import numbered_name
-from tileviz.ir.types import type_of
+from tileviz.ir.scalar import ScalarForm
+from tileviz.ir.types import Scope, type_of
 from tileviz.ir.verify import ParamTypes, verify
-from tileviz.ir.walk import map_blocks
+from tileviz.ir.walk import rewrite
 from tileviz.layout import ArrayType, as_dtype
 
 
@@ -25,14 +25,16 @@ def staged(program: n.Program, types: ParamTypes, worker: str) -> ScalarForm:
             stages[key] = numbered_name("slice", {*taken, *stages.values()})
         return n.Ref(stages[key])
 
-    def expand(call: n.Call) -> n.Block:
+    def expand(call: n.Stmt) -> n.Block:
+        if not isinstance(call, n.Call):
+            return (call,)
         args = list(call.args)
         arrays = {
             at: arg
             for at, arg in enumerate(args)
             if isinstance(arg, n.Ref) and type_of(arg, scope).shape
         }
-        slices = {at: ref for at, ref in arrays.items() if ref.index}
+        slices = {at: ref for at, ref in arrays.items() if not _is_whole(ref, scope)}
         for at, ref in slices.items():
             if any(_may_meet(ref, other) for place, other in arrays.items() if place != at):
                 message = (
@@ -47,14 +49,15 @@ def staged(program: n.Program, types: ParamTypes, worker: str) -> ScalarForm:
             *(n.Store(ref, args[at], source=call.source) for at, ref in slices.items()),
         )
 
-    def rewrite(block: n.Block) -> n.Block:
-        parts = (expand(s) if isinstance(s, n.Call) else (map_blocks(s, rewrite),) for s in block)
-        return tuple(statement for part in parts for statement in part)
-
-    body = rewrite(program.body)
+    body = rewrite(program.body, expand)
     scratch = {name: type for (_, type), name in stages.items()}
     params = (*program.params, *(n.Param(name, "buffer") for name in scratch))
     return ScalarForm(n.Program(program.name, params, body), scratch)
+
+
+def _is_whole(ref: n.Ref, scope: Scope) -> bool:
+    extents = zip(ref.index, scope[ref.base].shape, strict=False)
+    return all(index in (n.Slice(), n.Slice(size=extent)) for index, extent in extents)
 
 
 def _may_meet(one: n.Ref, other: n.Ref) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tileviz.ir import nodes as n
 from tileviz.ir.indexing import steps
+from tileviz.ir.scalar import operation_counts
 from tileviz.ir.verify import ParamTypes
 from tileviz.ir.walk import blocks, refs, statements
 from tileviz.machine import Costs
@@ -21,7 +22,6 @@ from tileviz.sim.codegen.facts import facts_of, synchronises
 from tileviz.sim.codegen.holding import held_before_acquires
 from tileviz.sim.codegen.lanes import is_vectorisable
 from tileviz.sim.codegen.runtime import HELPERS
-from tileviz.sim.codegen.timing import operations
 from tileviz.sim.scheduler import Task
 
 FILE_NAME = "<tileviz actor>"
@@ -61,6 +61,7 @@ class _Writer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.facts = plan, facts_of(plan.program, plan.types)
         self.code = Expressions(self.facts)
+        self.operations = operation_counts(plan.program, plan.types)
         self.call_cycles = dict(plan.call_cycles)
         self.held = held_before_acquires(plan.program.body)
         acquires = [s for s in self.facts.statements if isinstance(s, n.Acquire)]
@@ -135,7 +136,7 @@ class _Writer:
             self._take_turn_for([statement])
             self.position += 1
             self._emit(*self._guarded(statement, ()))
-            self.owed += operations(statement, self.facts) * self.plan.costs.operation
+            self.owed += self.operations[self.position] * self.plan.costs.operation
             self._control(statement)
 
     def _take_turn_for(self, upcoming: Iterable[n.Stmt]) -> None:
@@ -145,7 +146,7 @@ class _Writer:
 
     def _fixed_cycles(self, statement: n.Stmt, position: int) -> int | None:
         """What a statement costs, if it only computes and always costs the same."""
-        own = operations(statement, self.facts) * self.plan.costs.operation
+        own = self.operations[position] * self.plan.costs.operation
         if isinstance(statement, n.Let | n.Store | n.Call):
             return own + self.call_cycles.get(position, 0)
         if not isinstance(statement, n.For) or (trips := steps(statement)) is None:

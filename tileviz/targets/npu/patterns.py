@@ -50,8 +50,19 @@ def _lengths(design: Design, fifo: Fifo, end: End) -> list[int]:
     return [share.size * owner.type.itemsize // fifo.type.itemsize for share in mine]
 
 
+def programmed_layout(design: Design, fifo: Fifo, end: End) -> Pattern | None:
+    """A DMA's last dimension has no size of its own: it counts on to the end of the transfer."""
+    layout = end.layout
+    if layout and not end.padding and len(layout.sizes) == LIMITS[kind_at(design, end)].dimensions:
+        count, spare = divmod(max(_lengths(design, fifo, end)), math.prod(layout.sizes[1:]))
+        if not spare:
+            return Pattern((count, *layout.sizes[1:]), layout.strides, layout.offset)
+    return layout
+
+
 def _tile_faults(design: Design, fifo: Fifo, end: End) -> Iterator[str]:
-    lengths, item, layout = _lengths(design, fifo, end), fifo.type.itemsize, end.layout
+    lengths, item = _lengths(design, fifo, end), fifo.type.itemsize
+    layout = programmed_layout(design, fifo, end)
     kind = kind_at(design, end)
     limits = LIMITS[kind]
     if not could_share(design, fifo) and (odd := [n * item for n in lengths if n * item % WORD]):

@@ -8,15 +8,17 @@ from tileviz.design import Design, Fifo
 from tileviz.design.edits import find
 from tileviz.findings import Finding, error
 from tileviz.machine import Channel, Lowering, Machine, Tile
-from tileviz.machine.search import Verdict, repair
+from tileviz.machine.search import Verdict, gather, repair
 from tileviz.targets.npu.greedy import first_guess
 from tileviz.targets.npu.hardware import Array, reaches
+from tileviz.targets.npu.pools import could_share
 from tileviz.targets.npu.resources import account
 from tileviz.targets.npu.sites import Placement, Site, demands, sites_of
 from tileviz.targets.npu.wiring import wire
 
-# The search stops after wiring about this many fifo ends, which takes a second or so.
-_EFFORT = 20_000
+# The search stops after wiring about this many fifo ends, which takes a second or two.
+_EFFORT = 30_000
+_STARTS = 5
 
 Problem = tuple[Finding, list[Site]]
 
@@ -42,8 +44,27 @@ def place(design: Design, array: Array) -> Lowering:
         lowering = Lowering(replace(machine, usage=ledger.usage()), tuple(f for f, _ in problems))
         return Verdict(excess, suspects, lowering)
 
-    budget = _EFFORT // (1 + sum(len(fifo.ends) for fifo in design.fifos))
-    return repair(first_guess(design, choices), choices, judge, budget)
+    ends = 1 + sum(len(fifo.ends) for fifo in design.fifos)
+    shares = any(could_share(design, fifo) for fifo in design.fifos)
+    budget = _EFFORT // ends // (_STARTS if shares else 1)
+    verdicts = []
+    for start in _starts(design, choices):
+        verdicts.append(verdict := repair(start, choices, judge, budget))
+        if not any(len(choices[site]) > 1 for site in verdict.suspects):
+            break
+    return min(verdicts, key=lambda verdict: verdict.excess).result
+
+
+def _starts(design: Design, choices: dict[Site, list[Tile]]) -> Iterator[Placement]:
+    """The greedy guess; then others, in which more fifos share memory and so need no channels."""
+    guess = first_guess(design, choices)
+    yield guess
+    workers: Placement = {worker.name: guess[worker.name] for worker in design.workers}
+    shareable = (sites_of(design, fifo) for fifo in design.fifos if could_share(design, fifo))
+    pairs = [(producer, consumer) for producer, consumer in shareable]
+    for seed in range(1, _STARTS) if pairs else ():
+        gathered = gather(workers, choices, pairs, seed)
+        yield first_guess(design, choices | {name: [tile] for name, tile in gathered.items()})
 
 
 def _out_of_reach(machine: Machine) -> Iterator[Problem]:

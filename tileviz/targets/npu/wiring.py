@@ -24,6 +24,7 @@ from tileviz.machine import (
 )
 from tileviz.machine.routing import Net, path_length, route
 from tileviz.targets.npu import hardware, pools
+from tileviz.targets.npu.patterns import programmed_layout
 from tileviz.targets.npu.sites import Placement, Site, sites_of
 
 
@@ -153,7 +154,7 @@ class _Wiring:
             common = (name, end.node, tile, number, sends, stream)
             if isinstance(site, str):
                 chain = self._chain(terminal)
-                layout = (end.layout, end.padding, end.pad_value)
+                layout = (programmed_layout(self.design, fifo, end), end.padding, end.pad_value)
                 rounds = fifo.iterations if hardware.kind_of(tile) == "memory" else None
                 channels.append(TileChannel(*common, chain, *layout, rounds))
             else:

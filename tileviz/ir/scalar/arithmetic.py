@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tileviz.emit.scalar.values import Number, Writer, constant
 from tileviz.ir import nodes as n
 from tileviz.ir.ops import COMPARISONS, numpy_dtype
+from tileviz.ir.scalar.values import Number, Writer, constant
 from tileviz.layout import is_float
 
 _BITWISE = {"logical_and": "bitwise_and", "logical_or": "bitwise_or"}

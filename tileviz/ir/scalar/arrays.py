@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from tileviz.emit.scalar.arithmetic import compute
-from tileviz.emit.scalar.values import Number, Writer, constant, exact
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import numbered_name
 from tileviz.ir.ops import WEAK, signature
+from tileviz.ir.scalar.arithmetic import compute
+from tileviz.ir.scalar.values import Number, Writer, constant, exact
 from tileviz.ir.types import Scope, Type, type_of
 from tileviz.ir.walk import subtree
 from tileviz.layout import ArrayType, as_dtype
