@@ -144,6 +144,10 @@ def stock(kernel, dtype="int32", shapes=((4, 8),) * 3, result=None, target="npu1
     return g.build()
 
 
+def stock_threshold():
+    return stock(tv.kernels.threshold.using(level=9), "uint8")
+
+
 def mapped(function, dtype="int32", size=8):
     g = tv.Builder(name="mapped")
     g.output("c", g.map(function, g.input("a", size, dtype, chunk=size)), size)

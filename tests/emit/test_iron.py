@@ -8,8 +8,9 @@ import tileviz as tv
 from tests.emit import designs
 from tests.emit.programs import EXPRESSIONS, OPERATIONS, operation_samples, same
 from tests.strategies.bodies import random_body
-from tests.strategies.graphs import random_case, seeds
+from tests.strategies.graphs import random_case, seeds, sort
 from tileviz.emit import emit
+from tileviz.findings import errors
 from tileviz.iron import installed, load
 
 MATRICES = ((16, 8), (8, 16), (16, 16))
@@ -50,7 +51,9 @@ def output_of(script, capsys):
     return capsys.readouterr().out
 
 
-@pytest.mark.parametrize("make", [*designs.EXAMPLES, *designs.FEATURES, designs.empty_join])
+@pytest.mark.parametrize(
+    "make", [*designs.EXAMPLES, *designs.FEATURES, designs.empty_join, designs.stock_threshold]
+)
 def test_examples_keep_their_values_and_cycles(make):
     design = make()
     assert_round_trip(design, designs.inputs_for(design))
@@ -155,6 +158,16 @@ def test_an_imported_design_exports_again():
         assert_round_trip(imported(design), designs.inputs_for(design))
 
 
+def test_a_kernel_that_has_only_a_model_needs_it_again():
+    again = imported(designs.mapped(sort))
+    inputs = {"a": np.arange(8)[::-1]}
+
+    assert [finding.code for finding in errors(tv.simulate(again, inputs).findings)] == [
+        "unmodelled"
+    ]
+    assert tv.simulate(tv.bind(again, sort=sort), inputs)["c"].tolist() == list(range(8))
+
+
 def test_a_kernel_gets_a_slice_through_a_copy():
     def halves(x, out):
         tv.kernels.scale(x[4:], out[:4])
@@ -220,7 +233,7 @@ def test_equal_workers_share_a_function_and_nothing_needs_tileviz():
 
 
 @pytest.mark.parametrize(
-    "name", [designs.HOSTILE, "iron", "class", "1", "Worker", "random", "main"]
+    "name", [designs.HOSTILE, "iron", "class", "1", "Worker", "random", "main", "__name__"]
 )
 def test_any_name_is_safe(name, capsys):
     for make in (designs.parameters, designs.tables):

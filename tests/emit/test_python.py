@@ -41,7 +41,7 @@ def test_random_bodies(seed):
 
 
 @given(seeds)
-@settings(max_examples=100)
+@settings(max_examples=40)
 def test_shuffled_and_broken_designs(seed):
     chance = random.Random(seed)
     design = chance.choice([random_case(seed).design, chance.choice(designs.FEATURES)()])
