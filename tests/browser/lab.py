@@ -86,6 +86,7 @@ class Notebook:
         settings.mkdir(parents=True, exist_ok=True)
         choice = {"theme": f"JupyterLab {theme.title()}"}
         (settings / "themes.jupyterlab-settings").write_text(json.dumps(choice))
+        (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
 
         self.page = browser.new_page(viewport={"width": size[0], "height": size[1]})
         self.page.set_default_timeout(PATIENCE * 1000)
@@ -100,6 +101,10 @@ class Notebook:
 
     def wait_for_kernel(self):
         self.page.wait_for_function(f"{SESSION}?.kernel?.status == 'idle'")
+
+    def restart_kernel(self):
+        self.page.evaluate(f"{SESSION}.kernel.restart()")
+        self.wait_for_kernel()
 
     def command(self, name):
         self.page.evaluate("name => jupyterapp.commands.execute(name).then(() => {})", name)

@@ -59,7 +59,7 @@ class _Flow:
         if isinstance(node, Tensor):
             if end.layout:
                 return default_chunk(ArrayType(end.layout.sizes, node.type.dtype))
-            return default_chunk(node.type, self._ways(fifo))
+            return _chunk(node.type, self._ways(fifo))
         if not isinstance(node, Worker | Link):
             return None
         given = [
@@ -88,6 +88,12 @@ class _Flow:
         free = [branch for branch in branches if branch.inferred]
         left = whole.size - sum(branch.type.size for branch in branches if not branch.inferred)
         return shares(whole, left, len(free))[free.index(fifo)]
+
+
+def _chunk(tensor: ArrayType, ways: int) -> ArrayType:
+    """A tensor that only cuts into crumbs travels whole, and is split unevenly."""
+    chunk = default_chunk(tensor, ways)
+    return tensor if chunk.nbytes < ways * _WORD else chunk
 
 
 def _gaps(marks: Sequence[int]) -> list[int]:

@@ -12,12 +12,12 @@ from tileviz.views.graph_layout import Layout, graph_layout
 
 _STAGES = ("input", "split", "forward", "worker", "join", "output")
 _FIFO_TO_COME = (54, 42)
-_WRAP_AT = 1250
+_WRAP_AT = 1000
 _CLEARANCE = 12
 
 
 def arrange(design: Design, sizes: Mapping[str, Size]) -> Layout:
-    """A loose node waits where it would be if it were connected, so that little moves when it is."""
+    """A loose node waits where it would be once connected, so that little moves when it is."""
     order = {node.name: at for at, node in enumerate(design.nodes)}
     likely = [
         Fifo(f"\n{at}", FIRST_TYPE, End(source), (End(target),))

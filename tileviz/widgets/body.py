@@ -57,8 +57,6 @@ def with_text(document: Document, worker: Worker, text: str) -> Document:
             traced = whole_body(function, slots, repeat=True)
         else:
             traced = each_object(function, slots)
-    except DesignError:
-        raise
     except (Exception, SystemExit, KeyboardInterrupt) as problem:
         raise _blamed(problem) from None
     kernels = called_kernels(design, traced.program) | traced.kernels
@@ -203,8 +201,9 @@ def _slots(design: Design, worker: Worker, params: Sequence[Param]) -> tuple[Slo
 def _blamed(problem: BaseException) -> DesignError:
     frames = traceback.extract_tb(problem.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == FILE_NAME]
-    text = str(problem)
+    message = f"{type(problem).__name__}: {problem}"
     if isinstance(problem, SyntaxError):
-        lines, text = [problem.lineno, *lines], problem.msg
-    at = Source(FILE_NAME, lines[-1] if lines else None)
-    return DesignError(error("structure", f"{type(problem).__name__}: {text}", at=at))
+        lines, message = [problem.lineno, *lines], f"{type(problem).__name__}: {problem.msg}"
+    elif isinstance(problem, DesignError):
+        message = problem.findings[0].message
+    return DesignError(error("structure", message, at=Source(FILE_NAME, [None, *lines][-1])))

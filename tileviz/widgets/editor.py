@@ -58,13 +58,13 @@ class Editor:
             self._record(edited(self.document, request))
         return [name for name in self.document.design.by_name if name not in before]
 
-    def open(self, design: Design) -> None:
+    def open(self, design: Design, feeds: Feeds | None = None) -> None:
         """Puts another design in this one's place, as a step that can be undone."""
         old = self.document.design
         if _require_design(design) != old:
             self.keeper.switch(old, design)
         self._models = (*self._models, *design.kernels)
-        self._adopt(design)
+        self._adopt(design, feeds)
 
     def finish(self) -> Run:
         run = self.job.finish(self.document.design)
@@ -80,17 +80,18 @@ class Editor:
     def _obey(self, command: m.Command) -> None:
         match command:
             case m.Undo() if self.past:
-                self.future.append(self.document)
-                self._show(self.past.pop())
+                self._show(self.past[-1], self.future)
+                self.past.pop()
             case m.Redo() if self.future:
-                self.past.append(self.document)
-                self._show(self.future.pop())
+                self._show(self.future[-1], self.past)
+                self.future.pop()
             case m.Repair(description):
                 self._repair(description)
             case m.Example(title):
                 if title not in EXAMPLES:
                     raise refusal(f"There is no example '{title}'.")
-                self.open(EXAMPLES[title]())
+                example = EXAMPLES[title]()
+                self.open(example, self.document.feeds.made_up(example))
             case m.Open(file, text):
                 self.open(self._bound(loads(text, file)))
             case m.Restore(draft):
@@ -135,26 +136,25 @@ class Editor:
                 design = edits.update(design, node.name, position=node.position)
         self._record(self.document.holding(design))
 
-    def _adopt(self, design: Design) -> None:
+    def _adopt(self, design: Design, feeds: Feeds | None = None) -> None:
+        feeds = feeds or self.document.feeds.carried_over(self.document.design, design)
         self._kept, self.shown = design, None
-        self.openings += 1
-        self.past.append(self.document)
+        self._show(replace(self.document, design=design, feeds=feeds), self.past)
         self.future.clear()
-        self.document = Document(design, replace(self.document.feeds, chosen={}))
-        self.job = Job(self.document)
-        self._advance(_FIRST_SLICE)
+        self.openings += 1
 
     def _record(self, document: Document) -> None:
         if not document.same_as(self.document):
-            self.past.append(self.document)
+            self._show(document, self.past)
             self.future.clear()
-            self._show(document)
 
-    def _show(self, document: Document) -> None:
-        self.document = document
+    def _show(self, document: Document, history: list[Document]) -> None:
+        """The present document goes onto `history`."""
         if not self.job.covers(document):
             self.job = Job(document)
-            self._advance(_FIRST_SLICE)
+        self._advance(_FIRST_SLICE)
+        history.append(self.document)
+        self.document = document
 
     def _advance(self, seconds: float) -> None:
         self.job.advance(seconds)

@@ -27,13 +27,9 @@ def facts_of(machine: Machine | None, part: Element) -> Iterator[Fact]:
                 yield "Tile memory", f"{in_bytes(usage.need)} of {in_bytes(usage.limit)}"
 
 
-def is_shared(machine: Machine | None, fifo: str) -> bool:
-    return machine is not None and all(stream.fifo != fifo for stream in machine.streams)
-
-
 def _fifo_facts(machine: Machine, fifo: Fifo) -> Iterator[Fact]:
     hops = [len(stream.hops) for stream in machine.streams if stream.fifo == fifo.name]
-    yield "Travels by", f"DMA, over {plural(hops[0], 'hop')}" if hops else "shared memory, no DMA"
+    yield "Travels by", f"DMA, over {plural(hops[0], 'hop')}" if hops else "shared memory"
     for pool in _pools(machine, fifo.name):
         yield f"On {tile_name(pool.tile)}", _buffers([pool])
     for end in fifo.ends:

@@ -10,8 +10,8 @@ import numpy as np
 from tileviz import examples
 from tileviz.design import Design, Tensor
 from tileviz.examples.images import PHOTOGRAPH_SHAPE
-from tileviz.findings import refusal
-from tileviz.layout import DTYPES, Array, ArrayType, as_dtype, as_shape, convert
+from tileviz.findings import DesignError, refusal
+from tileviz.layout import DTYPES, Array, ArrayType, as_dtype, as_shape
 from tileviz.layout.arrays import is_float
 from tileviz.sim import Inputs, ramp
 from tileviz.sim.inputs import MAX_TENSOR_BYTES
@@ -34,8 +34,11 @@ class Feeds:
             raise refusal('Give the inputs by name, as in tv.Studio(design, {"a": a}).')
         given = {}
         for name, values in inputs.items():
-            dtype = as_dtype(np.asarray(values).dtype)
-            given[name] = np.atleast_1d(convert(values, dtype, f"Input '{name}'"))
+            try:
+                given[name] = np.array(values, ndmin=1)
+                as_dtype(given[name].dtype)
+            except (ValueError, DesignError):
+                raise refusal(f"Input '{name}' must be a rectangular array of numbers.") from None
         return cls(given)
 
     @property
@@ -47,7 +50,7 @@ class Feeds:
             return self.chosen[tensor.name]
         if tensor.name in self.given:
             return _label(tensor.name)
-        return PHOTOGRAPH if tensor.type == _PHOTOGRAPH_TYPE else RAMP
+        return _made_up(tensor)
 
     def type_of(self, source: str) -> ArrayType | None:
         """None for a source that suits any type."""
@@ -62,6 +65,16 @@ class Feeds:
         """Forgets the choices for tensors that are gone."""
         return replace(self, chosen={k: v for k, v in self.chosen.items() if k in design.by_name})
 
+    def carried_over(self, old: Design, new: Design) -> "Feeds":
+        """A tensor that keeps its name and type keeps its source."""
+        types = {tensor.name: tensor.type for tensor in old.tensors}
+        same = {tensor.name for tensor in new.tensors if types.get(tensor.name) == tensor.type}
+        return replace(self, chosen={k: v for k, v in self.chosen.items() if k in same})
+
+    def made_up(self, design: Design) -> "Feeds":
+        """For an example, which the user's arrays are not meant for."""
+        return replace(self, chosen={tensor.name: _made_up(tensor) for tensor in design.tensors})
+
     def unused(self, design: Design) -> list[tuple[str, ArrayType]]:
         """The arrays from Python that could be new inputs."""
         used = {self.source(tensor) for tensor in design.tensors}
@@ -72,7 +85,7 @@ class Feeds:
         """Nothing for tensors too large to run, which the simulator then reports."""
         if sum(tensor.type.nbytes for tensor in design.tensors) > MAX_TENSOR_BYTES:
             return {}
-        fed = (t for t in design.tensors if t.role == "input" or t.name in self.given)
+        fed = (t for t in design.tensors if t.role == "input" or self.source(t) in self._arrays)
         return {tensor.name: self._values(tensor) for tensor in fed}
 
     @property
@@ -91,6 +104,10 @@ class Feeds:
         if is_float(dtype):
             return random.normal(size=shape).astype(DTYPES[dtype])
         return random.integers(0, 2 if dtype == "bool" else 100, shape).astype(DTYPES[dtype])
+
+
+def _made_up(tensor: Tensor) -> str:
+    return PHOTOGRAPH if tensor.type == _PHOTOGRAPH_TYPE else RAMP
 
 
 def _label(name: str) -> str:

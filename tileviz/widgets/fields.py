@@ -57,7 +57,7 @@ def fields_of(document: Document, element: Element | None) -> list[Field]:
     fields = [Field(Look("Name", element.name), lambda t: _renamed(document, element, t))]
     if isinstance(element, Worker | Link | Buffer):
         pin = "" if element.tile == ANYWHERE else listed(element.tile)
-        look = Look("Tile", pin, hint="anywhere, or column, row")
+        look = Look("Tile", pin, hint="any; or pin it: 1, 2")
         fields.append(Field(look, _setter(design, element, "tile", read_pin)))
     match element:
         case Tensor(role="input"):

@@ -19,7 +19,7 @@ from tileviz.widgets.body import FILE_NAME, line_of
 from tileviz.widgets.document import Document
 from tileviz.widgets.running import Job
 
-_BINS = 640
+_BINS = 800
 _PITCH = 9  # a row is drawn twice as many pixels high
 _serials = itertools.count()
 
@@ -35,9 +35,11 @@ class Row(Struct):
 class Results(Struct):
     cycles: int
     length: str
+    unchecked: Sequence[str]
     rows: Sequence[Row]
     heatmap: str  # a data URL
-    tensors: Sequence[str]  # those that have values, outputs first
+    inputs: Sequence[str]  # both are empty if the run gave no values
+    outputs: Sequence[str]
     serial: int  # two runs may differ in their values alone
 
 
@@ -60,10 +62,11 @@ def results_of(run: Run) -> Results:
     shares = over_time(run, _BINS)[[row.actor for row in rows]]
     image = stacked_image(shares, [at * _PITCH for at in range(len(rows))], _PITCH)
     Image.fromarray(image).save(png := io.BytesIO(), "png", compress_level=1)
-    tensors = sorted(run.design.tensors, key=lambda tensor: tensor.role != "output")
+    tensors = run.design.tensors if run.ok else ()
     return Results(
         trace.end,
         length_of(run),
+        run.unchecked,
         [
             Row(
                 row.group,
@@ -75,7 +78,8 @@ def results_of(run: Run) -> Results:
             for row in rows
         ],
         f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}",
-        [tensor.name for tensor in tensors if run.ok],
+        [tensor.name for tensor in tensors if tensor.role == "input"],
+        [tensor.name for tensor in tensors if tensor.role == "output"],
         next(_serials),
     )
 

@@ -40,8 +40,10 @@ class Job:
 
     def covers(self, document: Document) -> bool:
         """Whether a document differs from this job's in nothing but where nodes are drawn."""
-        mine, theirs = (each.holding(unmoved(each.design)) for each in (self.document, document))
-        return mine.same_as(theirs)
+        mine, theirs = (each.holding(_unmoved(each.design)) for each in (self.document, document))
+        models = ([k.model.function for k in each.design.kernels] for each in (mine, theirs))
+        # Designs compare equal whatever their models.
+        return mine.same_as(theirs) and next(models) == next(models)
 
     def start(self) -> None:
         self.run, self.repairs, self.steps, self._work = None, [], 0, self._steps()
@@ -83,7 +85,7 @@ class Job:
             self.repairs = list(repairs(run))
 
 
-def unmoved(design: Design) -> Design:
+def _unmoved(design: Design) -> Design:
     shelves = {
         shelf: tuple(structs.replace(node, position=None) for node in getattr(design, shelf))
         for shelf in ("tensors", "workers", "links")

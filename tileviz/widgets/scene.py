@@ -6,20 +6,21 @@ from xml.etree.ElementTree import tostring
 
 from msgspec import Struct
 
-from tileviz.design import Design, Fifo, Link, Tensor, Worker
+from tileviz.design import Design, Fifo
 from tileviz.design.connect import kind_of
-from tileviz.design.model import ANYWHERE, Element, Node
+from tileviz.design.model import Element, Node
 from tileviz.design.sequence import host_sequence
 from tileviz.ir import to_python
-from tileviz.machine import Machine
-from tileviz.views import graph_nodes, palette
+from tileviz.sim import Run
+from tileviz.views import palette
+from tileviz.views.array_tiles import shared_fifos
 from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box, Point, smooth
-from tileviz.views.picture import Picture
+from tileviz.views.graph_picture import part_pictures
 from tileviz.views.wires import wire
 from tileviz.widgets.arranging import arrange, displaced
 from tileviz.widgets.document import Document
-from tileviz.widgets.facts import Fact, facts_of, is_shared
+from tileviz.widgets.facts import Fact, facts_of
 from tileviz.widgets.fields import Look, fields_of
 
 _printed = functools.lru_cache(maxsize=256)(to_python)
@@ -62,12 +63,10 @@ class Scene(Struct):
     programs: Sequence[str]  # the host sequence is first
 
 
-def scene_of(document: Document, machine: Machine | None) -> Scene:
-    design = document.design
+def scene_of(document: Document, run: Run) -> Scene:
+    """`run` is of the same design, but for where its nodes were dragged."""
+    design, machine, pictures = document.design, run.machine, part_pictures(run)
     colours = palette.colours(design)
-    pictures = {
-        name: _picture(design, part, colours, machine) for name, part in design.by_name.items()
-    }
     layout = arrange(design, {name: (each.width, each.height) for name, each in pictures.items()})
     moved = displaced(design, layout.boxes)
     texts = {worker.name: _printed(worker.program) for worker in design.workers}
@@ -89,7 +88,8 @@ def scene_of(document: Document, machine: Machine | None) -> Scene:
         )
         for name, part in design.by_name.items()
     ]
-    wires = [_wire(design, machine, colours, *each) for each in layout.wires]
+    shared = {fifo.name for fifo, _ in shared_fifos(machine)} if machine else set()
+    wires = [_wire(design, shared, colours, *each) for each in layout.wires]
     return Scene(design.name, [f.look for f in fields_of(document, None)], parts, wires, programs)
 
 
@@ -99,7 +99,7 @@ def _markup(marks: Canvas) -> str:
 
 def _wire(
     design: Design,
-    machine: Machine | None,
+    shared: set[str],
     colours: dict[str, str],
     source: str,
     target: str,
@@ -107,26 +107,9 @@ def _wire(
 ) -> Wire:
     """One of its ends is a fifo, unless it leads from a buffer to a worker."""
     fifo = next((end for end in (source, target) if isinstance(design.by_name[end], Fifo)), None)
-    shared = fifo is not None and is_shared(machine, fifo)
     colour = colours[fifo] if fifo else palette.LIGHT.muted
-    wire(marks := Canvas(), points, colour, shared=shared, head=fifo == source)
-    return Wire(source, target, smooth(points), _markup(marks), shared)
-
-
-def _picture(
-    design: Design, part: Element, colours: dict[str, str], machine: Machine | None
-) -> Picture:
-    tile = machine.placement.get(part.name) if machine else getattr(part, "tile", ANYWHERE)
-    match part:
-        case Tensor():
-            return graph_nodes.tensor_node(part)
-        case Worker():
-            return graph_nodes.worker_node(design, part, colours[part.name], tile or ANYWHERE)
-        case Link():
-            return graph_nodes.link_node(design, part, tile or ANYWHERE)
-        case Fifo():
-            return graph_nodes.fifo_node(part, colours[part.name])
-    return graph_nodes.memory_node(part)
+    wire(marks := Canvas(), points, colour, shared=fifo in shared, head=fifo == source)
+    return Wire(source, target, smooth(points), _markup(marks), fifo in shared)
 
 
 def _neighbours(design: Design, part: Element) -> tuple[list[Neighbour], list[Neighbour]]:

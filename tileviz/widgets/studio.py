@@ -8,6 +8,7 @@ import anywidget
 import msgspec
 import traitlets
 
+from tileviz.analysis import hang_of
 from tileviz.design import Design
 from tileviz.design.files import PathLike
 from tileviz.findings import DesignError
@@ -16,6 +17,7 @@ from tileviz.views import palette
 from tileviz.views.picture import STYLE
 from tileviz.views.states import MEANINGS
 from tileviz.widgets import messages
+from tileviz.widgets.body import FILE_NAME
 from tileviz.widgets.document import Document
 from tileviz.widgets.editor import EXAMPLES, Editor
 from tileviz.widgets.results import problems_of, results_of
@@ -74,7 +76,7 @@ class Studio(anywidget.AnyWidget):
     ) -> None:
         self._editor = Editor(design, {} if inputs is None else inputs, path)
         self._turn = threading.RLock()  # a kernel may take messages while a cell runs
-        self._drawn: Document | None = None
+        self._drawn: tuple[Document, Run] | None = None
         self._plotted: Run | None = None
         super().__init__()
         self._publish()
@@ -113,23 +115,27 @@ class Studio(anywidget.AnyWidget):
             with self.hold_sync():
                 try:
                     reply["answer"] = self._editor.handle(messages.read(envelope["message"]))
-                    self._publish()
                 except DesignError as refusal:
-                    reply["refusal"] = refusal.findings[0]
+                    first = refusal.findings[0]
+                    line = first.line if first.file == FILE_NAME else None
+                    reply["refusal"] = {"message": first.message, "line": line}
                 except Exception as fault:
                     # A handler's traceback shows nowhere in a notebook, so say it in the Studio.
                     reply["refusal"] = {"message": f"That failed with {fault!r}."}
                     raise
                 finally:
                     self._reply = _json(reply)
+                    self._publish()
             self._keep()
 
     def _publish(self) -> None:
         editor = self._editor
         document, job = editor.document, editor.job
         with self.hold_sync():
-            if document is not self._drawn:
-                self._drawn, self._scene = document, _json(scene_of(document, job.checked.machine))
+            # Only a hang changes the drawing, so other runs need not draw it again.
+            drawn = document, job.run if job.run and hang_of(job.run) else job.checked
+            if drawn != self._drawn:
+                self._drawn, self._scene = drawn, _json(scene_of(*drawn))
             if editor.shown is not self._plotted:
                 self._plotted = editor.shown
                 self._results = _json(editor.shown and results_of(editor.shown))
@@ -154,7 +160,7 @@ class Studio(anywidget.AnyWidget):
                 "path": keeper.path and keeper.path.name,
                 "savedIn": keeper.saved_in and keeper.saved_in.name,
                 "banner": keeper.banner,
-                "drafts": keeper.drafts(),
+                "drafts": list(keeper.drafts().items()),
             }
         )
 

@@ -10,7 +10,7 @@ import { useKernel, usePublished, useRunDriver } from "./kernel";
 import { handleKey } from "./keys";
 import { Findings } from "./panels/Findings";
 import { Heatmap } from "./panels/Heatmap";
-import { Outputs } from "./panels/Outputs";
+import { Values } from "./panels/Values";
 import type { Problem } from "./protocol";
 
 const TOAST_TIME = 7000; // milliseconds
@@ -38,7 +38,7 @@ export function Studio({ model }: { model: AnyModel }) {
     scene,
     status,
     parts,
-    blamed: useMemo(() => gravest(status.problems), [status]),
+    blamed: useMemo(() => gravest(status.problems, parts), [status, parts]),
     selection: useMemo(() => chosen.flatMap((name) => parts.get(name) ?? []), [chosen, parts]),
     select,
     ask,
@@ -77,17 +77,22 @@ export function Studio({ model }: { model: AnyModel }) {
           <div className="tv-side">
             <Inspector />
             <Findings />
+            {/* A design with an error has no values, and its findings need the room. */}
+            {status.problems[0]?.severity !== "error" && <Values />}
           </div>
           <Heatmap />
-          <Outputs />
         </div>
       </div>
     </StudioContext>
   );
 }
 
-/** Errors come first in the list, so they are set last. */
-function gravest(problems: Problem[]) {
-  const marks = problems.flatMap(({ nodes, severity }) => nodes.map((n) => [n, severity] as const));
+/** Errors are listed first, so they are set last. The fifos of a hang have captions instead. */
+function gravest(problems: Problem[], parts: Shared["parts"]) {
+  const marks = problems.flatMap(({ code, nodes, severity }) =>
+    nodes
+      .filter((name) => code !== "deadlock" || parts.get(name)?.kind !== "fifo")
+      .map((name) => [name, severity] as const),
+  );
   return new Map(marks.reverse());
 }

@@ -117,9 +117,11 @@ export interface Row {
 export interface Results {
   cycles: number;
   length: string;
+  unchecked: string[];
   rows: Row[];
   heatmap: string;
-  tensors: string[];
+  inputs: string[];
+  outputs: string[];
   serial: number;
 }
 
@@ -131,7 +133,7 @@ export interface Files {
     text: string;
     draft: string | null;
   } | null;
-  drafts: string[];
+  drafts: [file: string, saved: string][];
 }
 
 export interface Published {

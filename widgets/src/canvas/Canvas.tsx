@@ -1,5 +1,5 @@
 import { Background, type OnNodesChange, ReactFlow, useReactFlow } from "@xyflow/react";
-import { type DragEvent, useMemo, useRef, useState } from "react";
+import { type DragEvent, useId, useMemo, useRef, useState } from "react";
 import { add } from "../actions";
 import { DRAGGED_KIND } from "../chrome/Palette";
 import { useStudio } from "../context";
@@ -56,6 +56,9 @@ export function Canvas({ hidden }: { hidden: boolean }) {
     let finished = false;
     for (const change of changes) {
       if (change.type === "select") {
+        // React Flow takes the focus from a node that it deselects, and gives it to nothing.
+        const focused = (document.activeElement as HTMLElement).dataset.id === change.id;
+        if (focused && !change.selected) studio.holdFocus();
         select((names) => [
           ...names.filter((name) => name !== change.id),
           ...(change.selected ? [change.id] : []),
@@ -105,6 +108,7 @@ export function Canvas({ hidden }: { hidden: boolean }) {
       }
     >
       <ReactFlow
+        id={useId()}
         nodes={nodes}
         nodeTypes={NODE_TYPES}
         onNodesChange={onNodesChange}

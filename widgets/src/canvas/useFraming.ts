@@ -19,7 +19,7 @@ export function useFraming(frame: RefObject<HTMLElement | null>, { boxes }: Plac
     following.current = true;
     if (!boxes.size || !width) return;
     const all = bounds([...boxes.values()]);
-    const largest = Math.min(LARGEST_FIT, Math.max(1, width / 850));
+    const largest = Math.min(LARGEST_FIT, Math.max(1.1, width / 850));
     flow.setViewport(getViewportForBounds(all, width, height, LEAST_ZOOM, largest, "22px"));
   }
 

@@ -56,8 +56,8 @@ export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
           items={[
             ["Open a design file…", () => picker.current!.click()],
             ["Download this design", () => download(studio)],
-            ...files.drafts.map((draft): [string, () => void] => [
-              `Restore ${draft}`,
+            ...files.drafts.map(([draft, saved]): [string, () => void] => [
+              `Restore the draft of ${saved}`,
               () => send({ do: "restore", draft }),
             ]),
           ]}

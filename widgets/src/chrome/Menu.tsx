@@ -49,7 +49,7 @@ export function Menu({ label, items }: { label: string; items: [string, () => vo
         >
           {items.map(([text, act], at) => (
             <button
-              key={text}
+              key={at}
               role="menuitem"
               className="tv-quiet"
               autoFocus={at === 0}

@@ -4,12 +4,14 @@ import { Canvas } from "../canvas/Canvas";
 import { useStudio } from "../context";
 import { Code } from "../panels/Code";
 import { Picture } from "../panels/Picture";
+import { AllValues } from "../panels/Values";
 
 const VIEWS = {
   Graph: null, // always there beneath the others, so that it keeps its viewport
   Array: <Picture key="array" view="array" />,
   Memory: <Picture key="memory" view="memory" />,
   Code: <Code />,
+  Values: <AllValues />,
 };
 type Tab = keyof typeof VIEWS;
 const TABS = Object.keys(VIEWS) as Tab[];

@@ -25,7 +25,7 @@ export function BodyField({
     const { value, selectionStart } = event.currentTarget;
     const modified = event.shiftKey || event.ctrlKey || event.metaKey;
     if (event.key === "Escape") holdFocus();
-    else if (event.key === "Enter" && modified) commit();
+    else if (event.key === "Enter" && modified) commit(draft?.text);
     else if (event.key === "Enter") {
       const before = value.slice(0, selectionStart).split("\n").at(-1)!;
       insert(`\n${before.match(/^ */)}${before.trimEnd().endsWith(":") ? INDENT : ""}`);

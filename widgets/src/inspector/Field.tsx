@@ -27,7 +27,9 @@ export function Field({ look, draft, type, commit, discard }: Editing) {
           autoComplete="off"
           onChange={(event) => type(event.target.value)}
           onBlur={() => commit()}
-          onKeyDown={({ key }) => (key === "Enter" ? commit() : key === "Escape" && discard())}
+          onKeyDown={({ key }) =>
+            key === "Enter" ? commit(draft?.text) : key === "Escape" && discard()
+          }
         />
       )}
       {look.note && <code className="tv-note">{look.note}</code>}

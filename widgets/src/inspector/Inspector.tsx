@@ -19,7 +19,7 @@ const KEYS: [keys: string[], meaning: string][] = [
 
 export function Inspector() {
   const studio = useStudio();
-  const { scene, selection } = studio;
+  const { scene, selection, status, results } = studio;
   const part = selection.length === 1 ? selection[0] : undefined;
   const editing = useDrafts(part);
   const title = part
@@ -53,7 +53,7 @@ export function Inspector() {
               ),
             )}
             {part.kind === "worker" && <Spread worker={part} />}
-            <Facts part={part} />
+            <Facts facts={part.facts} />
             <Connections part={part} />
           </>
         ) : selection.length ? (
@@ -66,6 +66,14 @@ export function Inspector() {
         ) : (
           <>
             <Field {...editing(scene.fields[0])} />
+            {results && !status.stale && !status.problems.length && (
+              <Facts
+                facts={[
+                  ["Run", results.length],
+                  ["Unchecked", results.unchecked.join(", ") || "nothing"],
+                ]}
+              />
+            )}
             <ul className="tv-keys" aria-label="Keys">
               {KEYS.map(([keys, meaning]) => (
                 <li key={meaning}>
@@ -83,11 +91,11 @@ export function Inspector() {
   );
 }
 
-function Facts({ part }: { part: Part }) {
-  if (!part.facts.length) return null;
+function Facts({ facts }: Pick<Part, "facts">) {
+  if (!facts.length) return null;
   return (
     <dl className="tv-facts">
-      {part.facts.map(([label, text], at) => (
+      {facts.map(([label, text], at) => (
         <Fragment key={at}>
           <dt>{label}</dt>
           <dd>{text}</dd>
@@ -108,7 +116,9 @@ function Spread({ worker }: { worker: Part }) {
         send({ do: "spread", worker: worker.name, count: Number(count) });
       }}
     >
-      <button title="Copies this worker between a new split and join">Spread</button>
+      <button title="Copies this worker between a new split and join. Each copy sees only its own slice.">
+        Spread
+      </button>
       over
       <input
         aria-label="Tiles to spread over"

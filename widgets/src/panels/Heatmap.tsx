@@ -1,5 +1,7 @@
+import { useEffect, useRef } from "react";
 import { useStudio } from "../context";
 import type { Results } from "../protocol";
+import { reveal } from "../reveal";
 import { Stale } from "./Stale";
 
 export function Heatmap() {
@@ -29,9 +31,11 @@ export function Heatmap() {
 
 function Rows({ results: { rows, heatmap, cycles } }: { results: Results }) {
   const { parts, selection, select } = useStudio();
+  const frame = useRef<HTMLDivElement>(null);
+  useEffect(() => reveal(frame.current!, "[aria-pressed=true]"), [selection[0]?.name]);
   return (
     <>
-      <div className="tv-rows tv-result">
+      <div ref={frame} className="tv-rows tv-result">
         <div>
           <img src={heatmap} alt="" />
           {rows.map(({ group, tile, label, node, shares }, at) => {

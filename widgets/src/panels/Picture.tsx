@@ -1,13 +1,14 @@
 import { type MouseEvent, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
 import { useStudio } from "../context";
 import { IconButton } from "../Icon";
+import { reveal } from "../reveal";
 
 /** One of Python's pictures. Its parts name themselves, so they share the selection. */
 export function Picture({ view }: { view: "array" | "memory" }) {
   const { scene, status, selection, select, ask } = useStudio();
   const frame = useRef<HTMLDivElement>(null);
   const [svg, setSvg] = useState("");
-  const [whole, setWhole] = useState(true);
+  const [whole, setWhole] = useState(false);
   const markup = useMemo(() => ({ __html: svg }), [svg]);
 
   useEffect(() => {
@@ -19,6 +20,7 @@ export function Picture({ view }: { view: "array" | "memory" }) {
     for (const group of frame.current!.querySelectorAll<SVGElement>("[data-node]")) {
       group.classList.toggle("tv-chosen", names.has(group.dataset.node!));
     }
+    reveal(frame.current!, ".tv-chosen");
   }, [svg, selection]);
 
   function onClick({ target }: MouseEvent) {
@@ -37,7 +39,7 @@ export function Picture({ view }: { view: "array" | "memory" }) {
       <div className="tv-canvas-tools">
         <IconButton
           icon={whole ? "plus" : "fit"}
-          label={whole ? "Actual size" : "Fit to view"}
+          label={whole ? "Enlarge" : "Fit to view"}
           onClick={() => setWhole(!whole)}
         />
       </div>

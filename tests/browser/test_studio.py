@@ -1,0 +1,195 @@
+"""Journeys through the Studio, with a real mouse and keyboard."""
+
+import re
+
+from playwright.sync_api import expect
+
+import tileviz as tv
+from tests.browser.studio_page import StudioPage, middle
+
+SPLIT_JOIN = "tv.examples.split_join()"
+C = "studio.run['c'].tolist()"
+ODD_NAME = "<b>\"&'</b>"
+
+
+def test_drawing_a_split_and_join_from_an_empty_canvas(notebook):
+    s = StudioPage(notebook)
+    s.button("Input").click()
+    s.button("Split").click()
+    for key in "wwwj":
+        s.press(key)
+    expect(s.button("join join")).to_be_visible()
+    canvas = s.role("tabpanel", "Graph")
+    corner = {"x": canvas.bounding_box()["width"] - 60, "y": 40}
+    s.button("Output").drag_to(canvas, target_position=corner)
+    expect(s.button("output c")).to_be_visible()
+    expect(s.role("region", "Findings")).to_contain_text("The input 'a' is not connected")
+
+    s.connect("input a", "split split", "a_in")
+    for at in range(3):
+        s.connect("split split", f"worker w{at}", f"split_out{at}")
+    s.pull("worker w0", "worker w1")
+    expect(s.root.get_by_role("tooltip")).to_contain_text("'w1' has no free input")
+    s.page.mouse.up()
+    expect(s.root.get_by_role("alert")).to_contain_text("'w1' has no free input")
+    for at in (2, 0, 1):
+        s.connect(f"worker w{at}", "join join", f"w{at}_out")
+    s.connect("join join", "output c", "join_out")
+
+    s.button("Run").click()
+    s.expect_run()
+    assert s.python(C) == list(range(1, 49))
+    expect(s.status).to_have_text(f"{s.python('studio.run.cycles'):,} cycles")
+    expect(s.role("region", "Values")).to_contain_text("".join(map(str, range(41, 49))))
+    expect(s.role("region", "Heatmap").get_by_role("button", name="w2, cores")).to_be_visible()
+
+
+def test_moving_selecting_deleting_and_undoing(notebook):
+    s = StudioPage(notebook, SPLIT_JOIN)
+    w0, w1, w2 = (s.button(f"worker w{at}") for at in range(3))
+    w0.hover()
+    x, y = middle(w0)
+    s.page.mouse.down()
+    s.page.mouse.move(x + 20, y - 70, steps=10)
+    s.page.mouse.up()
+    s.until("studio.design.by_name['w0'].position is not None", True)
+    left, top = s.python("studio.design.by_name['w0'].position")
+    s.press("ArrowRight")
+    s.until("studio.design.by_name['w0'].position", (left + 5, top))
+    dragged_to = middle(w0)
+    assert dragged_to[1] < y - 50
+
+    w1.click()
+    w2.click(modifiers=["Shift"])
+    expect(s.inspector).to_contain_text("2 selected")
+    s.press("Delete")
+    expect(w2).to_have_count(0)
+    assert s.python("[w.name for w in studio.design.workers]") == ["w0"]
+    assert s.python(C) == list(range(1, 49))
+    assert middle(w0) == dragged_to
+    s.press("Control+z")
+    expect(w2).to_be_visible()
+    s.press("Control+Shift+z")
+    expect(w2).to_have_count(0)
+    s.button("Undo").click()
+    s.button("Lay out dragged nodes again").click()
+    s.until(f"studio.design == {SPLIT_JOIN}", True)
+
+    s.press("w")
+    expect(s.button("worker w3")).to_be_visible()
+    s.button("split split").click()
+    for node in ("worker w3", "join join"):
+        s.button(node).click(modifiers=["Control"])
+    s.press("c")
+    expect(s.button("fifo w3_out")).to_be_visible()
+    assert s.python(C) == list(range(1, 49))
+
+
+def test_editing_in_the_inspector(notebook):
+    s = StudioPage(notebook, "tv.examples.pipeline(1, 3)", theme="dark")
+    s.button("fifo a_in").click()
+    s.enter("Depth", "lots")
+    expect(s.inspector.get_by_role("alert")).to_contain_text("'lots' is not a depth")
+    expect(s.field("Depth")).to_have_value("lots")
+    s.enter("Depth", "3")
+    s.until("studio.design.by_name['a_in'].depth", 3)
+    expect(s.inspector).to_contain_text("2 buffers, 128 B")
+
+    s.button("worker w0").click()
+    s.field("Body").fill("")
+    s.page.keyboard.type("def triple(x, out):\nout[:] = y * 3")
+    s.press("Shift+Enter")
+    expect(s.inspector.get_by_role("alert")).to_contain_text("Line 2: NameError")
+    s.button("input a").click()
+    s.button("worker w0").click()
+    expect(s.field("Body")).to_have_value("def triple(x, out):\n    out[:] = y * 3")
+    s.field("Body").fill("def triple(x, out):\n    out[:] = x * 3")
+    s.button("Apply").click()
+    s.until(C, list(range(0, 144, 3)))
+    s.field("Runs").select_option("scale")
+    s.enter("factor", "-2")
+    s.until(C, list(range(0, -96, -2)))
+    s.button("Spread").click()
+    expect(s.button("worker w3")).to_be_visible()
+    assert s.python(C) == list(range(0, -96, -2))
+
+    s.enter("Name", ODD_NAME)
+    expect(s.button(f"worker {ODD_NAME}")).to_contain_text(ODD_NAME)
+    expect(s.field("Name")).to_be_focused()
+    expect(s.role("region", "Heatmap")).to_contain_text(ODD_NAME)
+    for tab in ("Array", "Memory", "Code"):
+        s.role("tab", tab).click()
+        expect(s.role("tabpanel", tab).locator("> :not([inert])").first).to_contain_text(ODD_NAME)
+    expect(s.root.locator("b")).to_have_count(0)
+    s.role("tab", "Array").click()
+    s.root.locator("[data-node='w2'] text", has_text=re.compile("^w2$")).first.click()
+    expect(s.field("Name")).to_have_value("w2")
+
+
+def test_a_hang_is_explained_and_repaired(notebook):
+    s = StudioPage(notebook, SPLIT_JOIN)
+    s.button("output c").click()
+    s.enter("Shape", "96")
+    findings = s.role("region", "Findings")
+    expect(findings).to_contain_text("deadlock")
+    expect(s.role("tabpanel", "Graph").get_by_role("img", name="error").first).to_be_visible()
+    findings.get_by_role("button", name=re.compile("^Apply")).first.click()
+    s.expect_run()
+    assert s.python("studio.run.ok")
+    s.press("Control+z")
+    expect(findings).to_contain_text("deadlock")
+
+
+def test_a_long_run_shows_progress_and_can_be_cancelled(notebook):
+    s = StudioPage(notebook, "tv.examples.pipeline(16, 3)")
+    s.expect_run()
+    s.button("input a").click()
+    s.enter("Shape", "6400000")
+    expect(s.status).to_have_text("Checked, not run")
+    expect(s.role("region", "Heatmap")).to_contain_text("Out of date")
+    s.button("Run").click()
+    expect(s.status).to_contain_text("Running")
+    expect(s.status).not_to_have_text(s.status.inner_text())
+    s.button("Cancel").click()
+    expect(s.status).to_have_text("Checked, not run")
+
+
+def test_keys_stay_on_their_own_side(notebook):
+    s = StudioPage(notebook, SPLIT_JOIN, "# another cell")
+    cells = s.page.locator(".jp-Cell")
+    s.button("worker w0").click()
+    for key in ("a", "b", "d", "d", "x", "m", "z", "Enter", "Shift+Enter", "0", "0"):
+        s.press(key)
+    s.press("f")
+    expect(s.button("forward forward")).to_be_visible()
+    expect(cells).to_have_count(2)
+    expect(s.page.locator(".jp-Dialog")).to_have_count(0)
+
+    cells.last.locator(".cm-content").click()
+    s.page.keyboard.type(" wi")
+    for key in ("Backspace", "Control+z", "Escape", "w", "Delete", "b"):
+        s.press(key)
+    expect(cells).to_have_count(3)
+    assert s.python("len(studio.design.nodes)") == len(tv.examples.split_join().nodes) + 1
+
+
+def test_a_drawing_outlives_its_kernel_and_travels_as_a_file(notebook):
+    s = StudioPage(notebook)
+    s.button("Forward").click()
+    expect(s.root).to_contain_text("Draft saved")
+    s.notebook.restart_kernel()
+    s.notebook.run_all()
+    s.button("Restore it").click()
+    expect(s.button("forward forward")).to_be_visible()
+
+    with s.page.expect_download() as download:
+        s.choose("File", "Download this design")
+    file = s.notebook.folder / download.value.suggested_filename
+    download.value.save_as(file)
+    assert [link.name for link in tv.load(file).links] == ["forward"]
+    s.choose("Examples", "Posterise a photograph")
+    expect(s.role("region", "Values").locator("image")).to_be_visible()
+    with s.page.expect_file_chooser() as chooser:
+        s.choose("File", "Open a design file…")
+    chooser.value.set_files(file)
+    expect(s.button("forward forward")).to_be_visible()

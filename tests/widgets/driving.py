@@ -1,0 +1,45 @@
+"""Plays the browser's part against a real Studio."""
+
+import json
+
+import tileviz as tv
+
+
+class Driver:
+    def __init__(self, *args, **options):
+        self.studio = tv.Studio(*args, **options)
+
+    def __getattr__(self, published):
+        return json.loads(getattr(self.studio, f"_{published}"))
+
+    def send(self, message):
+        self.studio._handle_custom_msg({"id": "1", "message": message}, [])
+        return self.reply
+
+    def do(self, what, **details):
+        reply = self.send({"do": what, **details})
+        assert "refusal" not in reply, reply
+        return reply["answer"]
+
+    def set(self, name, field, text):
+        return self.do("set", name=name, field=field, text=text)
+
+    def refusal(self, what, **details):
+        """Also checks that nothing changed."""
+        before = self.studio.design, self.scene
+        refusal = self.send({"do": what, **details})["refusal"]
+        assert (self.studio.design, self.scene) == before
+        return refusal
+
+    def settle(self):
+        while self.status["busy"]:
+            self.do("run", action="advance")
+
+    def part(self, name):
+        return next(part for part in self.scene["parts"] if part["name"] == name)
+
+    def text(self, name, label):
+        return next(look["text"] for look in self.part(name)["fields"] if look["label"] == label)
+
+    def values(self, name):
+        return self.studio.run[name].tolist()

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+import tileviz as tv
+from tests.widgets.driving import Driver
+from tileviz.design.files import dumps
+from tileviz.widgets.body import offered_kernels
+
+RAMP = np.arange(48)
+
+
+@pytest.fixture
+def browser():
+    g = tv.Builder()
+    g.output("c", g.map(tv.kernels.copy, g.input("a", 48)))
+    browser = Driver(g.build())
+    browser.set("w0", "Runs", "Python body")
+    return browser
+
+
+def test_a_typed_body_runs_and_keeps_its_comments(browser):
+    text = "GAIN = 3  # tuned\ndef amplify(sample, result):\n    result[:] = np.minimum(sample * GAIN, 99)"
+    browser.set("w0", "Body", text)
+    browser.set("w0", "Name", "amp")
+    assert browser.values("c") == np.minimum(RAMP * 3, 99).tolist()
+    assert browser.text("amp", "Body") == text
+
+
+@pytest.mark.parametrize(
+    ("body", "line", "message"),
+    [
+        ("def f(x, out):\n    out[:] = x +", 2, "SyntaxError"),
+        ("def f(x, out):\n    y = x\n    out[:] = z", 3, "NameError: name 'z'"),
+        ("def f(x, out):\n\n    out[:4] = x", 3, "do not match"),
+        ("def f(x, out):\n    if x[0]:\n        out[:] = 1", 2, "tv.when"),
+        ("raise SystemExit\ndef f(x, out): pass", 1, "SystemExit"),
+        ("def f(x, out):\n    return x", None, "returns a value"),
+        ("x + 1", None, "A body is a function"),
+    ],
+)
+def test_a_bad_body_is_refused_at_its_line(browser, body, line, message):
+    refusal = browser.refusal("set", name="w0", field="Body", text=body)
+    assert message in refusal["message"] and refusal["line"] == line
+
+
+def test_a_finding_marks_its_line_of_the_body(browser):
+    text = (
+        "def f(x, out):\n    # one too far\n    for i in tv.range(24):\n        out[i] = x[i + 1]"
+    )
+    browser.set("w0", "Body", text)
+    browser.settle()
+    assert browser.status["problems"][0]["lines"] == [["w0", 4]]
+    browser.do("open", file="same", text=dumps(browser.studio.design))
+    browser.settle()
+    assert browser.status["problems"][0]["lines"] == [["w0", 3]]
+
+
+def test_a_body_that_reads_a_shape_follows_it(browser):
+    browser.set("w0", "Body", "def f(x, out):\n    out[:] = x.shape[0]")
+    browser.set("a", "Shape", "16")
+    assert browser.values("c") == [8] * 16
+
+
+def test_a_new_parameter_is_a_new_input(browser):
+    browser.set("w0", "Body", "def f(x, y, out):\n    out[:] = x * y")
+    browser.do("connect", pairs=[[*browser.do("add", kind="input"), "w0"]])
+    assert browser.values("c") == (RAMP * RAMP).tolist()
+
+
+@pytest.mark.parametrize("name", [n for n in tv.examples.__all__ if n != "photograph"])
+def test_the_text_shown_for_any_worker_traces_back_to_it(name):
+    design = getattr(tv.examples, name)()
+    browser, worker = Driver(design), design.workers[-1].name
+    browser.set(worker, "Body", browser.text(worker, "Body"))
+    assert browser.studio.design == design
+
+
+@pytest.mark.parametrize("kernel", offered_kernels())
+def test_every_offered_kernel_gives_what_its_model_gives(browser, kernel):
+    browser.set("w0", "Runs", kernel)
+    stock, expected = tv.kernels.STOCK[kernel], np.zeros(48, np.int32)
+    for _ in stock.reads[1:]:
+        browser.do("connect", pairs=[[*browser.do("add", kind="input"), "w0"]])
+    stock.kernel(*[RAMP] * len(stock.reads), expected)
+    assert browser.values("c") == expected.tolist()
+
+
+def test_an_option_changes_one_worker_alone():
+    browser = Driver(tv.examples.pipeline(2, 3))
+    browser.set("w0", "Runs", "scale")
+    browser.set("w1", "Runs", "scale")
+    browser.set("w1", "factor", "5")
+    assert browser.values("c") == (RAMP * 10).tolist()
+    assert (
+        "not a number" in browser.refusal("set", name="w1", field="factor", text="nan")["message"]
+    )
+
+
+def test_a_saved_design_holds_no_typed_code_to_run(browser, tmp_path):
+    browser.set("w0", "Body", "open('ran', 'a').write('x')\ndef f(x, out):\n    out[:] = x")
+    other = Driver()
+    other.do("open", **browser.do("download"))
+    other.set("a", "Shape", "16")
+    assert other.values("c") == list(range(16)) and (tmp_path / "ran").read_text() == "x"

@@ -1,0 +1,97 @@
+from pathlib import Path
+
+import pytest
+
+import tileviz as tv
+from tests.widgets.driving import Driver
+
+FILE = Path("x.tileviz.json")
+
+
+def drafts():
+    return [tv.load(file) for file in Path("tileviz-drafts").glob("*")]
+
+
+def test_looking_writes_nothing(browser, tmp_path):
+    browser.do("example", title="Pipeline")
+    assert browser.studio.run.ok and not list(tmp_path.iterdir())
+
+
+def test_a_new_studio_offers_the_last_drawing(browser):
+    browser.do("add", kind="forward")
+    again = Driver(tv.examples.split_join())
+    assert again.studio.design == tv.examples.split_join()
+    again.do("restore", draft=again.files["banner"]["draft"])
+    assert again.studio.design == browser.studio.design
+    assert Driver(tv.examples.posterise()).files["banner"] is None
+
+
+@pytest.mark.parametrize("path", [None, FILE])
+def test_opening_an_example_leaves_the_drawing_in_a_draft(path):
+    browser = Driver(path=path)
+    browser.do("add", kind="worker")
+    drawing = browser.studio.design
+    browser.do("example", title="Pipeline")
+    browser.do("add", kind="join")
+    assert drawing in drafts()
+
+
+def test_assigning_again_and_again_leaves_one_draft():
+    studio = tv.Studio(tv.examples.split_join(), path=FILE)
+    for stages in range(1, 4):
+        studio.design = tv.examples.pipeline(stages, 4)
+    assert (tv.load(FILE), drafts()) == (studio.design, [tv.examples.split_join()])
+
+
+def test_the_file_gets_every_edit_and_wins_over_the_cell():
+    browser = Driver(tv.examples.split_join(), path=FILE)
+    browser.set("a_in", "Depth", "4")
+    assert tv.load(FILE) == browser.studio.design and browser.files["savedIn"] == FILE.name
+    again = Driver(tv.examples.split_join(), path=FILE)
+    assert again.studio.design == browser.studio.design
+    assert "differs from the design in the cell" in again.files["banner"]["text"]
+
+
+@pytest.mark.parametrize("how", ["load", "overwrite"])
+def test_a_file_that_changed_is_never_overwritten_unasked(how):
+    first, second = Driver(path=FILE), Driver(path=FILE)
+    first.do("add", kind="input")
+    second.do("add", kind="worker")
+    theirs, ours = first.studio.design, second.studio.design
+    assert (tv.load(FILE), drafts(), second.files["banner"]["kind"]) == (theirs, [ours], "conflict")
+    second.do("settle", how=how)
+    assert tv.load(FILE) == second.studio.design == (theirs if how == "load" else ours)
+    second.do("add", kind="join")
+    assert tv.load(FILE) == second.studio.design and second.files["banner"] is None
+
+
+def test_a_damaged_file_is_left_alone(browser):
+    FILE.write_text("{")
+    with pytest.raises(tv.DesignError, match="not a whole tileviz design"):
+        tv.Studio(path=FILE)
+    assert FILE.read_text() == "{"
+    assert "notes.txt is not" in browser.refusal("open", file="notes.txt", text="hello")["message"]
+
+
+def test_drafts_that_cannot_be_written_are_reported(browser):
+    Path("tileviz-drafts").write_text("in the way")
+    browser.do("add", kind="join")
+    assert browser.files["banner"]["kind"] == "failure" and browser.files["savedIn"] is None
+    filed = Driver(browser.studio.design, path=FILE)
+    assert "no draft of it can be kept" in filed.refusal("example", title="Pipeline")["message"]
+
+
+def test_only_listed_drafts_are_restored(browser):
+    tv.save(tv.Design(), FILE)
+    assert "no draft" in browser.refusal("restore", draft=f"../{FILE}")["message"]
+
+
+def test_models_from_the_cell_are_bound_to_the_file():
+    @tv.model(cycles=10)
+    def negate(x, out):
+        out[:] = -x
+
+    g = tv.Builder()
+    g.output("c", g.map(negate, g.input("a", 4)))
+    tv.save(g.build(), FILE)
+    assert Driver(g.build(), path=FILE).values("c") == [0, -1, -2, -3]
