@@ -1,6 +1,5 @@
 """Finds what a kernel symbol does: the user's model, a stock model, or its own scalar C++."""
 
-import functools
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +8,9 @@ from msgspec.structs import replace
 
 from tileviz.iron import native
 from tileviz.iron.catalogue import stock_kernel
+from tileviz.iron.faults import tell
 from tileviz.iron.models import GIVEN, Given
-from tileviz.kernels.kernel import UNBOUND, External, Kernel, Model
+from tileviz.kernels.kernel import External, Kernel, Model
 
 _PREPROCESSOR_FLAGS = ("-D", "-U", "-I")
 
@@ -61,17 +61,22 @@ def _behaviour(external: External, code: Code | None, given: Given) -> Kernel:
         return Kernel(external.symbol, model=Model(given.function))
     if not given.source and (stock := stock_kernel(external, code and (code.file or Path()))):
         return stock
-    text = code.read() if code else ""
-    if not (code and text and native.is_scalar(text) and native.compiler()):
-        return Kernel(external.symbol, model=UNBOUND)
+    if code is None or not _can_compile(code):
+        return Kernel(external.symbol)
     folders = (*([code.file.parent] if code.file else []), *code.folders)
     flags = (*_preprocessor_flags(code.flags), *(f"-I{folder}" for folder in folders))
-    compiled = _compiled(external.symbol, text, flags, external.parameters)
+    compiled = native.Compiled(external.symbol, code.read(), flags, external.parameters)
     return Kernel(external.symbol, model=Model(compiled))
 
 
-# Equal kernels must be one object, so that a design lists them once.
-_compiled = functools.lru_cache(maxsize=256)(native.Compiled)
+def _can_compile(code: Code) -> bool:
+    text = code.read()
+    if code.file and not code.file.is_file() and not code.file.is_relative_to(native.INCLUDE):
+        tell(f"there is no source file {code.file}.")
+    scalar = bool(text) and native.is_scalar(text)
+    if scalar and not native.compiler():
+        tell("a kernel's C++ cannot run, as there is no compiler. Install one, or set CXX.")
+    return scalar and bool(native.compiler())
 
 
 def _preprocessor_flags(flags: tuple[str, ...]) -> list[str]:

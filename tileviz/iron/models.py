@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ def model(
     """
     if not isinstance(symbol, str) or not (function is None or callable(function)):
         raise refusal('Give the symbol and then its function: model("scale", function, cycles=90).')
+    if not (cycles is None or callable(cycles) or isinstance(cycles, Real)):
+        raise refusal(f"The cycles of '{symbol}' must be a number or a function, not {cycles!r}.")
     if function is not None and source is not None:
         raise refusal(f"Give '{symbol}' either a function or a source file, not both.")
     if source is not None and not Path(source).is_file():

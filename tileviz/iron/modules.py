@@ -17,6 +17,7 @@ _IRON = (
     *(f"language.{name}" for name in (*_LANGUAGE, "devices", "transfers")),
     *("host.jit", "host.markers", "host.tensors", "faults"),
 )
+_FACTORIES = ("factories", "products", "convolutions", "making")
 _UTILS = (
     *("host.jit", "host.markers", "host.tensors", "host.config"),
     *("language.devices", "language.types"),
@@ -46,7 +47,7 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
     "aie.iron.algorithms": ("library.algorithms", "library.lines"),
     "aie.iron.controlflow": ("language.control",),
     "aie.iron.device": ("language.devices",),
-    "aie.iron.kernels": ("library.factories", "library.convolutions", "library.making"),
+    "aie.iron.kernels": tuple(f"library.{name}" for name in _FACTORIES),
     "aie.utils": _UTILS,
     "aie.utils.benchmark": ("host.verify",),
     "aie.utils.config": ("host.config",),
@@ -91,6 +92,10 @@ class _Module(ModuleType):
         if name.startswith(("_", "pytest")):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         return missing(path, known)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """Python imports a private name that it cannot find as a submodule."""
+        return missing(self.__name__)()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Importing `aie.iron.algorithms.reduce` must not hide the function of that name."""

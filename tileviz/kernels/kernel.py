@@ -107,7 +107,7 @@ class Kernel(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             return (
                 (self.stock, self.external) == (other.stock, other.external)
                 and repr(self.options) == repr(other.options)
-                and (bool(self.stock) or self.model.function is other.model.function)
+                and (bool(self.stock) or self.model.function == other.model.function)
             )
         return self == other and not other.model.function
 

@@ -1,5 +1,6 @@
 """MLIR's `arith` and `math` operations on single numbers."""
 
+import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -46,6 +47,8 @@ _COMPARISONS = {
     "gt": "greater",
     "ge": "greater_equal",
 }
+CmpIPredicate = enum.Enum("CmpIPredicate", "eq ne slt sle sgt sge ult ule ugt uge")
+CmpFPredicate = enum.Enum("CmpFPredicate", "OEQ OGT OGE OLT OLE ONE UEQ UGT UGE ULT ULE UNE")
 _CASTS = ("trunci", "extsi", "truncf", "extf", "sitofp", "fptosi", "fptoui")
 
 
@@ -142,5 +145,5 @@ _OPERATIONS = {
 globals().update(_OPERATIONS)
 
 __all__ = ["cmpf", "cmpi", "constant", "extui", "index_cast", "select"]
-__all__ += ["unrealized_conversion_cast"]
+__all__ += ["CmpFPredicate", "CmpIPredicate", "unrealized_conversion_cast"]
 __all__ += _OPERATIONS

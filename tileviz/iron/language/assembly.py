@@ -16,7 +16,7 @@ from tileviz.ir.naming import fresh_name, numbered_name
 from tileviz.ir.tracing import Traced
 from tileviz.ir.walk import statements
 from tileviz.iron.faults import misuse, unsupported
-from tileviz.iron.language.buffers import Buffer, WorkerRuntimeBarrier
+from tileviz.iron.language.buffers import Buffer, GlobalBuffer, WorkerRuntimeBarrier
 from tileviz.iron.language.devices import is_core, pin_of
 from tileviz.iron.language.fifos import Dims, ObjectFifo, ObjectFifoHandle
 from tileviz.iron.language.links import ObjectFifoEndpoint, ObjectFifoLink, RuntimeEndpoint
@@ -57,8 +57,9 @@ class _Assembly:
     def __init__(self, runtime: Runtime, workers: Sequence[Worker]) -> None:
         self.runtime, self.kernels = runtime, tuple[Kernel, ...]()
         self.bodies = {worker: worker.traced() for worker in workers}
-        self.program, self.host = runtime.traced()
-        used = [*self.host.parts, *(p for _, body in self.bodies.values() for p in body.parts)]
+        used = [part for _, body in self.bodies.values() for part in body.parts]
+        self.program, self.host = runtime.traced(any(isinstance(p, GlobalBuffer) for p in used))
+        used += self.host.parts
         self.fifos = _connected([*used, *runtime.fifos])
         ends = [handle.endpoint for fifo in self.fifos for handle in _handles(fifo)]
         others = (end for end in ends if not isinstance(end, Worker | RuntimeEndpoint))

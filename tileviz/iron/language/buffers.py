@@ -63,7 +63,11 @@ class Buffer(Memory):
         super().__setitem__(key, value)
 
 
-GlobalBuffer = LocalBuffer = Buffer
+class GlobalBuffer(Buffer):
+    """Its name dates a script to before mid-November 2025, when `wait=True` still blocked."""
+
+
+LocalBuffer = GlobalBuffer
 
 
 def initial_bytes(values: Any, holder: Typed) -> bytes:

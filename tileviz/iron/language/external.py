@@ -38,7 +38,7 @@ class Kernel(Partial):
         self.external = External(
             name, self.object_file_name, parameters=tuple(map(read_type, self._types))
         )
-        self.code: Code | None = None
+        self.code = ExternalFunction._instances.get(self.object_file_name)
 
     def arg_types(self) -> list[Any]:
         return list(self._types)
@@ -69,8 +69,8 @@ class Kernel(Partial):
         # Numbers come first, so that a wrong one is reported even outside a Worker.
         numbers = {t: passed(arg, type.dtype, t) for arg, type, t in operands if not type.shape}
         values = [_array(arg, type, t) if type.shape else numbers[t] for arg, type, t in operands]
-        code = self.code or ExternalFunction._instances.get(self.object_file_name)
-        bound_kernel(self.external, code)(*values)
+        self.code = self.code or ExternalFunction._instances.get(self.object_file_name)
+        bound_kernel(self.external, self.code)(*values)
 
 
 def _array(arg: Any, declared: ArrayType, title: str) -> View:
@@ -91,7 +91,8 @@ class ExternalFunction(Kernel):
     """A symbol with its C++ source."""
 
     mac_dims: tuple[int, int, int]  # only the library's matrix kernel has these
-    _instances: ClassVar[dict[str, Code]] = {}  # by object file, for Kernels that name the same one
+    # The sources of the design that is being built, by object file, for Kernels that name one.
+    _instances: ClassVar[dict[str, Code]] = {}
 
     def __init__(
         self,

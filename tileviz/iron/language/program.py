@@ -14,6 +14,7 @@ from tileviz.findings import errors, here
 from tileviz.iron.faults import misuse, unsupported
 from tileviz.iron.language.assembly import Argument, assemble
 from tileviz.iron.language.devices import Device
+from tileviz.iron.language.external import ExternalFunction
 from tileviz.iron.language.runtime import Runtime, Traceable
 from tileviz.iron.language.workers import Worker
 
@@ -75,9 +76,12 @@ class Program(Traceable):
         if not isinstance(placer, SequentialPlacer | str | None):
             raise unsupported("a placer of your own", "Pin tiles with tile=Tile(column, row).")
         runtime = self._runtime
+        if isinstance(placer, SequentialPlacer):
+            runtime.strict = False  # the rule is younger than most scripts that have a placer
         names = _names.get() or Names(Path(here().file or "design").stem, ())
         for tensor, name in zip(runtime.tensors, names.tensors, strict=False):
             tensor.name = name
         workers = list(dict.fromkeys([*runtime.workers, *self._workers]))
         design, arguments = assemble(names.design, self._device.target, runtime, workers)
+        ExternalFunction._instances.clear()
         return Module(announce(design), arguments)

@@ -54,7 +54,7 @@ class Runtime(Traceable):
         self.fifos: list[ObjectFifoHandle] = []
         self._steps: list[tuple[Callable[[], object], Source | None]] = []
         # Before the sequence was a function, strictness was the first argument.
-        self._strict = seq_fn if isinstance(seq_fn, bool) else strict_task_groups
+        self.strict = seq_fn if isinstance(seq_fn, bool) else strict_task_groups
         if callable(seq_fn):
             given = list(fn_args or ())
             args = list(map(self._argument, given, argument_names(seq_fn, len(given))))
@@ -131,8 +131,8 @@ class Runtime(Traceable):
         self._claim(inline_args)
         self._steps.append((functools.partial(inline_func, *inline_args), None))
 
-    def traced(self) -> tuple[Program, HostScope]:
-        host = HostScope(self)
+    def traced(self, waits_at_once: bool) -> tuple[Program, HostScope]:
+        host = HostScope(self, waits_at_once)
         with host:
             for tensor in self.tensors:
                 tensor.stand_in()
@@ -140,7 +140,7 @@ class Runtime(Traceable):
                 host.line = line
                 step()
             host.line = host.last.source if host.last else self.source
-            host.close(self._strict)
+            host.close(self.strict)
         return host.program("sequence"), host
 
 

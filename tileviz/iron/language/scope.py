@@ -11,6 +11,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.handles import parameter
 from tileviz.ir.recorder import Recorder, current
 from tileviz.ir.tidy import tidy
+from tileviz.ir.values import View
 from tileviz.ir.walk import map_blocks, statements, variables
 from tileviz.iron.faults import misuse
 from tileviz.layout import ArrayType
@@ -28,7 +29,11 @@ class Scope(Recorder):
     def stand_in(self, part: Any, wish: str, role: n.Role, type: ArrayType | None = None) -> Any:
         if part not in self.parts:
             self.parts[part] = parameter(wish, role, type)
-        return self.parts[part]
+        stand_in = self.parts[part]
+        if isinstance(stand_in, View):
+            # A buffer outlives the loop in which it was first met.
+            self.scope[stand_in.expr.base] = stand_in.type
+        return stand_in
 
     def add(self, statement: n.Stmt) -> None:
         super().add(statement)

@@ -35,8 +35,9 @@ class RuntimeData(Typed, Partial):
 
 
 class HostScope(Scope):
-    def __init__(self, runtime: Any) -> None:
+    def __init__(self, runtime: Any, waits_at_once: bool) -> None:
         super().__init__(runtime, is_host=True)
+        self.waits_at_once = waits_at_once  # for a transfer that is in no group
         self.numbers: dict[TaskGroup | None, int] = {None: 0}
         self.unfinished: dict[TaskGroup | None, None] = {}
         self.grouped: set[bool] = set()
@@ -44,6 +45,11 @@ class HostScope(Scope):
     def queue_in(self, group: "TaskGroup | None") -> int:
         self.unfinished[group] = None
         return self.numbers.setdefault(group, len(self.numbers))
+
+    def finish(self, group: "TaskGroup | None") -> None:
+        if group in self.unfinished:
+            del self.unfinished[group]
+            finish(self.numbers[group])
 
     def close(self, strict: bool) -> None:
         for group in self.unfinished:
@@ -56,8 +62,7 @@ class HostScope(Scope):
                 "Runtime with strict_task_groups=False."
             )
             raise IronRuntimeError(error("protocol", message, at=self.owner.source))
-        if None in self.unfinished:
-            finish()
+        self.finish(None)
 
 
 def host() -> HostScope:
@@ -72,10 +77,7 @@ class TaskGroup:
         self.managed, self.source = managed, here()
 
     def finish(self) -> None:
-        sequence = host()
-        if self in sequence.unfinished:
-            del sequence.unfinished[self]
-            finish(sequence.numbers[self])
+        host().finish(self)
 
 
 class Task:
@@ -133,6 +135,8 @@ def queue_transfer(
         wait=bool(wait),
         group=number,
     )
+    if wait and sequence.waits_at_once and group is None:
+        sequence.finish(None)
     return Task(None if managed else number, wait)
 
 

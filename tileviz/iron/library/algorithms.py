@@ -3,7 +3,6 @@
 They take array types. The 2025 forms took the tensors themselves, the output among them.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,49 +25,30 @@ __all__ = [
 
 Function = Callable[..., Any]
 
-
-def transform(
-    func: Function, tensor_ty: Any, *params: Any, tile_size: int = 16, trace_size: int = 0
-) -> Module:
-    return _mapped(func, *_operands(1, tensor_ty, params), tile_size, trace_size)
+_OPTIONS = ("tile_size", "trace_size", "num_channels", "pass_size_to_kernel")
 
 
-def transform_binary(
-    func: Function, tensor_ty: Any, *params: Any, tile_size: int = 16, trace_size: int = 0
-) -> Module:
-    if is_array_type(tensor_ty) and params:
-        tile_size, trace_size, params = *(*params, trace_size)[:2], ()
-    return _mapped(func, *_operands(2, tensor_ty, params), tile_size, trace_size)
-
-
-def _parallel(inputs: int) -> Callable[..., Module]:
-    def algorithm(
-        func: Function,
-        tensor_ty: Any,
-        *params: Any,
-        tile_size: int = 16,
-        trace_size: int = 0,
-        num_channels: int = 1,
-        pass_size_to_kernel: bool = True,
-    ) -> Module:
-        if num_channels not in (1, 2):
-            raise misuse(f"A column has 1 or 2 channels, not {num_channels}.")
-        if inputs == 2 and is_array_type(tensor_ty) and params:
-            (tile_size,), params = params, ()
-        lanes = get_current_device().cols * num_channels
-        operands = _operands(inputs, tensor_ty, params)
-        return _mapped(func, *operands, tile_size, trace_size, lanes, pass_size_to_kernel)
+def _algorithm(inputs: int, *, parallel: bool = False, in_place: bool = False) -> Function:
+    def algorithm(func: Function, tensor_ty: Any, *params: Any, **options: Any) -> Module:
+        if not is_array_type(tensor_ty):
+            more = inputs - in_place
+            others, params = params[:more], params[more:]
+            if [_typed(other).type for other in others] != [_typed(tensor_ty).type] * more:
+                raise misuse("The inputs and the output must have one shape and one element type.")
+        elif inputs > 1 or in_place:  # these take no parameters for the kernel
+            options, params = options | dict(zip(_OPTIONS, params, strict=False)), ()
+        channels = options.pop("num_channels", 1) if parallel else 1
+        if channels not in (1, 2):
+            raise misuse(f"A column has 1 or 2 channels, not {channels}.")
+        lanes = get_current_device().cols * channels if parallel else 1
+        return _mapped(func, _typed(tensor_ty), params, inputs, lanes, in_place, **options)
 
     return algorithm
 
 
-transform_parallel, transform_parallel_binary = _parallel(1), _parallel(2)
-
-
-def for_each(func: Function, tensor_ty: Any, *params: Any, tile_size: int = 16) -> Module:
-    if is_array_type(tensor_ty) and params:
-        (tile_size,), params = params, ()
-    return _mapped(func, _typed(tensor_ty), 1, params, tile_size, in_place=True)
+transform, transform_parallel = _algorithm(1), _algorithm(1, parallel=True)
+transform_binary, transform_parallel_binary = _algorithm(2), _algorithm(2, parallel=True)
+for_each = _algorithm(1, in_place=True)
 
 
 def reduce(func: Kernel, input_ty: Any, output_ty: Any, *, trace_size: int = 0) -> Module:
@@ -95,28 +75,19 @@ def _typed(tensor: Any) -> Typed:
     return Typed(tensor if is_array_type(tensor) else spelled(tensor.shape, tensor.dtype))
 
 
-def _operands(inputs: int, first: Any, rest: Sequence[Any]) -> tuple[Typed, int, Sequence[Any]]:
-    if is_array_type(first):
-        return Typed(first), inputs, rest
-    if len(rest) < inputs or any(_typed(t).type != _typed(first).type for t in rest[:inputs]):
-        raise misuse("The inputs and the output must have one shape and one element type.")
-    return _typed(first), inputs, rest[inputs:]
-
-
 def _mapped(
     func: Function,
     tensor: Typed,
-    inputs: int,
     params: Sequence[Any],
-    tile_size: int,
+    inputs: int,
+    lanes: int,
+    in_place: bool,
+    tile_size: int = 16,
     trace_size: int = 0,
-    lanes: int = 1,
-    pass_size: bool = True,
-    *,
-    in_place: bool = False,
+    pass_size_to_kernel: bool = True,
 ) -> Module:
     """Each lane is a worker with an equal, contiguous share of the tensors."""
-    size = math.prod(tensor.shape)
+    size = tensor.type.size
     share = size // lanes
     if size % (tile_size * lanes):
         raise misuse(f"{size} elements do not make whole tiles of {tile_size} on {lanes} cores.")
@@ -138,7 +109,7 @@ def _mapped(
         for _ in range_(share // tile_size):
             tiles, out = [handle.acquire(1) for handle in source], result.acquire(1)
             if isinstance(func, Kernel):
-                func(*tiles, out, *extras, *[tile_size] * pass_size)
+                func(*tiles, out, *extras, *[tile_size] * pass_size_to_kernel)
             else:
                 for index in range_(tile_size):
                     out[index] = func(*(each[index] for each in tiles))

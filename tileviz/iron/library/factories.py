@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from ml_dtypes import bfloat16
 
-from tileviz.iron.catalogue import EMULATION_FLAG, SHORT_NAMES, mac_dims
-from tileviz.iron.faults import misuse, unsupported
-from tileviz.iron.language.devices import resolve_target_arch
+from tileviz.iron.faults import misuse
 from tileviz.iron.language.external import ExternalFunction as Made
 from tileviz.iron.language.types import spelled
-from tileviz.iron.library.making import COUNT, add_sibling, factory, library_kernel, one_of, vector
+from tileviz.iron.library.making import COUNT, factory, library_kernel, one_of, vector
 from tileviz.kernels.aie.floats import activated
 from tileviz.layout import Array
 
@@ -20,16 +18,11 @@ __all__ = [
     *("add", "mul", "relu", "silu", "gelu", "bf16_exp", "softmax", "swiglu"),
     *("relu_ref", "silu_ref", "gelu_ref", "bf16_exp_ref", "softmax_ref"),
     *("threshold", "rgba2gray", "gray2rgba", "rgba2hue", "filter2d", "add_weighted"),
-    *("bitwise_and", "bitwise_or", "mm", "mv", "cascade_mm"),
+    *("bitwise_and", "bitwise_or"),
 ]
 
 _FIXED_TILE = 1024
 _LINE_TYPES = ("uint8", "int16", "int32")
-_PRODUCTS = {
-    "int8": ("int8", "int16", "int32"),
-    "int16": ("int16", "int32"),
-    "bfloat16": ("bfloat16", "float32"),
-}
 
 
 def _variant(vectorized: bool) -> str:
@@ -197,63 +190,3 @@ def bitwise_and(line_width: int = 1920, dtype: Any = np.uint8, use_chess: bool =
 @factory
 def bitwise_or(line_width: int = 1920, dtype: Any = np.uint8, use_chess: bool = False) -> Made:
     return _two_lines("bitwiseOR", line_width, dtype)
-
-
-def _product(
-    stem: str,
-    zero: str,
-    file: str,
-    dims: tuple[int, int, int],
-    dtypes: tuple[Any, Any],
-    *flags: str,
-) -> Made:
-    m, k, n = dims
-    given = one_of(dtypes[0], _PRODUCTS)
-    made = one_of(dtypes[1], _PRODUCTS[given])
-    suffix = f"{SHORT_NAMES[given]}_{SHORT_NAMES[made]}"
-    types = [vector(m * k, given), vector(k * n, given), vector(m * n, made)]
-    sizes = (f"-DDIM_{axis}={size}" for axis, size in zip("MKN", dims, strict=True))
-    kernel = library_kernel(f"{stem}_{suffix}", file, types, *sizes, f"-D{suffix}_ONLY", *flags)
-    add_sibling(kernel, "zero", f"{zero}_{SHORT_NAMES[made]}", types[2:])
-    return kernel
-
-
-@factory
-def mm(
-    dim_m: int = 64,
-    dim_k: int = 64,
-    dim_n: int = 64,
-    input_dtype: Any = np.int16,
-    output_dtype: Any = np.int16,
-    vectorized: bool = True,
-    b_col_maj: bool = False,
-    c_col_maj: bool = False,
-    use_chess: bool = False,
-    emulate_bf16_mmul_with_bfp16: bool = False,
-) -> Made:
-    emulated = emulate_bf16_mmul_with_bfp16
-    switches = {"-DB_COL_MAJ": b_col_maj, "-DC_COL_MAJ": c_col_maj, EMULATION_FLAG: emulated}
-    flags = (flag for flag, wanted in switches.items() if wanted)
-    scalar = "" if vectorized else "_scalar"
-    dims, dtypes = (dim_m, dim_k, dim_n), (input_dtype, output_dtype)
-    kernel = _product(f"matmul{scalar}", f"zero{scalar}", "mm.cc", dims, dtypes, *flags)
-    kernel.mac_dims = mac_dims(resolve_target_arch(), one_of(input_dtype, _PRODUCTS), emulated)
-    return kernel
-
-
-@factory
-def mv(
-    dim_m: int = 32,
-    dim_k: int = 32,
-    input_dtype: Any = np.int16,
-    output_dtype: Any = np.int32,
-    vectorized: bool = True,
-    use_chess: bool = False,
-) -> Made:
-    dtypes = one_of(input_dtype, ["int16"]), one_of(output_dtype, ["int32"])
-    variant = "vectorized" if vectorized else "scalar"
-    return _product(f"matvec_{variant}", f"zero_{variant}", "mv.cc", (dim_m, dim_k, 1), dtypes)
-
-
-def cascade_mm(*args: Any, **options: Any) -> Made:
-    raise unsupported("cascade_mm, whose cores pass sums along the cascade")

@@ -48,9 +48,7 @@ def library_kernel(symbol: str, file: str, types: Sequence[Any], *flags: str) ->
 
 def add_sibling(kernel: ExternalFunction, member: str, symbol: str, types: Sequence[Any]) -> None:
     """Offers another symbol of the same object file as an attribute."""
-    sibling = Kernel(symbol, kernel.object_file_name, types)
-    sibling.code = kernel.code
-    setattr(kernel, member, sibling)
+    setattr(kernel, member, Kernel(symbol, kernel.object_file_name, types))
 
 
 def vector(size: int, dtype: Any) -> Any:
