@@ -69,13 +69,13 @@ class CallableDesign(Partial):
         surroundings = get_current_device().target, watch.target, watch.data, GIVEN
         described = [(a.shape, a.dtype) if isinstance(a, Tensor | np.ndarray) else a for a in args]
         key = _key([described, constants, _aliases(tensors), surroundings])
+        cache = self._kernel_cache if self._settings.get("use_cache", True) else {}
         # A call that fails leaves its design unloaded.
-        loaded = self._kernel_cache.pop(key, None) or Loaded(self.generate_mlir(*args, **constants))
+        loaded = cache.pop(key, None) or Loaded(self.generate_mlir(*args, **constants))
         result = loaded(tensors)
-        if self._settings.get("use_cache", True):
-            self._kernel_cache[key] = loaded
-            if len(self._kernel_cache) > _MOST_LOADED:
-                del self._kernel_cache[next(iter(self._kernel_cache))]
+        cache[key] = loaded
+        if len(cache) > _MOST_LOADED:
+            del cache[next(iter(cache))]
         return result
 
     def specialize(self, **overrides: Any) -> "CallableDesign":

@@ -135,6 +135,9 @@ def _mapped(
             fifo.cons().drain(data[-1], offset=offset, sizes=[share], wait=True)
 
     runtime = Runtime(sequence, [*data_types, *(fifo.obj_type for fifo in tables.values())])
+    names = [*"ab"[:inputs], *"c"[in_place:], *(f"table{at}" for at in tables)]
+    for argument, name in zip(runtime.tensors, names, strict=True):
+        argument.name = name
     return _resolved(runtime, workers, trace_size)
 
 

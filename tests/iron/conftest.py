@@ -1,0 +1,31 @@
+import textwrap
+
+import pytest
+
+from tileviz.iron import installed
+from tileviz.iron.models import GIVEN
+
+
+@pytest.fixture(autouse=True)
+def forget_models():
+    yield
+    GIVEN.clear()
+
+
+@pytest.fixture
+def iron():
+    with installed("npu1"):
+        import aie.iron
+
+        yield aie.iron
+
+
+@pytest.fixture
+def script(tmp_path):
+    def write(text, name="design.py"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip())
+        return path
+
+    return write

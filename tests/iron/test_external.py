@@ -1,0 +1,220 @@
+import subprocess
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import tileviz as tv
+from tests.iron.designs import array, call, one_worker
+from tileviz.iron import native
+from tileviz.iron.library import convolutions, factories, products
+from tileviz.layout import Pattern
+
+RAMP = np.arange(8, dtype=np.int32)
+TYPES = [array(8), array(8), np.int32]
+SHIFT = """
+    #include <aie_api/aie.hpp>
+    extern "C" void shift(int32_t *restrict x, int32_t *out, int n) {
+      event0();
+      for (int i = 0; i < n; i++) out[i] = x[i] + AMOUNT;
+    }
+"""
+needs_compiler = pytest.mark.skipif(not native.compiler(), reason="there is no C++ compiler")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    folder = tmp_path / "cache"
+    folder.mkdir()
+    monkeypatch.setattr(native.platformdirs, "user_cache_path", lambda *_, **__: folder)
+    return folder
+
+
+def calling(iron, kernel, count=8):
+    return one_worker(iron, lambda x, out: kernel(x, out, count))
+
+
+def shift(iron, text=SHIFT, **options):
+    options.setdefault("compile_flags", ["-DAMOUNT=3", "--target=aie2"])
+    return iron.ExternalFunction("shift", source_string=text, arg_types=TYPES, **options)
+
+
+def refusal(iron, design):
+    with pytest.raises(tv.DesignError) as refused:
+        call(iron, design, RAMP)
+    return refused.value.findings[0]
+
+
+def test_a_model_and_a_cost_apply_from_the_next_call(iron):
+    design = calling(iron, iron.Kernel("mine", "mine.o", TYPES))
+    assert refusal(iron, design).code == "unmodelled"
+    bare = tv.simulate(tv.iron.load(design), data=False)
+    tv.iron.model("mine", lambda x, out, n: np.add(x, n, out=out), cycles=lambda x, *_: 100 * x[0])
+    assert call(iron, design, RAMP).tolist() == (RAMP + 8).tolist()
+    costed = tv.simulate(tv.iron.load(design), data=False)
+    assert (bare.uncosted, costed.uncosted, costed.cycles - bare.cycles) == (["mine"], [], 800)
+
+
+def test_a_cost_alone_keeps_a_stock_model(iron):
+    design = calling(iron, iron.kernels.passthrough(8))
+    tv.iron.model("passThroughLine", cycles=10_000)
+    run = tv.simulate(tv.iron.load(design), {"a": RAMP})
+    assert run["c"].tolist() == RAMP.tolist()
+    assert run.cycles > 10_000
+
+
+@pytest.mark.parametrize(
+    "options", [{"function": 3}, {"cycles": "many"}, {"source": "absent.cc"}], ids=str
+)
+def test_a_bad_model_is_refused_at_once(options):
+    with pytest.raises(tv.DesignError):
+        tv.iron.model("mine", **options)
+
+
+@needs_compiler
+def test_scalar_cpp_is_compiled_only_for_values_and_only_once(iron, cache, monkeypatch):
+    design = tv.iron.load(calling(iron, shift(iron, "// tileviz: shift takes 70 cycles" + SHIFT)))
+    assert tv.simulate(design, data=False).uncosted == []
+    assert not list(cache.iterdir())
+    assert tv.simulate(design, {"a": RAMP})["c"].tolist() == (RAMP + 3).tolist()
+    commands, run = [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda c, **o: commands.append(c) or run(c, **o))
+    assert call(iron, calling(iron, shift(iron)), RAMP).tolist() == (RAMP + 3).tolist()
+    assert not any("-shared" in command for command in commands)
+
+
+@needs_compiler
+def test_a_saved_design_never_compiles_its_source(iron, cache, tmp_path):
+    tv.save(tv.iron.load(calling(iron, shift(iron))), tmp_path / "design.json")
+    run = tv.simulate(tv.load(tmp_path / "design.json"), {"a": RAMP})
+    assert ([finding.code for finding in run.findings], list(cache.iterdir())) == (
+        ["unmodelled"],
+        [],
+    )
+
+
+@needs_compiler
+def test_a_changed_header_is_noticed(iron, tmp_path):
+    source = tmp_path / "shift.cc"
+    source.write_text('#include "amount.h"' + SHIFT)
+    for amount in (1, 2):
+        (tmp_path / "amount.h").write_text(f"#define AMOUNT {amount}")
+        kernel = iron.ExternalFunction("shift", source_file=source, arg_types=TYPES)
+        assert call(iron, calling(iron, kernel), RAMP)[0] == amount
+
+
+@needs_compiler
+def test_a_kernel_shares_the_source_of_its_object_file_within_one_design(iron):
+    shift(iron, object_file_name="both.o", symbol_prefix="p")
+    assert call(iron, calling(iron, iron.Kernel("p_shift", "both.o", TYPES)), RAMP)[0] == 3
+    assert (
+        refusal(iron, calling(iron, iron.Kernel("p_shift", "both.o", TYPES))).code == "unmodelled"
+    )
+
+
+@needs_compiler
+def test_a_prebuilt_kernel_can_be_given_its_source(iron, tmp_path):
+    (tmp_path / "half.cc").write_text(
+        'extern "C" void half(bfloat16 *x, bfloat16 *out, float by) { *out = *x * by; out[1] = 1; }'
+    )
+    tv.iron.model("half", source=tmp_path / "half.cc")
+    pair = array(2, bfloat16)
+    kernel = iron.Kernel("half", "half.o", [pair, pair, np.float32])
+    design = one_worker(iron, lambda x, out: kernel(x, out, 0.5), pair)
+    assert call(iron, design, np.array([7, 0], bfloat16)).tolist() == [3.5, 1]
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("text", "count", "code", "words"),
+    [
+        (SHIFT, 9, "bounds", "writes outside its argument 2"),
+        (SHIFT.replace("i++)", "i++"), 8, "unmodelled", "does not compile"),
+        (SHIFT.replace('extern "C"', ""), 8, "unmodelled", 'no extern "C" function'),
+        (SHIFT.replace("event0()", "aie::zeros<int, 8>()"), 8, "unmodelled", "no NumPy model"),
+    ],
+)
+def test_faults_in_cpp_are_findings(iron, text, count, code, words):
+    finding = refusal(iron, calling(iron, shift(iron, text), count))
+    assert finding.code == code
+    assert words in finding.message
+
+
+def test_without_a_compiler_a_kernel_is_unmodelled(iron, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.warns(UserWarning, match="there is no compiler"):
+        assert refusal(iron, calling(iron, shift(iron))).code == "unmodelled"
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (lambda k, x, out: k(x, out), "expects 3 arguments, and is given 2"),
+        (lambda k, x, out: k(x[:4], out, 8), "declared as 8 int32, and is given 4 int32"),
+        (lambda k, x, out: k(x[::-1], out, 8), "must be contiguous"),
+        (lambda k, x, out: k(x, out, 32), "work on 32 elements of an array that has 8"),
+    ],
+)
+def test_wrong_arguments(iron, step, words):
+    design = one_worker(iron, lambda x, out: step(iron.kernels.passthrough(8), x, out))
+    assert words in refusal(iron, design).message
+
+
+def bound(iron, kernel):
+    """The design's entry for a kernel that is called on buffers and zeros."""
+    args = [
+        iron.Buffer(t) if p.shape else 0
+        for t, p in zip(kernel.arg_types(), kernel.external.parameters, strict=True)
+    ]
+    worker = iron.Worker(lambda: kernel(*args))
+    program = iron.Program(iron.get_current_device(), iron.Runtime(), [worker])
+    return program.resolve_program().design.kernels[0]
+
+
+UNMODELLED = {"cascade_mm", "bn_conv2dk1_relu_xy_pool_padded"}
+FACTORIES = [*factories.__all__, *products.__all__, *convolutions.__all__]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in FACTORIES if name not in UNMODELLED and not name.endswith("_ref")]
+)
+def test_every_factory_gives_a_stock_kernel_that_remembers_it(iron, name):
+    kernel = bound(iron, getattr(iron.kernels, name)())
+    assert len(tv.kernels.STOCK[kernel.stock].arguments) == len(kernel.external.parameters)
+    assert kernel.external.factory == name
+
+
+def test_a_sibling_remembers_its_factorys_arguments(iron):
+    external = bound(iron, iron.kernels.mm(32, output_dtype=np.int32).zero).external
+    assert external.arguments == (("dim_m", 32), ("output_dtype", "int32"))
+    assert (external.symbol, external.member) == ("zero_i32", "zero")
+
+
+def test_only_the_librarys_own_kernels_get_its_models(iron):
+    def stock(kernel):
+        return bound(iron, kernel).stock
+
+    assert stock(iron.Kernel("passThroughLine", "old.o", TYPES)) == "aie.pass_through"
+    assert stock(iron.Kernel("passThroughLine", "old.o", TYPES[:2])) is None
+    assert stock(iron.ExternalFunction("passThroughLine", None, None, "aie::x", TYPES)) is None
+    assert stock(iron.Kernel("matmul_i16_i16", "mm.o", [array(4096, np.int16)] * 3)) is None
+
+
+@pytest.mark.parametrize(("device", "dims"), [("npu1", (4, 4, 4)), ("npu2", (4, 4, 8))])
+def test_mm_takes_its_devices_blocks(iron, device, dims):
+    iron.set_current_device(iron.device.from_name(device))
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 16, 16), np.int16)
+    mm = iron.kernels.mm(16, 16, 16)
+    r, s, t = mm.mac_dims
+
+    def blocked(matrix, block):
+        return matrix.ravel()[Pattern.tiles((16, 16), block).indices()]
+
+    def step(x, out, weights):
+        mm.zero(out)
+        mm(x, weights, out)
+
+    weights = iron.Buffer(initial_value=blocked(b, (s, t)))
+    design = one_worker(iron, step, array((16, 16), np.int16), None, weights)
+    assert mm.mac_dims == dims
+    assert call(iron, design, blocked(a, (r, s))).tolist() == blocked(a @ b, (r, t)).tolist()
