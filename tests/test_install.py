@@ -17,7 +17,8 @@ assert pathlib.Path(tileviz.__file__).is_relative_to(sys.prefix)
 assert not shutil.which("node") and not shutil.which("dot")
 first, *_ = copy_lessons(pathlib.Path("lessons"))
 lesson = nbclient.execute(nbformat.read(first, 4), cwd="lessons")
-print(sum("image/svg+xml" in out.get("data", ()) for cell in lesson.cells for out in cell.get("outputs", ())))
+outputs = [out for cell in lesson.cells for out in cell.get("outputs", ())]
+print(sum("image/svg+xml" in out.get("data", ()) for out in outputs))
 """
 
 

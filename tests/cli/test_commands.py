@@ -127,6 +127,6 @@ def test_a_changed_lesson_is_never_overwritten(tmp_path):
 
 
 def test_importing_tileviz_loads_nothing_heavy():
-    heavy = "{'matplotlib', 'IPython', 'ipywidgets', 'pygraphviz', 'jupyterlab'}"
+    heavy = "{'matplotlib', 'IPython', 'ipywidgets', 'pygraphviz', 'jupyterlab', 'ml_dtypes'}"
     code = f"import sys, tileviz.cli; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -147,3 +147,11 @@ def test_any_edited_file_gives_a_run_or_a_clear_error(seed):
         assert refusal.findings[0].message
     else:
         assert not run.ok or np.isfinite(run.seconds)
+
+
+def test_a_design_that_would_not_reopen_is_not_saved(tmp_path):
+    g = tv.Builder()
+    g.output("c", g.map(tv.kernels.Kernel("odd", options=(("table", [1]),)), g.input("a", 4)))
+    with pytest.raises(tv.DesignError, match="cannot be saved"):
+        tv.save(g.build(), tmp_path / "design.json")
+    assert list(tmp_path.iterdir()) == []

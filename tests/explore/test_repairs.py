@@ -67,3 +67,17 @@ def test_a_fault_repeated_on_every_core_is_repaired_on_every_core():
     assert len(run.findings) == 16
     offer = tv.repairs(run)[0]
     assert tv.check(offer.design) == ()
+
+
+def test_a_forgotten_release_is_put_back():
+    def forgetful(x, out):
+        out.acquire()[:] = x.acquire() + 1
+        x.release()
+
+    g = tv.Builder()
+    out = g.fifo(16)
+    g.worker(forgetful, g.input("a", 64, chunk=16).reader(), out.writer())
+    g.output("c", out, 64)
+    (offer,) = tv.repairs(simulate(g.build()))
+    assert offer.instruction.endswith("end this block with `out.release(1)`.")
+    assert simulate(offer.design)["c"].tolist() == list(range(1, 65))

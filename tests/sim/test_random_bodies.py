@@ -34,3 +34,15 @@ def test_numpy_the_evaluator_and_the_simulator_agree(seed):
     assert_same(reference, arrays["out"], body)
     assert_same(run["out"], reference, body)
     assert tv.simulate(design, inputs, data=False).cycles == run.cycles
+
+
+@given(seeds.map(random_body).filter(lambda body: "when" not in body.source))
+@settings(max_examples=200)
+def test_a_defined_element_never_depends_on_unwritten_memory(body):
+    inputs = {name: body.arrays()[name] for name in "ab"}
+    run = tv.simulate(body.design({"scratch": None}), inputs)
+    defined = run.defined("out")
+    assert defined.all() or "scratch" in body.source
+    for garbage in (1, 2):
+        other = tv.simulate(body.design(body.arrays(garbage)), inputs)
+        assert_same(other["out"][defined], run["out"][defined], body)

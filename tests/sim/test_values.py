@@ -183,3 +183,22 @@ def test_timing_that_depends_on_data_needs_only_that_data():
     assert [(f.code, f.severity) for f in tv.check(design)] == [("unsupported", "warning")]
     with pytest.raises(tv.DesignError, match="no values"):
         tv.simulate(design, steering, data=False)["c"]
+
+
+def test_a_branch_on_an_undefined_value_is_reported():
+    def gate(x, enabled, out):
+        out[:] = 0
+        with tv.when(enabled[0]):
+            out[:] = x
+
+    g = tv.Builder()
+    g.output("c", g.map(gate, g.input("a", 4), g.buffer(1)))
+    (finding,) = tv.simulate(g.build(), {"a": range(4)}).findings
+    assert (finding.code, finding.line) == ("undefined", gate.__code__.co_firstlineno + 2)
+
+
+def test_numpys_functions_widen_python_numbers_as_in_numpy():
+    def brighten(x, out):
+        out[:] = (x + np.where(x > 100, 200, 0)) // 2
+
+    assert mapped(brighten, [10, 110, 200, 0], "uint8")["c"].tolist() == [5, 155, 200, 0]

@@ -139,6 +139,7 @@ class _Writer:
             *(f"({left} {symbol} {right})" for symbol in symbols.split()),
             f"np.minimum({left}, {right})",
             f"np.where({left} < {right}, {left}, 7)",
+            f"({left} + np.where({left} < {right}, 100, 7))",
             f"abs({left})",
             f"({left} / 4)" if self.floats else f"({left} >> 1)",
         )

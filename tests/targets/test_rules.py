@@ -81,7 +81,21 @@ def holding_three():
     return g.build()
 
 
+def stepping_by_two_bytes():
+    def host(a, into):
+        for at in tv.range(4):
+            into.fill(a, Pattern.linear(4), offset=2 * at)
+
+    g = tv.Builder()
+    into = g.fifo(4, "int8")
+    g.worker(idle, into.reader())
+    g.sequence(host, g.tensor("a", 16, "int8"), into)
+    return g.build()
+
+
 REFUSALS = [
+    (stepping_by_two_bytes, "pattern", "(offset 2, sizes [4], strides [1]) has a run"),
+    (lambda: through_a_memory_tile(2**17), "pattern", "past a descriptor's length"),
     (lambda: edited("w0", tile=(4, 2)), "structure", "pinned to (4, 2)"),
     (lambda: edited("w0", tile=(0, 1)), "structure", "needs a core"),
     (lambda: edited("w0", "w1", tile=(0, 2)), "structure", "needs 2 workers and has 1: w0, w1"),
@@ -197,3 +211,27 @@ def test_published_gemm_builds_are_refused_or_accepted_as_on_the_chip(shared):
         }
         assert bool(findings) == (row["value"] in reasons), row["id"]
         assert all(reasons[row["value"]] in finding.message for finding in findings), row["id"]
+
+
+def two_links():
+    g = tv.Builder()
+    g.output("c", g.forward(g.forward(g.input("a", 8))))
+    return g.build()
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (two_links, "only one link"),
+        (lambda: through_a_memory_tile(1200, layout=Pattern([2, 600], [1, 2])), "size above 512"),
+        (lambda: through_a_core(iterations=2), "no memory tile"),
+        (
+            lambda: edits.update_end(tv.examples.pipeline(2, 2), "w0_out", 0, depth=3),
+            "producer's 2",
+        ),
+    ],
+)
+def test_what_only_earlier_compilers_refuse_is_a_warning(make, words):
+    (finding,) = tv.check(make())
+    assert finding.severity == "warning"
+    assert words in finding.message

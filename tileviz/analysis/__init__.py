@@ -2,7 +2,12 @@
 
 from tileviz.analysis.activity import STATES, State, breakdown, over_time, pauses, traced
 from tileviz.analysis.hangs import explain_hang
-from tileviz.analysis.outputs import overfull_queues, undefined_outputs, unfinished_drains
+from tileviz.analysis.outputs import (
+    blind_steering,
+    overfull_queues,
+    undefined_outputs,
+    unfinished_drains,
+)
 from tileviz.analysis.pools import occupancy
 from tileviz.analysis.races import race_findings
 from tileviz.analysis.waiting import Hop, WaitChain, wait_chain
@@ -31,7 +36,7 @@ def diagnose(run: Run) -> tuple[Finding, ...]:
     ending = [explain_hang(run)] if hang_of(run) else list(unfinished_drains(machine, trace))
     found = (*ending, *race_findings(machine, trace))
     undefined = () if errors(found) else undefined_outputs(run, machine, trace)
-    return (*found, *undefined, *overfull_queues(machine, trace))
+    return (*found, *undefined, *blind_steering(machine, trace), *overfull_queues(machine, trace))
 
 
 def hang_of(run: Run) -> WaitChain | None:

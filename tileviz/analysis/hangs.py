@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tileviz.analysis.activity import traced
 from tileviz.analysis.pools import occupancy
 from tileviz.analysis.shortfall import Shortfall, queued_bytes, shortfalls, waited_pool
-from tileviz.analysis.waiting import Hop, wait_chain
+from tileviz.analysis.waiting import Hop, hoarded, wait_chain
 from tileviz.design import Fifo, Link, Tensor, Worker
 from tileviz.design.edits import find
 from tileviz.findings import Finding, Note, Source, error, figure, plural
@@ -80,24 +80,15 @@ class _Hang:
         return f": {self.full[at]} of {plural(depth, 'buffer')} at '{hop.peer}' are full"
 
     def _unreleased(self) -> Cause | None:
-        """A worker on the chain that never lets go of what another waits for."""
         for hop in self.hops:
-            worker = self.design.by_name.get(hop.peer or "")
-            if isinstance(worker, Worker):
-                ends = self.design.outputs if hop.wait == "starved" else self.design.inputs
-                body = list(statements(worker.program.body))
-                for _, end in (pair for pair in ends(worker.name) if pair[0].name == hop.fifo):
-                    port = worker.program.params[end.port].name
-                    uses = [
-                        s for s in body if isinstance(s, n.Acquire | n.Release) and s.port == port
-                    ]
-                    if not any(isinstance(use, n.Release) for use in uses):
-                        deed = "acquires but never releases" if uses else "never acquires"
-                        message = (
-                            f"worker '{worker.name}' {deed} '{hop.fifo}', so {self._who(hop.node)} "
-                            f"waits for ever. Call {port}.release() when it is done with an object."
-                        )
-                        return message, uses[0].source if uses else worker.source
+            if hoard := hoarded(self.design, hop):
+                worker, port, acquires = hoard
+                deed = "acquires but never releases" if acquires else "never acquires"
+                message = (
+                    f"worker '{worker.name}' {deed} '{hop.fifo}', so {self._who(hop.node)} "
+                    f"waits for ever. Call {port}.release() when it is done with an object."
+                )
+                return message, acquires[0].source if acquires else worker.source
         return None
 
     def _cycle(self) -> Cause | None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from tileviz.findings import Finding, error, listed, plural, warning
-from tileviz.machine import HostChannel, Machine
+from tileviz.findings import Finding, Source, error, listed, plural, warning
+from tileviz.ir.walk import statements
+from tileviz.machine import HostChannel, Machine, Processor
 from tileviz.sim import HostTransfer, Run, Trace
 
 
@@ -90,3 +91,19 @@ def undefined_outputs(run: Run, machine: Machine, trace: Trace) -> Iterator[Find
                 )
             source = run.design.by_name[next(iter(trace.leftovers), name)].source
             yield warning("undefined", message, [name, *trace.leftovers], source)
+
+
+def blind_steering(machine: Machine, trace: Trace) -> Iterator[Finding]:
+    """One for each line, however many workers run it."""
+    lines: dict[tuple[str | None, int | None], list[str]] = {}
+    for at, position in trace.blind:
+        actor = machine.actors[at]
+        assert isinstance(actor, Processor)
+        source = list(statements(actor.program.body))[position].source
+        lines.setdefault((source.file, source.line), []).append(actor.name)
+    for place, names in lines.items():
+        message = (
+            f"In {listed(dict.fromkeys(names))}, a condition or a loop bound comes from memory "
+            "that this run did not write. Give that buffer an initial value, or write it first."
+        )
+        yield warning("undefined", message, names, Source(*place))

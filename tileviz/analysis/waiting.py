@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from tileviz.design import Link, Worker
+from tileviz.design import Design, Link, Worker
 from tileviz.findings import NOWHERE, Source
+from tileviz.ir.nodes import Acquire, Release
+from tileviz.ir.walk import statements
 from tileviz.machine import HOST, Channel, HostChannel, Machine, Processor, Wait
 from tileviz.sim import Trace
 
@@ -28,6 +30,27 @@ class WaitChain(NamedTuple):
     hops: tuple[Hop, ...]
     cycle: int | None
     last: int | None  # that actor, or the shim channel that has no work
+
+
+class Hoard(NamedTuple):
+    worker: Worker
+    port: str
+    acquires: list[Acquire]
+
+
+def hoarded(design: Design, hop: Hop) -> Hoard | None:
+    """The peer's end of the fifo, if that is a worker's which never releases."""
+    worker = design.by_name.get(hop.peer or "")
+    if not isinstance(worker, Worker):
+        return None
+    ends = design.outputs(worker.name) if hop.wait == "starved" else design.inputs(worker.name)
+    body = list(statements(worker.program.body))
+    for port in (worker.program.params[e.port].name for fifo, e in ends if fifo.name == hop.fifo):
+        if not any(isinstance(step, Release) and step.port == port for step in body):
+            return Hoard(
+                worker, port, [s for s in body if isinstance(s, Acquire) and s.port == port]
+            )
+    return None
 
 
 def wait_chain(machine: Machine, trace: Trace) -> WaitChain:

@@ -30,14 +30,21 @@ class _File(_Header, forbid_unknown_fields=True):
 def dumps(design: Design) -> str:
     kernels = tuple(replace(kernel, model=UNBOUND) for kernel in design.kernels)
     data = msgspec.to_builtins(_File(VERSION, replace(design, kernels=kernels)))
-    return _laid_out(_without_folders(data), "") + "\n"
+    text = _laid_out(_without_folders(data), "") + "\n"
+    # Better to refuse now than to leave a file that will not open.
+    _parse(text, f"'{design.name}' cannot be saved, because what would be written")
+    return text
 
 
 def loads(text: str, name: str = "The text") -> Design:
+    return announce(_parse(text, name))
+
+
+def _parse(text: str, name: str) -> Design:
     try:
         version = msgspec.json.decode(text, type=_Header).tileviz
         if version == VERSION:
-            return announce(msgspec.json.decode(text, type=_File, dec_hook=_no_code).design)
+            return msgspec.json.decode(text, type=_File, dec_hook=_no_code).design
         problem = (
             f"is in format {version}, and this tileviz reads format {VERSION}. Upgrade tileviz."
         )

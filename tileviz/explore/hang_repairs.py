@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from tileviz.analysis import WaitChain, hang_of, traced
 from tileviz.analysis.shortfall import Shortfall, queued_bytes, shortfalls
-from tileviz.design import Design, Fifo, Link, Tensor, edits
+from tileviz.analysis.waiting import hoarded
+from tileviz.design import Design, Fifo, Link, Tensor, Worker, edits
 from tileviz.design.inference import part_of
 from tileviz.explore.proposals import Ladder, Proposal, buffers_at, resized, writing
 from tileviz.findings import Finding, Source, listed, plural
 from tileviz.ir import nodes as n
-from tileviz.ir.walk import rewrite, statements
+from tileviz.ir.walk import map_blocks, rewrite, statements
 from tileviz.layout import ArrayType
 from tileviz.machine import HostChannel, Machine
 from tileviz.sim import HostTransfer, Run
@@ -24,6 +25,7 @@ def for_hang(run: Run, finding: Finding) -> Iterator[Ladder]:
     chain, (machine, trace) = hang_of(run), traced(run)
     assert chain
     counts = shortfalls(machine, trace, chain)
+    yield from _missing_releases(run.design, chain)
     if chain.cycle is not None:
         yield from _more_buffers(machine, chain)
         return
@@ -38,6 +40,28 @@ def for_hang(run: Run, finding: Finding) -> Iterator[Ladder]:
         yield _resized_transfer(run, chain.hops[0].actors[1], counts[0].gets)
     if ran_dry and chain.last and needs:
         yield _resized_transfer(run, chain.last, needs)
+
+
+def _missing_releases(design: Design, chain: WaitChain) -> Iterator[Ladder]:
+    for hop in chain.hops:
+        if (hoard := hoarded(design, hop)) and hoard.acquires:
+            yield _released(design, hoard.worker, hop.fifo, hoard.acquires[0])
+
+
+def _released(design: Design, worker: Worker, fifo: str, acquire: n.Acquire) -> Ladder:
+    """Releases at the end of the block that acquires."""
+
+    def ended(block: n.Block, count: int) -> n.Block:
+        inner = tuple(map_blocks(step, lambda body: ended(body, count)) for step in block)
+        release = n.Release(acquire.port, count, source=acquire.source)
+        return (*inner, release) if any(step is acquire for step in block) else inner
+
+    for count in range(1, len(acquire.objects) + 1):
+        program = replace(worker.program, body=ended(worker.program.body, count))
+        text = f"Have '{worker.name}' release {plural(count, 'object')} of '{fifo}' each time."
+        change = f"end this block with `{acquire.port}.release({count})`"
+        changed = edits.update(design, worker.name, program=program)
+        yield Proposal(text, changed, acquire.source, change, change)
 
 
 def _more_buffers(machine: Machine, chain: WaitChain) -> Iterator[Ladder]:

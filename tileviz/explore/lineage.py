@@ -1,6 +1,7 @@
 """Follows elements upstream through tensors, streams, pools and workers."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from tileviz.machine import Channel, Pool, Processor, TileChannel
 from tileviz.sim import Run
 from tileviz.sim.descriptors import sent_order
 
+_MOST_MOVES = 2000  # a feedback loop goes round once for each object
+
 
 class Step(NamedTuple):
     node: str
@@ -25,38 +28,57 @@ class Step(NamedTuple):
 
 class InTensor(NamedTuple):
     name: str
-    elements: Array
     before: int  # as it was when this many transfers had been queued
 
 
-class OnStream(NamedTuple):
+@dataclass(frozen=True)
+class OnStream:
+    """Positions here count bytes."""
+
     stream: int
-    positions: Array  # bytes
 
 
-class InPool(NamedTuple):
+@dataclass(frozen=True)
+class InPool:
+    """Positions here count elements, through all the objects that the pool has ever held."""
+
     pool: int
-    elements: Array  # counted through all the objects that the pool has ever held
 
 
-Whereabouts = InTensor | OnStream | InPool
+Place = InTensor | OnStream | InPool
+Moves = Iterator[tuple[Place, Array]]
 
 
 class Lineage:
-    """`upstream` goes one move back, and adds to `steps` and `inputs` as it goes."""
+    """`follow` adds to `steps` and `inputs` as it goes."""
 
     def __init__(self, run: Run) -> None:
         self.design, (self.machine, self.trace) = run.design, traced(run)
         self.steps: list[Step] = []
         self.inputs: dict[str, Array] = {}
-        self._channels = {
-            at: a for at, a in enumerate(self.machine.actors) if isinstance(a, Channel)
-        }
+        actors = enumerate(self.machine.actors)
+        self._channels = {at: actor for at, actor in actors if isinstance(actor, Channel)}
 
-    def upstream(self, place: Whereabouts) -> Iterator[Whereabouts]:
-        if isinstance(place, InTensor):
-            return self._from_tensor(place)
-        return self._from_stream(place) if isinstance(place, OnStream) else self._from_pool(place)
+    def follow(self, place: Place, positions: Array) -> bool:
+        """Goes upstream, depth first. False if the path is too long to follow to its end."""
+        pending, seen = [(place, positions)], dict[Place, Array]()
+        for _ in range(_MOST_MOVES):
+            if not pending:
+                break
+            place, positions = pending.pop()
+            positions = np.setdiff1d(positions, seen.setdefault(place, positions[:0]))
+            if positions.size:
+                seen[place] = np.union1d(seen[place], positions)
+                pending += reversed(list(self._upstream(place, positions)))
+        return not pending
+
+    def _upstream(self, place: Place, positions: Array) -> Moves:
+        match place:
+            case InTensor(name, before):
+                return self._from_tensor(name, before, positions)
+            case OnStream(stream):
+                return self._from_stream(stream, positions)
+        return self._from_pool(place.pool, positions)
 
     def _tell(self, node: str, text: str, source: Source | None = None) -> None:
         self.steps.append(Step(node, text, source or self.design.by_name[node].source))
@@ -70,38 +92,28 @@ class Lineage:
             sent[transfer.channel] = start + transfer.pattern.length * item
             yield number, start, item
 
-    def _from_tensor(self, place: InTensor) -> Iterator[Whereabouts]:
-        name, elements, before = place
+    def _from_tensor(self, name: str, before: int, elements: Array) -> Moves:
         for number, start, item in reversed(list(self._transfers())):
             drain = self.trace.transfers[number]
-            channel, (low, high) = (
-                self._channels[drain.channel],
-                (drain.pattern.offset, drain.pattern.last),
-            )
-            done = (drain.awaited_after or before + 1) <= before
-            if (
-                drain.tensor == name
-                and done
-                and not channel.sends
-                and np.any((low <= elements) & (elements <= high))
-            ):
-                visited = drain.pattern.indices()[::-1]
-                found, visits, _ = np.intersect1d(visited, elements, return_indices=True)
+            channel, pattern = self._channels[drain.channel], drain.pattern
+            is_done = (drain.awaited_after or len(self.trace.transfers)) <= before
+            is_earlier = is_done and drain.tensor == name and not channel.sends
+            if is_earlier and np.any((pattern.offset <= elements) & (elements <= pattern.last)):
+                backwards = pattern.indices()[::-1]
+                found, visits, _ = np.intersect1d(backwards, elements, return_indices=True)
                 if found.size:
                     fifo = self.machine.streams[channel.stream].fifo
-                    self._tell(
-                        name, f"{spell(found)} of '{name}', drained from '{fifo}'", drain.source
-                    )
+                    text = f"{spell(found)} of '{name}', drained from '{fifo}'"
+                    self._tell(name, text, drain.source)
                     elements = np.setdiff1d(elements, found)
-                    yield OnStream(channel.stream, start + (visited.size - 1 - visits) * item)
+                    yield OnStream(channel.stream), start + (pattern.length - 1 - visits) * item
         if elements.size:
             self.inputs[name] = np.union1d(self.inputs.get(name, elements), elements)
             is_input = find(self.design, name, Tensor).role == "input"
             origin = f"the input '{name}'" if is_input else f"'{name}', which no drain writes"
             self._tell(name, f"{spell(elements)} of {origin}")
 
-    def _from_stream(self, place: OnStream) -> Iterator[Whereabouts]:
-        stream, positions = place
+    def _from_stream(self, stream: int, positions: Array) -> Moves:
         at, sender = next(p for p in self._channels.items() if p[1].stream == stream and p[1].sends)
         if isinstance(sender, TileChannel):
             yield from self._from_chain(sender, positions)
@@ -110,36 +122,27 @@ class Lineage:
             fill, visits = self.trace.transfers[number], (positions - start) // item
             visits = visits[(visits >= 0) & (visits < fill.pattern.length)]
             if fill.channel == at and visits.size:
-                yield InTensor(fill.tensor, np.unique(fill.pattern.at(visits)), number)
+                yield InTensor(fill.tensor, number), fill.pattern.at(visits)
 
-    def _from_chain(self, sender: TileChannel, positions: Array) -> Iterator[Whereabouts]:
+    def _from_chain(self, sender: TileChannel, positions: Array) -> Moves:
         pools = [self.machine.pools[step.pool] for step in sender.descriptors]
         orders = [sent_order(sender, pool.type.size) for pool in pools]
         starts = np.cumsum([0, *map(len, orders)])
         rounds, within = np.divmod(positions // pools[0].type.itemsize, starts[-1])
+        # A table that takes no locks sends the same objects in every round.
+        advances = any(step.acquire is not None for step in sender.descriptors)
         found: dict[int, list[Array]] = {}
-        for step, pool, order, start in zip(
-            sender.descriptors, pools, orders, starts, strict=False
-        ):
-            mine = (within >= start) & (within < start + len(order))
-            elements = order[within[mine] - start]
-            numbers = (
-                rounds[mine] * pool.depth * any(d.acquire is not None for d in sender.descriptors)
-                + step.slot
-            )
-            found.setdefault(step.pool, []).append(
-                (numbers * pool.type.size + elements)[elements >= 0]
-            )
+        for at, (step, pool) in enumerate(zip(sender.descriptors, pools, strict=True)):
+            mine = (within >= starts[at]) & (within < starts[at + 1])
+            elements = orders[at][within[mine] - starts[at]]
+            numbers = rounds[mine] * pool.depth * advances + step.slot
+            held = numbers * pool.type.size + elements
+            found.setdefault(step.pool, []).append(held[elements >= 0])
             if (elements < 0).any():
                 self._tell(pool.node, f"padding, added by '{pool.node}'")
-        yield from (
-            InPool(at, np.unique(all))
-            for at, parts in found.items()
-            if (all := np.concatenate(parts)).size
-        )
+        yield from ((InPool(at), np.concatenate(parts)) for at, parts in found.items())
 
-    def _from_pool(self, place: InPool) -> Iterator[Whereabouts]:
-        at, elements = place
+    def _from_pool(self, at: int, elements: Array) -> Moves:
         pool = self.machine.pools[at]
         assert pool.full is not None
         if isinstance(link := self.design.by_name[pool.node], Link):
@@ -162,16 +165,14 @@ class Lineage:
             arrival = np.zeros(pool.type.size, np.int64)
             arrival[sent_order(actor, pool.type.size)] = np.arange(pool.type.size)
             positions = numbers * sum(sizes) + sum(sizes[: slices.index(at)]) + arrival[within]
-            yield OnStream(actor.stream, positions * pool.type.itemsize)
+            yield OnStream(actor.stream), positions * pool.type.itemsize
 
     def _slice(self, at: int) -> str:
         pools = self.machine.pools
         slices = [each for each, pool in enumerate(pools) if pool.node == pools[at].node]
         return f", slice {slices.index(at)} at offset {pools[at].offset:,}" * (len(slices) > 1)
 
-    def _from_worker(
-        self, at: int, core: Processor, pool: int, elements: Array
-    ) -> Iterator[Whereabouts]:
+    def _from_worker(self, at: int, core: Processor, pool: int, elements: Array) -> Moves:
         machine, params = self.machine, core.program.params
         slot = next(
             s for s, b in enumerate(core.bindings) if b.pool == pool and params[s].role == "writer"
@@ -190,7 +191,7 @@ class Lineage:
             self._tell(core.name, f"{made}, computed {how} worker '{core.name}'", statement.source)
         yield from self._from_reads(core, origins)
 
-    def _from_reads(self, core: Processor, origins: Wanted) -> Iterator[Whereabouts]:
+    def _from_reads(self, core: Processor, origins: Wanted) -> Moves:
         for slot in dict.fromkeys(slot for slot, _ in origins):
             binding, role = core.bindings[slot], core.program.params[slot].role
             assert binding.pool is not None
@@ -199,7 +200,7 @@ class Lineage:
                 parts = [
                     number * mask.size + np.flatnonzero(mask) for number, mask in masks.items()
                 ]
-                yield InPool(binding.pool, np.unique(np.concatenate(parts)))
+                yield InPool(binding.pool), np.concatenate(parts)
             else:
                 elements = spell(np.flatnonzero(np.any(list(masks.values()), axis=0)))
                 self._tell(

@@ -1,6 +1,5 @@
 """Where did this value come from?"""
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,12 +10,10 @@ from tileviz.analysis import traced
 from tileviz.api import complete
 from tileviz.design import Tensor
 from tileviz.design.edits import find
-from tileviz.explore.lineage import InTensor, Lineage, Step, Whereabouts
+from tileviz.explore.lineage import InTensor, Lineage, Step
 from tileviz.findings import DesignError, Note, refusal
 from tileviz.layout import Array, is_float
 from tileviz.sim import Engine, Run
-
-_MOST_MOVES = 400  # a feedback loop goes round once for each object
 
 
 @dataclass(frozen=True)
@@ -59,14 +56,9 @@ def provenance(run: Run, tensor: str, index: int | Sequence[int]) -> Provenance:
         raise DesignError(*run.findings)
     again = complete(Engine(traced(run)[0], data=False, journal=True).call(run.inputs))
     lineage = Lineage(again)
-    pending: deque[Whereabouts] = deque(
-        [InTensor(tensor, np.array([flat]), len(lineage.trace.transfers))]
-    )
-    for _ in range(_MOST_MOVES):
-        if pending:
-            pending.extendleft(reversed(list(lineage.upstream(pending.popleft()))))
+    finished = lineage.follow(InTensor(tensor, len(lineage.trace.transfers)), np.array([flat]))
     steps = tuple({(step.text, step.source.line): step for step in lineage.steps}.values())
-    return Provenance(tensor, position, steps, lineage.inputs, complete=not pending)
+    return Provenance(tensor, position, steps, lineage.inputs, complete=finished)
 
 
 def first_wrong(

@@ -66,7 +66,8 @@ def signature(op: str, operands: tuple[Scalar, ...]) -> tuple[tuple[Scalar, ...]
     given = [_beside(dtype, strong, op) for dtype in operands]
     resolved = getattr(np, op).resolve_dtypes((*map(numpy_dtype, given), None))
     names: list[Scalar] = [as_dtype(dtype) for dtype in resolved]
-    if not strong:
+    # Python's operators keep Python's numbers, where NumPy's functions give NumPy's.
+    if not strong and (OPS[op].symbol or op in ("absolute", "power", "fmod")):
         weak: dict[Scalar, Scalar] = {"int64": "int", "float64": "float"}
         names = [weak.get(name, name) for name in names]
     return tuple(names[:-1]), names[-1]

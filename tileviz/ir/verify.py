@@ -17,8 +17,8 @@ from tileviz.ir.types import (
 from tileviz.ir.walk import blocks, operands, statements, subtree
 from tileviz.layout import ArrayType
 
-# Generated code nests once for each level, and Python allows twenty.
-MAX_NESTING = 12
+# Generated code nests once for each level, twice for an endless loop, and Python allows twenty.
+MAX_NESTING = 14
 MAX_EXPRESSION_DEPTH = 40
 
 ParamTypes = tuple[ArrayType | None, ...]
@@ -112,7 +112,7 @@ def _verified(program: n.Program, types: ParamTypes) -> Scope:
             if isinstance(statement, n.Acquire):
                 objects.update(defined)
             for inner in blocks(statement):
-                check_block(inner, scope | defined, level + 1)
+                check_block(inner, scope | defined, level + 1 + isinstance(statement, n.Forever))
             if not isinstance(statement, n.For):
                 scope.update(defined)
 

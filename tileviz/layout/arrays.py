@@ -2,10 +2,9 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, cast, get_args
 
-import ml_dtypes
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -33,10 +32,30 @@ Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Shape = Annotated[tuple[Positive, ...], Meta(max_length=8)]
 ShapeLike = int | Sequence[int]
 
-# A block float packs eight values in nine bytes, which tileviz moves but never reads.
-_FOREIGN = {"bfloat16": ml_dtypes.bfloat16, "bfp16": "V9"}
-DTYPES: dict[str, np.dtype[Any]] = {n: np.dtype(_FOREIGN.get(n, n)) for n in get_args(DType)}
-_NAMES: dict[np.dtype[Any], DType] = {DTYPES[name]: name for name in get_args(DType)}
+
+class _DTypes(Mapping[str, np.dtype[Any]]):
+    """NumPy's type for each name. ml_dtypes is slow to import, so it waits until it is needed."""
+
+    def __init__(self) -> None:
+        own = (name for name in self if name not in ("bfloat16", "bfp16"))
+        # A block float packs eight values in nine bytes, which tileviz moves but never reads.
+        self._loaded = {name: np.dtype(name) for name in own} | {"bfp16": np.dtype("V9")}
+
+    def __getitem__(self, name: str) -> np.dtype[Any]:
+        if name == "bfloat16" and name not in self._loaded:
+            import ml_dtypes
+
+            self._loaded[name] = np.dtype(ml_dtypes.bfloat16)
+        return self._loaded[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(get_args(DType))
+
+    def __len__(self) -> int:
+        return len(get_args(DType))
+
+
+DTYPES = _DTypes()
 
 
 class ArrayType(Struct, frozen=True, forbid_unknown_fields=True):
@@ -65,10 +84,13 @@ def is_float(dtype: str) -> bool:
 
 def as_dtype(dtype: DTypeLike) -> DType:
     try:
-        known = DTYPES.get(dtype, dtype) if isinstance(dtype, str) else dtype
-        return _NAMES[np.dtype(known).newbyteorder("=")]
-    except (TypeError, KeyError):
-        raise refusal(f"{dtype!r} is not an element type. Use {', '.join(DTYPES)}.") from None
+        given = dtype if isinstance(dtype, str) and dtype in DTYPES else np.dtype(dtype).name
+    except TypeError:
+        given = ""
+    name = "bfp16" if given == "void72" else given
+    if name not in DTYPES:
+        raise refusal(f"{dtype!r} is not an element type. Use {', '.join(DTYPES)}.")
+    return cast(DType, name)
 
 
 def as_shape(shape: ShapeLike) -> Shape:

@@ -37,6 +37,7 @@ class Assembly:
         self.wires = [Wire(stream) for stream in machine.streams]
         self.journals: dict[int, list[Entry]] = {}
         self.masks: dict[int, dict[int, Any]] = {}  # for each processor, those of its variables
+        self.blind: set[tuple[int, int]] = set()  # actors and statements steered by the undefined
         self.tasks: dict[int, Task] = {}
         self.host = Host(self.scheduler, machine.chip.costs)
         self._journal, self._shared = journal, shared_pools(machine)
@@ -57,6 +58,7 @@ class Assembly:
 
     def start_host(self, time: int, tensors: dict[str, HostTensor]) -> None:
         self.scheduler.finished.pop(HOST, None)
+        self.blind.clear()
         self.host = Host(self.scheduler, self.machine.chip.costs)
         if self.ordering:
             self.ordering.races.clear()
@@ -157,7 +159,7 @@ class Assembly:
         watch = race_watcher(at, actor, self._kernels, self._shadows) if plan.shared else None
         if self._journal:
             watch = self.journals.setdefault(at, []).append
-        context = (arguments, nodes, callees, watch, self.masks.setdefault(at, {}))
+        context = (arguments, nodes, callees, watch, self.masks.setdefault(at, {}), self.blind)
         return compiled.start(self.scheduler, self.host, at, time, *context)
 
     def _argument(self, role: n.Role, binding: Binding) -> Any:

@@ -37,6 +37,7 @@ class Recording:
             ],
             sent=[w.positions[-1] - n for w, n in zip(wires, self._sent_before, strict=True)],
             races=tuple(assembly.ordering.races.values()) if assembly.ordering else (),
+            blind=sorted(assembly.blind),
             leftovers=self.leftovers,
             journals=assembly.journals,
             logs=[

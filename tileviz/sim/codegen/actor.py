@@ -78,7 +78,7 @@ class _Writer:
 
     def _function(self) -> None:
         with self._indented(
-            "def actor(scheduler, host, actor, t, arguments, nodes, callees, watch, m):"
+            "def actor(scheduler, host, actor, t, arguments, nodes, callees, watch, m, blind):"
         ):
             self._emit("me = yield", "yield", "wake = scheduler.ready.append")
             for slot, param in enumerate(self.plan.program.params):
@@ -135,7 +135,9 @@ class _Writer:
                 continue
             self._take_turn_for([statement])
             self.position += 1
-            self._emit(*self._guarded(statement, ()))
+            self._emit(
+                *self._guarded(statement, arithmetic.steering(statement, self.position, self.code))
+            )
             self.owed += self.operations[self.position] * self.plan.costs.operation
             self._control(statement)
 
@@ -221,7 +223,7 @@ class _Writer:
                 self._stop()
             case n.Forever():
                 with self._indented("while True:"):
-                    with self._indented(f"for _ in range({_BREATH}):"):
+                    with self._indented(f"for _ in {self.code.constant((None,) * _BREATH)}:"):
                         self._block(statement.body)
                     self._wait_turn()
             case n.If():

@@ -6,7 +6,7 @@ import numpy as np
 
 from tileviz.ir import nodes as n
 from tileviz.ir.ops import numpy_dtype, signature
-from tileviz.ir.walk import refs
+from tileviz.ir.walk import operands, refs
 from tileviz.sim.codegen.expressions import Expressions
 from tileviz.sim.codegen.lanes import accumulation, address
 
@@ -26,6 +26,13 @@ def entry(statement: n.Stmt, position: int, watched: frozenset[int], code: Expre
 
     places = "".join(f"{place(ref)}, " for ref in refs(statement))
     return f"entry = {position}, {code.lane_shape}, ({places})"
+
+
+def steering(statement: n.Stmt, position: int, code: Expressions) -> Iterator[str]:
+    """Notes a condition, bound or offset that is undefined, since no mask can follow that."""
+    if doubt := code.doubt(statement):
+        masks = " or ".join(f"np.any({code.mask(part)})" for part in operands(statement))
+        yield f"if ({doubt}) and ({masks}): blind.add((actor, {position}))"
 
 
 def let(statement: n.Let, code: Expressions) -> Iterator[str]:

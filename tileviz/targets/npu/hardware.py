@@ -15,6 +15,7 @@ from tileviz.machine.routing import Widths
 WORD = 4  # bytes; every DMA address, length and stride is a multiple
 DEFAULT_STACK = 1024
 QUEUE_DEPTH = 4  # tasks for each shim channel (TM)
+MOST_REPEATS = 256  # of one descriptor or chain (TM)
 LARGEST_LOCK_VALUE = 63
 NEIGHBOURLY_CHANNELS = 4  # a memory tile's channels that reach the memory tiles beside it (TM)
 ROW_KINDS: tuple[TileKind, ...] = ("interface", "memory", "core", "core", "core", "core")

@@ -6,37 +6,55 @@ from collections.abc import Iterator
 from tileviz.design import Design, End, Fifo, Link, Tensor
 from tileviz.design.links import link_pool
 from tileviz.design.sequence import host_sequence
-from tileviz.findings import Finding, error, plural
-from tileviz.ir.nodes import Const, Transfer
+from tileviz.findings import Finding, error, plural, warning
+from tileviz.ir.indexing import linear, steps
+from tileviz.ir.nodes import For, Transfer, Var
 from tileviz.ir.walk import statements
 from tileviz.layout import Pattern
-from tileviz.targets.npu.hardware import LIMITS, WORD, TileLimits
+from tileviz.targets.npu.hardware import LIMITS, MOST_REPEATS, WORD, TileLimits
 from tileviz.targets.npu.pools import could_share
 from tileviz.targets.npu.sites import kind_at
 
 _MOST_OUTER_STEPS = 64
-_MOST_REPEATS = 256
+_LARGEST_EARLY_SIZE = 512
 
 
 def check_patterns(design: Design) -> Iterator[Finding]:
     for fifo in design.fifos:
-        for end in fifo.ends:
-            if not design.is_host(end) and (text := next(_tile_faults(design, fifo, end), None)):
-                message = f"Fifo '{fifo.name}' at '{end.node}' {text}"
-                yield error("pattern", message, [fifo.name, end.node or ""], fifo.source)
+        for end in (end for end in fifo.ends if not design.is_host(end)):
+            subject, nodes = f"Fifo '{fifo.name}' at '{end.node}'", [fifo.name, end.node or ""]
+            if text := next(_tile_faults(design, fifo, end), None):
+                yield error("pattern", f"{subject} {text}", nodes, fifo.source)
+            elif end.layout and max(end.layout.sizes) > _LARGEST_EARLY_SIZE:
+                text = f"has a size above {_LARGEST_EARLY_SIZE}, which earlier compilers refuse."
+                yield warning("pattern", f"{subject} {text}", nodes, fifo.source)
+    yield from _check_transfers(design)
+
+
+def _check_transfers(design: Design) -> Iterator[Finding]:
     sequence = host_sequence(design)
-    bound, reported = design.bound(sequence), set()
-    for step in statements(sequence.program.body):
-        if isinstance(step, Transfer):
-            tensor, channel = bound[step.tensor], bound[step.channel]
-            assert isinstance(tensor, Tensor) and channel
-            offset = int(step.offset.number) if isinstance(step.offset, Const) else 0
+    body, bound, reported = list(statements(sequence.program.body)), design.bound(sequence), set()
+    loops = {s.var: (steps(s) or range(1))[:2] for s in body if isinstance(s, For)}
+    for step in (step for step in body if isinstance(step, Transfer)):
+        tensor, channel = bound[step.tensor], bound[step.channel]
+        assert isinstance(tensor, Tensor) and channel
+        for offset in _sample_offsets(step, loops):
             pattern = Pattern(step.sizes, step.strides, max(offset, 0))
             text = next(_shim_faults(pattern, tensor.type.itemsize), None)
             if text and (tensor.name, text) not in reported:
                 reported.add((tensor.name, text))
                 message = f"The {step.direction} of '{tensor.name}' ({pattern}) {text}"
                 yield error("pattern", message, [tensor.name, channel.name], step.source)
+
+
+def _sample_offsets(transfer: Transfer, loops: dict[int, range]) -> list[int]:
+    """The first offset, and that one trip on in each loop. If these are aligned, all are."""
+    form = linear(transfer.offset)
+    terms = [
+        (loops[t.id], k) for t, k in form.terms.items() if isinstance(t, Var) and t.id in loops
+    ]
+    first = form.constant + sum(trips[0] * k for trips, k in terms)
+    return [first, *(first + (trips[-1] - trips[0]) * k for trips, k in terms)]
 
 
 def _lengths(design: Design, fifo: Fifo, end: End) -> list[int]:
@@ -67,6 +85,8 @@ def _tile_faults(design: Design, fifo: Fifo, end: End) -> Iterator[str]:
     limits = LIMITS[kind]
     if not could_share(design, fifo) and (odd := [n * item for n in lengths if n * item % WORD]):
         yield f"moves {odd[0]} bytes at a time, and a DMA moves whole {WORD}-byte words. Resize it."
+    if kind == "memory" and max(lengths) * item >= limits.memory:
+        yield f"moves {max(lengths) * item:,} bytes at a time, past a descriptor's length."
     if end.padding and (kind != "memory" or not layout or len(end.padding) != len(layout.sizes)):
         yield "is padded. That needs a memory tile, a layout, and one pair for each dimension."
     if not layout:
@@ -113,7 +133,7 @@ def _shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
             remedy = f"Use {plural(repeats, 'transfer')} with sizes {sizes}, from offset {starts}"
             remedy += f" in steps of {step}." if repeats > 1 else "."
         yield f"has an inner stride of 0, and only the outermost of four may be 0. {remedy}"
-    most = _MOST_OUTER_STEPS if step else _MOST_REPEATS
+    most = _MOST_OUTER_STEPS if step else MOST_REPEATS
     if repeats > most:
         yield f"has {repeats} outermost steps, and a shim does {most}. Use several transfers."
     runs, strides = zip(*inner, strict=True)

@@ -31,16 +31,15 @@ def place(design: Design, array: Array) -> Lowering:
         machine = wire(design, array, placement)
         ledger = account(machine)
         overruns = ledger.overruns()
-        problems = [(over.finding(design), list(over.suspects())) for over in overruns]
+        problems = [
+            (o.finding(design), [] if o.is_hopeless else list(o.suspects())) for o in overruns
+        ]
         problems += [*_out_of_reach(machine), *_channel_clashes(machine)]
         # Too many channels also crowd the routes, and saying both would hide the cause.
         crowded = list(_crowded_links(machine, array))
         excess = len(problems) + len(crowded) + sum(over.need / over.limit for over in overruns)
         problems = problems or crowded
-        hopeless = any(over.is_hopeless for over in overruns)
-        suspects = (
-            [] if hopeless else list(dict.fromkeys(s for _, sites in problems for s in sites))
-        )
+        suspects = list(dict.fromkeys(site for _, sites in problems for site in sites))
         lowering = Lowering(replace(machine, usage=ledger.usage()), tuple(f for f, _ in problems))
         return Verdict(excess, suspects, lowering)
 

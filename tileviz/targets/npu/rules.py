@@ -7,13 +7,10 @@ from tileviz.design.model import ANYWHERE, Pin
 from tileviz.findings import Finding, error, listed, plural, warning
 from tileviz.ir.nodes import Call
 from tileviz.ir.walk import statements
-from tileviz.targets.npu.hardware import LARGEST_LOCK_VALUE, LIMITS, ROW_KINDS, Array
+from tileviz.targets.npu.hardware import LARGEST_LOCK_VALUE, LIMITS, MOST_REPEATS, ROW_KINDS, Array
 from tileviz.targets.npu.pools import could_share, declared_depth, largest_acquire, shared_depth
 from tileviz.targets.npu.resources import stack_of
 from tileviz.targets.npu.sites import Demand, Site, demands, kind_at, sites_of
-
-_MOST_ITERATIONS = 256
-_MOST_REPEATS = 256
 
 
 def check_pins(design: Design, array: Array) -> Iterator[Finding]:
@@ -45,8 +42,8 @@ def check_pins(design: Design, array: Array) -> Iterator[Finding]:
         if deepest > LARGEST_LOCK_VALUE:
             text = f"has a depth of {deepest}, and a lock counts to {LARGEST_LOCK_VALUE}. Lower it."
             yield error("locks", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
-        if fifo.repeat > _MOST_REPEATS:
-            text = f"repeats {fifo.repeat} times, and a DMA repeats at most {_MOST_REPEATS}."
+        if fifo.repeat > MOST_REPEATS:
+            text = f"repeats {fifo.repeat} times, and a DMA repeats at most {MOST_REPEATS}."
             yield error("descriptors", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
 
 
@@ -88,8 +85,8 @@ def check_rules(design: Design) -> Iterator[Finding]:
 def _fifo_faults(design: Design, fifo: Fifo) -> Iterator[str]:
     if design.is_host(fifo.ends[0]) and (fifo.repeat > 1 or fifo.initial):
         yield "starts at the host, which cannot repeat or hold initial values. Forward it first."
-    if fifo.iterations and fifo.iterations > _MOST_ITERATIONS:
-        yield f"has {fifo.iterations} iterations, and a DMA does at most {_MOST_ITERATIONS}."
+    if fifo.iterations and fifo.iterations > MOST_REPEATS:
+        yield f"has {fifo.iterations} iterations, and a DMA does at most {MOST_REPEATS}."
     for end in fifo.ends:
         if design.is_host(end) and design.sequence and end.layout:
             yield "has a layout at the host. Give that pattern to the fill or the drain."
