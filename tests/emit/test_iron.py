@@ -12,6 +12,7 @@ from tests.strategies.graphs import random_case, seeds, sort
 from tileviz.emit import emit
 from tileviz.findings import errors
 from tileviz.iron import installed, load
+from tileviz.kernels.kernel import External, Kernel
 
 MATRICES = ((16, 8), (8, 16), (16, 16))
 
@@ -168,6 +169,21 @@ def test_a_kernel_that_has_only_a_model_needs_it_again():
     assert tv.simulate(tv.bind(again, sort=sort), inputs)["c"].tolist() == list(range(8))
 
 
+def test_two_sources_may_define_one_symbol():
+    def setting(name, value):
+        source = f'extern "C" void mark(int *out) {{ out[{value}] = {value}; }}'
+        return Kernel(name, external=External("mark", source_text=source))
+
+    def body(x, out):
+        out[:] = x
+        setting("first", 1)(out)
+        setting("second", 2)(out)
+
+    run = tv.simulate(imported(designs.mapped(body, size=4)), {"a": [9] * 4})
+
+    assert run["c"].tolist() == [9, 1, 2, 9]
+
+
 def test_a_kernel_gets_a_slice_through_a_copy():
     def halves(x, out):
         tv.kernels.scale(x[4:], out[:4])
@@ -176,6 +192,18 @@ def test_a_kernel_gets_a_slice_through_a_copy():
     run = tv.simulate(imported(designs.mapped(halves)), {"a": np.arange(8)})
 
     assert run["c"].tolist() == [8, 10, 12, 14, 9, 11, 13, 15]
+
+
+def test_a_run_of_bytes_needs_no_copy():
+    def halves(x, table, out):
+        for i in tv.range(2):
+            tv.kernels.add(x[i * 4 : i * 4 + 4], table[4:], out[4 - i * 4 : 8 - i * 4])
+
+    g = tv.Builder()
+    table = g.buffer(8, "int8", initial=range(8))
+    g.output("c", g.map(halves, g.input("a", 8, "int8", chunk=8), table), 8)
+
+    assert_round_trip(g.build(), {"a": np.arange(8) * 10})
 
 
 def halve(x, out):

@@ -90,6 +90,12 @@ def test_array_statements():
     assert_llvm_agrees(EXPRESSIONS)
 
 
+def test_slices_reach_a_kernel():
+    for dtype in ("int8", "int32"):
+        arrays = {"a": values(dtype, range(8)), "out": values(dtype, [1] * 8)}
+        assert_llvm_agrees([sample("tv.kernels.scale(a[3:6], out[1:4])", **arrays)])
+
+
 def test_stock_kernels():
     a, b = (values("int16", np.arange(64).reshape(8, 8) * step % 23) for step in (5, 7))
     for call in ("threshold.using(level=9)(a, out)", "matmul.using(r=2, s=4, t=2)(a, b, out)"):

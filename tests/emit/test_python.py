@@ -12,6 +12,8 @@ from tests.strategies.bodies import random_body
 from tests.strategies.graphs import random_case, seeds
 from tileviz.design import connect
 from tileviz.emit import emit
+from tileviz.ir import nodes as n
+from tileviz.ir.tidy import tidy
 
 
 def rebuilt(design):
@@ -68,12 +70,24 @@ def test_each_stage_of_a_drawing():
         script = rebuilt(design)
     assert "def add_one(x, out):" in script
     assert "tv.ir.nodes" not in script
+    assert "tv.design.model" not in script
 
 
 def test_a_stock_kernel_is_mapped_as_it_is():
     script = rebuilt(designs.mapped(tv.kernels.scale.using(factor=3)))
 
     assert "g.map(tv.kernels.scale.using(factor=3), a_in)" in script
+
+
+def test_a_program_that_tracing_would_change_is_written_as_data():
+    design = designs.mapped(designs.double)
+    program = design.workers[0].program
+    idle = n.For(9, n.Const(0), n.Const(3, "int32"), 1, ())
+    body = tidy((idle, *program.body))
+
+    script = rebuilt(tv.edits.update(design, "w0", program=replace(program, body=body)))
+
+    assert "tv.ir.nodes.Program(" in script
 
 
 def test_two_bodies_with_one_name():

@@ -13,7 +13,11 @@ _SHAPES = {Tensor: "cylinder", Worker: "box", Link: "hexagon", Buffer: "note", B
 def write(design: Design) -> str:
     """Nodes are numbered, so that a name is only ever a label."""
     graph = graphviz.Digraph(
-        graph_attr={"rankdir": "LR", "label": _label(design.name, design.target)}
+        graph_attr={
+            "rankdir": "LR",
+            "fontname": "sans-serif",
+            "label": _label(design.name, design.target),
+        }
     )
     graph.attr("node", fontname="sans-serif")
     graph.attr("edge", fontname="sans-serif", fontsize="10")

@@ -15,6 +15,7 @@ from tileviz.emit.npu.instructions import (
     load,
     select,
 )
+from tileviz.emit.npu.staging import view_of
 from tileviz.emit.source import Code, Names, indented, literal
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import numbered_name
@@ -141,7 +142,12 @@ class Body:
 
     def _argument(self, arg: n.Expr, declared: ArrayType) -> str:
         if declared.shape and isinstance(arg, n.Ref):
-            return self.names[arg.base]
+            array = self.names[arg.base]
+            if run := view_of(arg, self.scope):
+                start = self._plain(select(run.start, self.scope))
+                value = f"{array}.op" if isinstance(arg.base, str) else array
+                return f"memref.view({value}, [{run.size}], shift={start})"
+            return array
         if isinstance(arg, n.Const):
             return str(literal(constant(arg.number, declared.dtype).known))
         return self._typed(leaving(arg, declared.dtype, self.scope))

@@ -64,9 +64,13 @@ class Kernels:
         return call("Kernel", literal(routine.symbol), literal(routine.object_file), types)
 
     def _compiled(self, routine: Routine, source: Code, flags: Iterable[str] = ()) -> Code:
+        """Of two kernels whose sources define one symbol, the second gets a prefix."""
+        external = routine.kernel.external
+        symbol = external.symbol if external else routine.symbol
         return call(
             "ExternalFunction",
-            literal(routine.symbol),
+            literal(symbol),
+            symbol_prefix=unless(routine.symbol, symbol),
             source_string=source,
             arg_types=listed(map(self.types, routine.parameters)),
             include_dirs="[config.cxx_header_path()]",

@@ -23,7 +23,7 @@ _MEMBERS = {
     "aie.dialects._aie_enum_gen": ["AIETileType"],
     "aie.dialects.builtin": ["unrealized_conversion_cast"],
     "aie.extras": ["types as T"],
-    "aie.extras.dialects": ["arith"],
+    "aie.extras.dialects": ["arith", "memref"],
     "aie.helpers.dialects.scf": ["else_", "if_"],
     "aie.helpers.taplib": ["TensorAccessPattern"],
     "aie.iron": [

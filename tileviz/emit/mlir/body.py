@@ -14,6 +14,7 @@ from tileviz.emit.npu.instructions import (
     select,
 )
 from tileviz.emit.npu.routines import Routine
+from tileviz.emit.npu.staging import view_of
 from tileviz.ir import nodes as n
 from tileviz.ir.types import Scope
 from tileviz.layout import ArrayType, is_float
@@ -95,6 +96,10 @@ class Body:
         if not (declared.shape and isinstance(arg, n.Ref)):
             return self._value(leaving(arg, declared.dtype, self.scope), region)
         array, wanted = self.values[arg.base], memref(declared)
+        if run := view_of(arg, self.scope):
+            start = self._value(select(run.start, self.scope), region)
+            view = f"memref.view {array}[{start}][] : {array.type} to {wanted}"
+            return region.define(view, wanted, "view")
         if array.type == wanted:
             return array
         axes = list(range(len(self.scope[arg.base].shape)))

@@ -1,4 +1,4 @@
-"""A kernel is given bare pointers, so part of an array reaches it through a buffer of its own."""
+"""A kernel is given bare pointers, so most slices reach it through a buffer of their own."""
 
 from msgspec.structs import replace
 
@@ -34,7 +34,7 @@ def staged(program: n.Program, types: ParamTypes, worker: str) -> ScalarForm:
             for at, arg in enumerate(args)
             if isinstance(arg, n.Ref) and type_of(arg, scope).shape
         }
-        slices = {at: ref for at, ref in arrays.items() if not _is_whole(ref, scope)}
+        slices = {at: ref for at, ref in arrays.items() if _needs_stage(ref, scope)}
         for at, ref in slices.items():
             if any(_may_meet(ref, other) for place, other in arrays.items() if place != at):
                 message = (
@@ -55,9 +55,18 @@ def staged(program: n.Program, types: ParamTypes, worker: str) -> ScalarForm:
     return ScalarForm(n.Program(program.name, params, body), scratch)
 
 
-def _is_whole(ref: n.Ref, scope: Scope) -> bool:
+def view_of(ref: n.Ref, scope: Scope) -> n.Slice | None:
+    """The slice, if `memref.view` can make it with no copy: a run of a flat int8 array."""
+    match scope[ref.base], ref.index:
+        case ((extent,), "int8"), (n.Slice(size=int(size), step=1) as run,) if size < extent:
+            return run
+    return None
+
+
+def _needs_stage(ref: n.Ref, scope: Scope) -> bool:
     extents = zip(ref.index, scope[ref.base].shape, strict=False)
-    return all(index in (n.Slice(), n.Slice(size=extent)) for index, extent in extents)
+    is_whole = all(index in (n.Slice(), n.Slice(size=extent)) for index, extent in extents)
+    return not is_whole and not view_of(ref, scope)
 
 
 def _may_meet(one: n.Ref, other: n.Ref) -> bool:

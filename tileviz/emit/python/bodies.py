@@ -14,7 +14,7 @@ from tileviz.ir import to_python
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.tidy import tidy
 from tileviz.ir.verify import verify
-from tileviz.ir.walk import map_blocks, map_operands, statements
+from tileviz.ir.walk import map_blocks, map_operands, operands, statements, subtree
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,24 @@ def is_traceable(design: Design, owner: Worker | HostSequence) -> bool:
         verify(program, design.parameter_types(owner))
     except DesignError:
         return False
+    if any(map(_python_would_simplify, (p for s in statements(program.body) for p in subtree(s)))):
+        return False
     kinds = set(map(type, statements(program.body)))
     return tidy(program.body) == program.body and (n.Finish in kinds or n.Transfer not in kinds)
+
+
+def _python_would_simplify(node: n.Node) -> bool:
+    """What a file or an IRON script may hold, and tracing Python never makes."""
+    match node:
+        case n.Apply() | n.Cast() | n.Reduce():
+            return all(isinstance(operand, n.Const) for operand in operands(node))
+        case n.Ref() | n.Slice() | n.For():
+            return any(isinstance(o, n.Const) and o.dtype != "int" for o in operands(node))
+        case n.Let():
+            return isinstance(node.value, n.Const | n.Var)
+        case n.Store():
+            return node.target == node.value
+    return False
 
 
 def one_pass(program: n.Program) -> tuple[n.Program, bool]:

@@ -4,14 +4,14 @@ A call is kept only if all that it makes agrees with the design, order included.
 can make is changed afterwards, field by field, so every design has a plan.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from tileviz.design import Builder, Design, Fifo, Link, Sequence, Tensor, Worker
 from tileviz.design.inference import default_chunk
-from tileviz.design.model import Element
+from tileviz.design.model import Element, Node
 from tileviz.emit.python.bodies import Function
 from tileviz.emit.python.spellings import Spellings, Step, is_stock, named, step
 from tileviz.findings import DesignError
@@ -41,9 +41,15 @@ class _Planner(Builder):
         for shelf in ("buffers", "barriers"):
             self._make_rest(shelf)
         while heads := [part for shelf in _SHELVES[:3] if (part := self._next(shelf))]:
-            if any(self._try(call, part) for part in heads for call in self.spellings.of(part)):
+            if self._make_one(heads):
                 continue
-            self._do(self.spellings.bare(self._next("fifos") or heads[0]))
+            if fifo := self._next("fifos"):
+                self._do(self.spellings.bare(fifo))
+            # An output that comes before what feeds it must state its shape.
+            elif not self._make_one(
+                [replace(t, inferred=False) for t in heads if isinstance(t, Tensor)]
+            ):
+                self._do(self.spellings.bare(heads[0]))
         self._make_rest("fifos")
         self._add_kernels(len(goal.kernels))
         if sequence := self.spellings.sequence():
@@ -54,6 +60,9 @@ class _Planner(Builder):
 
     def _next(self, shelf: str) -> Any:
         return next(iter(getattr(self.goal, shelf)[len(getattr(self._design, shelf)) :]), None)
+
+    def _make_one(self, parts: Iterable[Node]) -> bool:
+        return any(self._try(call, part) for part in parts for call in self.spellings.of(part))
 
     def _make_rest(self, shelf: str) -> None:
         while part := self._next(shelf):
