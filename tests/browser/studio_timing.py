@@ -22,14 +22,15 @@ TIMED_KEY = """async ([root, shiftKey]) => {
         painted(".react-flow__nodes", (nodes) => nodes.textContent),
         painted(".tv-rows", (rows) => rows.querySelector("img").src),
     ];
-    root.dispatchEvent(new KeyboardEvent("keydown", {key: "z", ctrlKey: true, shiftKey, bubbles: true}));
+    const key = {key: "z", ctrlKey: true, shiftKey, bubbles: true};
+    root.dispatchEvent(new KeyboardEvent("keydown", key));
     return Promise.all(times);
 }"""
 
 
 @pytest.mark.parametrize(
     ("design", "fifo"),
-    [("split_join()", "a_in"), ("pipeline(16, 32)", "w0_out"), ("whole_array_gemm()", "A0")],
+    [("split_join()", "w2_out"), ("pipeline(16, 32)", "w0_out"), ("whole_array_gemm()", "A0")],
 )
 def test_edit_to_repaint(notebook, design, fifo):
     s = StudioPage(notebook, f"tv.examples.{design}")

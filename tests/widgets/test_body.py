@@ -19,7 +19,7 @@ def browser():
 
 
 def test_a_typed_body_runs_and_keeps_its_comments(browser):
-    text = "GAIN = 3  # tuned\ndef amplify(sample, result):\n    result[:] = np.minimum(sample * GAIN, 99)"
+    text = "GAIN = 3  # tuned\ndef amplify(x, result):\n    result[:] = np.minimum(x * GAIN, 99)"
     browser.set("w0", "Body", text)
     browser.set("w0", "Name", "amp")
     assert browser.values("c") == np.minimum(RAMP * 3, 99).tolist()

@@ -9,11 +9,11 @@ from msgspec import structs
 from tileviz.api import Device
 from tileviz.design import Design
 from tileviz.explore import Repair, repairs
-from tileviz.findings import DesignError, errors
+from tileviz.findings import DesignError
 from tileviz.sim import Run
 from tileviz.widgets.document import Document
 
-# A design within both limits runs by itself after every edit.
+# A design within both limits runs by itself after every edit, and has its repairs tried.
 _SMALL_BYTES = 8 * 2**20
 _SMALL_OBJECTS = 30_000
 
@@ -27,7 +27,7 @@ class Job:
         self.checked = Run(document.design, self._device.findings, self._device.machine)
         self.run: Run | None = None
         self._work: Iterator[None] | None = None
-        if errors(self.checked.findings) or _is_small(document.design):
+        if _is_small(document.design):
             self.start()
 
     @property

@@ -23,6 +23,7 @@ export function Studio({ model }: { model: AnyModel }) {
   const [chosen, select] = useState<string[]>([]);
   const [toast, setToast] = useState<{ text: string } | null>(null);
   const parts = useMemo(() => new Map(scene.parts.map((part) => [part.name, part])), [scene]);
+  const problems = JSON.stringify(status.problems); // unchanged while a run goes on
 
   useRunDriver(ask, status.busy);
   useEffect(() => select([]), [status.openings]);
@@ -38,7 +39,7 @@ export function Studio({ model }: { model: AnyModel }) {
     scene,
     status,
     parts,
-    blamed: useMemo(() => gravest(status.problems, parts), [status, parts]),
+    blamed: useMemo(() => gravest(status.problems, parts), [problems, parts]),
     selection: useMemo(() => chosen.flatMap((name) => parts.get(name) ?? []), [chosen, parts]),
     select,
     ask,

@@ -2,6 +2,7 @@ import { Handle, type Node, type NodeProps, Position } from "@xyflow/react";
 import { memo } from "react";
 import { Icon } from "../Icon";
 import { type Part, type Severity, isNode } from "../protocol";
+import { Marks } from "./Marks";
 
 export type PartNodeType = Node<{
   part: Part;
@@ -16,13 +17,9 @@ export const PartNode = memo(
     const offer = reason === undefined ? "" : reason ? "tv-barred" : "tv-welcoming";
     return (
       <div className={`tv-part tv-${part.kind} ${offer}`} title={part.description}>
-        <svg
-          className="tileviz-picture"
-          width={width}
-          height={height}
-          aria-hidden
-          dangerouslySetInnerHTML={{ __html: part.marks }}
-        />
+        <svg className="tileviz-picture" width={width} height={height} aria-hidden>
+          <Marks svg={part.marks} />
+        </svg>
         {isNode(part) && part.kind !== "input" && (
           <Handle
             type="target"

@@ -1,6 +1,7 @@
 import { ViewportPortal } from "@xyflow/react";
 import { useStudio } from "../context";
 import type { Wire } from "../protocol";
+import { Marks } from "./Marks";
 import { type Placing, curve, entry, exit } from "./placing";
 
 const HEAD = 7;
@@ -13,7 +14,7 @@ export function Wires({ placing }: { placing: Placing }) {
   function drawn(wire: Wire) {
     const fifo = parts.get(parts.get(wire.target)!.kind === "fifo" ? wire.target : wire.source)!;
     let { path } = wire;
-    let marks = <g dangerouslySetInnerHTML={{ __html: wire.marks }} />;
+    let marks = <Marks svg={wire.marks} />;
     if (placing.moved.has(wire.source) || placing.moved.has(wire.target)) {
       const [x, y] = entry(placing.boxes.get(wire.target)!);
       const head = fifo.name === wire.source ? HEAD : 0;

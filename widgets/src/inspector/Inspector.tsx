@@ -11,10 +11,10 @@ import { useDrafts } from "./useDrafts";
 
 const KEYS: [keys: string[], meaning: string][] = [
   [["I", "S", "W", "J", "F", "O"], "add a node"],
-  [["Shift"], "click or drag to select more"],
+  [["Shift"], "and click, to select more"],
   [["C"], "connect the selection, in order"],
   [["Delete"], "remove the selection"],
-  [["Ctrl"], "scroll to zoom"],
+  [["Ctrl"], "and scroll to zoom"],
 ];
 
 export function Inspector() {
