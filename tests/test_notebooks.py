@@ -76,6 +76,7 @@ def test_the_tour_shows_the_poster_beside_the_join_and_the_heatmap_and_then_a_ha
     together = ('data-node="poster"', "4 lock pairs", "time (cycles)")
     assert any(all(words in picture for words in together) for picture in pictures)
     assert any("never releases" in picture for picture in pictures)
+    assert "sink.release" in outputs(notebook)[-1].data["text/plain"]
 
 
 if __name__ == "__main__":

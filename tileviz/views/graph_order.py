@@ -4,7 +4,7 @@ from collections import defaultdict
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from tileviz.design import Barrier, Buffer, Design, End, Fifo, Link, Tensor, Worker
+from tileviz.design import Barrier, Buffer, Design, End, Link, Tensor, Worker
 
 
 class Edge(NamedTuple):
@@ -73,8 +73,9 @@ def _flow_order(design: Design) -> dict[str, int]:
     """Each node's place in an order that only feedback goes against: reverse depth-first."""
 
     def fed_by(name: str) -> list[str]:
-        fifos: list[Fifo] = [fifo for fifo, _ in design.outputs(name)]
-        return [node for fifo in fifos for node in _nodes_at(design, fifo.consumers)]
+        return [
+            node for fifo, _ in design.outputs(name) for node in _nodes_at(design, fifo.consumers)
+        ]
 
     def starts_late(name: str) -> tuple[bool, bool]:
         inputs = design.inputs(name)
