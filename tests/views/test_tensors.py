@@ -1,6 +1,7 @@
 import base64
 import io
 
+import ml_dtypes
 import numpy as np
 import pytest
 from PIL import Image
@@ -69,7 +70,7 @@ def test_a_long_vector_is_a_plot_that_loses_no_spike():
         np.full((2, 2), np.nan, "float32"),
         np.array([0, 2**64 - 1], "uint64"),
         np.array([True, False] * 2),
-        np.ones((2, 2, 2, 2), "bfloat16"),
+        np.ones((2, 2, 2, 2), ml_dtypes.bfloat16),
         np.ones(1, "int32"),
     ],
     ids=lambda values: str(values.dtype),
