@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 import tileviz as tv
 from tests.analysis import faults
+from tileviz.explore import repairing
 from tileviz.sim import ramps
 
 
@@ -81,3 +82,10 @@ def test_a_forgotten_release_is_put_back():
     (offer,) = tv.repairs(simulate(g.build()))
     assert offer.instruction.endswith("end this block with `out.release(1)`.")
     assert simulate(offer.design)["c"].tolist() == list(range(1, 65))
+
+
+def test_a_repair_too_long_to_try_is_not_offered(monkeypatch):
+    monkeypatch.setattr(repairing, "_MOST_TURNS", 2000)
+    g = tv.Builder()
+    g.output("c", g.forward(g.input("a", 2**40, chunk=16, depth=13)))
+    assert tv.repairs(tv.simulate(g.build(), data=False)) == []

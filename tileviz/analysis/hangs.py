@@ -80,16 +80,16 @@ class _Hang:
         return f": {self.full[at]} of {plural(depth, 'buffer')} at '{hop.peer}' are full"
 
     def _unreleased(self) -> Cause | None:
-        for hop in self.hops:
-            if hoard := hoarded(self.design, hop):
-                worker, port, acquires = hoard
-                deed = "acquires but never releases" if acquires else "never acquires"
-                message = (
-                    f"worker '{worker.name}' {deed} '{hop.fifo}', so {self._who(hop.node)} "
-                    f"waits for ever. Call {port}.release() when it is done with an object."
-                )
-                return message, acquires[0].source if acquires else worker.source
-        return None
+        hop = self.hops[-1]
+        if not (hoard := hoarded(self.design, hop)):
+            return None
+        worker, port, acquires = hoard
+        deed = "acquires but never releases" if acquires else "never acquires"
+        message = (
+            f"worker '{worker.name}' {deed} '{hop.fifo}', so {self._who(hop.node)} waits for "
+            f"ever. Call {port}.release() when it is done with an object."
+        )
+        return message, acquires[0].source if acquires else worker.source
 
     def _cycle(self) -> Cause | None:
         if self.chain.cycle is None:

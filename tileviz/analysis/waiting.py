@@ -83,6 +83,10 @@ def wait_chain(machine: Machine, trace: Trace) -> WaitChain:
     end = hops[cycle].node if cycle is not None else _node_of(machine, actor)
     peers = [*(hop.node for hop in hops[1:]), end]
     linked = tuple(hop._replace(peer=peer) for hop, peer in zip(hops, peers, strict=True))
+    for at, hop in enumerate(linked):
+        # Whatever a hoarder waits for is only a consequence.
+        if hoard := hoarded(machine.design, hop):
+            return WaitChain(linked[: at + 1], None, machine.core_of(hoard.worker.name))
     return WaitChain(linked, cycle, None if cycle is not None else actor)
 
 

@@ -25,7 +25,11 @@ def for_hang(run: Run, finding: Finding) -> Iterator[Ladder]:
     chain, (machine, trace) = hang_of(run), traced(run)
     assert chain
     counts = shortfalls(machine, trace, chain)
-    yield from _missing_releases(run.design, chain)
+    if hoard := hoarded(run.design, chain.hops[-1]):
+        yield from (
+            _released(run.design, hoard.worker, chain.hops[-1].fifo, a) for a in hoard.acquires
+        )
+        return
     if chain.cycle is not None:
         yield from _more_buffers(machine, chain)
         return
@@ -35,17 +39,11 @@ def for_hang(run: Run, finding: Finding) -> Iterator[Ladder]:
     ran_dry = isinstance(source, HostChannel) and source.sends and gets
     if ran_dry and gets % unit:
         yield _smaller_objects(run.design, chain, math.gcd(gets, unit))
-    # Draining less would only hide an input that is never filled, or an object never released.
+    # Draining less would only hide an input that is never filled.
     if gets and all(count.needs for count in counts):
         yield _resized_transfer(run, chain.hops[0].actors[1], counts[0].gets)
     if ran_dry and chain.last and needs:
         yield _resized_transfer(run, chain.last, needs)
-
-
-def _missing_releases(design: Design, chain: WaitChain) -> Iterator[Ladder]:
-    for hop in chain.hops:
-        if (hoard := hoarded(design, hop)) and hoard.acquires:
-            yield _released(design, hoard.worker, hop.fifo, hoard.acquires[0])
 
 
 def _released(design: Design, worker: Worker, fifo: str, acquire: n.Acquire) -> Ladder:

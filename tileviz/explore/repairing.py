@@ -5,19 +5,19 @@ import itertools
 import linecache
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
-from tileviz.api import Watch, dry_run
+from tileviz.api import Device, Watch, complete
 from tileviz.design import Design
 from tileviz.explore.hang_repairs import for_hang, for_unfinished
 from tileviz.explore.proposals import Proposal
 from tileviz.explore.refusal_repairs import for_refusal
-from tileviz.findings import DesignError, Finding, Source, errors, plural
+from tileviz.findings import DesignError, Finding, Source, errors, plural, refusal
 from tileviz.sim import Run, ramp
 
 _MOST_TRIES = 100
-_MOST_EVENTS = 3_000_000  # over all the tries: a second or two
+_MOST_TURNS = 1_500_000  # over all the tries: a second or two
 _MOST_OFFERS = 3  # for one finding
 
 
@@ -62,7 +62,7 @@ def repairs(run: Run) -> list[Repair]:
 
 class _Trials:
     def __init__(self, run: Run) -> None:
-        self.run, self.tries, self.events = run, 0, 0
+        self.run, self.tries, self.turns = run, 0, 0
 
     def working(self, run: Run, finding: Finding) -> Iterator[tuple[Proposal, Run]]:
         """The first step of each ladder that clears `finding`, with its run."""
@@ -72,10 +72,10 @@ class _Trials:
         allowed = _kinds(run.findings) - _kinds([finding])
         tried = [run.design]
         for ladder in propose(run, finding):
-            # An edit that cannot even be made ends its ladder.
+            # An edit that cannot be made, or cannot be tried in time, ends its ladder.
             with contextlib.suppress(DesignError):
                 for proposal in (each for each in ladder if each.design not in tried):
-                    if self.tries >= _MOST_TRIES or self.events > _MOST_EVENTS:
+                    if self.tries >= _MOST_TRIES or self.turns >= _MOST_TURNS:
                         return
                     tried.append(proposal.design)
                     after = self._simulate(proposal.design)
@@ -94,11 +94,21 @@ class _Trials:
             if tensor.name in self.run.inputs
         }
         # A trial is not one of a script's runs.
-        with Watch().applied():
-            run = dry_run(design, inputs)
+        with Watch(checking=True).applied():
+            run = complete(self._within_budget(Device(design, data=False).slices(inputs)))
         self.tries += 1
-        self.events += sum(log.posted for log in run.trace.logs) if run.trace else 0
         return run
+
+    def _within_budget(self, slices: Generator[int, None, Run]) -> Generator[int, None, Run]:
+        before = self.turns
+        try:
+            while self.turns < _MOST_TURNS:
+                self.turns = before + next(slices)
+                yield self.turns
+        except StopIteration as end:
+            run: Run = end.value
+            return run
+        raise refusal("There is no time left to try this repair.", "limit")
 
 
 def _kinds(findings: Iterable[Finding]) -> Counter[tuple[str, str]]:

@@ -38,6 +38,10 @@ def statements(block: Block) -> Iterator[Stmt]:
             yield from statements(inner)
 
 
+def size_of(block: Block) -> int:
+    return sum(1 for _ in statements(block))
+
+
 def _is_operand(field: object) -> bool:
     return isinstance(field, Node) and not isinstance(field, Statement)
 

@@ -11,8 +11,9 @@ from tileviz.ir.walk import statements
 from tileviz.kernels import STOCK, Kernel
 from tileviz.machine import HOST, Binding, HostChannel, Machine, Processor, TileChannel
 from tileviz.sim.calls import Callee
-from tileviz.sim.codegen.actor import Compiled, Plan, compile_plan
+from tileviz.sim.codegen.actor import Compiled, compile_plan
 from tileviz.sim.codegen.facts import Facts, facts_of
+from tileviz.sim.codegen.plan import Plan
 from tileviz.sim.dependencies import dependencies_of
 from tileviz.sim.descriptors import chain_steps
 from tileviz.sim.host import Host, HostTensor, Queue, SharedBus

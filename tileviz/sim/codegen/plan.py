@@ -1,0 +1,18 @@
+"""All that decides an actor's generated code. Actors with equal Plans share it."""
+
+from typing import NamedTuple
+
+from tileviz.ir import Program
+from tileviz.ir.verify import ParamTypes
+from tileviz.machine import Costs
+
+
+class Plan(NamedTuple):
+    program: Program
+    types: ParamTypes
+    costs: Costs
+    call_cycles: tuple[tuple[int, int], ...]  # by the position of each Call
+    kept: frozenset[int]  # positions of the statements whose values are wanted
+    shared: frozenset[int]  # slots of buffers that another actor also uses
+    watched: frozenset[int]  # slots whose accesses are passed to `watch`
+    looped: frozenset[int]  # slots of ports whose other end is this same actor
