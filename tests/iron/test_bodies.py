@@ -112,6 +112,15 @@ def test_a_view_is_part_of_a_buffer(iron):
     assert call(iron, design, X).tolist() == list(range(5, 13))
 
 
+def test_a_constant_bound_is_a_plain_number(iron):
+    def step(x, out):
+        for i in range_(arith.constant(8)):
+            out[i] = x[i]
+
+    (forever,) = tv.iron.load(one_worker(iron, step)).workers[0].program.body
+    assert [s.stop for s in forever.body if isinstance(s, n.For)] == [n.Const(8)]
+
+
 def test_a_loop_of_maxsize_trips_is_endless(iron):
     def idle():
         for _ in range_(sys.maxsize):

@@ -101,6 +101,7 @@ def test_a_changed_header_is_noticed(iron, tmp_path):
         (tmp_path / "amount.h").write_text(f"#define AMOUNT {amount}")
         kernel = iron.ExternalFunction("shift", source_file=source, arg_types=TYPES)
         assert call(iron, calling(iron, kernel), RAMP)[0] == amount
+    assert tv.iron.load(calling(iron, kernel)).kernels[0].external.source_text == source.read_text()
 
 
 @needs_compiler

@@ -1,6 +1,7 @@
 import importlib
 import sys
 
+import ml_dtypes
 import pytest
 
 import tileviz as tv
@@ -62,6 +63,12 @@ def test_what_is_lacking_imports_and_is_refused_where_it_is_used(iron, code, nam
     (finding,) = refused.value.findings
     assert (finding.code, finding.file, finding.line) == ("unsupported", "mine.py", 2)
     assert name in finding.message
+
+
+def test_short_type_names(iron):
+    names = ["i8", "i16", "i32", "bf16", "f32"]
+    assert [iron.dtype_to_str(iron.str_to_dtype(name)) for name in names] == names
+    assert iron.str_to_dtype("bf16") is ml_dtypes.bfloat16
 
 
 def test_devices(iron):

@@ -43,6 +43,8 @@ def bound_kernel(external: External, code: Code | None) -> Kernel:
         given = GIVEN.get(external.symbol, given)
     code = Code(given.source) if given.source else code
     kernel = _behaviour(external, code, given)
+    if isinstance(kernel.model.function, native.Compiled):
+        external = replace(external, source_text=kernel.model.function.text)
     choices = (given.cycles, _cycles_in(code, external.symbol), kernel.model.cycles)
     cycles = next((choice for choice in choices if choice is not None), None)
     return replace(

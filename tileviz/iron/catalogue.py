@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tileviz.ir.types import Type
+from tileviz.iron.language.types import SHORT_NAMES
 from tileviz.kernels import STOCK, Kernel, Model, VectorUnit, matmul, zero
 from tileviz.kernels.aie import convolution, floats, matrices, vectors, vision
 from tileviz.kernels.kernel import External
@@ -19,7 +20,6 @@ from tileviz.kernels.linear import product_shape
 
 LIBRARY_FOLDER = "aie_kernels"
 EMULATION_FLAG = "-DAIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
-SHORT_NAMES = {"int8": "i8", "int16": "i16", "int32": "i32", "bfloat16": "bf16", "float32": "f32"}
 
 # A scalar load, multiply and store take 12 cycles (mlir-aie's guide, 4c).
 _SCALAR_CYCLES = 12

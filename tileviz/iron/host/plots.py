@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from tileviz.iron.faults import misuse
 
 _MOST_LABELS = 256
+_ARROW = {"arrowstyle": "->", "color": "tab:red", "shrinkA": 7, "shrinkB": 7}
 
 
 def show(
@@ -52,7 +53,7 @@ def _draw(figure: Figure, visitor: Any, title: str, with_counts: bool, arrows: b
     figure.suptitle(title, parse_math=False, wrap=True, fontsize="medium")
     column = figure.subplots(len(panels), squeeze=False)[:, 0]
     for axes, (label, values) in zip(column, panels.items(), strict=True):
-        image = axes.imshow(np.ma.masked_where(counts == 0, values), aspect="auto")
+        image = axes.imshow(np.ma.masked_where(counts == 0, values), aspect="auto", vmin=0)
         figure.colorbar(image, label=label, ticks=MaxNLocator(integer=True))
         axes.set(xlabel="column", ylabel="row")
         axes.locator_params(integer=True, min_n_ticks=1)
@@ -61,4 +62,4 @@ def _draw(figure: Figure, visitor: Any, title: str, with_counts: bool, arrows: b
             axes.text(across, row, values[row, across], color=ink, ha="center", va="center", size=7)
     rows, columns = np.divmod(visitor.visits(), order.shape[1])
     for start, stop in itertools.pairwise(zip(columns, rows, strict=True)) if arrows else ():
-        column[0].annotate("", stop, start, arrowprops={"arrowstyle": "->", "color": "tab:red"})
+        column[0].annotate("", stop, start, arrowprops=_ARROW)

@@ -4,7 +4,6 @@ import importlib
 from typing import Any, Self
 
 import numpy as np
-from ml_dtypes import bfloat16
 
 from tileviz.iron.faults import misuse
 from tileviz.iron.language.types import v8bfp16ebs8
@@ -47,7 +46,7 @@ class Tensor:
 
     def to_torch(self) -> Any:
         torch = importlib.import_module("torch")
-        if self.data.dtype == bfloat16:
+        if self.data.dtype.name == "bfloat16":
             return torch.from_numpy(self.data.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(self.data)
 

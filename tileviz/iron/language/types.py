@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from ml_dtypes import bfloat16
 
 from tileviz.ir.nodes import Scalar
 from tileviz.iron.faults import misuse
 from tileviz.iron.language import mlir_types as T
-from tileviz.layout import ArrayType, as_dtype, as_shape
+from tileviz.layout import DTYPES, ArrayType, as_dtype, as_shape
 
 __all__ = [
     "PadDims",
@@ -29,13 +28,7 @@ __all__ = [
 F = TypeVar("F", bound=Callable[..., Any])
 StreamDims = PadDims = list[typing.Sequence[int]]
 
-_SHORT_NAMES = {
-    "bf16": bfloat16,
-    "i8": np.int8,
-    "i16": np.int16,
-    "i32": np.int32,
-    "f32": np.float32,
-}
+SHORT_NAMES = {"int8": "i8", "int16": "i16", "int32": "i32", "bfloat16": "bf16", "float32": "f32"}
 
 
 class v8bfp16ebs8(np.generic):
@@ -98,16 +91,16 @@ np_dtype_to_mlir_type = element_type
 
 
 def str_to_dtype(dtype_str: str) -> Any:
-    if dtype_str not in _SHORT_NAMES:
-        raise misuse(f"'{dtype_str}' is not a type. Use {', '.join(_SHORT_NAMES)}.")
-    return _SHORT_NAMES[dtype_str]
+    for name, short in SHORT_NAMES.items():
+        if short == dtype_str:
+            return DTYPES[name].type
+    raise misuse(f"'{dtype_str}' is not a type. Use {', '.join(SHORT_NAMES.values())}.")
 
 
 def dtype_to_str(dtype: Any) -> str:
-    for name, known in _SHORT_NAMES.items():
-        if known == dtype:
-            return name
-    raise misuse(f"{dtype!r} has no short name. Those that do: {', '.join(_SHORT_NAMES)}.")
+    if (name := as_dtype(dtype)) not in SHORT_NAMES:
+        raise misuse(f"{name} has no short name. Those that do: {', '.join(SHORT_NAMES)}.")
+    return SHORT_NAMES[name]
 
 
 def ceildiv(a: int, b: int) -> int:

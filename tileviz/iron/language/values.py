@@ -1,5 +1,6 @@
 """The numbers and arrays of a core body. They follow MLIR's rules, which are not NumPy's."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -18,12 +19,12 @@ __all__ = ["view"]
 Operator = Callable[["Number", Any], "Number"]
 
 
-def _operator(op: str, *, reflected: bool = False) -> Operator:
+def _method(op: str, *, reflected: bool = False) -> Operator:
     return lambda self, other: binary(op, other, self) if reflected else binary(op, self, other)
 
 
 def _both_ways(op: str) -> tuple[Operator, Operator]:
-    return _operator(op), _operator(op, reflected=True)
+    return _method(op), _method(op, reflected=True)
 
 
 class Number:
@@ -46,9 +47,9 @@ class Number:
     __xor__, __rxor__ = _both_ways("bitwise_xor")
     __lshift__, __rlshift__ = _both_ways("left_shift")
     __rshift__, __rrshift__ = _both_ways("right_shift")
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __lt__, __le__ = _method("less"), _method("less_equal")
+    __gt__, __ge__ = _method("greater"), _method("greater_equal")
+    __eq__, __ne__ = _method("equal"), _method("not_equal")  # type: ignore[assignment]
 
     def __neg__(self) -> "Number":
         return Number(-self.value)
@@ -128,7 +129,9 @@ def binary(op: str, left: Any, right: Any) -> Number:
 def as_index(number: Any) -> Any:
     if isinstance(number, slice):
         return slice(*map(as_index, (number.start, number.stop, number.step)))
-    return number.value if isinstance(number, Number) else number
+    if not isinstance(number, Number):
+        return number
+    return operator.index(number) if isinstance(number.value.expr, n.Const) else number.value
 
 
 class Memory:

@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import numpy as np
-from ml_dtypes import bfloat16
 
 from tileviz.iron.faults import misuse
 from tileviz.iron.language.external import ExternalFunction as Made
@@ -81,20 +80,20 @@ def compute_max(dtype: Any = np.int32) -> Made:
     return library_kernel(f"compute_max{suffix}", "reduce_max.cc", [result] * 3)
 
 
-def _tiles(count: int, tile_size: int, dtype: Any = bfloat16) -> list[Any]:
+def _tiles(count: int, tile_size: int, dtype: Any = "bfloat16") -> list[Any]:
     if tile_size != _FIXED_TILE:
         raise misuse(f"This kernel's tile_size must be {_FIXED_TILE}, not {tile_size}.")
     return [vector(tile_size, one_of(dtype, ["bfloat16"]))] * count
 
 
 @factory
-def add(tile_size: int = 1024, dtype: Any = bfloat16, vectorized: bool = True) -> Made:
+def add(tile_size: int = 1024, dtype: Any = "bfloat16", vectorized: bool = True) -> Made:
     symbol = f"eltwise_add_bf16_{_variant(vectorized)}"
     return library_kernel(symbol, "add.cc", _tiles(3, tile_size, dtype))
 
 
 @factory
-def mul(tile_size: int = 1024, dtype: Any = bfloat16, vectorized: bool = True) -> Made:
+def mul(tile_size: int = 1024, dtype: Any = "bfloat16", vectorized: bool = True) -> Made:
     symbol = f"eltwise_mul_bf16_{_variant(vectorized)}"
     return library_kernel(symbol, "mul.cc", _tiles(3, tile_size, dtype))
 

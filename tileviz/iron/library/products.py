@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tileviz.iron.catalogue import EMULATION_FLAG, SHORT_NAMES, mac_dims
+from tileviz.iron.catalogue import EMULATION_FLAG, mac_dims
 from tileviz.iron.faults import unsupported
 from tileviz.iron.language.devices import resolve_target_arch
 from tileviz.iron.language.external import ExternalFunction as Made
+from tileviz.iron.language.types import SHORT_NAMES
 from tileviz.iron.library.making import add_sibling, factory, library_kernel, one_of, vector
 
 __all__ = ["cascade_mm", "mm", "mv"]
