@@ -7,6 +7,7 @@ from tileviz.design.model import Element
 from tileviz.findings import plural
 from tileviz.machine import MEMORY, Machine, Pool, Tile
 from tileviz.views.text import in_bytes, tile_name
+from tileviz.widgets.spelling import listed
 
 Fact = tuple[str, str]
 
@@ -21,7 +22,7 @@ def facts_of(machine: Machine | None, part: Element) -> Iterator[Fact]:
         yield "Placed on", _tile(machine, tile)
         if pools := _pools(machine, part.name):
             yield "Holds", _buffers(pools)
-            yield "Slices at", ", ".join(f"{pool.offset:,}" for pool in pools)
+            yield "Slices at", listed(pool.offset for pool in pools)
         for usage in machine.usage:
             if (usage.tile, usage.resource) == (tile, MEMORY):
                 yield "Tile memory", f"{in_bytes(usage.need)} of {in_bytes(usage.limit)}"

@@ -21,7 +21,7 @@ export function Heatmap() {
         </ul>
       </div>
       {results ? (
-        <Rows results={results} />
+        <Rows key={status.openings} results={results} />
       ) : (
         <p className="tv-absent">After a run, each core and DMA channel gets a row here.</p>
       )}
