@@ -129,6 +129,8 @@ EXPRESSIONS = [
         "for i in tv.range(10):\n    out[i] = np.where((i - 5 < 0) & (i != 2), a[i], i * 0.5)"
     ),
     _matrices("for i in tv.range(abs(a[0, 0]), -1, -1):\n    out[i] = i\n    a[0, 0] = 0"),
+    _matrices("for i in tv.range(10):\n    out[i] = abs(i - 5) + (i - 5) % (i + 1) * np.sign(i)"),
+    _matrices("for i in tv.range(10):\n    out[i] = np.where(i > 4, 255, np.maximum(i, 3) ** 2)"),
     _matrices("with tv.when(a[0, 0]):\n    out[:] = 1\nwith tv.otherwise():\n    out[:] = 2"),
     _matrices("x = a[0, 0]\nout[:] = (x == x) + (a < 300) + a // -1", "int8"),
     _matrices("out[:] = np.exp(a - a.max()) / np.exp(a - a.max()).sum()", "float32"),

@@ -252,6 +252,12 @@ def test_a_script_with_nothing_to_compare_does_not_pass(capsys):
     assert "PASS" not in emit(stuck, "iron")
 
 
+def test_tensors_too_large_to_simulate_still_export():
+    script = emit(tv.examples.pipeline(stages=1, objects=2**30), "iron")
+
+    assert "NOT CHECKED: tileviz could not simulate this design (" in script
+
+
 def test_equal_workers_share_a_function_and_nothing_needs_tileviz():
     script = emit(tv.examples.split_join(), "iron")
 

@@ -7,11 +7,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tileviz.api import Watch, simulate
-from tileviz.design import Design, Tensor
+from tileviz.design import Tensor
+from tileviz.emit.iron.trial import SEED, Trial
 from tileviz.emit.iron.vocabulary import device_class, numpy_type
-from tileviz.emit.npu import Lowered
-from tileviz.emit.npu.host import Task
 from tileviz.emit.npu.memory import memories
 from tileviz.emit.source import (
     INDENT,
@@ -26,13 +24,9 @@ from tileviz.emit.source import (
     paragraphs,
 )
 from tileviz.findings import errors
-from tileviz.layout import DTYPES, Array, is_float
+from tileviz.layout import Array, is_float
 
-SEED = 0
 _LISTED = 64  # an output of up to this many elements is written out
-# Inputs are whole numbers below the first limit that runs: data may be used as an index.
-_LIMITS = (1000, 4, 2)
-_LARGEST_FLOAT = 8  # small enough that sums of products stay exact
 _TOLERANCES = {"bfloat16": 0.05, "float16": 0.01, "float32": 1e-4, "float64": 1e-9}
 _FRACTION_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 
@@ -50,72 +44,32 @@ HELPERS = {
 
 
 class Check:
-    def __init__(self, lowered: Lowered) -> None:
-        self.design = design = lowered.design
-        tasks = [step for step in lowered.host if isinstance(step, Task)]
-        self.filled = {task.tensor for task in tasks if task.direction == "fill"}
-        self.drained = {task.tensor for task in tasks if task.direction == "drain"}
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self.design, self.run = trial, trial.design, trial.run
         self.constants: list[Code] = []
-        for self.limit in _LIMITS:
-            self.inputs = self._inputs()
-            with Watch().applied():
-                self.run = simulate(design, self.inputs)
-            if not any(
-                finding.code in ("bounds", "limit") for finding in errors(self.run.findings)
-            ):
-                break
-
-    def cycles_of(self, design: Design) -> int | None:
-        with Watch().applied():
-            run = simulate(design, self.inputs, data=False)
-        return run.cycles if run.ok else None
-
-    def _bounds(self, tensor: Tensor) -> tuple[int, int]:
-        dtype = tensor.type.dtype
-        high = min(self.limit, _LARGEST_FLOAT + 1 if is_float(dtype) else np.iinfo(dtype).max + 1)
-        return (1 - high if self.limit == _LIMITS[0] and dtype[0] != "u" else 0), high
-
-    def _inputs(self) -> dict[str, Array]:
-        """NumPy promises never to change the numbers that RandomState gives."""
-        random = np.random.RandomState(SEED)
-        return {
-            t.name: random.randint(*self._bounds(t), t.type.shape, np.int32).astype(
-                DTYPES[t.type.dtype]
-            )
-            if t.name in self.filled
-            else np.zeros(t.type.shape, DTYPES[t.type.dtype])
-            for t in self.design.tensors
-        }
 
     def main(self, design: str, variables: Mapping[str, str], names: Names) -> list[Code]:
         random, tensors = names("random"), self.design.tensors
         setup: list[Code] = [f"iron.set_current_device({device_class(self.design.target)}())"]
-        setup += [f"{random} = np.random.RandomState({SEED})"] * bool(self.filled)
-        for tensor in tensors:
-            (low, high), shape, dtype = (
-                self._bounds(tensor),
-                tensor.type.shape,
-                numpy_type(tensor.type.dtype),
-            )
-            values = f"{random}.randint({low}, {high}, {shape}, np.int32).astype({dtype})"
-            maker = (
-                ("iron.tensor", values)
-                if tensor.name in self.filled
-                else ("iron.zeros", str(shape))
-            )
-            setup.append(assign(variables[tensor.name], call(*maker, dtype=dtype)))
+        setup += [f"{random} = np.random.RandomState({SEED})"] * bool(self.trial.filled)
+        setup += [assign(variables[t.name], self._tensor(t, random)) for t in tensors]
         run = call(design, *(variables[tensor.name] for tensor in tensors))
         return function("main", [], paragraphs(setup, [run], self._verdict(variables, names)))
+
+    def _tensor(self, tensor: Tensor, random: str) -> Code:
+        shape, dtype = tensor.type.shape, numpy_type(tensor.type.dtype)
+        if tensor.name not in self.trial.filled:
+            return call("iron.zeros", str(shape), dtype=dtype)
+        low, high = self.trial.bounds(tensor)
+        values = f"{random}.randint({low}, {high}, {shape}, np.int32).astype({dtype})"
+        return call("iron.tensor", values, dtype=dtype)
 
     def _verdict(self, variables: Mapping[str, str], names: Names) -> list[Code]:
         if not self.run.ok:
             codes = ", ".join(dict.fromkeys(finding.code for finding in errors(self.run.findings)))
             return [f'print("NOT CHECKED: tileviz could not simulate this design ({codes}).")']
-        outputs = [
-            t
-            for t in self.design.tensors
-            if t.name in self.drained and self.run.defined(t.name).any()
-        ]
+        drained = (t for t in self.design.tensors if t.name in self.trial.drained)
+        outputs = [tensor for tensor in drained if self.run.defined(tensor.name).any()]
         if not outputs:
             return ['print("NOT CHECKED: no output of this design has a defined value.")']
         local = names("actual"), names("expected")

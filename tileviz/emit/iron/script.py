@@ -10,6 +10,7 @@ from tileviz.emit.iron.graph import Graph
 from tileviz.emit.iron.kernels import Kernels
 from tileviz.emit.iron.limits import require_expressible
 from tileviz.emit.iron.sequence import Sequence
+from tileviz.emit.iron.trial import Trial
 from tileviz.emit.iron.vocabulary import RESERVED, Types, array, imports, tile
 from tileviz.emit.npu import Core, Lowered, lower
 from tileviz.emit.npu.host import WriteParameter
@@ -28,6 +29,8 @@ from tileviz.emit.source import (
     unless,
 )
 
+Definition = tuple[tuple[str, ...], tuple[Code, ...]]  # a function's parameters and body
+
 _RETYPE = [
     "def retype(value, type):",
     '    """The same bits as another type. MLIR computes only with integers that have no sign."""',
@@ -38,25 +41,23 @@ _RETYPE = [
 def write(design: Design) -> str:
     lowered = lower(design)
     require_expressible(lowered)
-    check = Check(lowered)
-    script = _Script(lowered, check, keep_order=False)
+    trial = Trial(lowered)
+    script = _Script(lowered, trial, keep_order=False)
     reordered = script.graph.as_written()
-    if reordered != design and check.cycles_of(reordered) != check.cycles_of(design):
-        script = _Script(lowered, check, keep_order=True)
+    if reordered != design and trial.cycles_of(reordered) != trial.cycles_of(design):
+        script = _Script(lowered, trial, keep_order=True)
     return script.text()
 
 
 class _Script:
-    def __init__(self, lowered: Lowered, check: Check, keep_order: bool) -> None:
-        self.lowered, self.design, self.check = lowered, lowered.design, check
+    def __init__(self, lowered: Lowered, trial: Trial, keep_order: bool) -> None:
+        self.lowered, self.design, self.trial = lowered, lowered.design, trial
         self.names = names = Names(RESERVED)
         self.variables = {tensor.name: names(tensor.name) for tensor in self.design.tensors}
         self.name, self.types = names(self.design.name), Types(names)
         self.graph = Graph(lowered, names, self.types, keep_order)
         self.kernels = Kernels(lowered, names, self.types)
-        self.functions: dict[
-            tuple[tuple[str, ...], tuple[Code, ...]], str
-        ] = {}  # equal workers share one
+        self.functions: dict[Definition, str] = {}  # equal workers share one
         self.tiles: dict[str, str] = {}  # of the workers that hold a buffer for others
         memory = list(self._memory())
         workers, runtime = names("workers"), names("runtime")
@@ -78,7 +79,8 @@ class _Script:
         tensors = (
             f"{self.variables[t.name]}: {self._direction(t.name)}" for t in self.design.tensors
         )
-        main = self.check.main(self.name, self.variables, self.names)
+        check = Check(self.trial)
+        main = check.main(self.name, self.variables, self.names)
         blocks: list[list[Code]] = [["@iron.jit", *function(self.name, tensors, self.body)], main]
         used = names_in(render(paragraphs(*blocks)))
         helpers = [
@@ -91,10 +93,10 @@ class _Script:
         )
         start = ['if __name__ == "__main__":', "    main()"]
         head = paragraphs([title], *imports(used))
-        return render(paragraphs(head, *helpers, *blocks, self.check.constants, start, gap=2))
+        return render(paragraphs(head, *helpers, *blocks, check.constants, start, gap=2))
 
     def _direction(self, tensor: str) -> str:
-        return "In" * (tensor in self.check.filled) + "Out" * (tensor in self.check.drained) or "In"
+        return "In" * (tensor in self.trial.filled) + "Out" * (tensor in self.trial.drained) or "In"
 
     def _memory(self) -> Iterator[Code]:
         written = {step.buffer for step in self.lowered.host if isinstance(step, WriteParameter)}

@@ -75,7 +75,9 @@ class Writer:
         return Number(n.Var(var), dtype)
 
     def apply(self, op: str, *args: Number) -> Number:
-        _, dtype = signature(op, tuple(arg.dtype for arg in args))
+        dtypes, dtype = signature(op, tuple(arg.dtype for arg in args))
+        # A named function, such as `maximum`, takes indices as int64.
+        args = tuple(map(self.convert, args, dtypes))
         if all(arg.known is not None for arg in args):
             with np.errstate(all="ignore"):
                 values = (cast(arg.known, numpy_dtype(arg.dtype)) for arg in args)

@@ -1,0 +1,58 @@
+"""A simulation on seeded inputs, which a script can make again without tileviz."""
+
+import numpy as np
+
+from tileviz.api import Watch, simulate
+from tileviz.design import Design, Tensor
+from tileviz.emit.npu import Lowered
+from tileviz.emit.npu.host import Task
+from tileviz.findings import errors
+from tileviz.layout import DTYPES, Array, is_float
+from tileviz.sim import Run
+from tileviz.sim.inputs import MAX_TENSOR_BYTES
+
+SEED = 0
+# Inputs are whole numbers below the first limit that runs, because data may be used as an index.
+_LIMITS = (1000, 4, 2)
+_LARGEST_FLOAT = 8  # small enough that sums of products stay exact
+
+
+class Trial:
+    def __init__(self, lowered: Lowered) -> None:
+        self.design = design = lowered.design
+        tasks = [step for step in lowered.host if isinstance(step, Task)]
+        self.filled = {task.tensor for task in tasks if task.direction == "fill"}
+        self.drained = {task.tensor for task in tasks if task.direction == "drain"}
+        fits = sum(tensor.type.nbytes for tensor in design.tensors) <= MAX_TENSOR_BYTES
+        for limit in _LIMITS:
+            self._limit = limit
+            self._inputs = self._values() if fits else {}
+            self.run = self._simulate(design, data=True)
+            codes = {finding.code for finding in errors(self.run.findings)}
+            if not fits or codes.isdisjoint(["bounds", "limit"]):
+                break
+
+    def bounds(self, tensor: Tensor) -> tuple[int, int]:
+        """The arguments of `randint` for a tensor that is filled from."""
+        dtype = tensor.type.dtype
+        high = min(self._limit, 1 + (_LARGEST_FLOAT if is_float(dtype) else np.iinfo(dtype).max))
+        is_signed = self._limit == _LIMITS[0] and not dtype.startswith("uint")
+        return 1 - high if is_signed else 0, high
+
+    def cycles_of(self, design: Design) -> int | None:
+        run = self._simulate(design, data=False)
+        return run.cycles if run.ok else None
+
+    def _simulate(self, design: Design, data: bool) -> Run:
+        """Apart from any script that is being watched."""
+        with Watch().applied():
+            return simulate(design, self._inputs, data=data)
+
+    def _values(self) -> dict[str, Array]:
+        """NumPy promises never to change the numbers that RandomState gives."""
+        random, values = np.random.RandomState(SEED), {}
+        for tensor in self.design.tensors:
+            values[tensor.name] = array = np.zeros(tensor.type.shape, DTYPES[tensor.type.dtype])
+            if tensor.name in self.filled:
+                array[...] = random.randint(*self.bounds(tensor), array.shape, np.int32)
+        return values
