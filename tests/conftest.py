@@ -1,7 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+NO_SHARED = "there is no ../shared folder"
 
 settings.register_profile(
     "seeded",
@@ -18,5 +21,14 @@ def shared():
     """Reference material that is kept beside the checkout, and not in it."""
     folder = Path(__file__).parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("there is no ../shared folder")
+        pytest.skip(NO_SHARED)
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every tool, so there only the lack of ../shared is a reason to skip."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and NO_SHARED not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report

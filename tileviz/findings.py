@@ -177,5 +177,6 @@ def plural(count: float, noun: str) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
-    *others, last = (f"'{name}'" for name in names)
+    quoted = [f"'{name}'" for name in names]
+    *others, last = quoted if len(quoted) <= 12 else [*quoted[:10], f"{len(quoted) - 10:,} more"]
     return f"{', '.join(others)} and {last}" if others else last

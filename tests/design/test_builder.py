@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -56,6 +58,7 @@ def test_two_models_of_one_name_stay_apart():
         (lambda g, a: g.split(a, 5), "do not split evenly 5 ways"),
         (lambda g, a: g.map(lambda x: x + 1, a), "cannot take the 2 arguments"),
         (lambda g, a: g.map(lambda x, out: x + 1, a), "returns a value"),
+        (lambda g, a: tv.model(copy), r"@tv.model\(cycles=100\)"),
         (lambda g, a: g.map(copy, a, name="a"), "'a' is taken by a tensor"),
         (lambda g, a: g.map(copy, a, depth=0), "0 is not a valid depth"),
         (lambda g, a: g.map(copy, a, tile="corner"), "not a valid tile"),
@@ -121,3 +124,13 @@ def test_a_wrong_design_gives_findings_and_no_exception(edit, words):
     assert {finding.code for finding in run.findings} == {"structure"}
     with pytest.raises(tv.DesignError, match=words):
         _ = run.cycles
+
+
+def test_a_chain_far_too_long_for_the_chip_builds_and_is_refused():
+    (finding,) = tv.check(tv.examples.pipeline(400, 2))
+    assert "400 workers" in finding.message
+
+
+def test_a_design_with_stock_kernels_can_be_pickled():
+    design = tv.examples.whole_array_gemm(256, 64, 128)
+    assert pickle.loads(pickle.dumps(design)) == design

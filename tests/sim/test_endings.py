@@ -114,3 +114,9 @@ def test_a_feedback_loop_carries_its_total_into_the_next_run():
         assert run["c"][-1, 0] == total
         assert [finding.code for finding in run.findings] == ["undefined"]
         assert "previous" in run.findings[0].nodes
+
+
+def test_a_drain_of_a_billion_objects_is_refused_before_it_starts():
+    run = tv.simulate(tv.examples.pipeline(2, 10**9), data=False)
+    assert [finding.code for finding in run.findings] == ["limit"]
+    assert sum(run.trace.sent) == 0

@@ -109,7 +109,7 @@ def half_traced(x, out):
 def test_elements_that_nothing_wrote_are_undefined(body, dtype):
     run = mapped(body, range(32), dtype, chunk=8)
     assert run.ok
-    assert [finding.code for finding in run.findings] == ["undefined"]
+    assert [(f.code, f.nodes) for f in run.findings] == [("undefined", ("c", "w0"))]
     assert run.defined("c").tolist() == ([True] * 4 + [False] * 4) * 4
     assert run["c"][run.defined("c")].tolist() == [n for n in range(32) if n % 8 < 4]
 
@@ -202,3 +202,12 @@ def test_numpys_functions_widen_python_numbers_as_in_numpy():
         out[:] = (x + np.where(x > 100, 200, 0)) // 2
 
     assert mapped(brighten, [10, 110, 200, 0], "uint8")["c"].tolist() == [5, 155, 200, 0]
+
+
+def test_everyday_numpy_idioms_are_traced():
+    def body(x, out):
+        out.fill(round(x.mean()))
+        out[1:3] = np.clip(x[:2], 2, None)
+        out[3] = np.sum(x, dtype=np.uint8)
+
+    assert mapped(body, [1, 200, 100, 6], "uint8")["c"].tolist() == [77, 2, 200, 51]

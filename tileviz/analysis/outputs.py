@@ -79,18 +79,23 @@ def undefined_outputs(run: Run, machine: Machine, trace: Trace) -> Iterator[Find
         if name in drained and (count := int(cell.mask().sum())):
             amount = f"'{name}' has {plural(count, 'element')} (of {cell.flat.size:,})"
             first = f"The first is element {cell.mask().argmax():,}."
-            message = (
-                f"{amount} from memory that nothing wrote. {first} Write all of each output "
-                "object, and give buffers initial values."
-            )
+            culprits = trace.leftovers or trace.careless
             if trace.leftovers:
-                message = (
-                    f"{amount} from memory that this run did not write, and the previous run "
-                    f"left values in {listed(trace.leftovers)}. {first} Initial values are set "
-                    "only once, so reset that state at the top of the worker."
+                cause = (
+                    f"this run did not write, and the previous run left values in "
+                    f"{listed(culprits)}. Initial values are set only once, so reset that state at "
+                    "the top of the worker"
                 )
-            source = run.design.by_name[next(iter(trace.leftovers), name)].source
-            yield warning("undefined", message, [name, *trace.leftovers], source)
+            elif culprits:
+                cause = (
+                    f"nothing wrote. They begin in the output of {listed(culprits)}: write all of "
+                    "each object (`out[:] = ...`, not `out = ...`), and give buffers initial values"
+                )
+            else:
+                cause = "nothing wrote. Drain all of the tensor, and write all of each object"
+            source = run.design.by_name[next(iter(culprits), name)].source
+            message = f"{amount} from memory that {cause}. {first}"
+            yield warning("undefined", message, [name, *culprits], source)
 
 
 def blind_steering(machine: Machine, trace: Trace) -> Iterator[Finding]:

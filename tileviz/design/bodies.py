@@ -16,6 +16,7 @@ from tileviz.ir.recorder import Recorder
 from tileviz.ir.tracing import Traced, argument_names, function_name, require_no_result
 from tileviz.ir.walk import rewrite
 from tileviz.kernels import STOCK, Kernel
+from tileviz.kernels.kernel import UNBOUND
 
 
 def each_object(function: Callable[..., Any], slots: Sequence[Slot], window: int = 1) -> Traced:
@@ -65,7 +66,8 @@ def adopt(traced: Traced, known: tuple[Kernel, ...]) -> tuple[Program, tuple[Ker
     for called, kernel in traced.kernels.items():
         name = next((name for name, other in kernels.items() if kernel.is_same(other)), None)
         names[called] = name = name or fresh_name(kernel.name, kernels)
-        kernels.setdefault(name, replace(kernel, name=name))
+        model = UNBOUND if kernel.stock else kernel.model  # a stock model is found by its name
+        kernels.setdefault(name, replace(kernel, name=name, model=model))
 
     def rename(step: n.Stmt) -> list[n.Stmt]:
         if isinstance(step, n.Call):

@@ -1,7 +1,7 @@
 """Types that follow from their neighbours, so that a user states few numbers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
 from tileviz.design.model import Design, Fifo, Link, Tensor, Worker
@@ -12,6 +12,8 @@ from tileviz.layout import ArrayType
 
 _COMFORTABLE_BYTES = 4096  # of one worker's object
 _WORD = 4
+
+Carried = dict[str, int]  # elements, for each fifo whose count is known
 
 
 def default_chunk(tensor: ArrayType, branches: int = 1) -> ArrayType:
@@ -57,45 +59,39 @@ def collected_type(design: Design, fifo: Fifo) -> ArrayType | None:
 
 def elements_carried(design: Design, fifo: Fifo) -> int | None:
     """How many elements a fifo carries under the derived sequence. None: unknown or unbounded."""
-    memo: dict[str, int | None] = {}
+    known: Carried = {}
+    # Each pass carries the bounds further downstream. A feedback loop sets none on itself.
+    for _ in design.fifos:
+        before = dict(known)
+        for each in design.fifos:
+            if (made := _produced(design, each, known)) is not None:
+                known[each.name] = (made + len(each.initial) // each.type.itemsize) * each.repeat
+        if known == before:
+            break
+    return known.get(fifo.name)
 
-    def carried(fifo: Fifo) -> int | None:
-        if fifo.name not in memo:
-            memo[fifo.name] = None  # a feedback loop sets no bound on itself
-            made = produced(fifo)
-            initial = len(fifo.initial) // fifo.type.itemsize
-            memo[fifo.name] = None if made is None else (made + initial) * fifo.repeat
-        return memo[fifo.name]
 
-    def produced(fifo: Fifo) -> int | None:
-        end = fifo.producer
-        if end is None:
-            return None
-        match design.by_name.get(end.node or ""):
-            case Tensor() as tensor:
-                return end.layout.length if end.layout else tensor.type.size
-            case Link() as link:
-                inputs = [source for source, _ in design.inputs(link.name)]
-                rounds = [
-                    Fraction(size, source.type.size)
-                    for source in inputs
-                    if (size := carried(source)) is not None
-                ]
-                if not rounds:
-                    return None
-                regroups = link.kind == "forward" and not end.padding
-                return int(min(rounds) * (inputs[0] if regroups else fifo).type.size)
-            case Worker() as worker:
-                objects = _objects_made(design, worker, end.port, carried)
-                return None if objects is None else objects * fifo.type.size
+def _produced(design: Design, fifo: Fifo, known: Carried) -> int | None:
+    end = fifo.producer
+    if end is None:
         return None
+    match design.by_name.get(end.node or ""):
+        case Tensor() as tensor:
+            return end.layout.length if end.layout else tensor.type.size
+        case Link() as link:
+            inputs = [source for source, _ in design.inputs(link.name) if source.name in known]
+            rounds = [Fraction(known[source.name], source.type.size) for source in inputs]
+            regroups = link.kind == "forward" and not end.padding
+            return (
+                int(min(rounds) * (inputs[0] if regroups else fifo).type.size) if inputs else None
+            )
+        case Worker() as worker:
+            objects = _objects_made(design, worker, end.port, known)
+            return None if objects is None else objects * fifo.type.size
+    return None
 
-    return carried(fifo)
 
-
-def _objects_made(
-    design: Design, worker: Worker, port: int, carried: Callable[[Fifo], int | None]
-) -> int | None:
+def _objects_made(design: Design, worker: Worker, port: int, known: Carried) -> int | None:
     match worker.program.body:
         case (n.Forever(body),) if (released := releases(body)) is not None:
             pass
@@ -103,7 +99,7 @@ def _objects_made(
             return None
     params, windows, firings = worker.program.params, largest_acquires(body), []
     for fifo, end in design.inputs(worker.name):
-        name, size = params[end.port].name, carried(fifo)
+        name, size = params[end.port].name, known.get(fifo.name)
         if size is not None and released[name]:
             overlap = max(windows.get(name, 0) - released[name], 0)
             firings.append((size // fifo.type_at(end).size - overlap) // released[name])

@@ -7,7 +7,7 @@ from tileviz.design import Builder, Design
 from tileviz.findings import refusal
 from tileviz.ir.control import steps
 from tileviz.ir.handles import HostChannel, HostTensor, Port, finish
-from tileviz.layout import Pattern, as_dtype
+from tileviz.layout import Pattern, as_dtype, as_shape
 
 SIDE = 4  # rows and columns of cores
 # For each input type: the type of C, and the r×s by s×t product that one instruction does.
@@ -34,7 +34,7 @@ def whole_array_gemm(
     A is broadcast along each row of cores and B up each column; each column's C is joined. The
     memory tiles reorder tiles into the blocks that the kernel takes. With `b_col_major`, pass B.T.
     """
-    dtype = as_dtype(dtype)
+    dtype, (M, K, N, m, k, n) = as_dtype(dtype), as_shape((M, K, N, m, k, n))
     if dtype not in FORMATS:
         raise refusal(f"The matrix kernel takes {', '.join(FORMATS)}, not {dtype}.")
     wide, (r, s, t) = FORMATS[dtype]

@@ -38,9 +38,17 @@ class Repair(NamedTuple):
         return f"{f'At {self.source}' if self.source.file else 'In the code'}, {self.change}."
 
 
-def repairs(run: Run) -> list[Repair]:
+class Repairs(list[Repair]):
+    def __repr__(self) -> str:
+        numbered = (
+            f"[{at}] {each.description}\n    {each.instruction}" for at, each in enumerate(self)
+        )
+        return "\n".join(numbered) or "No repair was found."
+
+
+def repairs(run: Run) -> Repairs:
     """The smallest edits found that clear an error of `run` and add no finding, the best first."""
-    trials, found = _Trials(run), []
+    trials, found = _Trials(run), Repairs()
     for code in dict.fromkeys(finding.code for finding in errors(run.findings)):
         finding, *alike = (each for each in errors(run.findings) if each.code == code)
         for proposal, after in itertools.islice(

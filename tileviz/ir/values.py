@@ -49,22 +49,34 @@ class Value(NDArrayOperatorsMixin):
         to: n.Scalar = "int" if isinstance(dtype, str) and dtype == "index" else as_dtype(dtype)
         return compute(n.Cast(as_expr(self), to))
 
-    def clip(self, low: Any, high: Any) -> "Value":
-        return apply("minimum", apply("maximum", self, low), high)
+    def clip(self, min: Any = None, max: Any = None) -> "Value":
+        raised = self if min is None else apply("maximum", self, min)
+        return raised if max is None else apply("minimum", raised, max)
 
-    def sum(self, axis: Axes = None) -> "Value":
-        return self._reduce("sum", axis)
+    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> "Value":
+        if dtype is None:
+            return self._reduce("sum", axis, options)
+        return self.astype(dtype)._reduce("sum", axis, options).astype(dtype)
 
-    def max(self, axis: Axes = None) -> "Value":
-        return self._reduce("max", axis)
+    def mean(self, axis: Axes = None, **options: Any) -> "Value":
+        total = self._reduce("sum", axis, options)
+        return apply("divide", total, self.size // total.size)
 
-    def min(self, axis: Axes = None) -> "Value":
-        return self._reduce("min", axis)
+    def max(self, axis: Axes = None, **options: Any) -> "Value":
+        return self._reduce("max", axis, options)
 
-    def _reduce(self, op: Literal["sum", "max", "min"], axis: Axes) -> "Value":
+    def min(self, axis: Axes = None, **options: Any) -> "Value":
+        return self._reduce("min", axis, options)
+
+    def _reduce(self, op: Literal["sum", "max", "min"], axis: Axes, options: Any) -> "Value":
+        if options:
+            _cannot_trace(f"{op} with {next(iter(options))}=")
         chosen = range(self.ndim) if axis is None else np.atleast_1d(axis).tolist()
         axes = tuple(sorted(a + self.ndim if a < 0 else a for a in chosen))
         return compute(n.Reduce(op, as_expr(self), axes))
+
+    def __round__(self) -> "Value":
+        return apply("rint", self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         (out,) = options.pop("out", (None,))
@@ -80,7 +92,7 @@ class Value(NDArrayOperatorsMixin):
         name = function.__name__
         if name == "where" and len(args) == 3:
             return apply("where", *args)
-        if name not in ("sum", "max", "min", "clip") or not isinstance(args[0], Value):
+        if name not in ("sum", "mean", "max", "min", "clip") or not isinstance(args[0], Value):
             _cannot_trace(f"np.{name}")
         return getattr(args[0], name)(*args[1:], **options)
 
@@ -127,6 +139,9 @@ class View(Value):
         # `x[:] += 1` stores through the view, then assigns the view to itself.
         if store.target != store.value:
             self.recorder.add(store)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -182,7 +197,7 @@ def compute(expr: n.Expr) -> Value:
 
 def _cannot_trace(what: str) -> NoReturn:
     raise refusal(
-        f"{what} cannot be traced. To run any NumPy code, mark the function with "
-        "@tv.model(cycles=...).",
+        f"{what} cannot be traced. Spell it out with tv.range loops and indices, or run any "
+        "NumPy code by marking the function with @tv.model(cycles=...).",
         "unsupported",
     )

@@ -112,11 +112,15 @@ class Kernel(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         return self == other and not other.model.function
 
 
-def model(*, cycles: Cycles, stack: int | None = None) -> Callable[[Callable[..., object]], Kernel]:
+def model(
+    *bare: object, cycles: Cycles | None = None, stack: int | None = None
+) -> Callable[[Callable[..., object]], Kernel]:
     """Makes a kernel of any NumPy function that writes its results into its arguments.
 
     `cycles` is what one call costs on the chip: a number, or a function of the arguments' shapes.
     """
+    if bare or cycles is None:
+        raise refusal("A model needs its cost on the chip, as in @tv.model(cycles=100).")
 
     def decorate(function: Callable[..., object]) -> Kernel:
         need = None if stack is None else operator.index(stack)

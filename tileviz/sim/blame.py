@@ -13,7 +13,9 @@ from tileviz.findings import (
     running,
     warning,
 )
-from tileviz.machine import HOST
+from tileviz.ir.nodes import Call
+from tileviz.ir.walk import statements
+from tileviz.machine import HOST, Processor
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.codegen.actor import FILE_NAME
 from tileviz.sim.faults import Fault
@@ -27,7 +29,7 @@ def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
         raise problem
     actor = next(at for at, task in assembly.tasks.items() if task is assembly.scheduler.current)
     node = assembly.machine.actors[actor].node
-    _, source = assembly.statement_at(actor, frames[entry][1])
+    position, source = assembly.statement_at(actor, frames[entry][1])
     who, nodes = (f"Worker '{node}'", (node,)) if node else ("The host", ())
     if isinstance(problem, Fault):
         return (error(problem.code, f"{who} {problem.text}", (*nodes, *problem.nodes), source),)
@@ -37,7 +39,11 @@ def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
             for finding in problem.findings
         )
     inside = (running(file, line) for file, line in frames[entry + 1 :] if is_users_file(file))
-    message = f"{who} calls a kernel whose model raised {type(problem).__name__}: {problem}"
+    processor = assembly.machine.actors[actor]
+    assert isinstance(processor, Processor) and position is not None
+    statement = list(statements(processor.program.body))[position]
+    where = f" in kernel '{statement.kernel}'" if isinstance(statement, Call) else ""
+    message = f"{who} stopped{where} with {type(problem).__name__}: {problem}"
     return (error("structure", message, nodes, next(inside, source)),)
 
 

@@ -8,13 +8,13 @@ from tileviz.findings import Finding, errors
 from tileviz.machine import HOST, Machine
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.blame import blame, too_long
+from tileviz.sim.host import MAX_EVENTS
 from tileviz.sim.inputs import Inputs, host_tensors, obstacles
 from tileviz.sim.leftovers import mark_leftovers
 from tileviz.sim.liveness import everything, needed_for_timing
 from tileviz.sim.recording import Recording
 from tileviz.sim.run import Run
 
-MAX_EVENTS = 20_000_000  # tokens given, or turns taken, in one run
 _SLICE = 256  # turns
 _TURNS_BETWEEN_CHECKS = 8 * _SLICE
 _EVENTS_TO_REST = 200_000  # once the host has finished or is stuck, on top of as many as that took

@@ -13,6 +13,8 @@ from tileviz.sim.ordering import Shadow
 from tileviz.sim.scheduler import Pause, Scheduler, Task, Tokens
 
 MAX_TRANSFER_BYTES = 2**30
+MAX_EVENTS = 20_000_000  # tokens given, or turns taken, in one run
+_EVENTS_PER_OBJECT = 4  # the fewest that carry one between the host and a tile
 
 
 class HostTensor(NamedTuple):
@@ -87,6 +89,10 @@ class Host:
             queue.live or tensor.shadow
         ) and pattern.length * tensor.type.itemsize > MAX_TRANSFER_BYTES:
             text = f"{verb} over {MAX_TRANSFER_BYTES >> 30} GiB at once. Use smaller transfers."
+            raise Fault("limit", text, nodes)
+        objects = pattern.length * tensor.type.itemsize // queue.channel.grain
+        if wait and objects > MAX_EVENTS // _EVENTS_PER_OBJECT:
+            text = f"{verb} {objects:,} objects, which is over {MAX_EVENTS:,} events. Use fewer."
             raise Fault("limit", text, nodes)
         # Later compilers poll a full queue until it has a place.
         now = yield from self.scheduler.take(queue.semaphores[queue.channel.places], now, me)

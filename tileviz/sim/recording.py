@@ -1,7 +1,9 @@
 """Cuts one run's Trace out of the logs that a chip keeps for its whole life."""
 
+from collections.abc import Iterator
+
 from tileviz.ir.walk import statements
-from tileviz.machine import HOST
+from tileviz.machine import HOST, Processor
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.trace import NEVER, HostTransfer, Log, Stuck, Trace
 
@@ -38,6 +40,7 @@ class Recording:
             sent=[w.positions[-1] - n for w, n in zip(wires, self._sent_before, strict=True)],
             races=tuple(assembly.ordering.races.values()) if assembly.ordering else (),
             blind=sorted(assembly.blind),
+            careless=list(self._careless_writers()),
             leftovers=self.leftovers,
             journals=assembly.journals,
             logs=[
@@ -46,6 +49,21 @@ class Recording:
             ],
             origin=origin,
         )
+
+    def _careless_writers(self) -> Iterator[str]:
+        """Workers whose last output had undefined elements although their inputs had none."""
+        assembly, machine = self.assembly, self.assembly.machine
+
+        def is_spoilt(at: int | None) -> bool:
+            if at is None or (full := machine.pools[at].full) is None:
+                return False
+            cells, count = assembly.cells[at], len(assembly.semaphores[full].posted)
+            return bool(cells and count and cells[(count - 1) % len(cells)].unset is not None)
+
+        for core in (actor for actor in machine.actors if isinstance(actor, Processor)):
+            ports = zip(core.program.params, core.bindings, strict=True)
+            if {param.role for param, binding in ports if is_spoilt(binding.pool)} == {"writer"}:
+                yield core.name
 
     def _latest(self) -> int:
         logs = (log for tokens in self.assembly.semaphores for log in (tokens.posted, tokens.asked))

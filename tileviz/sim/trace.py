@@ -80,6 +80,7 @@ class Trace:
     sent: Sequence[int]  # bytes, for each stream
     races: Sequence[Race]
     blind: Sequence[tuple[int, int]]  # actors and statements that an undefined value steered
+    careless: Sequence[str]  # workers in whose outputs undefined values begin
     leftovers: Sequence[str]  # buffers and fifos in which the previous run left values
     journals: Mapping[int, Sequence[Entry]] = field(repr=False)  # only if asked for
     logs: Sequence[Log] = field(repr=False)

@@ -63,7 +63,7 @@ def _check_channel_totals(
                 names = [fifo.name for fifo in fifos]
                 message = (
                     f"The {LIMITS[kind].title}s of {array.chip.name} need {len(fifos)} {way} "
-                    f"channels and have {limit}: {', '.join(names)}. Pack streams into fewer "
+                    f"channels and have {limit}: {listed(names)}. Pack streams into fewer "
                     "fifos, or use a wider target."
                 )
                 yield error("channels", message, names, fifos[limit].source)
