@@ -11,6 +11,9 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import tileviz as tv
+from tileviz.design import connect
+
 FOLDER = Path(__file__).parents[1] / "notebooks"
 LESSONS = sorted(FOLDER.glob("*.ipynb"))
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -77,6 +80,18 @@ def test_the_tour_shows_the_poster_beside_the_join_and_the_heatmap_and_then_a_ha
     assert any(all(words in picture for words in together) for picture in pictures)
     assert any("never releases" in picture for picture in pictures)
     assert "sink.release" in outputs(notebook)[-1].data["text/plain"]
+
+
+def test_the_tours_exercises_turn_out_as_it_says():
+    def cycles(design):
+        return tv.simulate(design, data=False).cycles
+
+    design = tv.examples.posterise()
+    assert cycles(tv.edits.update(design, "w0_out", depth=1)) > cycles(design)
+    assert cycles(tv.edits.update(design, "photo_in", depth=1)) == cycles(design)
+    assert cycles(connect.remove(design, ["w2"])) == pytest.approx(cycles(design) * 4 / 3, rel=0.01)
+    broken = connect.remove(design, ["join_out"])
+    assert tv.check(broken) and not tv.check(connect.connect(broken, "join", "poster"))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 import tileviz as tv
@@ -10,6 +11,18 @@ from tests.browser.studio_page import StudioPage, middle
 SPLIT_JOIN = "tv.examples.split_join()"
 C = "studio.run['c'].tolist()"
 ODD_NAME = "<b>\"&'</b>"
+# Labels that wrap or are cut short, and cells that leave their panel or run into one another.
+MISFITS = """panel => {
+    const cells = [...panel.querySelectorAll("label, input, select, dt, dd, button")];
+    const box = cell => cell.getBoundingClientRect();
+    const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+    const squeezed = cell => cell.matches("label, dt")
+        && (cell.scrollWidth > cell.clientWidth || cell.clientHeight > 20);
+    return cells.filter(cell => squeezed(cell) || box(cell).right > box(panel).right
+        || cells.some(other => other !== cell && meet(box(cell), box(other))))
+        .map(cell => cell.outerHTML);
+}"""
 
 
 def test_drawing_a_split_and_join_from_an_empty_canvas(notebook):
@@ -102,6 +115,9 @@ def test_editing_in_the_inspector(notebook):
     expect(s.inspector.get_by_role("alert")).to_contain_text("Line 2: NameError")
     s.button("input a").click()
     s.button("worker w0").click()
+    for name in ("first", "w0"):
+        s.enter("Name", name)
+        expect(s.button(f"worker {name}")).to_have_class(re.compile("selected"))
     expect(s.field("Body")).to_have_value("def triple(x, out):\n    out[:] = y * 3")
     s.field("Body").fill("def triple(x, out):\n    out[:] = x * 3")
     s.button("Apply").click()
@@ -124,6 +140,30 @@ def test_editing_in_the_inspector(notebook):
     s.role("tab", "Array").click()
     s.root.locator("[data-node='w2'] text", has_text=re.compile("^w2$")).first.click()
     expect(s.field("Name")).to_have_value("w2")
+
+
+@pytest.mark.parametrize(("theme", "width"), [("light", 900), ("dark", 1920)])
+def test_the_inspector_is_legible_under_jupyterlabs_own_styles(notebook, theme, width):
+    s = StudioPage(notebook, "tv.examples.posterise()", theme=theme, size=(width, 1000))
+    s.expect_run()
+    assert s.inspector.evaluate(MISFITS) == []
+    for part in ("input photo", "fifo w0_out", "split split", "worker w1", "join join"):
+        s.button(part).click()
+        expect(s.field("Name")).to_have_value(part.split()[1])
+        assert s.inspector.evaluate(MISFITS) == []
+
+
+def test_the_array_can_be_seen_whole_and_close_up(notebook):
+    s = StudioPage(notebook, "tv.examples.whole_array_gemm()")
+    s.role("tab", "Array").click()
+    frame = s.root.locator(".tv-picture")
+    expect(frame).to_contain_text("16 of 16 cores")
+    overflow = "it => [it.scrollWidth > it.clientWidth, it.scrollHeight > it.clientHeight]"
+    tools = s.root.locator(".tv-picture + .tv-canvas-tools")
+    tools.get_by_role("button", name="Zoom in").click()
+    assert frame.evaluate(overflow) == [True, True]
+    tools.get_by_role("button", name="Fit to view").click()
+    assert frame.evaluate(overflow) == [False, False]
 
 
 def test_a_hang_is_explained_and_repaired(notebook):
@@ -178,6 +218,8 @@ def test_a_drawing_outlives_its_kernel_and_travels_as_a_file(notebook):
     s.button("Forward").click()
     expect(s.root).to_contain_text("Draft saved")
     s.notebook.restart_kernel()
+    s.button("Worker").click()
+    expect(s.root).to_contain_text("run the cell again")
     s.notebook.run_all()
     s.button("Restore it").click()
     expect(s.button("forward forward")).to_be_visible()

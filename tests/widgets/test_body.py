@@ -4,7 +4,7 @@ import pytest
 import tileviz as tv
 from tests.widgets.driving import Driver
 from tileviz.design.files import dumps
-from tileviz.widgets.body import offered_kernels
+from tileviz.widgets.stock import offered_kernels
 
 RAMP = np.arange(48)
 
@@ -102,3 +102,31 @@ def test_a_saved_design_holds_no_typed_code_to_run(browser, tmp_path):
     other.do("open", **browser.do("download"))
     other.set("a", "Shape", "16")
     assert other.values("c") == list(range(16)) and (tmp_path / "ran").read_text() == "x"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def f(x, y, z):\n    z[:] = x * y",
+        "def f(x, y, out):\n    out[:] = x * y",
+        "def f(product, x, y):\n    product[:] = x * y",
+        "def f(x, outer, y):\n    y[:] = x * outer",
+    ],
+)
+def test_the_output_is_the_parameter_that_is_written(browser, text):
+    browser.set("w0", "Body", "def f(x, y):\n    y[:] = x")
+    browser.set("w0", "Body", text)
+    browser.do("connect", pairs=[[*browser.do("add", kind="input"), "w0"]])
+    assert browser.values("c") == (RAMP * RAMP).tolist()
+
+
+def test_no_line_is_marked_when_one_line_of_source_made_several():
+    def one_line(x, out):
+        [out.__setitem__(i, x[i + 1]) for i in tv.range(24)]
+
+    g = tv.Builder()
+    g.output("c", g.map(one_line, g.input("a", 48)))
+    browser = Driver(g.build())
+    browser.settle()
+    problem = browser.status["problems"][0]
+    assert (problem["code"], problem["lines"]) == ("bounds", [])

@@ -1,9 +1,12 @@
+import os
+import time
 from pathlib import Path
 
 import pytest
 
 import tileviz as tv
 from tests.widgets.driving import Driver
+from tileviz.widgets.drafts import DAYS_KEPT, MOST_KEPT, new_draft
 
 FILE = Path("x.tileviz.json")
 
@@ -24,6 +27,34 @@ def test_a_new_studio_offers_the_last_drawing(browser):
     again.do("restore", draft=again.files["banner"]["draft"])
     assert again.studio.design == browser.studio.design
     assert Driver(tv.examples.posterise()).files["banner"] is None
+
+
+def earlier_drafts(count, days_old):
+    """The newest first."""
+    (folder := Path("tileviz-drafts")).mkdir(exist_ok=True)
+    paths = [new_draft(folder, f"other{at}") for at in range(count)]
+    for at, path in enumerate(paths):
+        path.touch()
+        os.utime(path, (0, time.time() - days_old * 24 * 3600 - at))
+    return paths
+
+
+@pytest.mark.parametrize(("recent", "old_kept"), [(5, MOST_KEPT - 5), (MOST_KEPT + 5, 0)])
+def test_a_draft_is_deleted_only_if_it_is_old_and_many_are_newer(browser, recent, old_kept):
+    young = earlier_drafts(recent, DAYS_KEPT - 1)
+    *old, last = earlier_drafts(MOST_KEPT + 1, DAYS_KEPT + 1)
+    renamed = last.rename(last.with_name("thesis.tileviz.json"))
+    browser.do("add", kind="forward")
+    own = renamed.with_name(browser.files["savedIn"])
+    assert set(own.parent.iterdir()) == {own, renamed, *young, *old[:old_kept]}
+
+
+def test_a_drawing_is_offered_however_many_others_came_after_it(browser):
+    browser.do("add", kind="forward")
+    earlier_drafts(20, days_old=-1)
+    again = Driver(tv.examples.split_join())
+    again.do("restore", draft=again.files["banner"]["draft"])
+    assert again.studio.design == browser.studio.design
 
 
 @pytest.mark.parametrize("path", [None, FILE])

@@ -101,12 +101,8 @@ class Floor:
         for row, along in itertools.groupby(tiles, key=lambda tile: tile[1]):
             first, *rest = along
             if rest:
-                y = (
-                    self.rows[row][0]
-                    - _GAP
-                    + 2
-                    - PITCH * self.tracks.level[sink.stream, row].number
-                )
+                lane = self.tracks.level[sink.stream, row]
+                y = self.rows[row][0] - _GAP + 2 - PITCH * lane.number
                 points += [(lane_x(first), y), (lane_x(rest[-1]), y)]
         return [*points, (lane_x(sink.tile), end[1]), end]
 

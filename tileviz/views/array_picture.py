@@ -48,13 +48,11 @@ def array(subject: Design | Run) -> Picture:
     busy = len({machine.placement[worker.name] for worker in run.design.workers})
     routes = plural(len(machine.streams), "route")
     detail = f"on {machine.chip.name}: {busy} of {plural(cores, 'core')}, {routes}"
-    entries = [
-        *wire_entries(bool(machine.streams), bool(shared)),
-        *[badge_entry("error", "over a limit")] * bool(overfull),
-        paragraph(
-            "Each tile lists its DMA channels, then its use of channels and memory.", size=10.5
-        ),
-    ]
+    entries = [*wire_entries(bool(machine.streams), bool(shared))]
+    if overfull:
+        entries.append(badge_entry("error", "over a limit"))
+    note = "Each tile lists its DMA channels, then its use of channels and memory."
+    entries.append(paragraph(note, size=10.5))
     room = max(plan.width, 400)
     picture = stacked(heading(run.design.name, detail, room), plan, key(entries, room), gap=12)
     return picture.described(f"The tiles of {run.design.name} {detail}")
@@ -75,7 +73,7 @@ def _draw_routes(
         for sink, end in ends:
             if sink.stream == source.stream and not sink.sends:
                 wire(marks, floor.route(stream, sink, start, end), colours[stream.fifo])
-        marks.add("circle", cx=start[0], cy=start[1], r=2.6, fill=colours[stream.fifo])
+        marks.circle(start, 2.6, colours[stream.fifo])
 
 
 def _draw_shared(canvas: Canvas, machine: Machine, floor: Floor, colours: dict[str, str]) -> None:
@@ -95,9 +93,8 @@ def _bridge(start: Box, end: Box, aside: float) -> list[Point]:
     """Straight across the gap between two neighbours."""
     if start.x == end.x:
         x = start.centre + aside
-        return (
-            [(x, start.bottom), (x, end.y)] if start.y < end.y else [(x, start.y), (x, end.bottom)]
-        )
+        leave, enter = (start.bottom, end.y) if start.y < end.y else (start.y, end.bottom)
+        return [(x, leave), (x, enter)]
     y = start.y + HEADER / 2 + (aside and start.height - HEADER + 13 - aside)
     return [(start.right, y), (end.x, y)] if start.x < end.x else [(start.x, y), (end.right, y)]
 

@@ -91,6 +91,10 @@ def shared_fifos(machine: Machine) -> list[tuple[Fifo, Tile]]:
     return [(fifo, homes[fifo.name]) for fifo in machine.design.fifos if fifo.name not in streamed]
 
 
+def shared_names(machine: Machine | None) -> set[str]:
+    return {fifo.name for fifo, _ in shared_fifos(machine)} if machine else set()
+
+
 def draw_face(canvas: Canvas, box: Box, face: Face, colours: dict[str, str]) -> None:
     canvas.rect(box, LIGHT.error_wash if face.overruns else LIGHT.panel, 5, stroke=LIGHT.rule)
     wanted = [min(width_of(name, 11, True), 80) + 2 * _PAD for name in face.occupants]

@@ -49,6 +49,9 @@ class Canvas:
             "rect", x=x, y=y, width=width, height=height, rx=radius or None, fill=fill, **style
         )
 
+    def circle(self, at: Point, radius: float, fill: str, **style: Attribute) -> None:
+        self.add("circle", cx=at[0], cy=at[1], r=radius, fill=fill, **style)
+
     def shape(self, path: str, fill: str, **style: Attribute) -> None:
         self.add("path", d=path, fill=fill, **style)
 

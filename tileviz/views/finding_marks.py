@@ -9,6 +9,7 @@ from tileviz.views.canvas import Attribute, Canvas
 from tileviz.views.geometry import Box, Point, polygon
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
+from tileviz.views.subjects import errors_first
 from tileviz.views.text import MONOSPACE, MONOSPACE_EM
 
 SEVERITY_COLOURS: dict[Severity, str] = {"error": LIGHT.error, "warning": LIGHT.warning}
@@ -22,11 +23,10 @@ def badge(canvas: Canvas, at: Point, severity: Severity, text: str = "!") -> Non
     x, y = at
     style: dict[str, Attribute] = {"stroke": LIGHT.paper, "stroke_width": 1.5}
     if severity == "error":
-        canvas.add("circle", cx=x, cy=y, r=8, fill=LIGHT.error, **style)
+        canvas.circle(at, 8, LIGHT.error, **style)
     else:
-        canvas.shape(
-            polygon((x, y - 10), (x + 9.5, y + 6.5), (x - 9.5, y + 6.5)), LIGHT.warning, **style
-        )
+        triangle = polygon((x, y - 10), (x + 9.5, y + 6.5), (x - 9.5, y + 6.5))
+        canvas.shape(triangle, LIGHT.warning, **style)
     canvas.text(at, text, 10, LIGHT.paper, anchor="middle", bold=True)
 
 
@@ -37,15 +37,11 @@ def badge_entry(severity: Severity, meaning: str, text: str = "!") -> Picture:
 
 
 def finding_list(findings: Sequence[Finding], room: float) -> Picture:
-    """Errors first."""
-    shown = sorted(findings, key=lambda finding: finding.severity != "error")[:_MOST_FINDINGS]
-    left_out = len(findings) - len(shown)
-    more = (
-        f"and {plural(left_out, 'more finding')}: see run.findings or tv.check(design)"
-        if left_out
-        else ""
-    )
-    return stacked(*(_card(finding, room) for finding in shown), paragraph(more), gap=10)
+    cards = [_card(finding, room) for finding in errors_first(findings)[:_MOST_FINDINGS]]
+    if left_out := len(findings) - len(cards):
+        more = plural(left_out, "more finding")
+        cards.append(paragraph(f"and {more}: see run.findings or tv.check(design)"))
+    return stacked(*cards, gap=10)
 
 
 def unplaced(run: Run) -> Picture:

@@ -10,7 +10,7 @@ from tileviz.sim import Run
 from tileviz.views import graph_nodes as nodes
 from tileviz.views import hang_marks, palette
 from tileviz.views.arrange import PAGE, heading, key, key_entry, stacked
-from tileviz.views.array_tiles import shared_fifos
+from tileviz.views.array_tiles import shared_names
 from tileviz.views.canvas import Canvas
 from tileviz.views.finding_marks import SEVERITY_COLOURS, badge, badge_entry
 from tileviz.views.geometry import Point
@@ -32,7 +32,7 @@ def graph(subject: Design | Run, highlight: Iterable[str] = ()) -> Picture:
     run = placed(subject)
     design, chain = run.design, hang_of(run)
     faded = _all_but(design, highlight)
-    shared = {fifo.name for fifo, _ in shared_fifos(run.machine)} if run.machine else set()
+    shared = shared_names(run.machine)
     # The chain says more than a ring round each part that it names.
     marked = blamed(f for f in run.findings if not (chain and f.code == "deadlock"))
     marked = {name: severity for name, severity in marked.items() if name in design.by_name}
@@ -123,19 +123,11 @@ def _draw_wires(
             groups[each.source].line(each.points, LIGHT.muted, 1.25, stroke_dasharray="3 3")
     fed, drained = {each.target for each in layout.wires}, {each.source for each in layout.wires}
     for name, marks in fifos.items():
-        box = layout.boxes[name]
+        box, colour = layout.boxes[name], colours[name]
         for x, joined in ((box.x, name in fed), (box.right, name in drained)):
             if not joined:
-                marks.line([(x, box.middle), (box.centre, box.middle)], colours[name], 1.6)
-                marks.add(
-                    "circle",
-                    cx=x,
-                    cy=box.middle,
-                    r=3,
-                    fill=LIGHT.paper,
-                    stroke=colours[name],
-                    stroke_width=1.5,
-                )
+                marks.line([(x, box.middle), (box.centre, box.middle)], colour, 1.6)
+                marks.circle((x, box.middle), 3, LIGHT.paper, stroke=colour, stroke_width=1.5)
 
 
 def _whole(design: Design, layout: Layout, each: Wire) -> list[Point]:

@@ -21,9 +21,8 @@ def chain_edges(design: Design, chain: WaitChain) -> set[frozenset[str]]:
     edges = set()
     for hop in chain.hops:
         part = design.by_name[hop.fifo]
-        host = (
-            [end.node for end in part.ends if design.is_host(end)] if isinstance(part, Fifo) else []
-        )
+        ends = part.ends if isinstance(part, Fifo) else ()
+        host = [end.node for end in ends if design.is_host(end)]
         for node in (hop.node, hop.peer):
             edges |= {frozenset((hop.fifo, name)) for name in ([node] if node else host) if name}
     return edges
@@ -40,16 +39,13 @@ def levels(run: Run, chain: WaitChain) -> dict[str, list[Level]]:
     ends: dict[str, dict[bool, list[tuple[bool, Level]]]] = defaultdict(dict)
     for channel in machine.actors:
         if isinstance(channel, TileChannel):
-            fifo, slices = (
-                machine.streams[channel.stream].fifo,
-                {d.pool for d in channel.descriptors},
-            )
+            fifo = machine.streams[channel.stream].fifo
+            slices = {descriptor.pool for descriptor in channel.descriptors}
             # A joined object is there once all its slices are; a split one until all have gone.
             count = (min if channel.sends else max)(full[at] for at in slices)
             level = Level(count, machine.pools[min(slices)].depth)
-            ends[fifo].setdefault(channel.sends, []).append(
-                ((fifo, channel.node) in on_chain, level)
-            )
+            waited_on = (fifo, channel.node) in on_chain
+            ends[fifo].setdefault(channel.sends, []).append((waited_on, level))
     found = {
         fifo: [max(sides[sends])[1] for sends in (True, False) if sends in sides]
         for fifo, sides in ends.items()
@@ -74,6 +70,5 @@ def with_waits(part: Picture, name: str, chain: WaitChain) -> Picture:
 
 
 def _caption(hop: Hop) -> str:
-    return (
-        f"{shorten(hop.node or 'host', 70, 10, True)} {'waits' if hop.wait == 'idle' else hop.wait}"
-    )
+    who = shorten(hop.node or "host", 70, 10, True)
+    return f"{who} {'waits' if hop.wait == 'idle' else hop.wait}"

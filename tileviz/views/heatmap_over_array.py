@@ -37,9 +37,8 @@ def array_heatmap(run: Run, state: State = "busy") -> "Chart":
         raise refusal(f"{state!r} is not a state. Use one of {', '.join(STATES)}.")
     machine, trace = traced(run)
     chip, shares = machine.chip, breakdown(run)[:, STATES.index(state)] / max(trace.end, 1)
-    highest = {
-        row.tile: row for row in sorted(heatmap_rows(machine), key=lambda r: shares[r.actor])
-    }
+    rising = sorted(heatmap_rows(machine), key=lambda row: shares[row.actor])
+    highest = {row.tile: row for row in rising}
     colour = np.array(to_rgb(STATE_COLOURS[state]))
     shades = LinearSegmentedColormap.from_list(state, [colour**power for power in _DEPTHS])
 
@@ -48,9 +47,8 @@ def array_heatmap(run: Run, state: State = "busy") -> "Chart":
     chart = Chart.sized(max(plot.right + 64, 480), plot.bottom + 44, title)
     chart.entitle(title, length_of(run))
     for (column, line), kind in chip.tiles.items():
-        box = Box(plot.x + column * _WIDE, plot.bottom - (line + 1) * _HIGH, _WIDE, _HIGH).grown(
-            -1.5
-        )
+        corner = plot.x + column * _WIDE, plot.bottom - (line + 1) * _HIGH
+        box = Box(*corner, _WIDE, _HIGH).grown(-1.5)
         row = highest.get((column, line))
         shade = to_hex(shades(shares[row.actor])) if row else LIGHT.panel
         chart.block(box, shade)

@@ -11,7 +11,7 @@ from tileviz.sim import Run
 from tileviz.views import palette
 from tileviz.views.geometry import Box
 from tileviz.views.heatmap_rows import Row, heatmap_rows, stacked_image
-from tileviz.views.palette import IDLE_OPACITY, LIGHT, STATE_COLOURS
+from tileviz.views.palette import LIGHT, STATE_COLOURS, opacity_of
 from tileviz.views.states import MEANINGS, length_of
 from tileviz.views.subjects import require_run
 from tileviz.views.text import percent, tile_name, width_of
@@ -53,9 +53,8 @@ def heatmap(
     plot = Box(left, _TOP, width - left - _SHARES, tops[-1] + pitch)
     shares = over_time(run, 2 * int(plot.width), start, end)[[row.actor for row in rows]]
 
-    chart = Chart.sized(
-        width, plot.bottom + 38, f"What each tile of {run.design.name} did over time"
-    )
+    description = f"What each tile of {run.design.name} did over time"
+    chart = Chart.sized(width, plot.bottom + 38, description)
     axes = chart.axes_at(plot)
     image = stacked_image(shares, tops, pitch)
     axes.imshow(
@@ -73,16 +72,15 @@ def heatmap(
     x = 0.0
     for state, colour in STATE_COLOURS.items():
         meaning = MEANINGS[state] if width >= 640 else state
-        chart.block(Box(x, 43, 10, 10), colour, IDLE_OPACITY if state == "idle" else None)
+        chart.block(Box(x, 43, 10, 10), colour, opacity_of(state))
         chart.write((x + 15, 48), meaning, 10.5, LIGHT.muted)
         x += width_of(meaning, 10.5) * WIDER + 32
     return chart
 
 
 def _row_tops(rows: list[Row], pitch: int) -> list[int]:
-    headings = itertools.accumulate(
-        a != b for a, b in itertools.pairwise(["", *(r.group for r in rows)])
-    )
+    groups = ["", *(row.group for row in rows)]
+    headings = itertools.accumulate(a != b for a, b in itertools.pairwise(groups))
     return [at * pitch + count * _GROUP for at, count in enumerate(headings)]
 
 

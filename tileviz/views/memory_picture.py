@@ -41,12 +41,13 @@ def memory(subject: Design | Run, link: str | None = None) -> Picture:
     colours = palette.colours(design)
     cards = flow((_card(run, run.machine, each, colours) for each in links), PAGE, 12, 12)
     uneven = any(len({s.size for s in link_pool(design, each).shares}) > 1 for each in links)
-    _lock(symbol := Canvas(), (5, 7), LIGHT.muted)
+    _lock(symbol := Canvas(), (5, 7))
     entries = [
         key_entry(symbol, 10, "lock pair: free and full"),
         paragraph("Offsets and lengths are in elements.", size=10.5),
-        paragraph("Uneven slices are not to scale." * uneven, size=10.5),
     ]
+    if uneven:
+        entries.append(paragraph("Uneven slices are not to scale.", size=10.5))
     picture = stacked(cards, key(entries, cards.width), gap=8)
     return picture.described(f"The buffers of {', '.join(each.name for each in links)}")
 
@@ -89,13 +90,8 @@ def _diagram(link: Link, pool: LinkPool, colours: dict[str, str]) -> Picture:
     numbers = [*map(str, range(shown - 1)), str(pool.depth - 1)]
     if pool.depth > shown:
         bars[-1] += 12
-        canvas.text(
-            (whole.centre, bars[-1] - 8),
-            f"{pool.depth - shown:,} more",
-            9,
-            LIGHT.muted,
-            anchor="middle",
-        )
+        more = f"{pool.depth - shown:,} more"
+        canvas.text((whole.centre, bars[-1] - 8), more, 9, LIGHT.muted, anchor="middle")
     for y, number in zip(bars, numbers, strict=True):
         canvas.text((0, y + _BAR / 2), f"buffer {number}", 9.5, LIGHT.muted, room=_GUTTER - 3)
     bottom = bars[-1] + _BAR
@@ -106,27 +102,18 @@ def _diagram(link: Link, pool: LinkPool, colours: dict[str, str]) -> Picture:
     for share, place in zip(pool.shares, slices, strict=True):
         fifo, _ = share.input if link.kind == "join" and share.input else share.output
         colour, ink = colours[fifo.name], text_on(colours[fifo.name])
-        marks = canvas.group(
-            fifo.name,
-            f"{fifo.name}: elements {share.offset:,} to {share.offset + share.size - 1:,}",
-        )
+        last = share.offset + share.size - 1
+        marks = canvas.group(fifo.name, f"{fifo.name}: elements {share.offset:,} to {last:,}")
         for y in bars:
             marks.rect(Box(place.x, y, place.width, _BAR), colour, 3)
-            marks.text(
-                (place.centre, y + 8.5), f"offset {share.offset:,}", 9.5, ink, anchor="middle"
-            )
-            marks.text(
-                (place.centre, y + 19.5), f"length {share.size:,}", 9.5, ink, anchor="middle"
-            )
-        _lock(
-            marks, (place.centre + 13, top - 8 if link.kind == "join" else bottom + 9), LIGHT.muted
-        )
+            for down, text in ((8.5, f"offset {share.offset:,}"), (19.5, f"length {share.size:,}")):
+                marks.text((place.centre, y + down), text, 9.5, ink, anchor="middle")
+        _lock(marks, (place.centre + 13, top - 8 if link.kind == "join" else bottom + 9))
     inputs = [share.input for share in pool.shares]
     outputs = [share.output for share in pool.shares]
     for ports, edge, entering in ((inputs, top, True), (outputs, bottom, False)):
-        for port, served in itertools.groupby(
-            zip(ports, slices, strict=True), lambda pair: pair[0]
-        ):
+        pairs = zip(ports, slices, strict=True)
+        for port, served in itertools.groupby(pairs, lambda pair: pair[0]):
             if port:
                 boxes = [place for _, place in served]
                 _port(canvas, port, boxes, edge, entering, colours[port[0].name])
@@ -166,12 +153,8 @@ def _port(
         wire(marks, points if entering else points[::-1], colour)
 
 
-def _lock(canvas: Canvas, at: Point, colour: str) -> None:
+def _lock(canvas: Canvas, at: Point) -> None:
     x, y = at
-    canvas.shape(
-        f"M{x - 2.4:.1f} {y:.1f}v-2.4a2.4 2.4 0 0 1 4.8 0v2.4",
-        "none",
-        stroke=colour,
-        stroke_width=1.2,
-    )
-    canvas.rect(Box(x - 4, y - 1, 8, 6), colour, 1.2)
+    shackle = f"M{x - 2.4:.1f} {y:.1f}v-2.4a2.4 2.4 0 0 1 4.8 0v2.4"
+    canvas.shape(shackle, "none", stroke=LIGHT.muted, stroke_width=1.2)
+    canvas.rect(Box(x - 4, y - 1, 8, 6), LIGHT.muted, 1.2)

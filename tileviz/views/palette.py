@@ -74,6 +74,10 @@ WORKER_COLOURS = tuple(
 )
 
 
+def opacity_of(state: State) -> float:
+    return IDLE_OPACITY if state == "idle" else 1
+
+
 def worker_colour(index: int) -> str:
     """For `design.workers[index]`. The colours repeat after 32."""
     return WORKER_COLOURS[index % len(WORKER_COLOURS)]

@@ -26,7 +26,11 @@ def require_run(subject: object) -> None:
         )
 
 
+def errors_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.severity != "error")
+
+
 def blamed(findings: Iterable[Finding]) -> dict[str, Severity]:
     """The gravest finding against each part that one names."""
-    mildest_first = sorted(findings, key=lambda finding: finding.severity == "error")
+    mildest_first = reversed(errors_first(findings))
     return {node: finding.severity for finding in mildest_first for node in finding.nodes}

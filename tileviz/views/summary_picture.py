@@ -1,6 +1,6 @@
 """What a Design and a Run show of themselves in a notebook."""
 
-from tileviz.analysis import breakdown
+from tileviz.analysis import State, breakdown
 from tileviz.design import Design
 from tileviz.findings import errors, plural
 from tileviz.sim import Run
@@ -11,7 +11,7 @@ from tileviz.views.finding_marks import finding_list
 from tileviz.views.geometry import Box
 from tileviz.views.graph_picture import graph
 from tileviz.views.heatmap_rows import heatmap_rows
-from tileviz.views.palette import IDLE_OPACITY, LIGHT, STATE_COLOURS
+from tileviz.views.palette import LIGHT, STATE_COLOURS, opacity_of
 from tileviz.views.picture import Picture
 from tileviz.views.states import MEANINGS
 from tileviz.views.subjects import placed
@@ -67,27 +67,24 @@ def _state_bars(run: Run) -> Picture:
         for line, row in enumerate(rows[first : first + down]):
             parts = dict(zip(STATE_COLOURS, shares[row.actor], strict=True))
             tip = ", ".join(f"{percent(share)} {state}" for state, share in parts.items())
-            marks, x, y = (
-                canvas.group(row.node, f"{row.label}: {tip}"),
-                names + 22,
-                line * _PITCH + 7,
-            )
+            marks, y = canvas.group(row.node, f"{row.label}: {tip}"), line * _PITCH + 7
             marks.rect(Box(0, y - 4.5, 9, 9), colours[row.label], 2)
             marks.text((14, y), row.label, room=names)
-            for state, share in parts.items():
-                bar, faint = Box(x, y - 7, share * length, 14), state == "idle"
-                if bar.width:
-                    marks.rect(
-                        bar, STATE_COLOURS[state], fill_opacity=IDLE_OPACITY if faint else None
-                    )
-                ink = LIGHT.muted if faint else palette.text_on(STATE_COLOURS[state])
-                labels = (f"{percent(share)} {state}", percent(share))
-                if label := next((t for t in labels if width_of(t, 9.5) + 8 < bar.width), None):
-                    marks.text((bar.centre, y), label, 9.5, ink, anchor="middle")
-                x = bar.right
+            _draw_shares(marks, Box(names + 22, y - 7, length, 14), parts)
         pictures.append(Picture(canvas, names + 22 + length, down * _PITCH - 4, ""))
-    entries = (
-        swatch(colour, MEANINGS[state], IDLE_OPACITY if state == "idle" else None)
-        for state, colour in STATE_COLOURS.items()
-    )
+    entries = (swatch(STATE_COLOURS[s], MEANINGS[s], opacity_of(s)) for s in STATE_COLOURS)
     return stacked(flow(pictures, PAGE, 24, 0), key(entries, _TEXT), gap=8)
+
+
+def _draw_shares(canvas: Canvas, whole: Box, shares: dict[State, float]) -> None:
+    """One bar for each state, with as much of a label as it has room for."""
+    x = whole.x
+    for state, share in shares.items():
+        bar, colour = whole._replace(x=x, width=share * whole.width), STATE_COLOURS[state]
+        if bar.width:
+            canvas.rect(bar, colour, fill_opacity=opacity_of(state))
+        ink = LIGHT.muted if state == "idle" else palette.text_on(colour)
+        labels = (f"{percent(share)} {state}", percent(share))
+        if label := next((text for text in labels if width_of(text, 9.5) + 8 < bar.width), None):
+            canvas.text((bar.centre, bar.middle), label, 9.5, ink, anchor="middle")
+        x = bar.right

@@ -1,9 +1,8 @@
 """A worker's body as text to edit. Only text that the user has typed here is ever run."""
 
 import ast
-import inspect
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,34 +13,35 @@ from msgspec import structs
 import tileviz
 from tileviz.design import Design, Worker, edits
 from tileviz.design.bodies import each_object, whole_body
-from tileviz.design.connect import FIRST_TYPE
 from tileviz.findings import DesignError, Source, error, refusal
-from tileviz.ir import Param, Program, Slot
+from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.printing import printed_lines
 from tileviz.ir.tracing import Traced
 from tileviz.ir.walk import map_blocks, map_operands, statements
-from tileviz.kernels import STOCK, Kernel
+from tileviz.kernels import Kernel
 from tileviz.widgets.document import Document, Typed
+from tileviz.widgets.parameters import PORTS, parameters_of, slots_of
 
 FILE_NAME = "<typed body>"
-_PORTS = ("reader", "writer")
 
 
 def body_text(document: Document, worker: Worker) -> str:
     if typed := _current(document, worker):
         return typed.text
-    return "".join(f"{line}\n" for line, _ in printed_lines(_shown(worker.program)))
+    return "".join(f"{line}\n" for line, _ in printed_lines(unwrapped(worker.program)))
 
 
 def line_of(document: Document, worker: Worker, at: Source) -> int | None:
-    """The line of `body_text` that a finding's source stands for."""
+    """The line of `body_text` that a finding's source stands for, if it is just one."""
     if _current(document, worker):
         return at.line if at.file == FILE_NAME else None
-    for number, (_, shown) in enumerate(printed_lines(_shown(worker.program)), 1):
-        if shown and at.file and (shown.source.file, shown.source.line) == (at.file, at.line):
-            return number
-    return None
+    numbers = [
+        number
+        for number, (_, shown) in enumerate(printed_lines(unwrapped(worker.program)), 1)
+        if shown and at.file and (shown.source.file, shown.source.line) == (at.file, at.line)
+    ]
+    return numbers[0] if len(numbers) == 1 else None
 
 
 def with_text(document: Document, worker: Worker, text: str) -> Document:
@@ -50,10 +50,8 @@ def with_text(document: Document, worker: Worker, text: str) -> Document:
     try:
         tree = ast.parse(text, FILE_NAME)
         function = _last_function(tree)
-        slots = _slots(design, worker, _parameters(worker, function))
-        if any(
-            isinstance(node, ast.Attribute) and node.attr == "acquire" for node in ast.walk(tree)
-        ):
+        slots = slots_of(design, worker, parameters_of(worker, function, tree))
+        if _acquires(tree):
             traced = whole_body(function, slots, repeat=True)
         else:
             traced = each_object(function, slots)
@@ -70,53 +68,11 @@ def with_text(document: Document, worker: Worker, text: str) -> Document:
 def retraced(document: Document) -> Document:
     """Typed bodies follow a change of types, because they may have read a shape."""
     for worker in document.design.workers:
-        if (typed := _typed(document, worker)) and not _current(document, worker):
+        if (typed := typed_body(document, worker)) and not _current(document, worker):
             # If it no longer traces, the Program stays, and is shown as it really is.
             with suppress(DesignError):
                 document = with_text(document, worker, typed.text)
     return document
-
-
-def offered_kernels() -> list[str]:
-    """The stock kernels that make one object from one of each input."""
-    return [
-        name
-        for name, stock in STOCK.items()
-        if stock.simple and stock.reads and not set(stock.reads) & set(stock.writes)
-    ]
-
-
-def with_stock(design: Design, worker: Worker, name: str) -> Design:
-    if worker.uses:
-        raise refusal(f"'{worker.name}' uses '{worker.uses[0]}', which no stock kernel takes.")
-    stock = STOCK[name]
-    params = [
-        Param(argument, "writer" if at in stock.writes else "reader")
-        for at, argument in enumerate(stock.arguments)
-    ]
-    body = each_object(stock.kernel, _slots(design, worker, params))
-    return edits.set_body(design, worker.name, body)
-
-
-def with_kernel(design: Design, worker: Worker, kernel: Kernel) -> Design:
-    """Swaps the kernel of that name for this worker alone."""
-    kernels = called_kernels(design, worker.program) | {kernel.name: kernel}
-    return edits.set_body(design, worker.name, Traced(worker.program, kernels))
-
-
-def sole_stock(document: Document, worker: Worker) -> str | None:
-    """The offered kernel that is all that a worker runs, if there is one."""
-    match _shown(worker.program).body:
-        case (n.Call(kernel=name),) if not _typed(document, worker):
-            kernel = called_kernels(document.design, worker.program).get(name)
-            return kernel.stock if kernel and kernel.stock in offered_kernels() else None
-    return None
-
-
-def tunable_kernels(document: Document, worker: Worker) -> list[Kernel]:
-    """A typed body states its own options."""
-    called = called_kernels(document.design, worker.program).values()
-    return [] if _typed(document, worker) else [kernel for kernel in called if kernel.options]
 
 
 def called_kernels(design: Design, program: Program) -> dict[str, Kernel]:
@@ -124,19 +80,19 @@ def called_kernels(design: Design, program: Program) -> dict[str, Kernel]:
     return {kernel.name: kernel for kernel in design.kernels if kernel.name in called}
 
 
-def _typed(document: Document, worker: Worker) -> Typed | None:
+def typed_body(document: Document, worker: Worker) -> Typed | None:
     return next((typed for typed in document.typed if typed.program is worker.program), None)
 
 
 def _current(document: Document, worker: Worker) -> Typed | None:
-    typed = _typed(document, worker)
-    fits = typed and typed.slots == _slots(document.design, worker, worker.program.params)
+    typed = typed_body(document, worker)
+    fits = typed and typed.slots == slots_of(document.design, worker, worker.program.params)
     return typed if fits else None
 
 
-def _shown(program: Program) -> Program:
+def unwrapped(program: Program) -> Program:
     """A body that `each_object` made, without the loop, acquires and releases that it added."""
-    ports = [param.name for param in program.params if param.role in _PORTS]
+    ports = [param.name for param in program.params if param.role in PORTS]
     if len(program.body) != 1 or not isinstance(loop := program.body[0], n.Forever) or not ports:
         return program
     count = len(ports)
@@ -158,6 +114,10 @@ def _shown(program: Program) -> Program:
     return structs.replace(program, body=renamed(inner))
 
 
+def _acquires(tree: ast.Module) -> bool:
+    return any(isinstance(at, ast.Attribute) and at.attr == "acquire" for at in ast.walk(tree))
+
+
 def _last_function(tree: ast.Module) -> Callable[..., object]:
     names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
     if not names:
@@ -168,34 +128,6 @@ def _last_function(tree: ast.Module) -> Callable[..., object]:
     if isinstance(function, Kernel):
         raise refusal("A design file cannot keep a @tv.model. Add this worker from Python.")
     return function
-
-
-def _parameters(worker: Worker, function: Callable[..., object]) -> list[Param]:
-    """Known names keep their roles. A new one is an output if it starts with `out`."""
-    known = {param.name: param.role for param in worker.program.params}
-    taken = inspect.signature(function).parameters.values()
-    params = [
-        Param(p.name, known.get(p.name, "writer" if p.name.startswith("out") else "reader"))
-        for p in taken
-        if p.default is p.empty
-    ]
-    if params and "writer" in known.values() and all(p.role != "writer" for p in params):
-        params[-1] = Param(params[-1].name, "writer")
-    memories = [name for name, role in known.items() if role not in _PORTS]
-    if memories != [param.name for param in params if param.role not in _PORTS]:
-        raise refusal(f"Keep these parameters, which are not fifos: {', '.join(memories)}.")
-    return params
-
-
-def _slots(design: Design, worker: Worker, params: Sequence[Param]) -> tuple[Slot, ...]:
-    """Each role's types go to its new parameters in order. The rest are like the first."""
-    types = design.parameter_types(worker)
-    usual = next(filter(None, types), FIRST_TYPE)
-    waiting = {
-        role: iter([t for p, t in zip(worker.program.params, types, strict=True) if p.role == role])
-        for role in {param.role for param in params}
-    }
-    return tuple(Slot(param.role, next(waiting[param.role], None) or usual) for param in params)
 
 
 def _blamed(problem: BaseException) -> DesignError:

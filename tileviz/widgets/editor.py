@@ -13,9 +13,10 @@ from tileviz.kernels import Kernel
 from tileviz.sim import Inputs, Run
 from tileviz.widgets import messages as m
 from tileviz.widgets.document import Document
+from tileviz.widgets.drafts import SUFFIX, file_stem
 from tileviz.widgets.editing import edited
 from tileviz.widgets.feeds import Feeds
-from tileviz.widgets.keeping import SUFFIX, Keeper, file_stem
+from tileviz.widgets.keeping import Keeper
 from tileviz.widgets.running import Job
 
 EXAMPLES: dict[str, Callable[[], Design]] = {

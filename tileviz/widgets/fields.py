@@ -11,7 +11,7 @@ from tileviz.design.model import ANYWHERE, Element
 from tileviz.kernels import STOCK, Kernel
 from tileviz.layout import DTYPES, ArrayType, as_dtype
 from tileviz.targets import TARGETS
-from tileviz.widgets import body
+from tileviz.widgets.body import body_text, with_text
 from tileviz.widgets.document import Document
 from tileviz.widgets.feeds import RAMP
 from tileviz.widgets.spelling import (
@@ -22,6 +22,13 @@ from tileviz.widgets.spelling import (
     read_option,
     read_pin,
     read_shape,
+)
+from tileviz.widgets.stock import (
+    offered_kernels,
+    sole_stock,
+    tunable_kernels,
+    with_kernel,
+    with_stock,
 )
 
 AUTOMATIC = "automatic"
@@ -99,13 +106,15 @@ def _input_fields(document: Document, tensor: Tensor) -> Iterator[Field]:
         own, new = feeds.type_of(source), read_shape(text)
         return fed(ArrayType(new, dtype), RAMP if own and own.shape != new else source)
 
-    yield Field(
-        Look("Values", source, feeds.choices), lambda t: fed(feeds.type_of(t) or tensor.type, t)
-    )
+    def chosen(text: str) -> Document:
+        return fed(feeds.type_of(text) or tensor.type, text)
+
+    def retyped(text: str) -> Document:
+        return fed(ArrayType(shape, as_dtype(text)), source)
+
+    yield Field(Look("Values", source, feeds.choices), chosen)
     yield Field(Look("Shape", listed(shape, "×")), reshaped)
-    yield Field(
-        Look("Type", dtype, list(DTYPES)), lambda t: fed(ArrayType(shape, as_dtype(t)), source)
-    )
+    yield Field(Look("Type", dtype, list(DTYPES)), retyped)
 
 
 def _type_fields(design: Design, part: Tensor | Fifo) -> Iterator[Field]:
@@ -138,24 +147,24 @@ def _fifo_fields(design: Design, fifo: Fifo) -> Iterator[Field]:
 
 
 def _worker_fields(document: Document, worker: Worker) -> Iterator[Field]:
-    design, stock = document.design, body.sole_stock(document, worker)
+    design, stock = document.design, sole_stock(document, worker)
 
     def running(choice: str) -> Design | Document:
         if choice != PYTHON:
-            return body.with_stock(design, worker, choice)
+            return with_stock(design, worker, choice)
         if stock is None:
             return design
         names = [param.name for param in worker.program.params]
         text = f"def body({', '.join(names)}):\n    {names[-1]}[:] = {names[0]}\n"
-        return body.with_text(document, worker, text)
+        return with_text(document, worker, text)
 
     formula = (STOCK[stock].function.__doc__ or "") if stock else ""
-    choices = [PYTHON, *body.offered_kernels()]
+    choices = [PYTHON, *offered_kernels()]
     yield Field(Look("Runs", stock or PYTHON, choices, note=formula), running)
     if stock is None:
-        look = Look("Body", body.body_text(document, worker), code=True)
-        yield Field(look, lambda text: body.with_text(document, worker, text))
-    kernels = body.tunable_kernels(document, worker)
+        look = Look("Body", body_text(document, worker), code=True)
+        yield Field(look, lambda text: with_text(document, worker, text))
+    kernels = tunable_kernels(document, worker)
     for kernel in kernels:
         for option, _ in kernel.options:
             label = f"{kernel.name}.{option}" if len(kernels) > 1 else option
@@ -166,6 +175,7 @@ def _option_field(design: Design, worker: Worker, kernel: Kernel, option: str, l
     value = dict(kernel.options)[option]
 
     def tuned(text: str) -> Design:
-        return body.with_kernel(design, worker, kernel.using(**{option: read_option(text, value)}))
+        return with_kernel(design, worker, kernel.using(**{option: read_option(text, value)}))
 
-    return Field(Look(label, str(value), ["False", "True"] * isinstance(value, bool)), tuned)
+    choices = ["False", "True"] if isinstance(value, bool) else []
+    return Field(Look(label, str(value), choices), tuned)

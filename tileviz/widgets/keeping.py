@@ -1,8 +1,5 @@
 """Keeps drawn work on disk: in the user's file if there is one, and otherwise in a draft."""
 
-import re
-import secrets
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,10 +10,7 @@ from msgspec import Struct
 from tileviz.design import Design, load, save
 from tileviz.design.files import PathLike
 from tileviz.findings import refusal
-
-DRAFTS = "tileviz-drafts"
-SUFFIX = ".tileviz.json"
-_MOST_DRAFTS_LISTED = 8
+from tileviz.widgets.drafts import DRAFTS, Draft, drafts_in, file_stem, new_draft, prune
 
 
 class Banner(Struct):
@@ -49,11 +43,9 @@ class Keeper:
             if given and given != design:
                 text = f"This is {self.path.name}, which differs from the design in the cell."
                 self.banner = Banner("note", text)
-        elif not self.path:
-            for name, saved in self.drafts().items():
-                if name.startswith(f"{self._stem}."):
-                    self.banner = Banner("draft", f"A drawing from {saved} is in {DRAFTS}.", name)
-                    break
+        elif not self.path and (own := [d for d in self.drafts() if d.stem == self._stem]):
+            text = f"Your drawing from {own[0].saved} is kept in {DRAFTS}."
+            self.banner = Banner("draft", text, own[0].path.name)
         return design
 
     def reload(self) -> Design:
@@ -91,27 +83,23 @@ class Keeper:
             self.keep(new)
         self._is_work = False
 
-    def drafts(self) -> dict[str, str]:
-        """When each was last saved, the newest first."""
-        files = (file for file in self._folder.glob(f"*{SUFFIX}") if file != self._draft)
-        newest = sorted(((file.lstat().st_mtime, file.name) for file in files), reverse=True)
-        return {
-            name: time.strftime("%d %b, %H:%M:%S", time.localtime(saved)).lstrip("0")
-            for saved, name in newest[:_MOST_DRAFTS_LISTED]
-        }
+    def drafts(self) -> list[Draft]:
+        """All but the one being written, the newest first."""
+        return [draft for draft in drafts_in(self._folder) if draft.path != self._draft]
 
-    def restore(self, draft: str) -> Design:
-        if draft not in self.drafts():
-            raise refusal(f"There is no draft '{draft}' in {DRAFTS}.")
-        return load(self._folder / draft)
+    def restore(self, name: str) -> Design:
+        if name not in (draft.path.name for draft in self.drafts()):
+            raise refusal(f"There is no draft '{name}' in {DRAFTS}.")
+        with _explained("That draft cannot be read"):
+            return load(self._folder / name)
 
     def _on_disk(self) -> bytes | None:
         return self.path.read_bytes() if self.path and self.path.exists() else None
 
     def _write_draft(self, design: Design) -> Path:
-        when = time.strftime("%Y-%m-%d-%H%M")
-        name = f"{self._stem}.{when}.{secrets.token_hex(3)}{SUFFIX}"
-        self._draft = self._draft or self._folder / name
+        if self._draft is None:
+            prune(self._folder)
+            self._draft = new_draft(self._folder, self._stem)
         self._folder.mkdir(exist_ok=True)
         save(design, self._draft)
         return self._draft
@@ -123,7 +111,3 @@ def _explained(what: str) -> Iterator[None]:
         yield
     except OSError as problem:
         raise refusal(f"{what}: {problem.strerror} ({problem.filename}).") from None
-
-
-def file_stem(design: Design) -> str:
-    return re.sub(r"\W+", "_", design.name)[:40]

@@ -9,11 +9,12 @@ from msgspec import Struct
 from PIL import Image
 
 from tileviz.analysis import STATES, breakdown, over_time, traced
-from tileviz.design import Worker
-from tileviz.findings import Finding, Source
+from tileviz.design import Fifo, Worker
+from tileviz.findings import Finding, Severity, Source
 from tileviz.sim import Run
 from tileviz.views.heatmap_rows import heatmap_rows, stacked_image
 from tileviz.views.states import length_of
+from tileviz.views.subjects import blamed, errors_first
 from tileviz.views.text import percent, tile_name
 from tileviz.widgets.body import FILE_NAME, line_of
 from tileviz.widgets.document import Document
@@ -86,7 +87,7 @@ def results_of(run: Run) -> Results:
 
 def problems_of(document: Document, job: Job) -> list[Problem]:
     """Errors first."""
-    findings = sorted(job.latest.findings, key=lambda finding: finding.severity != "error")
+    findings = errors_first(job.latest.findings)
     return [
         Problem(
             finding.code,
@@ -99,6 +100,16 @@ def problems_of(document: Document, job: Job) -> list[Problem]:
             [repair.description for repair in job.repairs if repair.finding == finding],
         )
         for finding in findings
+    ]
+
+
+def badges_of(run: Run) -> list[tuple[str, Severity]]:
+    """The parts to mark. The fifos of a hang have captions instead."""
+    others = blamed(finding for finding in run.findings if finding.code != "deadlock")
+    return [
+        (name, severity)
+        for name, severity in blamed(run.findings).items()
+        if name in others or not isinstance(run.design.by_name.get(name), Fifo)
     ]
 
 

@@ -40,10 +40,9 @@ class Job:
 
     def covers(self, document: Document) -> bool:
         """Whether a document differs from this job's in nothing but where nodes are drawn."""
-        mine, theirs = (each.holding(_unmoved(each.design)) for each in (self.document, document))
-        models = ([k.model.function for k in each.design.kernels] for each in (mine, theirs))
+        mine, theirs = _unmoved(self.document), _unmoved(document)
         # Designs compare equal whatever their models.
-        return mine.same_as(theirs) and next(models) == next(models)
+        return mine.same_as(theirs) and _models(mine.design) == _models(theirs.design)
 
     def start(self) -> None:
         self.run, self.repairs, self.steps, self._work = None, [], 0, self._steps()
@@ -85,12 +84,17 @@ class Job:
             self.repairs = list(repairs(run))
 
 
-def _unmoved(design: Design) -> Design:
+def _models(design: Design) -> list[object]:
+    return [kernel.model.function for kernel in design.kernels]
+
+
+def _unmoved(document: Document) -> Document:
+    design = document.design
     shelves = {
         shelf: tuple(structs.replace(node, position=None) for node in getattr(design, shelf))
         for shelf in ("tensors", "workers", "links")
     }
-    return structs.replace(design, **shelves)
+    return document.holding(structs.replace(design, **shelves))
 
 
 def _is_small(design: Design) -> bool:

@@ -13,7 +13,7 @@ from tileviz.design.sequence import host_sequence
 from tileviz.ir import to_python
 from tileviz.sim import Run
 from tileviz.views import palette
-from tileviz.views.array_tiles import shared_fifos
+from tileviz.views.array_tiles import shared_names
 from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box, Point, smooth
 from tileviz.views.graph_picture import part_pictures
@@ -88,7 +88,7 @@ def scene_of(document: Document, run: Run) -> Scene:
         )
         for name, part in design.by_name.items()
     ]
-    shared = {fifo.name for fifo, _ in shared_fifos(machine)} if machine else set()
+    shared = shared_names(run.machine)
     wires = [_wire(design, shared, colours, *each) for each in layout.wires]
     return Scene(design.name, [f.look for f in fields_of(document, None)], parts, wires, programs)
 

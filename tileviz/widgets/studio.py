@@ -20,13 +20,14 @@ from tileviz.widgets import messages
 from tileviz.widgets.body import FILE_NAME
 from tileviz.widgets.document import Document
 from tileviz.widgets.editor import EXAMPLES, Editor
-from tileviz.widgets.results import problems_of, results_of
+from tileviz.widgets.results import badges_of, problems_of, results_of
 from tileviz.widgets.scene import scene_of
 
 _PACKAGE = Path(__file__).parents[1]
 _INSTALLED = _PACKAGE / "_assets"
 ASSETS = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "widgets" / "dist"
 
+_MOST_DRAFTS_LISTED = 8
 _THEME = "".join(
     f"--{name.replace('_', '-')}:light-dark({light},{dark});"
     for name, light, dark in zip(palette.Theme._fields, palette.LIGHT, palette.DARK, strict=True)
@@ -56,13 +57,14 @@ class Studio(anywidget.AnyWidget):
         {
             "examples": list(EXAMPLES),
             "states": [
-                (state, MEANINGS[state], colour, palette.IDLE_OPACITY if state == "idle" else 1)
+                (state, MEANINGS[state], colour, palette.opacity_of(state))
                 for state, colour in palette.STATE_COLOURS.items()
             ],
         }
     )
     _scene = _synced()
     _status = _synced()
+    _badges = _synced()
     _results = _synced()
     _files = _synced()
     _reply = _synced()  # a trait, so that it arrives together with the changes that it announces
@@ -139,6 +141,7 @@ class Studio(anywidget.AnyWidget):
             if editor.shown is not self._plotted:
                 self._plotted = editor.shown
                 self._results = _json(editor.shown and results_of(editor.shown))
+            self._badges = _json(badges_of(job.latest))
             self._status = _json(
                 {
                     "problems": problems_of(document, job),
@@ -155,12 +158,13 @@ class Studio(anywidget.AnyWidget):
     def _keep(self) -> None:
         self._editor.keep()
         keeper = self._editor.keeper
+        drafts = keeper.drafts()[:_MOST_DRAFTS_LISTED]
         self._files = _json(
             {
                 "path": keeper.path and keeper.path.name,
                 "savedIn": keeper.saved_in and keeper.saved_in.name,
                 "banner": keeper.banner,
-                "drafts": list(keeper.drafts().items()),
+                "drafts": [(each.path.name, f"{each.stem}, {each.saved}") for each in drafts],
             }
         )
 

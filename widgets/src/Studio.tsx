@@ -11,7 +11,6 @@ import { handleKey } from "./keys";
 import { Findings } from "./panels/Findings";
 import { Heatmap } from "./panels/Heatmap";
 import { Values } from "./panels/Values";
-import type { Problem } from "./protocol";
 
 const TOAST_TIME = 7000; // milliseconds
 
@@ -23,7 +22,6 @@ export function Studio({ model }: { model: AnyModel }) {
   const [chosen, select] = useState<string[]>([]);
   const [toast, setToast] = useState<{ text: string } | null>(null);
   const parts = useMemo(() => new Map(scene.parts.map((part) => [part.name, part])), [scene]);
-  const problems = JSON.stringify(status.problems); // unchanged while a run goes on
 
   useRunDriver(ask, status.busy);
   useEffect(() => select([]), [status.openings]);
@@ -34,12 +32,12 @@ export function Studio({ model }: { model: AnyModel }) {
 
   const studio: Shared = {
     constants: usePublished(model, "constants"),
+    badges: usePublished(model, "badges"),
     results: usePublished(model, "results"),
     files: usePublished(model, "files"),
     scene,
     status,
     parts,
-    blamed: useMemo(() => gravest(status.problems, parts), [problems, parts]),
     selection: useMemo(() => chosen.flatMap((name) => parts.get(name) ?? []), [chosen, parts]),
     select,
     ask,
@@ -86,14 +84,4 @@ export function Studio({ model }: { model: AnyModel }) {
       </div>
     </StudioContext>
   );
-}
-
-/** Errors are listed first, so they are set last. The fifos of a hang have captions instead. */
-function gravest(problems: Problem[], parts: Shared["parts"]) {
-  const marks = problems.flatMap(({ code, nodes, severity }) =>
-    nodes
-      .filter((name) => code !== "deadlock" || parts.get(name)?.kind !== "fifo")
-      .map((name) => [name, severity] as const),
-  );
-  return new Map(marks.reverse());
 }

@@ -1,11 +1,10 @@
 import { type Dispatch, type SetStateAction, createContext, use } from "react";
 import type { Ask } from "./kernel";
-import type { Message, Part, Published, Reply, Severity } from "./protocol";
+import type { Message, Part, Published, Reply } from "./protocol";
 
 /** What every panel shares. */
 export interface Shared extends Published {
   parts: Map<string, Part>;
-  blamed: Map<string, Severity>;
   /** In the order chosen. */
   selection: Part[];
   select: Dispatch<SetStateAction<string[]>>;

@@ -40,7 +40,11 @@ export function useKernel(model: AnyModel) {
         const id = crypto.getRandomValues(new Uint32Array(2)).join("-");
         waiting.current.set(id, resolve);
         setTimeout(() => waiting.current.has(id) && setSilent(true), PATIENCE);
-        model.send({ id, message });
+        try {
+          model.send({ id, message });
+        } catch {
+          setSilent(true); // the kernel has restarted or gone
+        }
       }),
     [model],
   );

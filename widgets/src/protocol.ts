@@ -133,7 +133,7 @@ export interface Files {
     text: string;
     draft: string | null;
   } | null;
-  drafts: [file: string, saved: string][];
+  drafts: [file: string, title: string][];
 }
 
 export interface Published {
@@ -143,6 +143,7 @@ export interface Published {
   };
   scene: Scene;
   status: Status;
+  badges: [part: string, severity: Severity][];
   results: Results | null;
   files: Files;
 }

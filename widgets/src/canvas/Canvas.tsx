@@ -5,6 +5,7 @@ import { DRAGGED_KIND } from "../chrome/Palette";
 import { useStudio } from "../context";
 import { Icon, IconButton } from "../Icon";
 import { type NodeKind, type Point, isNode } from "../protocol";
+import { ZoomButtons } from "../ZoomButtons";
 import { PartNode, type PartNodeType } from "./PartNode";
 import { place } from "./placing";
 import { useConnecting } from "./useConnecting";
@@ -18,7 +19,7 @@ const HALF_A_NODE = { x: 36, y: 20 };
 
 export function Canvas({ hidden }: { hidden: boolean }) {
   const studio = useStudio();
-  const { scene, selection, blamed, select, send } = studio;
+  const { scene, selection, badges, select, send } = studio;
   const flow = useReactFlow();
   const frame = useRef<HTMLDivElement>(null);
   const [dragging, setDragging] = useState(new Map<string, Point>());
@@ -26,6 +27,7 @@ export function Canvas({ hidden }: { hidden: boolean }) {
   const placing = useMemo(() => place(scene, dragging), [scene, dragging]);
   const { fit, letGo } = useFraming(frame, placing);
   const { reasons, ...connecting } = useConnecting();
+  const blamed = useMemo(() => new Map(badges), [badges]);
   const dragged = scene.parts.filter((part) => part.dragged);
   const objection = hovered && reasons?.get(hovered);
 
@@ -139,9 +141,7 @@ export function Canvas({ hidden }: { hidden: boolean }) {
         </p>
       )}
       <div className="tv-canvas-tools" role="toolbar" aria-label="Canvas">
-        <IconButton icon="minus" label="Zoom out" onClick={() => zoom(1 / 1.3)} />
-        <IconButton icon="plus" label="Zoom in" onClick={() => zoom(1.3)} />
-        <IconButton icon="fit" label="Fit to view" onClick={fit} />
+        <ZoomButtons zoom={zoom} fit={fit} />
         <IconButton
           icon="tidy"
           label="Lay out dragged nodes again"

@@ -3,6 +3,7 @@ import { download } from "../actions";
 import { useStudio } from "../context";
 import { Icon, IconButton, type IconName } from "../Icon";
 import type { Results, Status } from "../protocol";
+import { plural } from "../words";
 import { Menu } from "./Menu";
 
 export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
@@ -20,9 +21,7 @@ export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
 
   return (
     <header className="tv-header">
-      <div className="tv-title">
-        <strong>{files.path ?? scene.name}</strong>
-      </div>
+      <strong className="tv-title">{files.path ?? scene.name}</strong>
       <select
         aria-label="Target"
         value={target.text}
@@ -56,8 +55,8 @@ export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
           items={[
             ["Open a design file…", () => picker.current!.click()],
             ["Download this design", () => download(studio)],
-            ...files.drafts.map(([draft, saved]): [string, () => void] => [
-              `Restore the draft of ${saved}`,
+            ...files.drafts.map(([draft, title]): [string, () => void] => [
+              `Restore draft: ${title}`,
               () => send({ do: "restore", draft }),
             ]),
           ]}
@@ -124,6 +123,3 @@ function verdict(status: Status, results: Results | null): [IconName, string] {
   const cycles = plural(results.cycles, "cycle");
   return warnings ? ["warning", `${cycles}, ${plural(warnings, "warning")}`] : ["check", cycles];
 }
-
-const plural = (count: number, noun: string) =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

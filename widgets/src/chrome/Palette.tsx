@@ -1,6 +1,7 @@
 import { add } from "../actions";
 import { useStudio } from "../context";
 import type { NodeKind } from "../protocol";
+import { capitalised } from "../words";
 
 export const DRAGGED_KIND = "application/x-tileviz-kind";
 
@@ -34,8 +35,6 @@ const TOOLS: Record<NodeKind, [outline: string, detail: string, meaning: string]
   ],
 };
 export const KINDS = Object.keys(TOOLS) as NodeKind[];
-
-export const capitalised = (word: string) => word.charAt(0).toUpperCase() + word.slice(1);
 
 export function Palette() {
   const studio = useStudio();

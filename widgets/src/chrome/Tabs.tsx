@@ -5,6 +5,7 @@ import { useStudio } from "../context";
 import { Code } from "../panels/Code";
 import { Picture } from "../panels/Picture";
 import { AllValues } from "../panels/Values";
+import { isNode } from "../protocol";
 
 const VIEWS = {
   Graph: null, // always there beneath the others, so that it keeps its viewport
@@ -19,14 +20,14 @@ const TABS = Object.keys(VIEWS) as Tab[];
 export function Tabs() {
   const { scene } = useStudio();
   const [tab, setTab] = useState<Tab>("Graph");
-  const count = useRef(scene.parts.length);
+  const nodes = scene.parts.filter(isNode).length;
+  const before = useRef(nodes);
 
   // A new node is not connected yet, so only the graph can show it.
   useEffect(() => {
-    const grew = scene.parts.length === count.current + 1;
-    if (grew) setTab("Graph");
-    count.current = scene.parts.length;
-  }, [scene]);
+    if (nodes === before.current + 1) setTab("Graph");
+    before.current = nodes;
+  }, [nodes]);
 
   function onKeyDown(event: KeyboardEvent) {
     const step = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];

@@ -1,9 +1,9 @@
 import { Fragment, useState } from "react";
 import { connectSelection, removeSelection } from "../actions";
-import { capitalised } from "../chrome/Palette";
 import { useStudio } from "../context";
 import { IconButton } from "../Icon";
 import type { Part } from "../protocol";
+import { capitalised } from "../words";
 import { BodyField } from "./BodyField";
 import { Connections } from "./Connections";
 import { Field } from "./Field";
@@ -22,11 +22,8 @@ export function Inspector() {
   const { scene, selection, status, results } = studio;
   const part = selection.length === 1 ? selection[0] : undefined;
   const editing = useDrafts(part);
-  const title = part
-    ? capitalised(part.kind)
-    : selection.length
-      ? `${selection.length} selected`
-      : "Design";
+  const several = selection.length > 1 ? `${selection.length} selected` : undefined;
+  const title = several ?? capitalised(part?.kind ?? "design");
 
   return (
     <section className="tv-inspector" aria-label="Inspector">

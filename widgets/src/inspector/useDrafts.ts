@@ -16,6 +16,8 @@ export interface Editing {
   discard: () => void;
 }
 
+const keyOf = (part: string | null, field: string) => JSON.stringify([part, field]);
+
 /** What was typed stays until Python takes it, even through a change of selection. */
 export function useDrafts(part: Part | undefined) {
   const { ask, say, select, status } = useStudio();
@@ -25,8 +27,15 @@ export function useDrafts(part: Part | undefined) {
   useEffect(() => void (shown.current = name), [name]);
   useEffect(() => setDrafts(new Map()), [status.openings]);
 
+  /** The selection follows, and so does text that Python has not taken yet. */
+  function followRename(to: string) {
+    const moves = new Map(part?.fields.map(({ label }) => [keyOf(name, label), keyOf(to, label)]));
+    setDrafts((all) => new Map([...all].map(([key, draft]) => [moves.get(key) ?? key, draft])));
+    select((names) => names.map((each) => (each === name ? to : each)));
+  }
+
   return (look: Look): Editing => {
-    const key = JSON.stringify([name, look.label]);
+    const key = keyOf(name, look.label);
     const draft = drafts.get(key);
 
     /** With `over`, only if nothing was typed since that draft. */
@@ -45,8 +54,7 @@ export function useDrafts(part: Part | undefined) {
       const { refusal, answer } = await ask({ do: "set", name, field: look.label, text });
       put(refusal && { ...sent, refusal }, sent);
       if (refusal && shown.current !== name) say(refusal.message);
-      const renamed = look.label === "Name" && answer?.[0];
-      if (renamed) select((names) => names.map((each) => (each === name ? renamed : each)));
+      if (look.label === "Name" && answer?.[0]) followRename(answer[0]);
     }
 
     return { look, draft, type: (text) => put({ text }), commit, discard: () => put() };

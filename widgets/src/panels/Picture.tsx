@@ -1,14 +1,24 @@
-import { type MouseEvent, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
+import {
+  type CSSProperties,
+  type MouseEvent,
+  useEffect,
+  useLayoutEffect,
+  useMemo,
+  useRef,
+  useState,
+} from "react";
 import { useStudio } from "../context";
-import { IconButton } from "../Icon";
 import { reveal } from "../reveal";
+import { ZoomButtons } from "../ZoomButtons";
+
+const WIDTHS = { least: 120, most: 6000 };
 
 /** One of Python's pictures. Its parts name themselves, so they share the selection. */
 export function Picture({ view }: { view: "array" | "memory" }) {
   const { scene, status, selection, select, ask } = useStudio();
   const frame = useRef<HTMLDivElement>(null);
   const [svg, setSvg] = useState("");
-  const [whole, setWhole] = useState(false);
+  const [width, setWidth] = useState<number>(); // until it is zoomed, it fits across
   const markup = useMemo(() => ({ __html: svg }), [svg]);
 
   useEffect(() => {
@@ -28,20 +38,27 @@ export function Picture({ view }: { view: "array" | "memory" }) {
     select(name ? [name] : []);
   }
 
+  function resize(widthFor: (now: DOMRect) => number) {
+    const now = frame.current!.firstElementChild?.getBoundingClientRect();
+    if (now) setWidth(Math.min(Math.max(widthFor(now), WIDTHS.least), WIDTHS.most));
+  }
+
+  function fit() {
+    const { offsetWidth, offsetHeight } = frame.current!;
+    resize((now) => Math.floor(Math.min(offsetWidth, (offsetHeight * now.width) / now.height)) - 2);
+  }
+
   return (
     <>
       <div
         ref={frame}
-        className={whole ? "tv-picture tv-whole" : "tv-picture"}
+        className="tv-picture"
+        style={{ "--zoomed": width && `${width}px` } as CSSProperties}
         onClick={onClick}
         dangerouslySetInnerHTML={markup}
       />
       <div className="tv-canvas-tools">
-        <IconButton
-          icon={whole ? "plus" : "fit"}
-          label={whole ? "Enlarge" : "Fit to view"}
-          onClick={() => setWhole(!whole)}
-        />
+        <ZoomButtons zoom={(by) => resize((now) => now.width * by)} fit={fit} />
       </div>
     </>
   );

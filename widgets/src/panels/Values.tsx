@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "react";
-import { capitalised } from "../chrome/Palette";
 import { useStudio } from "../context";
 import type { Form, Point } from "../protocol";
+import { capitalised } from "../words";
 import { useSize } from "../useSize";
 import { Stale } from "./Stale";
 
