@@ -8,7 +8,7 @@ class StudioPage:
         cell = f"import tileviz as tv\nstudio = tv.Studio({arguments})\nstudio"
         self.notebook = notebook(cell, *more_cells, **options)
         self.page, self.python = self.notebook.page, self.notebook.python
-        self.root = self.page.locator(".tileviz-studio")
+        self.root = self.page.locator(".tileviz-studio").first
         self.status = self.root.get_by_role("status")
         self.inspector = self.role("region", "Inspector")
         self.root.scroll_into_view_if_needed()
@@ -32,6 +32,13 @@ class StudioPage:
     def enter(self, label, text):
         self.field(label).fill(text)
         self.field(label).press("Enter")
+
+    def drag(self, node, across, down):
+        self.button(node).hover()
+        x, y = middle(self.button(node))
+        self.page.mouse.down()
+        self.page.mouse.move(x + across, y + down, steps=10)
+        self.page.mouse.up()
 
     def pull(self, source, target):
         """Starts a connection, and holds it over the target."""

@@ -1,5 +1,6 @@
 """Journeys through the Studio, with a real mouse and keyboard."""
 
+import itertools
 import re
 
 import pytest
@@ -7,6 +8,7 @@ from playwright.sync_api import expect
 
 import tileviz as tv
 from tests.browser.studio_page import StudioPage, middle
+from tileviz.views.geometry import Box
 
 SPLIT_JOIN = "tv.examples.split_join()"
 C = "studio.run['c'].tolist()"
@@ -60,11 +62,8 @@ def test_drawing_a_split_and_join_from_an_empty_canvas(notebook):
 def test_moving_selecting_deleting_and_undoing(notebook):
     s = StudioPage(notebook, SPLIT_JOIN)
     w0, w1, w2 = (s.button(f"worker w{at}") for at in range(3))
-    w0.hover()
-    x, y = middle(w0)
-    s.page.mouse.down()
-    s.page.mouse.move(x + 20, y - 70, steps=10)
-    s.page.mouse.up()
+    _, y = middle(w0)
+    s.drag("worker w0", 20, -70)
     s.until("studio.design.by_name['w0'].position is not None", True)
     left, top = s.python("studio.design.by_name['w0'].position")
     s.press("ArrowRight")
@@ -96,6 +95,15 @@ def test_moving_selecting_deleting_and_undoing(notebook):
     s.press("c")
     expect(s.button("fifo w3_out")).to_be_visible()
     assert s.python(C) == list(range(1, 49))
+
+
+def test_the_labels_of_fifos_keep_clear_of_dragged_nodes_and_of_each_other(notebook):
+    s = StudioPage(notebook, SPLIT_JOIN)
+    for node, across, down in (("join join", 0, 110), ("worker w0", -260, -40)):
+        s.drag(node, across, down)
+        s.until(f"studio.design.by_name['{node.split()[1]}'].position is not None", True)
+        boxes = [Box(**part.bounding_box()) for part in s.root.locator(".tv-part").all()]
+        assert not [pair for pair in itertools.combinations(boxes, 2) if Box.overlaps(*pair)]
 
 
 def test_editing_in_the_inspector(notebook):

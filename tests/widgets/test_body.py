@@ -130,3 +130,27 @@ def test_no_line_is_marked_when_one_line_of_source_made_several():
     browser.settle()
     problem = browser.status["problems"][0]
     assert (problem["code"], problem["lines"]) == ("bounds", [])
+
+
+LEAKY = """def f(x, out):
+    for _ in tv.forever():
+        mine = out.acquire()  # a fresh object
+        mine[:] = x.acquire() * 2
+        x.release()
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (LEAKY, f"{LEAKY}        out.release()\n"),
+        # No line can be added to this one, so the repaired Program is shown.
+        ("def f(x, out): out.acquire()[:] = x.acquire() * 2; x.release()", "out.release()"),
+    ],
+)
+def test_a_repair_keeps_the_typed_text_where_it_can(browser, text, expected):
+    browser.set("w0", "Body", text)
+    browser.settle()
+    browser.do("repair", description=browser.status["problems"][0]["repairs"][0])
+    assert expected in browser.text("w0", "Body")
+    assert browser.values("c") == (RAMP * 2).tolist()

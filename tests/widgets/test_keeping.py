@@ -32,7 +32,7 @@ def test_a_new_studio_offers_the_last_drawing(browser):
 def earlier_drafts(count, days_old):
     """The newest first."""
     (folder := Path("tileviz-drafts")).mkdir(exist_ok=True)
-    paths = [new_draft(folder, f"other{at}") for at in range(count)]
+    paths = [new_draft(folder, f"other{at}", tv.Design()) for at in range(count)]
     for at, path in enumerate(paths):
         path.touch()
         os.utime(path, (0, time.time() - days_old * 24 * 3600 - at))
@@ -67,6 +67,14 @@ def test_opening_an_example_leaves_the_drawing_in_a_draft(path):
     assert drawing in drafts()
 
 
+def test_the_menu_names_a_draft_for_the_design_in_it(browser):
+    browser.do("example", title="Pipeline")
+    browser.do("add", kind="join")
+    again = Driver(tv.examples.split_join())
+    ((draft, title),) = again.files["drafts"]
+    assert title.startswith("pipeline, ") and again.files["banner"]["draft"] == draft
+
+
 def test_assigning_again_and_again_leaves_one_draft():
     studio = tv.Studio(tv.examples.split_join(), path=FILE)
     for stages in range(1, 4):
@@ -92,6 +100,7 @@ def test_a_file_that_changed_is_never_overwritten_unasked(how):
     assert (tv.load(FILE), drafts(), second.files["banner"]["kind"]) == (theirs, [ours], "conflict")
     second.do("settle", how=how)
     assert tv.load(FILE) == second.studio.design == (theirs if how == "load" else ours)
+    assert (ours if how == "load" else theirs) in drafts()
     second.do("add", kind="join")
     assert tv.load(FILE) == second.studio.design and second.files["banner"] is None
 

@@ -201,9 +201,7 @@ def test_dragged_nodes_stay_and_the_others_keep_clear(browser):
     browser.do("add", kind="worker")
     assert browser.part("a")["box"][:2] == [x + 5, y + 5]
     boxes = [Box(*part["box"]) for part in browser.scene["parts"] if part["kind"] != "fifo"]
-    for one, other in itertools.combinations(boxes, 2):
-        apart = one.right <= other.x or other.right <= one.x
-        assert apart or one.bottom <= other.y or other.bottom <= one.y
+    assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
 
 
 def test_loose_nodes_wait_in_the_order_of_the_flow():
@@ -212,3 +210,11 @@ def test_loose_nodes_wait_in_the_order_of_the_flow():
         browser.do("add", kind=kind)
     across = sorted(browser.scene["parts"], key=lambda part: part["box"][0])
     assert [part["kind"] for part in across] == ["input", "split", "worker", "join", "output"]
+
+
+def test_a_finding_points_at_the_users_source_and_never_at_an_examples(browser):
+    g = tv.Builder()
+    g.input("a", 4)
+    assert Driver(g.build()).status["problems"][0]["place"].startswith("test_studio.py:")
+    browser.set("w0", "Tile", "7, 2")
+    assert browser.status["problems"][0]["place"] == ""

@@ -31,6 +31,10 @@ class Box(NamedTuple):
     def middle(self) -> float:
         return self.y + self.height / 2
 
+    def overlaps(self, other: "Box") -> bool:
+        level = other.y < self.bottom and self.y < other.bottom
+        return level and other.x < self.right and self.x < other.right
+
     def grown(self, margin: float) -> "Box":
         x, y, width, height = self
         return Box(x - margin, y - margin, width + 2 * margin, height + 2 * margin)

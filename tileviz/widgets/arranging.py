@@ -44,16 +44,11 @@ def displaced(design: Design, boxes: Mapping[str, Box]) -> dict[str, Box]:
     }
     for name in sorted((node.name for node in design.nodes), key=lambda name: boxes[name].y):
         box = boxes[name]
-        while name not in moved and (hit := _first_hit(box, moved)):
+        while name not in moved and (hit := next(filter(box.overlaps, moved.values()), None)):
             box = box._replace(y=hit.bottom + _CLEARANCE)
         if box != boxes[name]:
             moved[name] = box
     return moved
-
-
-def _first_hit(box: Box, others: Mapping[str, Box]) -> Box | None:
-    level = (other for other in others.values() if other.y < box.bottom and box.y < other.bottom)
-    return next((other for other in level if other.x < box.right and box.x < other.right), None)
 
 
 def _likely_connections(design: Design) -> Iterator[tuple[str, str]]:

@@ -16,13 +16,14 @@ SUFFIX = ".tileviz.json"
 MOST_KEPT = 50
 DAYS_KEPT = 30
 
-_NAME = re.compile(r"(\w*)\.\d{4}-\d\d-\d\d-\d{4}\.[0-9a-f]{6}" + re.escape(SUFFIX))
+_NAME = re.compile(r"(\w*)(?:\.(\w*))?\.\d{4}-\d\d-\d\d-\d{4}\.[0-9a-f]{6}" + re.escape(SUFFIX))
 
 
 class Draft(NamedTuple):
     time: float
     path: Path
-    stem: str
+    stem: str  # of the design that its Studio began with
+    title: str  # of the design that it holds
 
     @property
     def saved(self) -> str:
@@ -33,8 +34,9 @@ def file_stem(design: Design) -> str:
     return re.sub(r"\W+", "_", design.name)[:40]
 
 
-def new_draft(folder: Path, stem: str) -> Path:
-    return folder / f"{stem}.{time.strftime('%Y-%m-%d-%H%M')}.{secrets.token_hex(3)}{SUFFIX}"
+def new_draft(folder: Path, stem: str, design: Design) -> Path:
+    names = ".".join(dict.fromkeys([stem, file_stem(design)]))
+    return folder / f"{names}.{time.strftime('%Y-%m-%d-%H%M')}.{secrets.token_hex(3)}{SUFFIX}"
 
 
 def drafts_in(folder: Path) -> list[Draft]:
@@ -43,7 +45,7 @@ def drafts_in(folder: Path) -> list[Draft]:
     for path in folder.glob(f"*{SUFFIX}"):
         if name := _NAME.fullmatch(path.name):
             with suppress(FileNotFoundError):  # another kernel has just pruned it
-                found.append(Draft(path.lstat().st_mtime, path, name[1]))
+                found.append(Draft(path.lstat().st_mtime, path, name[1], name[2] or name[1]))
     return sorted(found, reverse=True)
 
 

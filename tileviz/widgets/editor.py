@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from tileviz import examples, views
-from tileviz.design import Design, connect, edits
+from tileviz.design import Design, connect
 from tileviz.design.files import PathLike, dumps, loads
 from tileviz.findings import refusal
 from tileviz.kernels import Kernel
@@ -17,6 +17,7 @@ from tileviz.widgets.drafts import SUFFIX, file_stem
 from tileviz.widgets.editing import edited
 from tileviz.widgets.feeds import Feeds
 from tileviz.widgets.keeping import Keeper
+from tileviz.widgets.mending import mended
 from tileviz.widgets.running import Job
 
 EXAMPLES: dict[str, Callable[[], Design]] = {
@@ -130,12 +131,7 @@ class Editor:
         repair = next((each for each in self.job.repairs if each.description == description), None)
         if repair is None:
             raise refusal("That repair was for an earlier design.")
-        design = repair.design
-        # Nodes may have been dragged since it was tried.
-        for node in self.document.design.nodes:
-            if node.name in design.by_name:
-                design = edits.update(design, node.name, position=node.position)
-        self._record(self.document.holding(design))
+        self._record(mended(self.document, repair.design))
 
     def _adopt(self, design: Design, feeds: Feeds | None = None) -> None:
         feeds = feeds or self.document.feeds.carried_over(self.document.design, design)

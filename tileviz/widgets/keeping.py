@@ -54,12 +54,14 @@ class Keeper:
         with _explained(f"{self.path.name} cannot be read"):
             seen, design = self.path.read_bytes(), load(self.path)
         self._seen, self.saved_in, self.banner = seen, self.path, None
-        self._is_work = True
+        self._is_work, self._draft = True, None
         return design
 
     def keep(self, design: Design, *, overwrite: bool = False) -> None:
         self.banner, self.saved_in, self._is_work = None, None, True
         try:
+            if overwrite and self._draft and (theirs := self._on_disk()):
+                new_draft(self._folder, self._stem, design).write_bytes(theirs)
             if self.path and (overwrite or self._on_disk() in (self._seen, None)):
                 save(design, self.path)
                 self._seen, self.saved_in, self._draft = self._on_disk(), self.path, None
@@ -99,7 +101,7 @@ class Keeper:
     def _write_draft(self, design: Design) -> Path:
         if self._draft is None:
             prune(self._folder)
-            self._draft = new_draft(self._folder, self._stem)
+            self._draft = new_draft(self._folder, self._stem, design)
         self._folder.mkdir(exist_ok=True)
         save(design, self._draft)
         return self._draft

@@ -4,10 +4,12 @@ import base64
 import io
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from PIL import Image
 
+from tileviz import examples
 from tileviz.analysis import STATES, breakdown, over_time, traced
 from tileviz.design import Fifo, Worker
 from tileviz.findings import Finding, Severity, Source
@@ -20,6 +22,7 @@ from tileviz.widgets.body import FILE_NAME, line_of
 from tileviz.widgets.document import Document
 from tileviz.widgets.running import Job
 
+_EXAMPLES = Path(examples.__file__).parent
 _BINS = 800
 _PITCH = 9  # a row is drawn twice as many pixels high
 _serials = itertools.count()
@@ -95,7 +98,7 @@ def problems_of(document: Document, job: Job) -> list[Problem]:
             finding.message,
             [note.text for note in finding.notes],
             finding.nodes,
-            "" if finding.file == FILE_NAME else str(Source(finding.file, finding.line)),
+            _place(finding),
             _lines(document, finding),
             [repair.description for repair in job.repairs if repair.finding == finding],
         )
@@ -111,6 +114,13 @@ def badges_of(run: Run) -> list[tuple[str, Severity]]:
         for name, severity in blamed(run.findings).items()
         if name in others or not isinstance(run.design.by_name.get(name), Fifo)
     ]
+
+
+def _place(finding: Finding) -> str:
+    """Nothing for a typed body, whose line is marked, or for the source of an example."""
+    if finding.file == FILE_NAME or Path(finding.file or "").parent == _EXAMPLES:
+        return ""
+    return str(Source(finding.file, finding.line))
 
 
 def _lines(document: Document, finding: Finding) -> list[tuple[str, int]]:

@@ -164,7 +164,7 @@ class Studio(anywidget.AnyWidget):
                 "path": keeper.path and keeper.path.name,
                 "savedIn": keeper.saved_in and keeper.saved_in.name,
                 "banner": keeper.banner,
-                "drafts": [(each.path.name, f"{each.stem}, {each.saved}") for each in drafts],
+                "drafts": [(each.path.name, f"{each.title}, {each.saved}") for each in drafts],
             }
         )
 

@@ -1,5 +1,5 @@
 // Python lays the graph out. This only follows nodes that have left their places.
-import type { Box, Point, Scene } from "../protocol";
+import type { Box, Part, Point, Scene } from "../protocol";
 
 export interface Placing {
   boxes: Map<string, Box>;
@@ -8,6 +8,7 @@ export interface Placing {
 }
 
 const GAP = 18;
+const CLEARANCE = 4;
 
 export function place(scene: Scene, dragging: Map<string, Point>): Placing {
   const boxes = new Map<string, Box>();
@@ -17,24 +18,46 @@ export function place(scene: Scene, dragging: Map<string, Point>): Placing {
     boxes.set(part.name, [...(dragging.get(part.name) ?? [x, y]), width, height]);
     if (part.moved || dragging.has(part.name)) moved.add(part.name);
   }
-  for (const { name, kind, box, inputs, outputs } of scene.parts) {
-    const ends = [...inputs, ...outputs].map((end) => end.node);
-    if (kind !== "fifo" || !ends.some((end) => moved.has(end))) continue;
-    const [source, ...targets] = ends.flatMap((end) => (boxes.has(end) ? [boxes.get(end)!] : []));
-    boxes.set(name, between(source!, targets, box));
+  const parts = new Map(scene.parts.map((part) => [part.name, part]));
+  const adrift = scene.parts.filter(
+    ({ kind, inputs, outputs }) =>
+      kind === "fifo" && [...inputs, ...outputs].some((end) => moved.has(end.node)),
+  );
+  for (const { name } of adrift) boxes.delete(name);
+  for (const { name, box, inputs, outputs } of adrift) {
+    const [source, ...targets] = [...inputs, ...outputs].flatMap(
+      ({ node }) => parts.get(node) ?? [],
+    );
+    boxes.set(name, clearOf([...boxes.values()], between(source!, targets, boxes, box)));
     moved.add(name);
   }
   return { boxes, moved };
 }
 
 /** Midway along the wire; beside its source if the wire has to turn back. */
-function between(source: Box, targets: Box[], [, , width, height]: Box): Box {
-  const [x, y] = exit(source);
-  const entries = targets.map(entry);
+function between(source: Part, targets: Part[], boxes: Placing["boxes"], label: Box): Box {
+  const [, , width, height] = label;
+  const [x, y] = exit(boxes.get(source.name)!);
+  const entries = targets.map(({ name }) => entry(boxes.get(name)!));
   const room = Math.min(...entries.map(([left]) => left)) - x;
   if (!entries.length || room < 0) return [x + GAP, y - height / 2, width, height];
-  const middle = entries.reduce((sum, [, each]) => sum + each, 0) / entries.length;
-  return [x + (room - width) / 2, (y + middle - height) / 2, width, height];
+  const far = entries.reduce((sum, [, each]) => sum + each, 0) / entries.length;
+  // The branches of a split or join are furthest apart at their other ends.
+  const along = source.kind === "split" ? 1 : targets[0]!.kind === "join" ? 0 : 0.5;
+  return [x + (room - width) / 2, y + (far - y) * along - height / 2, width, height];
+}
+
+/** The nearest place above or below that covers nothing. */
+function clearOf(others: Box[], [x, y, width, height]: Box): Box {
+  const column = others.filter(([left, , wide]) => left < x + width && x < left + wide);
+  const isFree = (at: number) =>
+    column.every(([, top, , high]) => at >= top + high || at + height <= top);
+  const edges = column.flatMap(([, top, , high]) => [
+    top - height - CLEARANCE,
+    top + high + CLEARANCE,
+  ]);
+  const [nearest] = [y, ...edges].filter(isFree).sort((a, b) => Math.abs(a - y) - Math.abs(b - y));
+  return [x, nearest!, width, height];
 }
 
 export const exit = ([x, y, width, height]: Box): Point => [x + width, y + height / 2];
