@@ -8,7 +8,7 @@ from tests.iron.designs import array, call, one_worker
 from tileviz.ir import nodes as n
 from tileviz.iron.language import arith
 from tileviz.iron.language import mlir_types as T
-from tileviz.iron.language.control import else_, func, if_, range_
+from tileviz.iron.language.control import else_, func, if_, range_, yield_
 from tileviz.iron.language.values import view
 
 X = [-7, -4, -1, 0, 1, 5, 100, 2**31 - 1]
@@ -63,6 +63,50 @@ def test_a_python_number_is_a_bit_pattern(iron):
 def test_what_iron_would_refuse_is_refused(iron, function, dtype, words):
     with pytest.raises(tv.DesignError, match=words):
         elementwise(iron, function, np.ones(4, dtype))
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (lambda x: arith.addf(x[0], x[0]), "addf takes floats, and this is int32"),
+        (lambda x: arith.negf(x[0]), "negf takes floats"),
+        (lambda x: arith.extsi(T.i8(), x[0]), "to wider integers, not int32 to int8"),
+        (lambda x: arith.trunci(T.i32(), x[0]), "to narrower integers"),
+        (lambda x: arith.sitofp(T.i32(), x[0]), "converts integers to floats"),
+        (lambda x: arith.sitofp(T.f32(), x[0]) // 2, "no // for floats"),
+        (lambda x: arith.select(x[0], x[0], x[0]), "must be bool"),
+        (lambda x: x[0] % 0, "divides an integer by 0"),
+        (lambda x: x[0] ** 2, r"no \*\*"),
+        (lambda x: x + 1, "no arithmetic on whole arrays"),
+        (lambda x: x[-1], "negative index is outside"),
+        (lambda x: list(range_(7, -1, -1)), "counts upward"),
+        (lambda x: list(range_(0, 8, x[0])), "whose step is known only"),
+        (lambda x: yield_([x[0]]), "values that a block yields"),
+    ],
+)
+def test_what_works_in_numpy_and_not_on_the_chip_is_refused(iron, step, words):
+    with pytest.raises(tv.DesignError, match=words) as refused:
+        tv.iron.load(one_worker(iron, lambda x, out: step(x)))
+    assert refused.value.findings[0].file == __file__
+
+
+def test_a_block_may_end_with_an_empty_yield(iron):
+    def step(x, out):
+        for i in range_(8, insert_yield=False):
+            out[i] = x[i]
+            yield_([])
+
+    assert call(iron, one_worker(iron, step), X).tolist() == X
+
+
+def test_a_buffer_may_outlive_a_build_but_two_workers_need_its_tile(iron):
+    table = iron.Buffer(array(8))
+    design = one_worker(iron, lambda x, out, table: None, None, None, table)
+    assert tv.iron.load(design).buffers == tv.iron.load(design).buffers
+
+    workers = [iron.Worker(None, [table]) for _ in range(2)]
+    with pytest.raises(ValueError, match="Two workers share"):
+        iron.Program(iron.NPU1(), iron.Runtime(), workers).resolve_program()
 
 
 def test_conditions(iron):

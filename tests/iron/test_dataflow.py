@@ -170,7 +170,16 @@ def start(iron, fifo):
         (lambda iron, f: [iron.Worker(None, [f.prod()]) for _ in "ab"], "has one producer"),
         (lambda iron, f: (f.cons(), start(iron, f)), "is never used"),
         (lambda iron, f: (iron.Worker(None, [f.cons()]), start(iron, f)), "never started"),
-        (lambda iron, f: (f.set_iter_count(-1), start(iron, f)), "not a valid iterations"),
+        (lambda iron, f: (f.set_iter_count(-1), start(iron, f)), "count is 1 to 256"),
+        (lambda iron, f: iron.ObjectFifo(f.obj_type, "name"), "depth of 1 or more, not 'name'"),
+        (lambda iron, f: f.cons().split(2), "offsets must be a flat list"),
+        (lambda iron, f: f.cons().split([0, 8], obj_types=array(8)), "must be a flat list"),
+        (lambda iron, f: iron.Worker(None, f.cons()), r"flat list, not f.cons\(\)"),
+        (lambda iron, f: iron.Worker(f.cons()), "takes a function first"),
+        (lambda iron, f: iron.Runtime([f.prod()]), "takes the sequence's function first"),
+        (lambda iron, f: iron.Program(iron.NPU1(), None), "needs a Runtime"),
+        (lambda iron, f: iron.Program(iron.NPU1(), iron.Runtime(), [[]]), "flat list of Workers"),
+        (lambda iron, f: iron.set_current_device("npu2"), "needs a device"),
         (lambda iron, f: f.cons().split([0, 8], names=["one"]), "one entry for each of the 2"),
         (lambda iron, f: f.cons().join([0]), "Join into the producer"),
         (lambda iron, f: iron.Runtime().fill(f.cons(), None), r"only a fifo's .prod\(\)"),
@@ -199,3 +208,47 @@ def test_a_fifo_without_locks_may_only_feed_its_own_worker(iron):
 def test_tracing_is_left_out_with_a_warning(iron):
     with pytest.warns(UserWarning, match="event trace is left out"):
         iron.Runtime().enable_trace(8192)
+
+
+def forwarding(iron, declared, taps):
+    """A runtime that fills and then awaits a drain, for each of `taps`."""
+    source = iron.ObjectFifo(array(8))
+    result, runtime = source.cons().forward(), iron.Runtime()
+    with runtime.sequence(array(declared), array(declared)) as (a, c):
+        for tap in taps:
+            runtime.fill(source.prod(), a, tap)
+            runtime.drain(result.cons(), c, tap, wait=True)
+    return iron.Program(iron.NPU1(), runtime)
+
+
+HALVES = [TensorAccessPattern([16], offset, [8], [1]) for offset in (0, 8)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wait_whose_meaning_depends_on_the_version_is_pointed_out(iron):
+    forwarding(iron, 16, HALVES).resolve_program()
+    forwarding(iron, 16, HALVES[:1]).resolve_program(iron.SequentialPlacer())
+    with pytest.warns(UserWarning, match="taken to wait at the end"):
+        forwarding(iron, 16, HALVES).resolve_program(iron.SequentialPlacer())
+
+
+def test_a_pattern_shows_the_size_of_a_tensor_that_is_declared_too_small(iron):
+    with pytest.warns(UserWarning, match="declared as 8 int32, but its pattern is over 1×16"):
+        design = forwarding(iron, 8, HALVES).resolve_program().design
+    assert tv.simulate(design, {"a": [RAMP]})["c"].tolist() == [RAMP.tolist()]
+
+
+def test_a_jit_function_is_held_to_its_declared_sizes(iron):
+    design = tv.iron.load(iron.jit(lambda: forwarding(iron, 8, HALVES).resolve_program()))
+    assert {finding.code for finding in tv.check(design)} == {"bounds"}
+
+
+def test_in_2025_a_write_to_a_buffer_with_no_worker_does_nothing(iron):
+    spare = iron.GlobalBuffer(array(4), name="spare", use_write_rtp=True)
+    with pytest.warns(UserWarning, match="no worker has 'spare'"):
+        assert design_of(iron, iron.Runtime(lambda: spare.__setitem__(0, 7))).buffers == ()
+
+
+def test_a_device_may_have_a_name(iron):
+    module = iron.Program(iron.NPU1(), iron.Runtime()).resolve_program(device_name="second")
+    assert "aie.device(npu1) @second {" in str(module)

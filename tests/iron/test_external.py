@@ -64,7 +64,9 @@ def test_a_cost_alone_keeps_a_stock_model(iron):
 
 
 @pytest.mark.parametrize(
-    "options", [{"function": 3}, {"cycles": "many"}, {"source": "absent.cc"}], ids=str
+    "options",
+    [{"function": 3}, {"cycles": "many"}, {"source": "absent.cc"}, {"stack": "4k"}],
+    ids=str,
 )
 def test_a_bad_model_is_refused_at_once(options):
     with pytest.raises(tv.DesignError):
@@ -87,10 +89,8 @@ def test_scalar_cpp_is_compiled_only_for_values_and_only_once(iron, cache, monke
 def test_a_saved_design_never_compiles_its_source(iron, cache, tmp_path):
     tv.save(tv.iron.load(calling(iron, shift(iron))), tmp_path / "design.json")
     run = tv.simulate(tv.load(tmp_path / "design.json"), {"a": RAMP})
-    assert ([finding.code for finding in run.findings], list(cache.iterdir())) == (
-        ["unmodelled"],
-        [],
-    )
+    assert [finding.code for finding in run.findings] == ["unmodelled"]
+    assert not list(cache.iterdir())
 
 
 @needs_compiler
@@ -108,9 +108,8 @@ def test_a_changed_header_is_noticed(iron, tmp_path):
 def test_a_kernel_shares_the_source_of_its_object_file_within_one_design(iron):
     shift(iron, object_file_name="both.o", symbol_prefix="p")
     assert call(iron, calling(iron, iron.Kernel("p_shift", "both.o", TYPES)), RAMP)[0] == 3
-    assert (
-        refusal(iron, calling(iron, iron.Kernel("p_shift", "both.o", TYPES))).code == "unmodelled"
-    )
+    next_design = calling(iron, iron.Kernel("p_shift", "both.o", TYPES))
+    assert refusal(iron, next_design).code == "unmodelled"
 
 
 @needs_compiler
@@ -139,6 +138,36 @@ def test_faults_in_cpp_are_findings(iron, text, count, code, words):
     finding = refusal(iron, calling(iron, shift(iron, text), count))
     assert finding.code == code
     assert words in finding.message
+
+
+@needs_compiler
+@pytest.mark.parametrize("fault", ["out[1L << 44] = 1", "__builtin_trap()"])
+def test_a_crash_in_cpp_is_a_finding_and_the_next_kernel_still_runs(iron, fault):
+    finding = refusal(iron, calling(iron, shift(iron, SHIFT.replace("event0()", fault))))
+    assert (finding.code, finding.file) == ("bounds", __file__)
+    assert "crashed" in finding.message
+
+    printing = "#include <stdio.h>" + SHIFT.replace("event0()", 'puts("hi"); fflush(stdout)')
+    assert call(iron, calling(iron, shift(iron, printing)), RAMP).tolist() == (RAMP + 3).tolist()
+
+
+@needs_compiler
+def test_an_array_passed_twice_is_one_array(iron):
+    kernel = shift(iron, SHIFT.replace("*restrict x", "*x").replace("x[i] +", "x[0] +"))
+
+    def step(x, out):
+        out[:] = x
+        kernel(out, out, 8)
+
+    assert call(iron, one_worker(iron, step), RAMP).tolist() == [3] + [6] * 7
+
+
+@pytest.mark.parametrize(
+    ("cycles", "words"), [(lambda x: 1, "one shape for each"), (lambda *_: "a", "cannot take a")]
+)
+def test_a_faulty_cost_function_is_a_finding(iron, cycles, words):
+    tv.iron.model("mine", cycles=cycles)
+    assert words in refusal(iron, calling(iron, iron.Kernel("mine", "mine.o", TYPES))).message
 
 
 def test_without_a_compiler_a_kernel_is_unmodelled(iron, monkeypatch):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -5,6 +7,8 @@ from ml_dtypes import bfloat16
 import tileviz as tv
 from tests.iron.designs import array, call, one_worker
 from tileviz.api import Watch
+from tileviz.iron.host.benchmark import run_iters
+from tileviz.iron.host.verify import assert_pass
 from tileviz.iron.library import algorithms, lines
 
 RAMP = np.arange(128, dtype=np.int32)
@@ -166,3 +170,43 @@ def test_data_shaper(iron):
     assert DataShaper().reorder_mat(image, "CXC2", "CX").tolist() == [0, 2, 1, 3, 4, 0, 5, 0]
     with pytest.raises(tv.DesignError, match="DataShaper order"):
         DataShaper().reorder_mat(image, "(CX)4", "CX")
+
+
+def test_compile_time_values_must_be_annotated_and_given(iron):
+    def unannotated(a: iron.In, count=3): ...
+
+    def needy(a: iron.In, *, count: iron.CompileTime[int]): ...
+
+    with pytest.raises(TypeError, match="annotate it as CompileTime"):
+        iron.jit(unannotated)
+    with pytest.raises(tv.DesignError, match="--set count=VALUE"):
+        tv.iron.load(iron.jit(needy))
+
+
+def test_the_typed_names_of_the_algorithms(iron):
+    design = iron.jit(lambda a, c: iron.algorithms.transform_typed(lambda x: x + 1, array(128)))
+    assert call(iron, design, RAMP).tolist() == (RAMP + 1).tolist()
+    with pytest.raises(TypeError, match="no option 'tile'"):
+        algorithms.transform(abs, array(128), tile=8)
+
+
+def test_fractions_are_not_cut_off_by_default(iron):
+    assert iron.tensor([1.5]).numpy().tolist() == [1.5]
+    assert iron.tensor([1]).dtype is np.uint32
+    assert iron.randint(3, 4, (2,), dtype=bfloat16).numpy().tolist() == [3, 3]
+
+
+def test_a_benchmark_reads_the_time_from_a_result_or_a_pair():
+    times = iter([9000, 1000, 3000])
+    assert run_iters(lambda: SimpleNamespace(npu_time=next(times)), warmup=1, iters=2).npu == (
+        2,
+        1,
+        3,
+    )
+    assert run_iters(lambda: (None, SimpleNamespace(npu_time=5000))).npu == (5, 5, 5)
+    assert run_iters(lambda: None).npu is None
+
+
+def test_a_comparison_that_ends_early_says_so():
+    with pytest.warns(UserWarning, match="ends at element 1"):
+        assert_pass([1, np.nan, 0], [1, 2, 3], rtol=0.1)

@@ -1,3 +1,4 @@
+import argparse
 import importlib
 import sys
 
@@ -80,3 +81,23 @@ def test_devices(iron):
     assert device.get_tile_type(2, 1) is AIETileType.MemTile
     with pytest.raises(ValueError, match="npu1 has 1 to 4 columns, not 5"):
         from_name("npu", n_cols=5)
+
+
+def test_a_device_lists_its_tiles(iron):
+    device = iron.NPU2Col2()
+    assert [(tile.col, tile.row) for tile in device.get_mem_tiles()] == [(0, 1), (1, 1)]
+    assert (len(device.get_compute_tiles()), len(device.get_shim_tiles())) == (8, 2)
+
+
+def test_the_flags_of_a_host_program(iron):
+    from aie.utils.hostruntime.argparse import add_runtime_args
+
+    parser = argparse.ArgumentParser()
+    add_runtime_args(parser, with_io_sizes=True)
+    options = parser.parse_args(["--xclbin", "x", "-v", "2", "--out-size", "8", "--no-verify"])
+    assert (options.verbosity, options.out_size, options.verify) == (2, 8, False)
+    assert (options.kernel, options.trace_size) == ("MLIR_AIE", 0)
+
+
+def test_names_are_offered_for_completion(iron):
+    assert {"ObjectFifo", "jit", "zeros"} <= set(dir(iron))

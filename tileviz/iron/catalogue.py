@@ -17,6 +17,7 @@ from tileviz.kernels import STOCK, Kernel, Model, VectorUnit, matmul, zero
 from tileviz.kernels.aie import convolution, floats, matrices, vectors, vision
 from tileviz.kernels.kernel import External
 from tileviz.kernels.linear import product_shape
+from tileviz.layout import ArrayType
 
 LIBRARY_FOLDER = "aie_kernels"
 EMULATION_FLAG = "-DAIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
@@ -149,13 +150,15 @@ def _fits(entry: Entry, external: External) -> bool:
     if len(words) != len(parameters):
         return False
     first = parameters[0]
+
+    def matches(word: str, type: ArrayType) -> bool:
+        if not type.shape:
+            return word == "n" and "int" in type.dtype
+        return word.replace("T", first.dtype) in (type.dtype, f"{type.dtype}:{type.size}")
+
     widths = re.findall(r"-DBIT_WIDTH=(\d+)", " ".join(external.flags))
-    return all(int(width) == 8 * first.itemsize for width in widths) and all(
-        (word == "n" and "int" in type.dtype)
-        if not type.shape
-        else word.replace("T", first.dtype) in (type.dtype, f"{type.dtype}:{type.size}")
-        for word, type in zip(words, parameters, strict=True)
-    )
+    has_its_width = all(int(width) == 8 * first.itemsize for width in widths)
+    return has_its_width and all(map(matches, words, parameters))
 
 
 def _scalar_cost(kernel: Kernel, external: External) -> int:

@@ -3,6 +3,7 @@
 import difflib
 import warnings
 from collections.abc import Iterable
+from types import GenericAlias
 from typing import Any, NoReturn
 
 from tileviz.findings import Code, DesignError, Source, error, here
@@ -16,6 +17,26 @@ class Misuse(DesignError, ValueError):
 
 class IronRuntimeError(DesignError, RuntimeError):
     pass
+
+
+class WrongCall(DesignError, TypeError):
+    """IRON raises TypeError for a jit function that is given the wrong arguments."""
+
+
+def wrong_call(message: str) -> WrongCall:
+    return WrongCall(error("structure", message, at=here()))
+
+
+def listed_as(items: Any, what: str, kind: type = object) -> list[Any]:
+    """An argument that must be a list of `kind`, or None for an empty one."""
+    if items is None:
+        return []
+    is_list = isinstance(items, Iterable) and not isinstance(items, str | GenericAlias)
+    given = list(items) if is_list else []
+    if not is_list or not all(isinstance(item, kind) for item in given):
+        of = "" if kind is object else f" of {kind.__name__}s"
+        raise misuse(f"{what} must be a flat list{of}, not {items!r}.")
+    return given
 
 
 def misuse(message: str, code: Code = "structure", at: Source | None = None) -> Misuse:
@@ -34,9 +55,9 @@ def refuse_options(**options: object) -> None:
             raise unsupported(f"the option {name}=")
 
 
-def tell(message: str) -> None:
-    """Says that something was left out which does not change the results."""
-    at = here()
+def tell(message: str, at: Source | None = None) -> None:
+    """Says what tileviz left out or took for granted, and goes on."""
+    at = at or here()
     warnings.warn_explicit(f"tileviz: {message}", UserWarning, at.file or "", at.line or 0)
 
 
@@ -71,9 +92,9 @@ def missing(what: str, known: Iterable[str] = ()) -> Missing:
 class Partial:
     """An object with only some of IRON's methods. The others are refused by name when called."""
 
+    _lacking: tuple[str, ...] = ("op", "resolve")
+
     def __getattr__(self, name: str) -> Any:
         if name not in self._lacking:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return missing(f"{type(self).__name__}.{name}")
-
-    _lacking: tuple[str, ...] = ("op", "resolve")

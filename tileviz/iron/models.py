@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ def model(
         raise refusal('Give the symbol and then its function: model("scale", function, cycles=90).')
     if not (cycles is None or callable(cycles) or isinstance(cycles, Real)):
         raise refusal(f"The cycles of '{symbol}' must be a number or a function, not {cycles!r}.")
+    if not (stack is None or (isinstance(stack, Integral) and stack >= 0)):
+        raise refusal(f"The stack of '{symbol}' must be a number of bytes, not {stack!r}.")
     if function is not None and source is not None:
         raise refusal(f"Give '{symbol}' either a function or a source file, not both.")
     if source is not None and not Path(source).is_file():

@@ -49,14 +49,14 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
     "aie.iron.device": ("language.devices",),
     "aie.iron.kernels": tuple(f"library.{name}" for name in _FACTORIES),
     "aie.utils": _UTILS,
-    "aie.utils.benchmark": ("host.verify",),
+    "aie.utils.benchmark": ("host.benchmark",),
     "aie.utils.config": ("host.config",),
     "aie.utils.hostruntime": _UTILS,
     "aie.utils.hostruntime.argparse": ("host.arguments",),
     "aie.utils.hostruntime.cli": ("host.arguments",),
     "aie.utils.ml": ("host.shaper",),
     "aie.utils.trace": ("host.config",),
-    "aie.utils.verify": ("host.verify",),
+    "aie.utils.verify": ("host.verify", "host.benchmark"),
 }
 # What `import *` brings from the low-level dialects, so that using one is refused by its name.
 _LOW_LEVEL = {
@@ -92,6 +92,10 @@ class _Module(ModuleType):
         if name.startswith(("_", "pytest")):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         return missing(path, known)
+
+    def __dir__(self) -> list[str]:
+        """For tab completion."""
+        return [*vars(self), *self.__all__]
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         """Python imports a private name that it cannot find as a submodule."""

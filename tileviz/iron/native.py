@@ -1,15 +1,19 @@
 """Compiles a scalar C++ kernel for this machine, and calls it on NumPy arrays."""
 
-import ctypes
+import atexit
 import functools
 import hashlib
 import os
+import pickle
 import platform
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
+import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,8 +31,8 @@ _FLAGS = ("-std=c++20", "-O1", "-fwrapv", "-fsigned-char", "-ffp-contract=off", 
 _LANGUAGE = ("-fno-strict-aliasing", "-x", "c++")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _VECTOR_CODE = re.compile(r"\baie::|\bnamespace\s+aie\b|\bv\d+(u?int|float|bfloat|acc|bfp)\w*")
-_MARGIN = 16_384  # bytes on each side of an argument, to catch a kernel that writes outside it
-_MARK = 0xA5
+_RUNNER = Path(__file__).with_name("native_runner.py")
+_ONE_CALL_AT_A_TIME = threading.Lock()
 
 
 def compiler() -> list[str]:
@@ -51,42 +55,57 @@ class Compiled:
     parameters: tuple[ArrayType, ...]
 
     def __call__(self, *args: Any) -> None:
-        copies: dict[tuple[int, int], _Guarded] = {}
-        passed = []
-        for position, (arg, type) in enumerate(zip(args, self.parameters, strict=True)):
-            if type.shape:
-                key = arg.ctypes.data, arg.nbytes
-                copies[key] = copies.get(key) or _Guarded(arg, position)
-                passed.append(copies[key].pointer)
-            else:
+        # An array that is passed twice is copied once, so that both pointers are equal.
+        arrays: list[Array] = []
+        passed: list[object] = []
+        for arg, type in zip(args, self.parameters, strict=True):
+            if not type.shape:
                 passed.append(_by_value(arg, type))
-        self._function(*passed)
-        for copy in copies.values():
-            copy.write_back(self.symbol)
+                continue
+            if _place(arg) not in map(_place, arrays):
+                arrays.append(arg)
+            passed.append([*map(_place, arrays)].index(_place(arg)))
+        before = [array.tobytes() for array in arrays]
+        for at, after in enumerate(self._results(before, passed)):
+            if after is None:
+                raise refusal(
+                    f"Kernel '{self.symbol}' writes outside its argument {passed.index(at) + 1}, "
+                    f"which has {arrays[at].size:,} elements. Check its counts and element types.",
+                    "bounds",
+                )
+            if after != before[at]:
+                arrays[at].flat[:] = np.frombuffer(after, arrays[at].dtype)
+
+    def _results(self, arrays: list[bytes], args: list[object]) -> list[bytes | None]:
+        match _ask_runner(str(self._library), self.symbol, arrays, args):
+            case list(results):
+                return results
+            case AttributeError():
+                raise self._failure('its source defines no extern "C" function of that name')
+            case OSError() as problem:
+                raise self._failure(f"its source does not link ({problem})")
+        raise refusal(
+            f"Kernel '{self.symbol}' crashed. Look for an index far outside its array, or an "
+            "integer division by zero.",
+            "bounds",
+        )
 
     @functools.cached_property
-    def _function(self) -> Any:
+    def _library(self) -> Path:
         command = [*compiler(), *_FLAGS, *_LANGUAGE]
         prelude = ("-include", str(INCLUDE / "scalar_core.h"), f"-I{INCLUDE}")
         # The cache goes by the preprocessed text, so that it notices a changed header.
-        whole = self._run([*command, *self.flags, *prelude, "-E", "-P", "-"], self.text)
+        whole = self._compile([*command, *self.flags, *prelude, "-E", "-P", "-"], self.text)
         digest = hashlib.sha256(repr((command, platform.machine(), whole)).encode()).hexdigest()
         library = platformdirs.user_cache_path("tileviz", ensure_exists=True) / f"{digest[:32]}.so"
         if not library.exists():
             with tempfile.TemporaryDirectory(dir=library.parent) as folder:
                 draft = Path(folder, library.name)
-                self._run([*command, "-shared", "-fPIC", "-o", str(draft), "-"], whole)
+                self._compile([*command, "-shared", "-fPIC", "-o", str(draft), "-"], whole)
                 draft.replace(library)
-        try:
-            function = ctypes.CDLL(str(library))[self.symbol]
-        except AttributeError:
-            raise self._failure('its source defines no extern "C" function of that name') from None
-        except OSError as problem:
-            raise self._failure(f"its source does not link ({problem})") from None
-        function.restype = None
-        return function
+        return library
 
-    def _run(self, command: list[str], text: str) -> str:
+    def _compile(self, command: list[str], text: str) -> str:
         done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
         if done.returncode:
             first = re.search(r"error: (.*)", done.stderr)
@@ -102,30 +121,44 @@ class Compiled:
         )
 
 
-class _Guarded:
-    """A copy of an argument between two margins, where a stray write harms nothing."""
-
-    def __init__(self, array: Array, position: int) -> None:
-        self._array, self._position = array, position
-        self._before = array.tobytes()
-        self._margin = bytes([_MARK]) * _MARGIN
-        self._memory = ctypes.create_string_buffer(self._margin + self._before + self._margin)
-        self.pointer = ctypes.byref(self._memory, _MARGIN)
-
-    def write_back(self, symbol: str) -> None:
-        after = self._memory.raw[:-1]
-        if not (after.startswith(self._margin) and after.endswith(self._margin)):
-            raise refusal(
-                f"Kernel '{symbol}' writes outside its argument {self._position + 1}, which has "
-                f"{self._array.size:,} elements. Check its counts and its element types.",
-                "bounds",
-            )
-        if (content := after[_MARGIN:-_MARGIN]) != self._before:
-            self._array.flat[:] = np.frombuffer(content, self._array.dtype)
+@functools.cache
+def _runner() -> subprocess.Popen[bytes]:
+    atexit.register(_stop_runner)
+    command = [sys.executable, "-I", "-S", str(_RUNNER)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
-def _by_value(number: Any, type: ArrayType) -> Any:
+def _stop_runner() -> None:
+    runner = _runner()
+    _runner.cache_clear()
+    atexit.unregister(_stop_runner)
+    runner.kill()
+    runner.communicate()
+
+
+def _ask_runner(*call: object) -> object:
+    """None if the call crashed it. After that, or an interrupt, the next call starts another."""
+    with _ONE_CALL_AT_A_TIME:
+        runner, answer = _runner(), None
+        assert runner.stdin
+        assert runner.stdout
+        try:
+            with suppress(EOFError, BrokenPipeError):
+                pickle.dump(call, runner.stdin)
+                runner.stdin.flush()
+                answer = pickle.load(runner.stdout)
+        finally:
+            if answer is None:
+                _stop_runner()
+        return answer
+
+
+def _place(array: Array) -> tuple[int, int]:
+    return array.ctypes.data, array.nbytes
+
+
+def _by_value(number: Any, type: ArrayType) -> tuple[str, object]:
     value = np.asarray(number).astype(DTYPES[type.dtype])
     if type.dtype in ("bfloat16", "float16"):
         value = value.view(np.uint16)
-    return np.ctypeslib.as_ctypes_type(value.dtype)(value.item())
+    return np.ctypeslib.as_ctypes_type(value.dtype).__name__, value.item()

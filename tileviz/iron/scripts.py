@@ -14,6 +14,7 @@ from tileviz.api import Watch
 from tileviz.design import Design
 from tileviz.design.announce import listening
 from tileviz.findings import plural, refusal
+from tileviz.iron.host.jit import CallableDesign
 from tileviz.iron.modules import installed
 
 
@@ -67,7 +68,7 @@ def load(
         if constants:
             raise refusal('A script takes command-line arguments, as in load(path, "-n", 64).')
         return _from_script(source, [str(arg) for arg in args], device, index)
-    if hasattr(source, "generate_mlir"):
+    if isinstance(source, CallableDesign):
         with installed(device) if device else nullcontext():
             source = source.generate_mlir(*args, **constants)
     if not isinstance(design := getattr(source, "design", None), Design):

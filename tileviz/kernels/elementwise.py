@@ -1,9 +1,22 @@
 """Stock kernels that treat each element, or each pixel, on its own."""
 
+from typing import Any
+
 import numpy as np
 
 from tileviz.kernels.stock import per_vector, stock
 from tileviz.layout import Array
+
+
+def _fitted(number: float, x: Array) -> Any:
+    """NumPy refuses a whole number that the type of `x` cannot hold. On a chip the result wraps."""
+    if not isinstance(number, int) or x.dtype.kind not in "iu":
+        return number
+    limits = np.iinfo(x.dtype)
+    if limits.min <= number <= limits.max:
+        return number
+    wide = np.uint64(number % 2**64)
+    return wide if x.dtype == np.uint64 else wide.astype(np.int64)
 
 
 @stock(per_vector(1))
@@ -21,13 +34,13 @@ def copy(x: Array, out: Array) -> None:
 @stock(per_vector(2))
 def offset(x: Array, out: Array, *, amount: float = 1) -> None:
     """out = x + amount"""
-    out[...] = x + amount
+    out[...] = x + _fitted(amount, x)
 
 
 @stock(per_vector(2))
 def scale(x: Array, out: Array, *, factor: float = 2) -> None:
     """out = x * factor"""
-    out[...] = x * factor
+    out[...] = x * _fitted(factor, x)
 
 
 @stock(per_vector(3))
@@ -51,7 +64,7 @@ def relu(x: Array, out: Array) -> None:
 @stock(per_vector(2))
 def invert(x: Array, out: Array, *, white: float = 255) -> None:
     """out = white - x"""
-    out[...] = white - x
+    out[...] = _fitted(white, x) - x
 
 
 @stock(per_vector(3))

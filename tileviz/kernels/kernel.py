@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -37,8 +38,14 @@ class Model:
         self.function, self.cycles = function, cycles
 
     def cycles_for(self, shapes: list[tuple[int, ...]]) -> int | None:
-        stated = self.cycles(*shapes) if callable(self.cycles) else self.cycles
-        if stated is not None and not 0 <= stated <= 2**40:
+        try:
+            stated = self.cycles(*shapes) if callable(self.cycles) else self.cycles
+        except (TypeError, IndexError) as problem:
+            raise refusal(
+                f"A cost function gets one shape for each argument, here {shapes}, and this one "
+                f"fails on them: {problem}"
+            ) from problem
+        if stated is not None and not (isinstance(stated, Real) and 0 <= float(stated) <= 2**40):
             raise refusal(f"A kernel cannot take {stated} cycles. State a cost from 0 to 2**40.")
         return None if stated is None else round(stated)
 

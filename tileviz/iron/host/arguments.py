@@ -21,7 +21,16 @@ __all__ = [
 Parser = argparse.ArgumentParser
 Callback = Callable[[Any], object] | None
 
-_NOT_WRITTEN = "only check the design; tileviz does not write this file"
+_NOT_WRITTEN = {"help": "only check the design; tileviz does not write this file"}
+# What a host program that loads an xclbin may be told. Each default also gives the type.
+_HOST_DEFAULTS = {
+    "-k --kernel": "MLIR_AIE",
+    "-v --verbosity": 0,
+    "--ddr-id": 4,
+    "--instr": "instr.txt",
+    "--trace-file": "trace.txt",
+}
+_SIZE_DEFAULTS = {"--in1-size": 0, "--in2-size": 0, "--out-size": 0}
 
 
 def add_compile_args(
@@ -36,15 +45,19 @@ def add_compile_args(
     with_pdi: bool = False,
     with_emit_mlir: bool = False,
 ) -> None:
-    if with_dev:
-        flags = filter(None, (short_dev, "--dev"))
-        parser.add_argument(*flags, choices=dev_choices, default=default_dev, help="the device")
-    if with_emit_mlir:
-        parser.add_argument("--emit-mlir", action="store_true", help="print the design as MLIR")
-    files = {"xclbin": True, "insts": True, "elf": with_elf, "full-elf": with_full_elf}
-    for file, offered in (files | {"pdi": with_pdi}).items():
-        if offered:
-            parser.add_argument(f"--{file}-path", help=_NOT_WRITTEN)
+    device_flags = [flag for flag in (short_dev, "--dev") if flag]
+    offers: list[tuple[bool, list[str], dict[str, Any]]] = [
+        (with_dev, device_flags, {"choices": dev_choices, "default": default_dev}),
+        (with_emit_mlir, ["--emit-mlir"], {"action": "store_true"}),
+        (True, ["--xclbin-path"], _NOT_WRITTEN),
+        (True, ["--insts-path"], _NOT_WRITTEN),
+        (with_elf, ["--elf-path"], _NOT_WRITTEN),
+        (with_full_elf, ["--full-elf-path"], _NOT_WRITTEN),
+        (with_pdi, ["--pdi-path"], _NOT_WRITTEN),
+    ]
+    for wanted, flags, options in offers:
+        if wanted:
+            parser.add_argument(*flags, **options)
 
 
 def add_benchmark_args(parser: Parser, *, default_warmup: int = 2, default_iters: int = 5) -> None:
@@ -53,24 +66,19 @@ def add_benchmark_args(parser: Parser, *, default_warmup: int = 2, default_iters
 
 
 def add_trace_arg(parser: Parser, *, with_short: bool = True, default: int = 0) -> None:
-    flags = ["-t"] * with_short + ["--trace_size"]
+    flags = ["-t", "--trace_size"] if with_short else ["--trace_size"]
     parser.add_argument(*flags, type=int, default=default, help="bytes for the chip's event trace")
 
 
 def add_runtime_args(
     parser: Parser, *, with_io_sizes: bool = False, with_benchmark: bool = False
 ) -> None:
-    parser.add_argument("--xclbin", required=True)
-    parser.add_argument("--instr", default="instr.txt")
-    parser.add_argument("-k", "--kernel", default="MLIR_AIE")
-    parser.add_argument("-v", "--verbosity", type=int, default=0)
-    parser.add_argument("--verify", action=argparse.BooleanOptionalAction, default=True)
-    add_trace_arg(parser)
-    parser.add_argument("--trace-file", default="trace.txt")
-    parser.add_argument("--ddr-id", type=int, default=4)
+    for flags, default in (_HOST_DEFAULTS | (_SIZE_DEFAULTS if with_io_sizes else {})).items():
+        parser.add_argument(*flags.split(), type=type(default), default=default)
     parser.add_argument("--enable-ctrl-pkts", action="store_true")
-    for buffer in ("in1", "in2", "out") if with_io_sizes else ():
-        parser.add_argument(f"--{buffer}-size", type=int, default=0)
+    parser.add_argument("--verify", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--xclbin", required=True)
+    add_trace_arg(parser)
     if with_benchmark:
         add_benchmark_args(parser)
 
@@ -96,20 +104,19 @@ def run_design_cli(
     def evaluated(setting: Any) -> Any:
         return setting(opts) if callable(setting) else setting
 
+    def specialized() -> Any:
+        return design.specialize(**evaluated(compile_kwargs))
+
     if getattr(opts, "dev", None) is None and not isinstance(device, Device):
         opts.dev = "npu2" if get_current_device().arch is AIEArch.AIE2p else "npu"
     set_current_device(evaluated(device) or from_name(opts.dev))
     evaluated(validate)
     files = [getattr(opts, f"{file}_path", None) for file in ("xclbin", "full_elf")]
     if getattr(opts, "emit_mlir", False):
-        if emit_mlir:
-            emit_mlir(opts)
-        else:
-            print(design.specialize(**evaluated(compile_kwargs)).as_mlir())
-    elif any(files):
-        design.specialize(**evaluated(compile_kwargs)).compile(*files)
-    elif run_and_verify:
+        evaluated(emit_mlir or (lambda _: print(specialized().as_mlir())))
+    elif run_and_verify and not any(files):
         run_and_verify(opts)
     else:
-        design.specialize(**evaluated(compile_kwargs)).compile()
-        sys.exit("This script has no way to run its design. Pass it --xclbin-path or --emit-mlir.")
+        specialized().compile(*files)
+        if not any(files):
+            sys.exit("This script cannot run its design. Pass it --xclbin-path or --emit-mlir.")

@@ -9,9 +9,9 @@ import numpy as np
 
 from tileviz.api import check, current_watch
 from tileviz.findings import DesignError, errors
-from tileviz.iron.faults import Partial, misuse, tell, unsupported
+from tileviz.iron.faults import Partial, misuse, tell, unsupported, wrong_call
 from tileviz.iron.host.launch import Loaded, Result
-from tileviz.iron.host.markers import Placeholder, compile_context, parameter_kinds
+from tileviz.iron.host.markers import Kind, Placeholder, compile_context, parameter_kinds
 from tileviz.iron.host.tensors import Tensor
 from tileviz.iron.language.devices import get_current_device
 from tileviz.iron.language.program import Module, Names, named
@@ -53,21 +53,22 @@ class CallableDesign(Partial):
         self.compilable, self.trace_config = self, settings.get("trace_config")
         self.__name__ = getattr(mlir_generator, "__name__", "design")
         self.__doc__ = mlir_generator.__doc__
-        self._signature, self._kinds = (
-            inspect.signature(mlir_generator),
-            parameter_kinds(mlir_generator),
-        )
+        self._signature = inspect.signature(mlir_generator)
+        self._kinds = parameter_kinds(mlir_generator)
         # A function of 2025 has no annotations, and is given the tensors themselves.
         self._annotated = set(self._kinds.values()) != {"plain"}
         self._kernel_cache: dict[Hashable, Loaded] = {}
         self._require_constants(constants)
+        for name in self._named("plain") if self._annotated else ():
+            if self._has_default(name):
+                raise wrong_call(f"'{name}' has a default, so annotate it as CompileTime[...].")
 
     def __call__(self, *args: Any, **constants: Any) -> Result:
         constants = self._constants(constants)
-        tensors = [arg for arg in args if isinstance(arg, Tensor | np.ndarray)]
+        tensors = list(filter(_is_tensor, args))
         watch = current_watch()
         surroundings = get_current_device().target, watch.target, watch.data, GIVEN
-        described = [(a.shape, a.dtype) if isinstance(a, Tensor | np.ndarray) else a for a in args]
+        described = [(a.shape, a.dtype) if _is_tensor(a) else a for a in args]
         key = _key([described, constants, _aliases(tensors), surroundings])
         cache = self._kernel_cache if self._settings.get("use_cache", True) else {}
         # A call that fails leaves its design unloaded.
@@ -87,15 +88,16 @@ class CallableDesign(Partial):
     def generate_mlir(self, *args: Any, **constants: Any) -> Module:
         constants = self._constants(constants)
         if self._annotated:
-            names = [name for name, kind in self._kinds.items() if kind == "tensor"]
+            names = self._named("tensor")
             self._require_tensors(args, names)
+            self._require_values(constants)
             given: Sequence[Any] = ()
             keywords = {name: Placeholder(name) for name in names} | constants
         else:
             pairs = zip(self._kinds, args, strict=False)
-            names = [name for name, arg in pairs if isinstance(arg, Tensor | np.ndarray)]
+            names = [name for name, arg in pairs if _is_tensor(arg)]
             given, keywords = args, constants
-        tensors = [arg for arg in args if isinstance(arg, Tensor | np.ndarray)]
+        tensors = list(filter(_is_tensor, args))
         for position, first in enumerate(_aliases(tensors)[: len(names)]):
             names[position] = names[first]
         with named(Names(self.__name__, names)), compile_context(**constants):
@@ -115,6 +117,12 @@ class CallableDesign(Partial):
             tell(f"the design is checked, but not compiled to {' and '.join(wanted)}.")
         return None, None
 
+    def _named(self, kind: Kind) -> list[str]:
+        return [name for name, its_kind in self._kinds.items() if its_kind == kind]
+
+    def _has_default(self, name: str) -> bool:
+        return self._signature.parameters[name].default is not inspect.Parameter.empty
+
     def _sets(self, name: str, keywords: dict[str, Any]) -> bool:
         return name in keywords and name not in self._kinds
 
@@ -126,27 +134,39 @@ class CallableDesign(Partial):
         return constants
 
     def _require_constants(self, given: dict[str, Any]) -> None:
-        known = [name for name, kind in self._kinds.items() if kind == "constant"]
+        known = self._named("constant")
         if self._annotated and (unknown := given.keys() - set(known)):
-            raise TypeError(
+            raise wrong_call(
                 f"{self.__name__} has no CompileTime parameter '{min(unknown)}'. It has "
                 f"{', '.join(known) or 'none'}; tensors are passed by position."
             )
 
+    def _require_values(self, constants: dict[str, Any]) -> None:
+        for name in self._named("constant"):
+            if name not in constants and not self._has_default(name):
+                raise wrong_call(
+                    f"{self.__name__} needs a value for '{name}'. Pass it by keyword, or on the "
+                    f"command line with --set {name}=VALUE."
+                )
+
     def _require_tensors(self, args: Sequence[Any], names: list[str]) -> None:
-        if plain := [name for name, kind in self._kinds.items() if kind == "plain"]:
+        if plain := self._named("plain"):
             raise unsupported(f"the run-time scalar '{plain[0]}'", "Annotate it as CompileTime.")
-        if len(args) > len(names) or not all(isinstance(a, Tensor | np.ndarray) for a in args):
-            raise TypeError(
+        if len(args) > len(names) or not all(map(_is_tensor, args)):
+            raise wrong_call(
                 f"{self.__name__} takes the tensors {', '.join(names)} by position, and its "
                 "CompileTime values by keyword."
             )
 
     def __repr__(self) -> str:
-        return f"<jit design {self.__name__}{self._signature}>"
+        return f"<jit design {self.__name__}({', '.join(self._kinds)})>"
 
 
 CompilableDesign, compileconfig = CallableDesign, jit
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor | np.ndarray)
 
 
 def _aliases(tensors: Sequence[Any]) -> list[int]:
@@ -157,7 +177,7 @@ def _aliases(tensors: Sequence[Any]) -> list[int]:
 
 def _key(value: Any) -> Hashable:
     """Equal for arguments that build the same design."""
-    if isinstance(value, Tensor | np.ndarray):
+    if _is_tensor(value):
         return value.shape, value.dtype, np.asarray(value).tobytes()
     if isinstance(value, dict):
         return frozenset((name, _key(item)) for name, item in value.items())

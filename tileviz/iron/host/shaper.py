@@ -24,9 +24,7 @@ class DataShaper:
         axes = defOrder or self.defOrder
         parts = re.findall(r"([A-Z])(\d*)", order)
         inner = {axis: int(size) for axis, size in parts if size}
-        wanted = [
-            (axis, part) for axis in axes for part in ([False, True] if axis in inner else [False])
-        ]
+        wanted = [(a, within) for a in axes for within in (False, True) if a in inner or not within]
         given = [(axis, bool(size)) for axis, size in parts]
         if inverse or "".join(map("".join, parts)) != order or sorted(given) != sorted(wanted):
             raise unsupported(f"the DataShaper order '{order}'{' in reverse' * inverse}")

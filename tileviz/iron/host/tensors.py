@@ -15,12 +15,18 @@ __all__ = [
 ]
 
 
+def _usual_type(shape_or_data: Any) -> Any:
+    """uint32, unless that would cut off fractions: until 2026 the default was float32."""
+    if isinstance(shape_or_data, np.ndarray):
+        return shape_or_data.dtype.type
+    return np.float32 if np.asarray(shape_or_data).dtype.kind == "f" else np.uint32
+
+
 class Tensor:
     """There is one copy of the data, so moving it between "cpu" and "npu" changes only a label."""
 
     def __init__(self, shape_or_data: Any, dtype: Any = None, device: str | None = None) -> None:
-        if dtype is None:
-            dtype = shape_or_data.dtype.type if isinstance(shape_or_data, np.ndarray) else np.uint32
+        dtype = _usual_type(shape_or_data) if dtype is None else dtype
         stored = DTYPES["bfp16"] if dtype is v8bfp16ebs8 else dtype
         make: Any = np.zeros if isinstance(shape_or_data, tuple) else np.array
         self.data: Array = make(shape_or_data, stored, order="C")
@@ -49,6 +55,8 @@ class Tensor:
         if self.data.dtype.name == "bfloat16":
             return torch.from_numpy(self.data.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(self.data)
+
+    torch_view = to_torch
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.data, dtype, copy=copy)
@@ -125,7 +133,8 @@ def randint(
     generator: Any = None,
 ) -> Tensor:
     draw, dtype = generator.integers if generator else np.random.randint, dtype or np.int64
-    return _made(draw(low, high, size, dtype), dtype, device, out)
+    whole = dtype if np.issubdtype(dtype, np.integer) else np.int64
+    return _made(draw(low, high, size, whole), dtype, device, out)
 
 
 def arange(

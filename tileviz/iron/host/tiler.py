@@ -102,11 +102,10 @@ class TensorTiler2D:
             if pattern_repeat != 1 and len(dims) == 2:
                 raise misuse("A group that spans both axes has no room for a repeat.", "pattern")
             dims = [(1, 0)] * (2 - len(dims)) + dims + [(run.tile, run.stride) for run in inner]
-            once = TensorAccessPattern(
-                shapes[0], down.offset + across.offset, *zip(*dims, strict=True)
-            )
+            offset = down.offset + across.offset
+            once = TensorAccessPattern(shapes[0], offset, *zip(*dims, strict=True))
             sizes = [pattern_repeat * once.sizes[0], *once.sizes[1:]]
-            return TensorAccessPattern(shapes[0], once.offset, sizes, once.strides)
+            return TensorAccessPattern(shapes[0], offset, sizes, once.strides)
 
         pairs = list(itertools.product(downs, acrosses))
         if iter_col_major:

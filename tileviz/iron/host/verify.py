@@ -1,21 +1,16 @@
-"""Comparing a design's results with the expected ones, and timing its calls."""
+"""Comparing a design's results with the expected ones."""
 
-import statistics
 import sys
-import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tileviz.api import current_watch
-from tileviz.iron.faults import misuse
+from tileviz.iron.faults import misuse, tell
+from tileviz.iron.host.benchmark import BenchmarkResult, print_benchmark
 from tileviz.layout import Array
 
-__all__ = [
-    *("assert_close_with_benchmark", "assert_pass", "count_mismatches", "nearly_equal"),
-    *("BenchmarkResult", "Stats", "print_benchmark", "run_iters"),
-]
+__all__ = ["assert_close_with_benchmark", "assert_pass", "count_mismatches", "nearly_equal"]
 
 _RTOL = 0.128
 
@@ -56,61 +51,20 @@ def assert_pass(
 ) -> None:
     if not current_watch().data:
         print("Not compared: the design ran without data.")
-        return
-    if rtol is None and atol is None:
-        right = np.array_equal(actual, expected)
-    else:
-        right = not count_mismatches(
-            actual, expected, rtol=_RTOL if rtol is None else rtol, atol=atol
-        )[0]
-    if not right:
+    elif not _agree(actual, expected, rtol, atol):
         sys.exit(f"FAIL! {fail_msg or ''}".rstrip())
-    if print_pass:
+    elif print_pass:
         print("PASS!")
 
 
-class Stats(NamedTuple):
-    avg_us: float
-    min_us: float
-    max_us: float
-
-    def __str__(self) -> str:
-        return " / ".join(f"{time:.1f}" for time in self)
-
-
-class BenchmarkResult(NamedTuple):
-    e2e: Stats  # how long the simulator took
-    npu: Stats | None  # simulated
-    lower_bound: bool = False  # some kernel has no cost
-
-
-def run_iters(
-    fn: Callable[..., Any], *args: Any, warmup: int = 0, iters: int = 1, **kwargs: Any
-) -> BenchmarkResult:
-    if iters < 1 or warmup < 0:
-        raise misuse(f"Cannot time {iters} calls after {warmup} warm-ups.")
-    for _ in range(warmup):
-        fn(*args, **kwargs)
-    elapsed, simulated, lower_bound = [], [], False
-    for _ in range(iters):
-        start = time.perf_counter()
-        result = fn(*args, **kwargs)
-        elapsed.append((time.perf_counter() - start) * 1e6)
-        if getattr(result, "npu_time", None) is not None:
-            simulated.append(result.npu_time / 1e3)
-            lower_bound |= bool(result.run.uncosted)
-    return BenchmarkResult(_stats(elapsed), _stats(simulated) if simulated else None, lower_bound)
-
-
-def _stats(samples: list[float]) -> Stats:
-    return Stats(statistics.fmean(samples), min(samples), max(samples))
-
-
-def print_benchmark(result: BenchmarkResult) -> None:
-    if result.npu:
-        bound = "; a lower bound, as a kernel has no cost" if result.lower_bound else ""
-        print(f"NPU time  (avg/min/max us): {result.npu} (simulated{bound})")
-    print(f"End-to-end   (avg/min/max us): {result.e2e} (the simulator's own time)")
+def _agree(actual: Any, expected: Any, rtol: float | None, atol: float | None) -> bool:
+    if (rtol, atol) == (None, None):
+        return np.array_equal(actual, expected)
+    relative = _RTOL if rtol is None else rtol
+    wrong, compared = count_mismatches(actual, expected, rtol=relative, atol=atol)
+    if compared < np.size(actual):
+        tell(f"as in IRON, this comparison ends at element {compared:,}, which is not finite.")
+    return not wrong
 
 
 def assert_close_with_benchmark(

@@ -4,40 +4,65 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.values import Value, apply
 from tileviz.iron.faults import misuse, unsupported
 from tileviz.iron.language.types import element_type
 from tileviz.iron.language.values import Number, binary, converted, operands, typed
+from tileviz.layout import is_float
 
-_SIGNED = {
-    "add": ("addi", "addf"),
-    "subtract": ("subi", "subf"),
-    "multiply": ("muli", "mulf"),
-    "divide": ("divsi", "divf"),
-    "floor_divide": ("floordivsi",),
-    "fmod": ("remsi", "remf"),
-    "maximum": ("maxsi", "maximumf"),
-    "minimum": ("minsi", "minimumf"),
-    "bitwise_and": ("andi",),
-    "bitwise_or": ("ori",),
-    "bitwise_xor": ("xori",),
-    "left_shift": ("shli",),
-    "right_shift": ("shrsi",),
-    "power": ("powf", "ipowi"),
+Operation = Callable[..., Number]
+
+# MLIR's name for each operation, and NumPy's.
+_ON_INTEGERS = {
+    "absi": "absolute",
+    "addi": "add",
+    "subi": "subtract",
+    "muli": "multiply",
+    "divsi": "divide",
+    "floordivsi": "floor_divide",
+    "remsi": "fmod",
+    "maxsi": "maximum",
+    "minsi": "minimum",
+    "andi": "bitwise_and",
+    "ori": "bitwise_or",
+    "xori": "bitwise_xor",
+    "shli": "left_shift",
+    "shrsi": "right_shift",
+    "ipowi": "power",
 }
-_UNSIGNED = {
+_AS_UNSIGNED = {
     "divui": "floor_divide",
     "remui": "fmod",
     "maxui": "maximum",
     "minui": "minimum",
     "shrui": "right_shift",
 }
-_UNARY = {
-    "negf": "negative",
+_ON_FLOATS = {
     "absf": "absolute",
-    "absi": "absolute",
+    "negf": "negative",
+    "addf": "add",
+    "subf": "subtract",
+    "mulf": "multiply",
+    "divf": "divide",
+    "remf": "fmod",
+    "maximumf": "maximum",
+    "minimumf": "minimum",
+    "powf": "power",
     "roundeven": "rint",
     **{name: name for name in ("exp", "log", "tanh", "sqrt", "sin", "cos", "floor", "ceil")},
+}
+# What each conversion takes and gives.
+_CONVERSIONS = {
+    "trunci": ("integer", "narrower integer"),
+    "extsi": ("integer", "wider integer"),
+    "extui": ("integer", "wider integer"),
+    "truncf": ("float", "narrower float"),
+    "extf": ("float", "wider float"),
+    "sitofp": ("integer", "float"),
+    "uitofp": ("integer", "float"),
+    "fptosi": ("float", "integer"),
+    "fptoui": ("float", "integer"),
 }
 _COMPARISONS = {
     "eq": "equal",
@@ -49,7 +74,6 @@ _COMPARISONS = {
 }
 CmpIPredicate = enum.Enum("CmpIPredicate", "eq ne slt sle sgt sge ult ule ugt uge")
 CmpFPredicate = enum.Enum("CmpFPredicate", "OEQ OGT OGE OLT OLE ONE UEQ UGT UGE ULT ULE UNE")
-_CASTS = ("trunci", "extsi", "truncf", "extf", "sitofp", "fptosi", "fptoui")
 
 
 def _value(number: Any) -> Value:
@@ -63,28 +87,42 @@ def _as_unsigned(value: Value) -> Value:
     return value.astype(f"u{value.dtype}") if dtype.startswith("int") else value
 
 
-def _signed(op: str) -> Callable[[Any, Any], Number]:
-    return lambda lhs, rhs: binary(op, lhs, rhs)
+def _kind(dtype: str) -> str:
+    return "float" if is_float(dtype) else "integer"
 
 
-def _unsigned(op: str) -> Callable[[Any, Any], Number]:
-    def operation(lhs: Any, rhs: Any) -> Number:
-        a, b = operands(lhs, rhs)
-        return Number(converted(apply(op, _as_unsigned(a), _as_unsigned(b)), a.type.dtype))
+def _bits(dtype: Any) -> int:
+    return 1 if dtype == "bool" else 8 * numpy_dtype(dtype).itemsize
+
+
+def _operation(name: str, op: str, kind: str) -> Operation:
+    def operation(*args: Any) -> Number:
+        values = operands(*args) if len(args) == 2 else (_value(*args),)
+        dtype = values[0].type.dtype
+        if _kind(dtype) != kind:
+            raise misuse(f"{name} takes {kind}s, and this is {dtype}.")
+        if name in _AS_UNSIGNED:
+            return Number(converted(apply(op, *map(_as_unsigned, values)), dtype))
+        return binary(op, *args) if len(args) == 2 else Number(apply(op, *values))
 
     return operation
 
 
-def _unary(op: str) -> Callable[[Any], Number]:
-    return lambda operand: Number(apply(op, _value(operand)))
+def _conversion(name: str, takes: str, gives: str) -> Operation:
+    def conversion(out: Any, in_: Any) -> Number:
+        value, new = _value(in_), element_type(out)
+        old = value.type.dtype
+        width = "wider" if _bits(new) > _bits(old) else "narrower"
+        results = [_kind(new)] + ([f"{width} {_kind(new)}"] if _bits(new) != _bits(old) else [])
+        if _kind(old) != takes or gives not in results:
+            raise misuse(f"{name} converts {takes}s to {gives}s, not {old} to {new}.")
+        return Number(converted(_as_unsigned(value) if name in ("extui", "uitofp") else value, new))
+
+    return conversion
 
 
 def _cast(out: Any, in_: Any) -> Number:
     return Number(converted(_value(in_), element_type(out)))
-
-
-def extui(out: Any, in_: Any) -> Number:
-    return _cast(out, Number(_as_unsigned(_value(in_))))
 
 
 def index_cast(value: Any, other: Any = None, *, to: Any = "int") -> Number:
@@ -96,15 +134,14 @@ def constant(value: Any, type: Any = None, index: bool | None = None) -> Number:
     """`constant(value, type)`, or the dialect's own `constant(type, value)`."""
     if isinstance(value, str):
         value, type = type, value
-    usual = (
-        "bool" if isinstance(value, bool) else "float32" if isinstance(value, float) else "int32"
-    )
+    usual = {bool: "bool", float: "float32"}.get(value.__class__, "int32")
     dtype = element_type("int" if index else type or getattr(value, "dtype", usual))
     return Number(typed(value, dtype, "A constant"))
 
 
 def select(condition: Any, true_value: Any, false_value: Any) -> Number:
-    return Number(apply("where", _value(condition), *operands(true_value, false_value)))
+    chooser = typed(Number(_value(condition)), "bool", "The condition of a select")
+    return Number(apply("where", chooser, *operands(true_value, false_value)))
 
 
 def cmpi(predicate: Any, lhs: Any, rhs: Any) -> Number:
@@ -136,14 +173,12 @@ def unrealized_conversion_cast(outputs: Sequence[Any], inputs: Sequence[Any]) ->
 
 
 _OPERATIONS = {
-    **{name: _signed(op) for op, names in _SIGNED.items() for name in names},
-    **{name: _unsigned(op) for name, op in _UNSIGNED.items()},
-    **{name: _unary(op) for name, op in _UNARY.items()},
-    **dict.fromkeys(_CASTS, _cast),
-    "uitofp": extui,
+    **{name: _operation(name, op, "integer") for name, op in (_ON_INTEGERS | _AS_UNSIGNED).items()},
+    **{name: _operation(name, op, "float") for name, op in _ON_FLOATS.items()},
+    **{name: _conversion(name, *kinds) for name, kinds in _CONVERSIONS.items()},
 }
 globals().update(_OPERATIONS)
 
-__all__ = ["cmpf", "cmpi", "constant", "extui", "index_cast", "select"]
+__all__ = ["cmpf", "cmpi", "constant", "index_cast", "select"]
 __all__ += ["CmpFPredicate", "CmpIPredicate", "unrealized_conversion_cast"]
 __all__ += _OPERATIONS

@@ -15,15 +15,16 @@ from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name, numbered_name
 from tileviz.ir.tracing import Traced
 from tileviz.ir.walk import statements
-from tileviz.iron.faults import misuse, unsupported
+from tileviz.iron.faults import misuse, tell, unsupported
 from tileviz.iron.language.buffers import Buffer, GlobalBuffer, WorkerRuntimeBarrier
 from tileviz.iron.language.devices import is_core, pin_of
 from tileviz.iron.language.fifos import Dims, ObjectFifo, ObjectFifoHandle
 from tileviz.iron.language.links import ObjectFifoEndpoint, ObjectFifoLink, RuntimeEndpoint
 from tileviz.iron.language.runtime import Runtime
+from tileviz.iron.language.transfers import RuntimeData
 from tileviz.iron.language.workers import Worker
 from tileviz.kernels import Kernel
-from tileviz.layout import Pattern
+from tileviz.layout import ArrayType, Pattern
 
 
 class Argument(NamedTuple):
@@ -33,13 +34,22 @@ class Argument(NamedTuple):
     ways: set[str]
 
 
+class Setting(NamedTuple):
+    """What a Program knows beyond its parts."""
+
+    name: str
+    target: str
+    has_placer: bool  # so it was written before April 2026
+    is_jit: bool  # so it is called with tensors of the declared sizes
+
+
 def assemble(
-    name: str, target: str, runtime: Runtime, workers: Sequence[Worker]
+    setting: Setting, runtime: Runtime, workers: Sequence[Worker]
 ) -> tuple[model.Design, list[Argument]]:
-    parts = _Assembly(runtime, workers)
+    parts = _Assembly(setting, runtime, workers)
     design = model.Design(
-        name,
-        target,
+        setting.name,
+        setting.target,
         tensors=parts.tensors(),
         workers=tuple(map(parts.worker, workers)),
         links=tuple(map(parts.link, parts.links)),
@@ -49,16 +59,21 @@ def assemble(
         kernels=parts.kernels,
         sequence=parts.sequence(),
     )
-    names = [parts.names[tensor.name] for tensor in runtime.tensors]
-    return design, [Argument(t, {way for way, _, to in parts.transfers if to == t}) for t in names]
+    return design, [parts.argument(tensor) for tensor in runtime.tensors]
+
+
+class _Transfer(NamedTuple):
+    direction: str
+    fifo: ObjectFifo
+    tensor: str
 
 
 class _Assembly:
-    def __init__(self, runtime: Runtime, workers: Sequence[Worker]) -> None:
-        self.runtime, self.kernels = runtime, tuple[Kernel, ...]()
+    def __init__(self, setting: Setting, runtime: Runtime, workers: Sequence[Worker]) -> None:
+        self.setting, self.runtime, self.kernels = setting, runtime, tuple[Kernel, ...]()
         self.bodies = {worker: worker.traced() for worker in workers}
         used = [part for _, body in self.bodies.values() for part in body.parts]
-        self.program, self.host = runtime.traced(any(isinstance(p, GlobalBuffer) for p in used))
+        self.program, self.host = runtime.traced(_waits_at_once(setting, used))
         used += self.host.parts
         self.fifos = _connected([*used, *runtime.fifos])
         ends = [handle.endpoint for fifo in self.fifos for handle in _handles(fifo)]
@@ -67,10 +82,9 @@ class _Assembly:
         self.buffers = _in_order(used, Buffer)
         self.barriers = _in_order(used, WorkerRuntimeBarrier)
         self.names = self._names(workers)
-        params = dict(zip(self.program.params, self.host.parts, strict=True))
-        bound = {param.name: part for param, part in params.items()}
+        bound = dict(zip((p.name for p in self.program.params), self.host.parts, strict=True))
         self.transfers = [
-            (step.direction, bound[step.channel], self.names[bound[step.tensor]])
+            _Transfer(step.direction, bound[step.channel], self.names[bound[step.tensor]])
             for step in statements(self.program.body)
             if isinstance(step, n.Transfer)
         ]
@@ -90,15 +104,28 @@ class _Assembly:
         return names
 
     def tensors(self) -> tuple[model.Tensor, ...]:
-        first = {tensor: direction for direction, _, tensor in reversed(self.transfers)}
+        first = {transfer.tensor: transfer.direction for transfer in reversed(self.transfers)}
         made: dict[str, model.Tensor] = {}
         for tensor in self.runtime.tensors:
             name = self.names[tensor.name]
             role: Any = "input" if first.get(name) == "fill" else "output"
-            made.setdefault(name, model.Tensor(name, tensor.type, role, source=tensor.source))
+            made.setdefault(
+                name, model.Tensor(name, self._type(tensor), role, source=tensor.source)
+            )
             if made[name].type.itemsize != tensor.type.itemsize:
                 raise unsupported("one tensor passed twice with different element types")
         return tuple(made.values())
+
+    def _type(self, tensor: RuntimeData) -> ArrayType:
+        if self.setting.is_jit or tensor.true_type == tensor.type:
+            return tensor.type
+        message = f"'{tensor.name}' is declared as {tensor.type}, but its pattern is over"
+        tell(f"{message} {tensor.true_type}. The host must pass that much.", at=tensor.source)
+        return tensor.true_type
+
+    def argument(self, tensor: RuntimeData) -> Argument:
+        name = self.names[tensor.name]
+        return Argument(name, {each.direction for each in self.transfers if each.tensor == name})
 
     def sequence(self) -> model.Sequence:
         uses = tuple(self.names[part] for part in self.host.parts)
@@ -118,10 +145,12 @@ class _Assembly:
         return _made(model.Link, link, name=self.names[link], kind=kind, **options)
 
     def buffer(self, buffer: Buffer) -> model.Buffer:
-        options = {"initial": buffer.initial, "tile": pin_of(buffer.tile)}
-        return _made(
-            model.Buffer, buffer, name=self.names[buffer], type=buffer.held.type, **options
-        )
+        users = [worker for worker in self.bodies if buffer in worker.buffers]
+        if len(users) > 1 and buffer.tile is None:
+            message = f"Two workers share '{buffer.name}'. Say where it lives, with tile=."
+            raise misuse(message, at=users[1].source)
+        options = {"type": buffer.held.type, "initial": buffer.initial, "tile": pin_of(buffer.tile)}
+        return _made(model.Buffer, buffer, name=self.names[buffer], **options)
 
     def fifo(self, fifo: ObjectFifo) -> model.Fifo:
         # Locks change nothing for a worker that only feeds itself.
@@ -166,15 +195,15 @@ class _Assembly:
     def _attachment(self, handle: ObjectFifoHandle) -> model.End:
         match handle.endpoint:
             case Worker() as worker if worker in self.bodies:
-                return model.End(
-                    self.names[worker], list(self.bodies[worker][1].parts).index(handle)
-                )
+                _, body = self.bodies[worker]
+                return model.End(self.names[worker], list(body.parts).index(handle))
             case Worker() as worker:
                 message = f"This Worker uses '{handle.name}', but it is never started."
                 raise misuse(message, at=worker.source)
             case RuntimeEndpoint() as host:
-                way = "fill" if handle.is_producer else "drain", handle.fifo
-                tensor = next((t for *step, t in self.transfers if tuple(step) == way), None)
+                direction = "fill" if handle.is_producer else "drain"
+                own = (t for t in self.transfers if t.fifo is handle.fifo)
+                tensor = next((t.tensor for t in own if t.direction == direction), None)
                 return model.End(tensor, tile=host.pin)
             case ObjectFifoLink() as link:
                 side = link.outputs if handle.is_producer else link.inputs
@@ -186,6 +215,14 @@ class _Assembly:
             "a link or the runtime; every call of .cons() makes another consumer.",
             at=handle.source,
         )
+
+
+def _waits_at_once(setting: Setting, used: Iterable[Any]) -> bool | None:
+    """`wait=True` stopped blocking in the month in which GlobalBuffer became Buffer."""
+    buffers = [part for part in used if isinstance(part, Buffer)]
+    if buffers:
+        return any(isinstance(buffer, GlobalBuffer) for buffer in buffers)
+    return None if setting.has_placer else False
 
 
 def _made(kind: Callable[..., P], origin: Any, /, **fields: Any) -> P:

@@ -8,7 +8,7 @@ import numpy as np
 from tileviz.findings import here
 from tileviz.ir.handles import BarrierHandle
 from tileviz.ir.values import View
-from tileviz.iron.faults import misuse
+from tileviz.iron.faults import misuse, tell
 from tileviz.iron.language.devices import Tile
 from tileviz.iron.language.scope import scope
 from tileviz.iron.language.types import Typed, old_keywords, spelled
@@ -33,11 +33,11 @@ class Buffer(Memory):
     ) -> None:
         if type is None and initial_value is None:
             raise misuse("A Buffer needs a type or an initial value.")
-        self.held = Typed(type or spelled(initial_value.shape, initial_value.dtype.type))
+        values = np.asarray(initial_value)
+        self.held = Typed(type or spelled(values.shape, values.dtype.type))
         self.number, self.source = next(_numbers), here()
         self.name, self.tile = name or f"buf_{self.number}", tile
-        self.is_parameter = use_write_rtp
-        self.worker: object = None  # the first that was given it
+        self.is_parameter, self.has_worker = use_write_rtp, False
         self.initial = b"" if initial_value is None else initial_bytes(initial_value, self.held)
 
     @property
@@ -64,7 +64,13 @@ class Buffer(Memory):
 
 
 class GlobalBuffer(Buffer):
-    """Its name dates a script to before mid-November 2025, when `wait=True` still blocked."""
+    """The name of 2025. It tells which rule for `wait=True` a script was written for."""
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if scope().is_host and not self.has_worker:
+            tell(f"no worker has '{self.name}', so this write is left out, as it was in IRON.")
+        else:
+            super().__setitem__(key, value)
 
 
 LocalBuffer = GlobalBuffer

@@ -2,30 +2,40 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-import numpy as np
-
 from tileviz.ir import control
 from tileviz.ir.recorder import current
+from tileviz.ir.values import Value
 from tileviz.iron.faults import misuse, refuse_options, unsupported
-from tileviz.iron.language.types import element_type
+from tileviz.iron.language.types import element_type, is_number_type
 from tileviz.iron.language.values import Number, as_index, passed
 
-__all__ = ["_for", "else_", "func", "if_", "range_"]
+__all__ = ["_for", "else_", "func", "if_", "range_", "yield_"]
 
 
 def range_(
     start: Any, stop: Any = None, step: Any = None, iter_args: Any = None, insert_yield: bool = True
 ) -> Iterator[Number]:
     refuse_options(iter_args=iter_args or None)
-    for index in control.loop(as_index(start), as_index(stop), 1 if step is None else step):
+    step = 1 if step is None else as_index(step)
+    if isinstance(step, Value):
+        raise unsupported("a loop whose step is known only when the design runs")
+    if step < 1:
+        raise misuse(f"range_ counts upward, so its step cannot be {step}. Subtract its index.")
+    for index in control.loop(as_index(start), as_index(stop), step):
         yield Number(index)
 
 
 _for = range_
+
+
+def yield_(values: Sequence[Any]) -> None:
+    """Ends a block, which the end of its Python block does anyway."""
+    if values:
+        raise unsupported("values that a block yields", "Keep them in a Buffer.")
 
 
 @contextmanager
@@ -64,8 +74,7 @@ def func(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 def _argument(arg: Any, parameter: inspect.Parameter) -> Any:
-    if not (
-        isinstance(parameter.annotation, type) and issubclass(parameter.annotation, np.generic)
-    ):
+    declared = parameter.annotation
+    if not is_number_type(declared):
         return arg
-    return Number(passed(arg, element_type(parameter.annotation), f"Argument '{parameter.name}'"))
+    return Number(passed(arg, element_type(declared), f"Argument '{parameter.name}'"))

@@ -2,11 +2,13 @@
 
 import enum
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partialmethod
 from typing import Any, ClassVar, Self
 
 from tileviz.design.model import ANYWHERE, Pin
-from tileviz.iron.faults import misuse, unsupported
+from tileviz.iron.faults import Missing, Partial, misuse, unsupported
 from tileviz.targets.npu import NPUS
 
 
@@ -70,8 +72,9 @@ def is_core(tile: Tile | None) -> bool:
     return tile is not None and (tile.tile_type is AIETileType.CoreTile or (tile.row or 0) > 1)
 
 
-class Device:
+class Device(Partial):
     target: ClassVar[str]
+    _lacking = ("get_num_connections", "is_mem_accessible", "resolve_tile")
 
     def __new__(cls) -> Self:
         if cls.target not in NPUS:
@@ -87,6 +90,16 @@ class Device:
         if (col, row) not in self._tiles:
             raise misuse(f"{self.target} has no tile ({col}, {row}).")
         return _TILE_TYPES[self._tiles[col, row]]
+
+    def tile_iterator(self) -> Iterator[Tile]:
+        return (Tile(*place, tile_type=self.get_tile_type(*place)) for place in sorted(self._tiles))
+
+    def _tiles_of(self, type: AIETileType) -> list[Tile]:
+        return [tile for tile in self.tile_iterator() if tile.tile_type is type]
+
+    get_compute_tiles = partialmethod(_tiles_of, AIETileType.CoreTile)
+    get_mem_tiles = partialmethod(_tiles_of, AIETileType.MemTile)
+    get_shim_tiles = partialmethod(_tiles_of, AIETileType.ShimNOCTile)
 
     def resolve(self) -> str:
         return self.target
@@ -134,15 +147,23 @@ def get_current_device(*, probe_runtime: bool = True) -> Device:
     return bench.chosen or _CLASSES[bench.attached]()
 
 
+def require_device(device: Any) -> Device:
+    if isinstance(device, Missing):
+        device()  # refuses it by its own name
+    if not isinstance(device, Device):
+        raise misuse(f"This needs a device, such as NPU1() or from_name(...), not {device!r}.")
+    return device
+
+
 def set_current_device(device: Device | None) -> None:
-    bench.chosen = device
+    bench.chosen = None if device is None else require_device(device)
 
 
 def resolve_target_arch(device: Device | None = None) -> str:
     return (device or get_current_device()).arch.name.lower()
 
 
-ensure_current_device = get_current_device
+ensure_current_device = detect_npu_device = get_current_device
 
 __all__ = [
     "AIEArch",
@@ -152,6 +173,7 @@ __all__ = [
     "AnyShimTile",
     "Device",
     "Tile",
+    "detect_npu_device",
     "ensure_current_device",
     "from_name",
     "get_current_device",

@@ -40,6 +40,9 @@ class Kernel(Partial):
         )
         self.code = ExternalFunction._instances.get(self.object_file_name)
 
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}({', '.join(map(str, self.external.parameters))})>"
+
     def arg_types(self) -> list[Any]:
         return list(self._types)
 

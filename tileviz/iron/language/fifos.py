@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 from tileviz.findings import here
 from tileviz.ir.handles import Port
-from tileviz.iron.faults import Partial, misuse, refuse_options
+from tileviz.ir.nodes import Role
+from tileviz.iron.faults import Partial, listed_as, misuse, refuse_options
 from tileviz.iron.language.buffers import initial_bytes
 from tileviz.iron.language.devices import AnyMemTile, Tile, pin_of
 from tileviz.iron.language.links import ObjectFifoEndpoint, ObjectFifoLink, RuntimeEndpoint
@@ -20,7 +22,14 @@ __all__ = ["ObjectFifo", "ObjectFifoHandle"]
 Dims = Sequence[Sequence[int]] | None
 PerBranch = Sequence[Any] | None
 
+_MOST_ITERATIONS = 256
 _numbers, _unnamed = itertools.count(), itertools.count()
+
+
+def _require_depth(depth: Any, owner: str) -> int:
+    if not isinstance(depth, Integral) or depth < 1:
+        raise misuse(f"{owner} needs a depth of 1 or more, not {depth!r}.")
+    return int(depth)
 
 
 class ObjectFifo(Typed, Partial):
@@ -43,11 +52,14 @@ class ObjectFifo(Typed, Partial):
         init_values: Sequence[Any] | None = None,
         consumer_obj_type: Any = None,
         aie_stream: Any = None,
+        to_stream: Any = None,
+        from_stream_per_cons: Any = None,
     ) -> None:
         super().__init__(obj_type)
         refuse_options(plio=plio, aie_stream=aie_stream)
-        if depth is not None and depth < 1:
-            raise misuse(f"A fifo's depth must be 1 or more, not {depth}.")
+        refuse_options(to_stream=to_stream, from_stream_per_cons=from_stream_per_cons)
+        if depth is not None:
+            _require_depth(depth, "A fifo")
         self.number, self.source = next(_numbers), here()
         self.name, self.depth = name or f"of{next(_unnamed)}", depth
         self.dims_to_stream = dims_to_stream
@@ -65,15 +77,16 @@ class ObjectFifo(Typed, Partial):
         self.consumers: list[ObjectFifoHandle] = []
 
     def set_iter_count(self, iter_count: int) -> None:
+        if not 1 <= iter_count <= _MOST_ITERATIONS:
+            raise misuse(f"An iteration count is 1 to {_MOST_ITERATIONS}, not {iter_count}.")
         self.iter_count = iter_count
 
     def prod(
         self, depth: int | None = None, channel: int | None = None, tile: Tile | None = None
     ) -> "ObjectFifoHandle":
         """Always the same handle, so only the first call sets its depth."""
-        handle = self.producer = self.producer or ObjectFifoHandle(
-            self, True, depth, None, channel, tile
-        )
+        handle = self.producer or ObjectFifoHandle(self, True, depth, None, channel, tile)
+        self.producer = handle
         if channel not in (None, handle.channel) or (tile and pin_of(tile) != pin_of(handle.tile)):
             raise misuse(f"The producer of '{self.name}' already has another channel or tile.")
         return handle
@@ -90,6 +103,9 @@ class ObjectFifo(Typed, Partial):
         self.consumers.append(ObjectFifoHandle(self, False, depth, dims, channel, tile))
         return self.consumers[-1]
 
+    def __repr__(self) -> str:
+        return f"<ObjectFifo {self.name!r} of {self.type}>"
+
 
 class ObjectFifoHandle(Typed, Partial):
     def __init__(
@@ -102,14 +118,19 @@ class ObjectFifoHandle(Typed, Partial):
         tile: Tile | None,
     ) -> None:
         super().__init__(fifo.obj_type)
-        depth = fifo.depth if depth is None else depth
-        if depth is None or depth < 1:
-            raise misuse(f"This end of '{fifo.name}' needs a depth of 1 or more, not {depth}.")
+        depth = _require_depth(fifo.depth if depth is None else depth, f"This end of '{fifo.name}'")
         self.fifo, self.name, self.source = fifo, fifo.name, here()
         self.is_producer, self.handle_type = is_producer, "prod" if is_producer else "cons"
         self.depth, self.dims_from_stream = depth, dims_from_stream
         self.channel, self.tile = channel, tile
         self._endpoint: ObjectFifoEndpoint | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.name}.{self.handle_type}()"
+
+    @property
+    def dims_to_stream(self) -> Dims:
+        return self.fifo.dims_to_stream
 
     @property
     def endpoint(self) -> ObjectFifoEndpoint | None:
@@ -131,9 +152,8 @@ class ObjectFifoHandle(Typed, Partial):
         if body.owner is not self.endpoint:
             raise misuse(f"Pass this end of '{self.name}' in its Worker's fn_args.", "protocol")
         type = self.type if self.is_producer else self.fifo.received.type
-        port: Port = body.stand_in(
-            self, wish or self.name, "writer" if self.is_producer else "reader", type
-        )
+        role: Role = "writer" if self.is_producer else "reader"
+        port: Port = body.stand_in(self, wish or self.name, role, type)
         return port
 
     def acquire(self, num_elem: int) -> Any:
@@ -175,9 +195,20 @@ class ObjectFifoHandle(Typed, Partial):
         pad_dimensions: Dims = None,
         pad_value: int = 0,
     ) -> ObjectFifo:
-        head = [depth], [obj_type], [name or f"{self.name}_fwd"], [dims_to_stream]
-        tail = [repeat_count], [pad_dimensions], [pad_value]
-        return self.split([0], tile, *head, [dims_from_stream], plio, *tail)[0]
+        (forwarded,) = self.split(
+            [0],
+            tile,
+            depths=[depth],
+            obj_types=[obj_type],
+            names=[name or f"{self.name}_fwd"],
+            dims_to_stream=[dims_to_stream],
+            dims_from_stream=[dims_from_stream],
+            plio=plio,
+            repeat_counts=[repeat_count],
+            pad_dimensions=[pad_dimensions],
+            pad_value=[pad_value],
+        )
+        return forwarded
 
     @old_keywords
     def _branch(
@@ -194,10 +225,13 @@ class ObjectFifoHandle(Typed, Partial):
         pad_dimensions: PerBranch = None,
         pad_value: PerBranch = None,
     ) -> list[ObjectFifo]:
-        def of(values: PerBranch, at: int, default: Any = None) -> Any:
-            if values is not None and len(values) not in (0, len(offsets)):
+        offsets = listed_as(offsets, "The offsets")
+
+        def of(option: PerBranch, at: int, default: Any = None) -> Any:
+            values = listed_as(option, "An option of a split or join") or [None] * len(offsets)
+            if len(values) != len(offsets):
                 raise misuse(f"{values} needs one entry for each of the {len(offsets)} offsets.")
-            return values[at] if values and values[at] is not None else default
+            return default if values[at] is None else values[at]
 
         kind = "join" if self.is_producer else "split"
         fifos = [

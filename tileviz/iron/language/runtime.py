@@ -10,7 +10,7 @@ import numpy as np
 from tileviz.findings import Source, here, user_frame
 from tileviz.ir import Program
 from tileviz.ir.tracing import argument_names
-from tileviz.iron.faults import Partial, misuse, refuse_options, tell, unsupported
+from tileviz.iron.faults import Partial, listed_as, misuse, refuse_options, tell, unsupported
 from tileviz.iron.language import arith
 from tileviz.iron.language.buffers import WorkerRuntimeBarrier
 from tileviz.iron.language.devices import Tile
@@ -24,7 +24,7 @@ from tileviz.iron.language.transfers import (
     queue_transfer,
     require_transferable,
 )
-from tileviz.iron.language.types import is_array_type, old_keywords
+from tileviz.iron.language.types import is_array_type, is_number_type, old_keywords
 from tileviz.iron.language.workers import Worker
 
 __all__ = ["Runtime"]
@@ -56,16 +56,18 @@ class Runtime(Traceable):
         # Before the sequence was a function, strictness was the first argument.
         self.strict = seq_fn if isinstance(seq_fn, bool) else strict_task_groups
         if callable(seq_fn):
-            given = list(fn_args or ())
+            given = listed_as(fn_args, "fn_args")
             args = list(map(self._argument, given, argument_names(seq_fn, len(given))))
             self._claim(given)
             self._steps.append((lambda: seq_fn(*map(_traced_constant, args)), None))
+        elif not isinstance(seq_fn, bool | None):
+            raise misuse(f"A Runtime takes the sequence's function first, not {seq_fn!r}.")
 
     def _argument(self, arg: Any, name: str) -> Any:
         if is_array_type(arg):
             self.tensors.append(RuntimeData(arg, name))
             return self.tensors[-1]
-        if isinstance(arg, type) and issubclass(arg, np.generic):
+        if is_number_type(arg):
             raise unsupported(f"the run-time scalar '{name}'", "Make it a CompileTime value.")
         return arg
 
@@ -83,8 +85,9 @@ class Runtime(Traceable):
         names = (f"arg{at}" for at in range(len(input_types)))
         self.tensors = tensors = list(map(self._argument, input_types, names))
         yield tensors[0] if len(tensors) == 1 else tuple(tensors)
-        frame = user_frame()
-        for name, value in reversed(frame.f_locals.items() if frame else {}.items()):
+        # The tensors take the names that the `with` statement gave them.
+        variables = frame.f_locals if (frame := user_frame()) else {}
+        for name, value in reversed(variables.items()):
             if isinstance(value, RuntimeData) and value in tensors and name != "_":
                 value.name = name
 
@@ -131,7 +134,7 @@ class Runtime(Traceable):
         self._claim(inline_args)
         self._steps.append((functools.partial(inline_func, *inline_args), None))
 
-    def traced(self, waits_at_once: bool) -> tuple[Program, HostScope]:
+    def traced(self, waits_at_once: bool | None) -> tuple[Program, HostScope]:
         host = HostScope(self, waits_at_once)
         with host:
             for tensor in self.tensors:

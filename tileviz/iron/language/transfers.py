@@ -5,14 +5,15 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from tileviz.findings import error, here
+from tileviz.findings import Source, error, here
+from tileviz.ir import nodes as n
 from tileviz.ir.handles import HostTensor, finish
-from tileviz.iron.faults import IronRuntimeError, Partial, misuse, refuse_options, unsupported
+from tileviz.iron.faults import IronRuntimeError, Partial, misuse, refuse_options, tell, unsupported
 from tileviz.iron.language.links import RuntimeEndpoint
 from tileviz.iron.language.scope import Scope, scope
 from tileviz.iron.language.types import Typed
 from tileviz.iron.language.values import as_index
-from tileviz.layout import Pattern
+from tileviz.layout import ArrayType, Pattern
 
 if TYPE_CHECKING:
     from tileviz.iron.language.fifos import ObjectFifoHandle
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 __all__ = ["RuntimeData", "Task", "TaskGroup"]
 
 _MOST_DIMENSIONS = 4
+_DOUBT = (
+    "this wait=True is taken to wait at the end of the sequence. Before 14 November 2025, IRON "
+    "waited here. A task group means the same in every version."
+)
 
 
 class RuntimeData(Typed, Partial):
@@ -28,16 +33,28 @@ class RuntimeData(Typed, Partial):
     def __init__(self, arr_type: Any, name: str) -> None:
         super().__init__(arr_type)
         self.name, self.source = name, here()
+        self.true_type = self.type  # larger, if a pattern shows that the declared one is too small
 
     def stand_in(self) -> HostTensor:
         tensor: HostTensor = host().stand_in(self.name, self.name, "tensor", self.type)
         return tensor
 
+    def cover(self, tap: Any) -> None:
+        """The chip is given only an address, so a pattern may go past the declared type."""
+        shape = tuple(tap.tensor_dims)
+        steps = zip(tap.sizes, tap.strides, strict=True)
+        last = tap.offset + sum((size - 1) * stride for size, stride in steps)
+        if self.true_type.size <= last < math.prod(shape):
+            self.true_type = ArrayType(shape, self.type.dtype)
+
 
 class HostScope(Scope):
-    def __init__(self, runtime: Any, waits_at_once: bool) -> None:
+    """`waits_at_once` is the rule for `wait=True` outside a group; None if it is not known."""
+
+    def __init__(self, runtime: Any, waits_at_once: bool | None) -> None:
         super().__init__(runtime, is_host=True)
-        self.waits_at_once = waits_at_once  # for a transfer that is in no group
+        self.waits_at_once = waits_at_once
+        self._doubtful_wait: tuple[n.Stmt | None, Source] | None = None
         self.numbers: dict[TaskGroup | None, int] = {None: 0}
         self.unfinished: dict[TaskGroup | None, None] = {}
         self.grouped: set[bool] = set()
@@ -51,7 +68,15 @@ class HostScope(Scope):
             del self.unfinished[group]
             finish(self.numbers[group])
 
+    def wait_outside_groups(self) -> None:
+        if self.waits_at_once:
+            self.finish(None)
+        elif self.waits_at_once is None:
+            self._doubtful_wait = self._doubtful_wait or (self.last, self.line or here())
+
     def close(self, strict: bool) -> None:
+        if self._doubtful_wait and self._doubtful_wait[0] is not self.last:
+            tell(_DOUBT, at=self._doubtful_wait[1])
         for group in self.unfinished:
             if group and group.managed:
                 message = "This task group is never finished, so nothing waits for its transfers."
@@ -124,6 +149,7 @@ def queue_transfer(
         if not (sizes is None and strides is None and offset is None):
             raise misuse("Give a transfer either a tap, or sizes, strides and an offset.")
         sizes, strides, offset = tap.sizes, tap.strides, tap.offset
+        tensor.cover(tap)
     if managed:
         sequence.grouped.add(group is not None)
     number = sequence.queue_in(group if managed else TaskGroup(managed=False))
@@ -135,8 +161,8 @@ def queue_transfer(
         wait=bool(wait),
         group=number,
     )
-    if wait and sequence.waits_at_once and group is None:
-        sequence.finish(None)
+    if wait and group is None:
+        sequence.wait_outside_groups()
     return Task(None if managed else number, wait)
 
 

@@ -46,6 +46,10 @@ def is_array_type(spelling: Any) -> bool:
     return typing.get_origin(spelling) is np.ndarray
 
 
+def is_number_type(spelling: Any) -> bool:
+    return isinstance(spelling, type) and issubclass(spelling, np.generic)
+
+
 def np_ndarray_type_get_shape(array_type: Any) -> tuple[int, ...]:
     return as_shape(_parts(array_type)[0])
 

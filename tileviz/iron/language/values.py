@@ -18,6 +18,8 @@ __all__ = ["view"]
 
 Operator = Callable[["Number", Any], "Number"]
 
+_DIVISIONS = ("divide", "floor_divide", "fmod")
+
 
 def _method(op: str, *, reflected: bool = False) -> Operator:
     return lambda self, other: binary(op, other, self) if reflected else binary(op, self, other)
@@ -25,6 +27,13 @@ def _method(op: str, *, reflected: bool = False) -> Operator:
 
 def _both_ways(op: str) -> tuple[Operator, Operator]:
     return _method(op), _method(op, reflected=True)
+
+
+def _lacking(what: str, remedy: str) -> Callable[..., NoReturn]:
+    def refuse(*args: Any, **options: Any) -> NoReturn:
+        raise misuse(f"IRON has no {what}. {remedy}")
+
+    return refuse
 
 
 class Number:
@@ -50,6 +59,13 @@ class Number:
     __lt__, __le__ = _method("less"), _method("less_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __eq__, __ne__ = _method("equal"), _method("not_equal")  # type: ignore[assignment]
+
+    __pow__ = __rpow__ = _lacking("**", "Multiply, or use math.powf.")
+    __abs__ = _lacking("abs()", "Use math.absi or math.absf.")
+    __invert__ = _lacking("~", "Use arith.xori.")
+
+    def __repr__(self) -> str:
+        return f"<{_title(self.type)}, known only when the design runs>"
 
     def __neg__(self) -> "Number":
         return Number(-self.value)
@@ -119,9 +135,14 @@ def operands(left: Any, right: Any) -> tuple[Value, Value]:
 
 def binary(op: str, left: Any, right: Any) -> Number:
     a, b = operands(left, right)
-    if op in ("divide", "floor_divide", "fmod") and a.type.dtype.startswith("uint"):
+    if op in _DIVISIONS and a.type.dtype.startswith("uint"):
         raise misuse("IRON has no /, // or % for unsigned numbers. Use arith.divui or arith.remui.")
-    if op == "divide" and not is_float(a.type.dtype):
+    if is_float(a.type.dtype):
+        if op == "floor_divide":
+            raise misuse("IRON has no // for floats. Divide with /, and use math.floor.")
+    elif op in _DIVISIONS and getattr(b.expr, "value", None) == 0:
+        raise misuse("This divides an integer by 0.")
+    elif op == "divide":
         return Number((a - apply("fmod", a, b)) // b)
     return Number(apply(op, a, b))
 
@@ -136,6 +157,10 @@ def as_index(number: Any) -> Any:
 
 class Memory:
     """An acquired object, a buffer, or part of one."""
+
+    __add__ = __sub__ = __mul__ = __radd__ = __rsub__ = __rmul__ = __matmul__ = _lacking(
+        "arithmetic on whole arrays", "Loop over the elements with range_, or call a kernel."
+    )
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -170,7 +195,10 @@ class Memory:
 
 
 def _subscript(key: Any) -> tuple[Any, ...]:
-    return tuple(map(as_index, key if isinstance(key, tuple) else (key,)))
+    indices = tuple(map(as_index, key if isinstance(key, tuple) else (key,)))
+    if any(isinstance(index, int | np.integer) and index < 0 for index in indices):
+        raise misuse("In IRON a negative index is outside the array. Count from 0.", "bounds")
+    return indices
 
 
 def view(source: Memory, shape: Sequence[int], dtype: Any = None, shift: Any = 0) -> Memory:

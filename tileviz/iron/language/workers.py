@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tileviz.ir import nodes as n
 from tileviz.ir.tracing import argument_names, function_name
-from tileviz.iron.faults import misuse, unsupported
+from tileviz.iron.faults import listed_as, misuse, unsupported
 from tileviz.iron.language.buffers import Buffer, WorkerRuntimeBarrier
 from tileviz.iron.language.devices import AIETileType, AnyComputeTile, Tile
 from tileviz.iron.language.fifos import ObjectFifo, ObjectFifoHandle
@@ -39,7 +39,9 @@ class Worker(ObjectFifoEndpoint):
         super().__init__(tile or AnyComputeTile)
         if tile and tile.tile_type not in (None, AIETileType.CoreTile):
             raise misuse("A Worker needs a compute tile.")
-        self.core_fn, self.fn_args = core_fn or idle, list(fn_args or ())
+        if not callable(core_fn or idle):
+            raise misuse(f"A Worker takes a function first, not {core_fn!r}.")
+        self.core_fn, self.fn_args = core_fn or idle, listed_as(fn_args, "fn_args")
         self.name = function_name(self.core_fn)
         self.while_true, self.stack_size, self.trace = while_true, stack_size, trace
         self.fifos = [arg for arg in flattened(self.fn_args) if isinstance(arg, ObjectFifoHandle)]
@@ -50,9 +52,7 @@ class Worker(ObjectFifoEndpoint):
         for handle in self.fifos:
             handle.endpoint = self
         for buffer in self.buffers:
-            if buffer.worker not in (None, self) and buffer.tile is None:
-                raise misuse(f"Two workers share '{buffer.name}'. Say where it lives, with tile=.")
-            buffer.worker = buffer.worker or self
+            buffer.has_worker = True
 
     @staticmethod
     def grid(rows: int, cols: int, factory: Callable[[int, int], "Worker"]) -> list[list["Worker"]]:

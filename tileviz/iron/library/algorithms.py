@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tileviz.iron.faults import misuse
+from tileviz.iron.faults import misuse, wrong_call
 from tileviz.iron.language.control import range_
 from tileviz.iron.language.devices import get_current_device
 from tileviz.iron.language.external import Kernel
@@ -21,6 +21,8 @@ from tileviz.iron.language.workers import Worker
 __all__ = [
     *("for_each", "reduce", "transform", "transform_binary"),
     *("transform_parallel", "transform_parallel_binary"),
+    *("for_each_typed", "reduce_typed", "transform_typed", "transform_binary_typed"),
+    *("transform_parallel_typed", "transform_parallel_binary_typed", "make_param_descriptor"),
 ]
 
 Function = Callable[..., Any]
@@ -30,6 +32,8 @@ _OPTIONS = ("tile_size", "trace_size", "num_channels", "pass_size_to_kernel")
 
 def _algorithm(inputs: int, *, parallel: bool = False, in_place: bool = False) -> Function:
     def algorithm(func: Function, tensor_ty: Any, *params: Any, **options: Any) -> Module:
+        if unknown := options.keys() - _OPTIONS:
+            raise wrong_call(f"This algorithm has no option '{min(unknown)}'.")
         if not is_array_type(tensor_ty):
             more = inputs - in_place
             others, params = params[:more], params[more:]
@@ -71,8 +75,21 @@ def reduce(func: Kernel, input_ty: Any, output_ty: Any, *, trace_size: int = 0) 
     return _resolved(runtime, [worker], trace_size)
 
 
+# Their names for a week of June 2026.
+for_each_typed, reduce_typed = for_each, reduce
+transform_typed, transform_binary_typed = transform, transform_binary
+transform_parallel_typed = transform_parallel
+transform_parallel_binary_typed = transform_parallel_binary
+
+
+def make_param_descriptor(tensor_ty: Any) -> Any:
+    """A parameter's type describes it well enough."""
+    return _typed(tensor_ty).obj_type
+
+
 def _typed(tensor: Any) -> Typed:
-    return Typed(tensor if is_array_type(tensor) else spelled(tensor.shape, tensor.dtype))
+    is_tensor = hasattr(tensor, "shape") and not is_array_type(tensor)
+    return Typed(spelled(tensor.shape, tensor.dtype) if is_tensor else tensor)
 
 
 def _mapped(
@@ -109,7 +126,7 @@ def _mapped(
         for _ in range_(share // tile_size):
             tiles, out = [handle.acquire(1) for handle in source], result.acquire(1)
             if isinstance(func, Kernel):
-                func(*tiles, out, *extras, *[tile_size] * pass_size_to_kernel)
+                func(*tiles, out, *extras, *([tile_size] if pass_size_to_kernel else []))
             else:
                 for index in range_(tile_size):
                     out[index] = func(*(each[index] for each in tiles))
@@ -135,7 +152,8 @@ def _mapped(
             fifo.cons().drain(data[-1], offset=offset, sizes=[share], wait=True)
 
     runtime = Runtime(sequence, [*data_types, *(fifo.obj_type for fifo in tables.values())])
-    names = [*"ab"[:inputs], *"c"[in_place:], *(f"table{at}" for at in tables)]
+    data_names = ["a", "b"][:inputs] + ([] if in_place else ["c"])
+    names = [*data_names, *(f"table{at}" for at in tables)]
     for argument, name in zip(runtime.tensors, names, strict=True):
         argument.name = name
     return _resolved(runtime, workers, trace_size)

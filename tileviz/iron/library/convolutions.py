@@ -89,11 +89,8 @@ def conv2dk14(
     kernel_width: int = 14,
 ) -> Made:
     patches, patch = input_width // kernel_width, 4 * kernel_width**2
-    arrays = (
-        (patches * patch, U8),
-        (output_channels * patch, I8),
-        (8 * output_channels * patches, I8),
-    )
+    pixels, weights = (patches * patch, U8), (output_channels * patch, I8)
+    arrays = pixels, weights, (8 * output_channels * patches, I8)
     return _declare("conv2dk14_i8", "conv2dk14", 5, *arrays)
 
 

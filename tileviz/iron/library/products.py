@@ -10,14 +10,9 @@ from tileviz.iron.language.devices import resolve_target_arch
 from tileviz.iron.language.external import ExternalFunction as Made
 from tileviz.iron.language.types import SHORT_NAMES
 from tileviz.iron.library.making import add_sibling, factory, library_kernel, one_of, vector
+from tileviz.kernels.aie.matrices import PRODUCT_TYPES
 
 __all__ = ["cascade_mm", "mm", "mv"]
-
-_PRODUCTS = {
-    "int8": ("int8", "int16", "int32"),
-    "int16": ("int16", "int32"),
-    "bfloat16": ("bfloat16", "float32"),
-}
 
 
 def _product(
@@ -29,8 +24,8 @@ def _product(
     *flags: str,
 ) -> Made:
     m, k, n = dims
-    given = one_of(dtypes[0], _PRODUCTS)
-    made = one_of(dtypes[1], _PRODUCTS[given])
+    given = one_of(dtypes[0], PRODUCT_TYPES)
+    made = one_of(dtypes[1], PRODUCT_TYPES[given])
     suffix = f"{SHORT_NAMES[given]}_{SHORT_NAMES[made]}"
     types = [vector(m * k, given), vector(k * n, given), vector(m * n, made)]
     sizes = (f"-DDIM_{axis}={size}" for axis, size in zip("MKN", dims, strict=True))
@@ -58,7 +53,7 @@ def mm(
     scalar = "" if vectorized else "_scalar"
     dims, dtypes = (dim_m, dim_k, dim_n), (input_dtype, output_dtype)
     kernel = _product(f"matmul{scalar}", f"zero{scalar}", "mm.cc", dims, dtypes, *flags)
-    kernel.mac_dims = mac_dims(resolve_target_arch(), one_of(input_dtype, _PRODUCTS), emulated)
+    kernel.mac_dims = mac_dims(resolve_target_arch(), one_of(input_dtype, PRODUCT_TYPES), emulated)
     return kernel
 
 

@@ -33,8 +33,12 @@ def wide(array: Array) -> Array:
 def rounded(values: Array, shift: int, halves: str = "up") -> Array:
     """Drops `shift` fraction bits. Halves go "up", to the "even" neighbour, or "away" from 0."""
     shift = int(shift)
-    down = {"up": 0, "even": ~values >> shift & 1, "away": values < 0}[halves] if shift else 0
-    return np.asarray(values + (1 << shift >> 1) - down >> shift)
+    if not shift:
+        return values
+    is_odd = (values >> shift) & 1
+    half_goes_down = {"up": 0, "even": 1 - is_odd, "away": values < 0}[halves]
+    half = 1 << (shift - 1)
+    return np.asarray((values + half - half_goes_down) >> shift)
 
 
 def saturated(values: Array, dtype: Any) -> Array:

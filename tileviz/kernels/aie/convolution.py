@@ -177,6 +177,8 @@ def conv_patches(
 ) -> None:  # fmt: skip
     """out = a side×side convolution, with that stride, of RGBA patches in groups of eight"""
     pairs = side * side // 2
-    patches = wide(span(x, width // side // _GROUP, pairs, _GROUP, 2 * 4))
-    blocks = span(weights, outputs // _GROUP, pairs, 2 * 4, _GROUP)
-    _store(out, np.einsum("gpxi,hpio->hgxo", patches, blocks), scale, "away")
+    patches = span(x, width // side // _GROUP, pairs, _GROUP, 2 * 4).swapaxes(1, 2)
+    blocks = span(weights, outputs // _GROUP, pairs * 2 * 4, _GROUP)
+    # Floats are exact here, and their product is many times faster than that of integers.
+    sums = patches.reshape(-1, pairs * 2 * 4).astype(float) @ blocks.astype(float)
+    _store(out, wide(sums), scale, "away")

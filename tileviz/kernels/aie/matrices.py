@@ -11,6 +11,12 @@ MAC_DIMS = {
     "aie2p": {"int8": (8, 8, 8), "int16": (4, 4, 8), "bfloat16": (4, 8, 8)},
 }
 EMULATED_MAC_DIMS = (8, 8, 8)  # bfloat16 through block floats, on aie2p
+# The types that `mm` can give for each type that it takes.
+PRODUCT_TYPES = {
+    "int8": ("int8", "int16", "int32"),
+    "int16": ("int16", "int32"),
+    "bfloat16": ("bfloat16", "float32"),
+}
 
 
 @aie_stock(per_vector(2), accumulates=True)

@@ -43,10 +43,11 @@ def rgba_to_hue(x: Array, out: Array, width: int, *, table: bool = True) -> None
     differences = np.array([green - blue, blue - red, red - green])
     starts = np.array([[1], [171], [341]])
     if table:
-        from_red, from_green, from_blue = (starts << 9) + differences * (85 * 512 // divisor) >> 10
+        reciprocal = 85 * 512 // divisor
+        from_red, from_green, from_blue = (starts * 512 + differences * reciprocal) >> 10
         hue = np.select([brightest == green, brightest == red], [from_green, from_red], from_blue)
     else:
-        from_red, from_green, from_blue = starts + wide(np.trunc(85 * differences / divisor)) >> 1
+        from_red, from_green, from_blue = (starts + wide(np.trunc(85 * differences / divisor))) >> 1
         hue = np.select([brightest == red, brightest == green], [from_red, from_green], from_blue)
     span(out, width)[:] = np.where(spread, hue, 0)
 
