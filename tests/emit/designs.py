@@ -145,7 +145,7 @@ def stock(kernel, dtype="int32", shapes=((4, 8),) * 3, result=None, target="npu1
 
 
 def stock_threshold():
-    return stock(tv.kernels.threshold.using(level=9), "uint8")
+    return stock(tv.kernels.threshold.using(level=99), "uint8")
 
 
 def mapped(function, dtype="int32", size=8):

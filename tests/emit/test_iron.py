@@ -95,11 +95,8 @@ def assert_sample_round_trip(sample):
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_each_operation(op):
     for sample in list(operation_samples(op))[::3]:
-        widened = (
-            sample.arrays["out"].astype(np.int8)
-            if sample.arrays["out"].dtype == bool
-            else sample.arrays["out"]
-        )
+        out = sample.arrays["out"]
+        widened = out.astype(np.int8) if out.dtype == bool else out
         assert_sample_round_trip(sample._replace(arrays=sample.arrays | {"out": widened}))
 
 
@@ -163,9 +160,8 @@ def test_a_kernel_that_has_only_a_model_needs_it_again():
     again = imported(designs.mapped(sort))
     inputs = {"a": np.arange(8)[::-1]}
 
-    assert [finding.code for finding in errors(tv.simulate(again, inputs).findings)] == [
-        "unmodelled"
-    ]
+    (finding,) = errors(tv.simulate(again, inputs).findings)
+    assert finding.code == "unmodelled"
     assert tv.simulate(tv.bind(again, sort=sort), inputs)["c"].tolist() == list(range(8))
 
 
@@ -244,6 +240,34 @@ def test_the_check_passes_and_one_wrong_element_fails_it(function, dtype, size, 
         output_of(corrupted, capsys)
 
 
+def test_block_floats_are_checked_as_bytes(capsys):
+    g = tv.Builder("npu2")
+    g.output("c", g.forward(g.input("a", 8, "bfp16", chunk=4)), 8)
+    script = emit(g.build(), "iron")
+    spoil = "    design(a, c)\n    c.numpy().view(np.uint8)[70] ^= 1\n"
+
+    assert "np.dtype[v8bfp16ebs8]" in script
+    assert output_of(script, capsys) == "PASS!\n"
+    with pytest.raises(SystemExit, match="FAIL!"):
+        output_of(script.replace("    design(a, c)\n", spoil), capsys)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype", "expected"),
+    [
+        (tv.kernels.invert, "int8", [-1, -2, -101, -128]),
+        (tv.kernels.offset.using(amount=-1), "uint8", [255, 0, 99, 126]),
+        (tv.kernels.scale.using(factor=258), "int8", [0, 2, -56, -2]),
+        (tv.kernels.threshold.using(level=-1), "int8", [-1] * 4),
+    ],
+)
+def test_an_option_that_the_type_cannot_hold_wraps(kernel, dtype, expected):
+    design, inputs = designs.mapped(kernel, dtype, 4), {"a": [0, 1, 100, 127]}
+
+    assert tv.simulate(design, inputs)["c"].tolist() == expected
+    assert_round_trip(design, inputs)
+
+
 def test_a_script_with_nothing_to_compare_does_not_pass(capsys):
     stuck = tv.edits.update(designs.mapped(plus_one), "c", type={"shape": [16], "dtype": "int32"})
 
@@ -267,7 +291,7 @@ def test_equal_workers_share_a_function_and_nothing_needs_tileviz():
 
 
 @pytest.mark.parametrize(
-    "name", [designs.HOSTILE, "iron", "class", "1", "Worker", "random", "main", "__name__"]
+    "name", [designs.HOSTILE, "iron", "class", "1", "Worker", "random", "main", "__name__", "float"]
 )
 def test_any_name_is_safe(name, capsys):
     for make in (designs.parameters, designs.tables):

@@ -12,13 +12,8 @@ _SHAPES = {Tensor: "cylinder", Worker: "box", Link: "hexagon", Buffer: "note", B
 
 def write(design: Design) -> str:
     """Nodes are numbered, so that a name is only ever a label."""
-    graph = graphviz.Digraph(
-        graph_attr={
-            "rankdir": "LR",
-            "fontname": "sans-serif",
-            "label": _label(design.name, design.target),
-        }
-    )
+    title = _label(design.name, design.target)
+    graph = graphviz.Digraph(graph_attr={"rankdir": "LR", "fontname": "sans-serif", "label": title})
     graph.attr("node", fontname="sans-serif")
     graph.attr("edge", fontname="sans-serif", fontsize="10")
     drawn: list[Element] = [*design.nodes, *design.buffers, *design.barriers]
@@ -56,12 +51,10 @@ def _draw_fifo(graph: graphviz.Digraph, fifo: Fifo, id: str, ids: dict[str | Non
 def _facts(part: Element) -> list[str]:
     match part:
         case Fifo():
-            depths = [end.depth or part.depth for end in part.ends]
-            depth = "/".join(map(str, depths)) if len(set(depths)) > 1 else (*depths, part.depth)[0]
-            return [
-                f"{part.type}, depth {depth}",
-                *[f"sent {part.repeat} times"] * (part.repeat > 1),
-            ]
+            depths = [str(end.depth or part.depth) for end in part.ends] or [str(part.depth)]
+            depth = "/".join(depths) if len(set(depths)) > 1 else depths[0]
+            facts = [f"{part.type}, depth {depth}"]
+            return [*facts, f"sent {part.repeat} times"] if part.repeat > 1 else facts
         case Tensor():
             return [str(part.type)]
         case Barrier():
@@ -73,7 +66,8 @@ def _facts(part: Element) -> list[str]:
         case Buffer():
             what = str(part.type)
     place = ", ".join("any" if at is None else str(at) for at in part.tile)
-    return [*[what] * (what != part.name), *[f"on ({place})"] * (part.tile != ANYWHERE)]
+    facts = [] if what == part.name else [what]
+    return facts if part.tile == ANYWHERE else [*facts, f"on ({place})"]
 
 
 def _label(*lines: str) -> str:

@@ -88,14 +88,16 @@ def lines(code: Code, indent: str = "", tail: str = "") -> Iterator[str]:
     yield indent + code.opening
     if len(together) <= WIDTH and code.closing != ",)":
         yield together
-    elif all(
-        isinstance(item, str) and item[-1].isdigit() and "=" not in item for item in code.items
-    ):
+    elif all(map(_is_number, code.items)):
         yield from _filled([f"{item}," for item in code.items], inner)
     else:
         for item in code.items:
             yield from lines(item, inner, code.separator)
     yield indent + code.closing.removeprefix(",") + tail
+
+
+def _is_number(code: Code) -> bool:
+    return isinstance(code, str) and code[-1].isdigit() and "=" not in code
 
 
 def _filled(words: list[str], indent: str) -> Iterator[str]:

@@ -46,9 +46,8 @@ class Body:
         self.scope, self.bindings, self.fresh = core.scope, bindings, Names(RESERVED)
         self.natural: set[int] = set()  # loop variables that are never negative
         block = core.program.body
-        self.kernels = list(
-            dict.fromkeys(s.kernel for s in statements(block) if isinstance(s, n.Call))
-        )
+        called = (s.kernel for s in statements(block) if isinstance(s, n.Call))
+        self.kernels = list(dict.fromkeys(called))
         self.names: dict[str | int, str] = {p.name: self.fresh(p.name) for p in core.program.params}
         self.callees = {symbol: self.fresh(bindings[symbol].name) for symbol in self.kernels}
         self.parameters = [*self.names.values(), *self.callees.values()]
@@ -128,17 +127,16 @@ class Body:
 
     def _branch(self, s: n.If) -> Iterator[Code]:
         condition = self._typed(select(s.condition, self.scope))
-        branch = self.fresh("branch") if s.otherwise else None
-        yield (
-            f"with if_({condition}) as {branch}:"
-            if branch
-            else f"with if_({condition}, hasElse=False):"
-        )
+        if not s.otherwise:
+            yield f"with if_({condition}, hasElse=False):"
+            yield from indented(self._block(s.body))
+            return
+        branch = self.fresh("branch")
+        yield f"with if_({condition}) as {branch}:"
         yield from indented(self._block(s.body))
-        if branch:
-            yield f"with else_({branch}):"
-            yield from indented(self._block(s.otherwise))
-            self.fresh.taken.remove(branch)
+        yield f"with else_({branch}):"
+        yield from indented(self._block(s.otherwise))
+        self.fresh.taken.remove(branch)
 
     def _argument(self, arg: n.Expr, declared: ArrayType) -> str:
         if declared.shape and isinstance(arg, n.Ref):
@@ -177,8 +175,11 @@ class Body:
             return f"retype({args[0]}, {type})"
         if operand.name == "arith.index_cast":
             return f"arith.index_cast({args[0]}, to={type})"
-        lead = [type] if operand.converts else [f'"{operand.predicate}"'] * bool(operand.predicate)
-        return f"{operand.name}({', '.join([*lead, *args])})"
+        if operand.converts:
+            args.insert(0, type)
+        elif operand.predicate:
+            args.insert(0, f'"{operand.predicate}"')
+        return f"{operand.name}({', '.join(args)})"
 
     def _operator(self, operation: Instruction) -> tuple[str | None, int]:
         """The Python operator that IRON traces to exactly this instruction, if there is one."""
@@ -187,11 +188,8 @@ class Body:
             return _OPERATORS.get(operation.name, (None, _ATOM))
         # Its operators order indices as unsigned, and `x == x` is Python's own True.
         misorders = args[0].dtype == "int" and not all(map(self._is_natural, args))
-        if (
-            predicate.startswith("u")
-            or (predicate.startswith("s") and misorders)
-            or args[0] == args[1]
-        ):
+        differs = predicate.startswith("u") or (predicate.startswith("s") and misorders)
+        if differs or args[0] == args[1]:
             return None, _ATOM
         return _RELATIONS[predicate[-2:]], _COMPARISON
 

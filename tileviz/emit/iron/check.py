@@ -26,6 +26,7 @@ from tileviz.emit.source import (
 from tileviz.findings import errors
 from tileviz.layout import Array, is_float
 
+_BLOCK = '"V9"'  # on the host, a block float is nine plain bytes
 _LISTED = 64  # an output of up to this many elements is written out
 _TOLERANCES = {"bfloat16": 0.05, "float16": 0.01, "float32": 1e-4, "float64": 1e-9}
 _FRACTION_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
@@ -51,18 +52,26 @@ class Check:
     def main(self, design: str, variables: Mapping[str, str], names: Names) -> list[Code]:
         random, tensors = names("random"), self.design.tensors
         setup: list[Code] = [f"iron.set_current_device({device_class(self.design.target)}())"]
-        setup += [f"{random} = np.random.RandomState({SEED})"] * bool(self.trial.filled)
+        if self.trial.filled:
+            setup.append(f"{random} = np.random.RandomState({SEED})")
         setup += [assign(variables[t.name], self._tensor(t, random)) for t in tensors]
         run = call(design, *(variables[tensor.name] for tensor in tensors))
         return function("main", [], paragraphs(setup, [run], self._verdict(variables, names)))
 
     def _tensor(self, tensor: Tensor, random: str) -> Code:
-        shape, dtype = tensor.type.shape, numpy_type(tensor.type.dtype)
+        shape, dtype = tensor.type.shape, tensor.type.dtype
+        host_type = _BLOCK if dtype == "bfp16" else numpy_type(dtype)
         if tensor.name not in self.trial.filled:
-            return call("iron.zeros", str(shape), dtype=dtype)
-        low, high = self.trial.bounds(tensor)
-        values = f"{random}.randint({low}, {high}, {shape}, np.int32).astype({dtype})"
-        return call("iron.tensor", values, dtype=dtype)
+            if dtype == "bfp16":
+                return call("iron.tensor", f"np.zeros({shape}, {_BLOCK})", dtype=_BLOCK)
+            return call("iron.zeros", str(shape), dtype=host_type)
+        draw = self.trial.draw(tensor)
+        values = f"{random}.randint({draw.low}, {draw.high}, {draw.shape}, np.{draw.dtype})"
+        if dtype == "bfp16":
+            values += f".view({_BLOCK}).reshape({shape})"
+        elif dtype != draw.dtype:
+            values += f".astype({host_type})"
+        return call("iron.tensor", values, dtype=host_type)
 
     def _verdict(self, variables: Mapping[str, str], names: Names) -> list[Code]:
         if not self.run.ok:
@@ -73,9 +82,9 @@ class Check:
         if not outputs:
             return ['print("NOT CHECKED: no output of this design has a defined value.")']
         local = names("actual"), names("expected")
-        checks = (
-            line for t in outputs for line in self._compare(t, variables[t.name], *local, names)
-        )
+        checks: list[Code] = []
+        for tensor in outputs:
+            checks += self._compare(tensor, variables[tensor.name], *local, names)
         return [*checks, 'print("PASS!")']
 
     def _compare(
@@ -87,6 +96,9 @@ class Check:
         if not defined.all():
             mask = self._packed(names(f"{name}_defined".upper()), defined)
             yield f"{actual} = {actual}[unpack({mask}, np.bool_)]  # nothing writes the others"
+        if dtype == "bfp16":
+            values, dtype = values.view(np.uint8), "uint8"
+            yield f"{actual} = {actual}.view(np.uint8)"
         if values.size > _LISTED and _is_exact(values, dtype):
             exact = values if not is_float(dtype) else values.astype(np.float64) + 0.0
             yield f'{expected} = "{hashlib.sha256(exact.tobytes()).hexdigest()}"'

@@ -98,14 +98,10 @@ class _Printer:
         return flat
 
     def _constant(self, const: n.Const) -> str:
-        text = (
-            repr(const.number).replace("inf", "__builtin_inf()").replace("nan", '__builtin_nan("")')
-        )
-        return (
-            text
-            if const.dtype in ("int", "int32", "float64")
-            else f"{self._type(const.dtype)}({text})"
-        )
+        text = repr(const.number)
+        text = text.replace("inf", "__builtin_inf()").replace("nan", '__builtin_nan("")')
+        is_plain = const.dtype in ("int", "int32", "float64")
+        return text if is_plain else f"{self._type(const.dtype)}({text})"
 
     def _type(self, dtype: str) -> str:
         if dtype in _TYPES or "int" in dtype:

@@ -92,7 +92,8 @@ class Graph:
         names = {fifo.name for fifo, _ in branches}
         ancestor = trunk[0][0].name if trunk else None
         while ancestor in self._makers and ancestor not in names:
-            ancestor = self._sides(self._makers[ancestor])[0][0][0].name
+            ((parent, _),), _ = self._sides(self._makers[ancestor])
+            ancestor = parent.name
         is_plain = not any(
             any(self._own_options(fifo).values())
             or end.channel is not None
@@ -144,16 +145,15 @@ class Graph:
             made = call(f"{handle}.forward", tile=_tile_of(link), **rows[0])
         else:
             defaults = {"obj_type": self.types(trunk.type), "depth": str(inherited)}
-            columns = _columns(rows, defaults)
-            made = call(
-                f"{handle}.{link.kind}", self._offsets(link), tile=_tile_of(link), **columns
-            )
+            method, columns = f"{handle}.{link.kind}", _columns(rows, defaults)
+            made = call(method, self._offsets(link), tile=_tile_of(link), **columns)
             targets = targets if len(targets) > 1 else [f"({targets[0]},)"]
         self.code.append(assign(", ".join(targets), made))
         self._links.append(link)
         for fifo, end in branches:
             self._made(fifo, end.depth or fifo.depth)
-            self._consumers[fifo.name] += [end] * joins
+            if joins:
+                self._consumers[fifo.name].append(end)
 
     def _join_up(self, link: Link) -> None:
         sources = [self.reader(*side) for side in self.design.inputs(link.name)]

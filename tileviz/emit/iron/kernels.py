@@ -13,20 +13,16 @@ from tileviz.ir.nodes import Call
 from tileviz.ir.types import Type
 from tileviz.ir.walk import refs, statements
 from tileviz.kernels import STOCK
-from tileviz.kernels.aie import MAC_DIMS
+from tileviz.kernels.aie.matrices import MAC_DIMS, PRODUCT_TYPES
 from tileviz.kernels.linear import product_shape
 from tileviz.layout import DTYPES, ArrayType
 from tileviz.targets.npu import NPUS
 
-# For each input type of `kernels.mm`: its output types, and on npu1 how many blocks
-# down and across its loop takes at a time. On npu2 that is always two by two.
-_PRODUCTS = {
-    "int8": (("int8", "int16", "int32"), (4, 2)),
-    "int16": (("int16", "int32"), (2, 2)),
-    "bfloat16": (("bfloat16", "float32"), (4, 4)),
-}
+# How many blocks down and across the loop of `kernels.mm` takes at a time on npu1, by input type.
+# On npu2 it is always two by two.
+_UNROLLING = {"int8": (4, 2), "int16": (2, 2), "bfloat16": (4, 4)}
 _FIXED_FACTORIES = {"add": "add", "multiply": "mul", "relu": "relu"}
-_FIXED_SIZE = 1024  # elements of bfloat16
+_FIXED_TYPE = ArrayType((1024,), "bfloat16")
 _COPY_BYTES, _FEWEST_COPIES = 64, 6  # of one trip, and the trips that `passthrough` promises
 
 
@@ -97,11 +93,7 @@ class Kernels:
             return self._product(routine)
         if stock == "zero" and first in self._products:
             return f"{self._products[first]}.zero"
-        if (
-            stock in _FIXED_FACTORIES
-            and is_uniform
-            and first == ArrayType((_FIXED_SIZE,), "bfloat16")
-        ):
+        if stock in _FIXED_FACTORIES and is_uniform and first == _FIXED_TYPE:
             return call(f"kernels.{_FIXED_FACTORIES[stock]}")
         trips, spare = divmod(first.nbytes, _COPY_BYTES)
         is_copyable = first.dtype in ("uint8", "int16", "int32") and trips >= _FEWEST_COPIES
@@ -115,14 +107,13 @@ class Kernels:
     def _product(self, routine: Routine) -> Code | None:
         a, b, out = routine.parameters
         options = dict(STOCK["matmul"].kernel.options) | dict(routine.kernel.options)
-        if a.dtype != b.dtype or a.dtype not in _PRODUCTS:
+        if a.dtype != b.dtype or out.dtype not in PRODUCT_TYPES.get(a.dtype, ()):
             return None
-        results, (down, across) = _PRODUCTS[a.dtype]
         arch = "aie2" if self.target.startswith("npu1") else "aie2p"
-        down, across = (down, across) if arch == "aie2" else (2, 2)
+        down, across = _UNROLLING[a.dtype] if arch == "aie2" else (2, 2)
         (m, k, n), (r, s, t) = product_shape(a.size, b.size, out.size), MAC_DIMS[arch][a.dtype]
         has_its_blocks = [options[name] for name in "rst"] == [r, s, t]
-        if out.dtype not in results or not has_its_blocks or m % (down * r) or n % (across * t):
+        if not has_its_blocks or m % (down * r) or n % (across * t):
             return None
         self._products[out] = self.bindings[routine.symbol].name
         return call(

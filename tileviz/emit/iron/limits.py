@@ -2,14 +2,13 @@
 
 from tileviz.design import Buffer
 from tileviz.emit.npu import Lowered
-from tileviz.emit.npu.host import WriteParameter
 from tileviz.emit.npu.memory import memories
 from tileviz.emit.refusals import unsupported
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import statements
 
-# IRON has no bool, takes np.uint64 for an index, and has no host tensor of block floats.
-_SUBSTITUTES = {"bool": "int8", "uint64": "int64", "bfp16": "uint8, nine to a block"}
+# IRON has no bool, and takes np.uint64 for an index.
+_SUBSTITUTES = {"bool": "int8", "uint64": "int64"}
 
 
 def require_expressible(lowered: Lowered) -> None:
@@ -21,7 +20,7 @@ def require_expressible(lowered: Lowered) -> None:
                 f"Use {_SUBSTITUTES[part.type.dtype]}, or export MLIR."
             )
             raise unsupported(message, part.name, part.source)
-    written = {step.buffer for step in lowered.host if isinstance(step, WriteParameter)}
+    written = lowered.parameters
     for buffer in design.buffers:
         if buffer.name in written and not _is_parameter_table(buffer):
             message = (

@@ -13,7 +13,6 @@ from tileviz.emit.iron.sequence import Sequence
 from tileviz.emit.iron.trial import Trial
 from tileviz.emit.iron.vocabulary import RESERVED, Types, array, imports, tile
 from tileviz.emit.npu import Core, Lowered, lower
-from tileviz.emit.npu.host import WriteParameter
 from tileviz.emit.npu.memory import TILE_TYPES, home_kind, objects
 from tileviz.emit.source import (
     Code,
@@ -36,6 +35,7 @@ _RETYPE = [
     '    """The same bits as another type. MLIR computes only with integers that have no sign."""',
     "    return unrealized_conversion_cast([type], [value])",
 ]
+_HELPERS = {"retype": _RETYPE, **HELPERS}
 
 
 def write(design: Design) -> str:
@@ -76,16 +76,12 @@ class _Script:
         )
 
     def text(self) -> str:
-        tensors = (
-            f"{self.variables[t.name]}: {self._direction(t.name)}" for t in self.design.tensors
-        )
+        tensors = (self._parameter(tensor.name) for tensor in self.design.tensors)
         check = Check(self.trial)
         main = check.main(self.name, self.variables, self.names)
         blocks: list[list[Code]] = [["@iron.jit", *function(self.name, tensors, self.body)], main]
         used = names_in(render(paragraphs(*blocks)))
-        helpers = [
-            list[Code](c) for name, c in {"retype": _RETYPE, **HELPERS}.items() if name in used
-        ]
+        helpers = [list[Code](code) for name, code in _HELPERS.items() if name in used]
         used |= names_in(render(paragraphs(*helpers)))
         title = (
             f'"""{self.name} for {self.design.target}, from tileviz. '
@@ -95,11 +91,13 @@ class _Script:
         head = paragraphs([title], *imports(used))
         return render(paragraphs(head, *helpers, *blocks, check.constants, start, gap=2))
 
-    def _direction(self, tensor: str) -> str:
-        return "In" * (tensor in self.trial.filled) + "Out" * (tensor in self.trial.drained) or "In"
+    def _parameter(self, tensor: str) -> str:
+        if tensor not in self.trial.drained:
+            return f"{self.variables[tensor]}: In"
+        return f"{self.variables[tensor]}: {'InOut' if tensor in self.trial.filled else 'Out'}"
 
     def _memory(self) -> Iterator[Code]:
-        written = {step.buffer for step in self.lowered.host if isinstance(step, WriteParameter)}
+        written = self.lowered.parameters
         used = {a.name: a for core in self.lowered.cores for a in core.arguments.values()}
         buffers = dict.fromkeys([*self.design.buffers, *used.values()])
         for buffer in buffers:

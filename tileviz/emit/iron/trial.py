@@ -1,5 +1,7 @@
 """A simulation on seeded inputs, which a script can make again without tileviz."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tileviz.api import Watch, simulate
@@ -7,7 +9,7 @@ from tileviz.design import Design, Tensor
 from tileviz.emit.npu import Lowered
 from tileviz.emit.npu.host import Task
 from tileviz.findings import errors
-from tileviz.layout import DTYPES, Array, is_float
+from tileviz.layout import DTYPES, Array, DType, Shape, is_float
 from tileviz.sim import Run
 from tileviz.sim.inputs import MAX_TENSOR_BYTES
 
@@ -15,6 +17,15 @@ SEED = 0
 # Inputs are whole numbers below the first limit that runs, because data may be used as an index.
 _LIMITS = (1000, 4, 2)
 _LARGEST_FLOAT = 8  # small enough that sums of products stay exact
+
+
+class Draw(NamedTuple):
+    """The arguments of `randint`."""
+
+    low: int
+    high: int
+    shape: Shape
+    dtype: DType
 
 
 class Trial:
@@ -32,12 +43,14 @@ class Trial:
             if not fits or codes.isdisjoint(["bounds", "limit"]):
                 break
 
-    def bounds(self, tensor: Tensor) -> tuple[int, int]:
-        """The arguments of `randint` for a tensor that is filled from."""
-        dtype = tensor.type.dtype
+    def draw(self, tensor: Tensor) -> Draw:
+        """For a tensor that is filled from."""
+        shape, dtype = tensor.type.shape, tensor.type.dtype
+        if dtype == "bfp16":
+            return Draw(0, 256, (tensor.type.nbytes,), "uint8")
         high = min(self._limit, 1 + (_LARGEST_FLOAT if is_float(dtype) else np.iinfo(dtype).max))
         is_signed = self._limit == _LIMITS[0] and not dtype.startswith("uint")
-        return 1 - high if is_signed else 0, high
+        return Draw(1 - high if is_signed else 0, high, shape, "int8" if is_float(dtype) else dtype)
 
     def cycles_of(self, design: Design) -> int | None:
         run = self._simulate(design, data=False)
@@ -54,5 +67,8 @@ class Trial:
         for tensor in self.design.tensors:
             values[tensor.name] = array = np.zeros(tensor.type.shape, DTYPES[tensor.type.dtype])
             if tensor.name in self.filled:
-                array[...] = random.randint(*self.bounds(tensor), array.shape, np.int32)
+                low, high, shape, dtype = self.draw(tensor)
+                drawn = random.randint(low, high, shape, DTYPES[dtype])
+                is_opaque = tensor.type.dtype == "bfp16"
+                array[...] = drawn.view(array.dtype).reshape(array.shape) if is_opaque else drawn
         return values

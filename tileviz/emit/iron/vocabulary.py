@@ -21,6 +21,7 @@ _PACKAGES = {"iron": "import aie.iron as iron", "np": "import numpy as np"}
 _MEMBERS = {
     "aie.dialects": ["math"],
     "aie.dialects._aie_enum_gen": ["AIETileType"],
+    "aie.dialects.aiex": ["v8bfp16ebs8"],
     "aie.dialects.builtin": ["unrealized_conversion_cast"],
     "aie.extras": ["types as T"],
     "aie.extras.dialects": ["arith", "memref"],
@@ -37,7 +38,8 @@ _MEMBERS = {
     "ml_dtypes": ["bfloat16"],
 }
 _IMPORTED = [*_MODULES, *_PACKAGES, *(m.split()[-1] for ms in _MEMBERS.values() for m in ms)]
-RESERVED = frozenset([*_IMPORTED, "digest", "main", "print", "retype", "sequence", "unpack"])
+_DEFINED = ("digest", "main", "retype", "sequence", "unpack")
+RESERVED = frozenset([*_IMPORTED, *_DEFINED, "float", "print"])
 
 
 def imports(used: set[str]) -> list[list[Code]]:
@@ -54,7 +56,7 @@ def imports(used: set[str]) -> list[list[Code]]:
 
 
 def numpy_type(dtype: str) -> str:
-    return dtype if dtype == "bfloat16" else f"np.{dtype}"
+    return {"bfloat16": "bfloat16", "bfp16": "v8bfp16ebs8"}.get(dtype, f"np.{dtype}")
 
 
 def mlir_type(dtype: str) -> str:
@@ -90,8 +92,8 @@ class Types:
         if not type.shape:
             return numpy_type(type.dtype)
         if type not in self._known:
-            wish = f"{element_type(type.dtype)}_{'x'.join(map(str, type.shape))}"
-            self._known[type] = self._names(wish)
+            element = "bfp16" if type.dtype == "bfp16" else element_type(type.dtype)
+            self._known[type] = self._names(f"{element}_{'x'.join(map(str, type.shape))}")
         return self._known[type]
 
     def definitions(self) -> list[Code]:

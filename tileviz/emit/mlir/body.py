@@ -85,9 +85,8 @@ class Body:
 
     def _acquire(self, port: Port, objects: tuple[int, ...], region: Region) -> None:
         type = f"!aie.objectfifosubview<{port.object}>"
-        held = region.define(
-            f"aie.objectfifo.acquire {port.fifo}({port.side}, {len(objects)}) : {type}", type
-        )
+        acquire = f"aie.objectfifo.acquire {port.fifo}({port.side}, {len(objects)}) : {type}"
+        held = region.define(acquire, type)
         for at, var in enumerate(objects):
             access = f"aie.objectfifo.subview.access {held}[{at}] : {type} -> {port.object}"
             self.values[var] = region.define(access, port.object)

@@ -33,10 +33,12 @@ from tileviz.targets.npu.sites import kind_at
 _TILE_NAMES = {"core": "logical_core", "memory": "logical_mem", "interface": "logical_shim_noc"}
 
 
-def write(design: Design) -> str:
+def write(design: Design, device_name: str = "main") -> str:
     top = Region()
     module = Region(top)
-    module.enclose(f"aie.device({design.target})", _Device(lower(design), Region(module)).write())
+    name = "" if device_name == "main" else f" {symbol(device_name)}"
+    device = _Device(lower(design), Region(module)).write()
+    module.enclose(f"aie.device({design.target}){name}", device)
     top.enclose("module", module)
     return top.text()
 
@@ -123,21 +125,12 @@ class _Device:
             f"{tiles[at]}{_layout('From' if at else 'To', each)}"
             for at, each in enumerate(dimensions)
         )
-        depth = (
-            i32(depths[0])
-            if len(set(depths)) == 1
-            else f"[{', '.join(f'{d} : i32' for d in depths)}]"
-        )
-        types = " -> ".join(
-            f"!aie.objectfifo<{memref(t)}>" for t in (fifo.type, consumer_type) if t
-        )
-        values = ", ".join(
-            f"{dense(each, fifo.type.dtype)} : {memref(fifo.type)}" for each in initial
-        )
-        self.region.line(
-            f"aie.objectfifo {self._name(fifo)}({producer}, {{{', '.join(consumers)}}}, {depth})"
-            f"{_options(fifo, pad_bits)} : {types}{f' = [{values}]' if values else ''}"
-        )
+        ends = f"{producer}, {{{', '.join(consumers)}}}, {_depths(depths)}"
+        types = [f"!aie.objectfifo<{memref(t)}>" for t in (fifo.type, consumer_type) if t]
+        text = f"{self._name(fifo)}({ends}){_options(fifo, pad_bits)} : {' -> '.join(types)}"
+        if values := [f"{dense(each, fifo.type.dtype)} : {memref(fifo.type)}" for each in initial]:
+            text += f" = [{', '.join(values)}]"
+        self.region.line(f"aie.objectfifo {text}")
         if fifo.home != ANYWHERE:
             self.region.line(f"aie.objectfifo.allocate {self._name(fifo)}({tiles[-1]})")
         for link in filter(None, map(self._link_at, fifo.ends)):
@@ -156,16 +149,14 @@ class _Device:
         self.region.line(f"aie.objectfifo.link [{sources}] -> [{sinks}]({both})")
 
     def _buffer(self, buffer: Buffer, core: Core) -> None:
-        if buffer.name not in self.buffers:
-            name, type = self.lowered.symbols[buffer.name], memref(buffer.type)
-            head = (
-                f"aie.buffer({self._buffer_tile(buffer, core)}){attributes(sym_name=string(name))}"
-            )
-            values = [
-                dense(each, buffer.type.dtype) for each in objects(buffer.initial, buffer.type)
-            ]
-            text = " = ".join([f"{head} : {type}", *values])
-            self.buffers[buffer.name] = self.region.define(text, type, name)
+        if buffer.name in self.buffers:
+            return
+        name, type = self.lowered.symbols[buffer.name], memref(buffer.type)
+        tile = self._buffer_tile(buffer, core)
+        text = f"aie.buffer({tile}){attributes(sym_name=string(name))} : {type}"
+        for values in objects(buffer.initial, buffer.type):
+            text += f" = {dense(values, buffer.type.dtype)}"
+        self.buffers[buffer.name] = self.region.define(text, type, name)
 
     def _routine(self, routine: Routine) -> None:
         if not self._is_new(routine.symbol):
@@ -199,9 +190,8 @@ class _Device:
                 case Fifo():
                     own = param.role == "reader" and self.lowered.fifos[argument.name].consumer_type
                     side = "Consume" if param.role == "reader" else "Produce"
-                    ports[param.name] = Port(
-                        self._name(argument), side, memref(own or argument.type)
-                    )
+                    held = memref(own or argument.type)
+                    ports[param.name] = Port(self._name(argument), side, held)
         region = Region(self.region)
         Body(core.scope, values, ports, self.lowered.routines).block(core.program.body, region)
         region.line("aie.end")
@@ -213,6 +203,12 @@ def _buffers(core: Core) -> list[Buffer]:
     return [argument for argument in core.arguments.values() if isinstance(argument, Buffer)]
 
 
+def _depths(depths: tuple[int, ...]) -> str:
+    """One for all the ends, or one for each."""
+    each = [f"{depth} : i32" for depth in depths]
+    return each[0] if len(set(each)) == 1 else f"[{', '.join(each)}]"
+
+
 def _layout(way: str, dimensions: Dimensions) -> str:
     pairs = ", ".join(f"<size = {size}, stride = {stride}>" for size, stride in dimensions)
     return f" dimensions{way}Stream [{pairs}]" if pairs else ""
@@ -222,16 +218,14 @@ def _options(fifo: Fifo, pad_bits: int) -> str:
     producer, *consumers = fifo.ends
     channels = ", ".join(str(-1 if end.channel is None else end.channel) for end in consumers)
     is_pinned = any(end.channel is not None for end in consumers)
-    pads = ", ".join(
-        f"<const_pad_before = {a}, const_pad_after = {b}>" for a, b in producer.padding
-    )
+    pads = [f"<const_pad_before = {a}, const_pad_after = {b}>" for a, b in producer.padding]
     # The DMA pads with whole words, so a narrow value is repeated to fill one.
     item = min(fifo.type.itemsize, WORD)
     word = np.full(WORD // item, pad_bits % 2 ** (8 * item), f"u{item}").view(np.int32)
     return attributes(
         cons_dma_channels=f"array<i32: {channels}>" if is_pinned else None,
         iter_count=i32(fifo.iterations),
-        padDimensions=f"#aie<bd_pad_layout_array[{pads}]>" if pads else None,
+        padDimensions=f"#aie<bd_pad_layout_array[{', '.join(pads)}]>" if pads else None,
         padValue=i32(word.item() or None),
         prod_dma_channel=i32(producer.channel),
         repeat_count=i32(fifo.repeat if fifo.repeat > 1 else None),

@@ -29,10 +29,8 @@ def write_sequence(lowered: Lowered, locks: Mapping[str, Sequence[Value]], devic
                 for lock in locks.get(step.barrier, ()):
                     region.line(f"aiex.set_lock({lock}, {step.value})")
             case WriteParameter():
-                value, buffer = (
-                    constant(Const(step.value, "int32"), region),
-                    lowered.symbols[step.buffer],
-                )
+                value = constant(Const(step.value, "int32"), region)
+                buffer = lowered.symbols[step.buffer]
                 region.line(f"aiex.npu.rtp_write(@{buffer}, {step.word}, {value}) : i32")
     arguments = ", ".join(f"{tensor}: {tensor.type}" for tensor in tensors.values())
     device.enclose(f"aie.runtime_sequence({arguments})", region)
@@ -48,9 +46,8 @@ def _start(task: Task, fifo: str, tensor: Value, region: Region) -> Value:
         f"len = {math.prod(sizes[1:])} sizes = {sizes} strides = {strides})"
     )
     descriptor.line("aie.end")
-    options = attributes(
-        issue_token="true" if task.wait else None, repeat_count=i32(sizes[0] - 1 or None)
-    )
+    token, repeats = "true" if task.wait else None, sizes[0] - 1
+    options = attributes(issue_token=token, repeat_count=i32(repeats or None))
     region.enclose(f"{handle} = aiex.dma_configure_task_for @{fifo}", descriptor, options)
     region.line(f"aiex.dma_start_task({handle})")
     return handle

@@ -102,7 +102,9 @@ class Region:
 
     def enclose(self, head: str, inner: "Region", tail: str | None = "") -> None:
         """A `tail` of None leaves the brace open, for an `} else` to close."""
-        self._items += [f"{head} {{", inner, *([] if tail is None else [f"}}{tail}"])]
+        self._items += [f"{head} {{", inner]
+        if tail is not None:
+            self.line("}" + tail)
 
     def text(self) -> str:
         names: dict[int, str] = {}
@@ -130,6 +132,7 @@ class Region:
 
     def _lines(self) -> Iterator[str]:
         for item in self._items:
-            yield from (
-                (f"  {line}" for line in item._lines()) if isinstance(item, Region) else [item]
-            )
+            if isinstance(item, Region):
+                yield from (f"  {line}" for line in item._lines())
+            else:
+                yield item

@@ -77,11 +77,11 @@ class _Host:
     def _step(self, s: n.Stmt) -> Iterator[Step]:
         match s:
             case n.Let():
-                self._define(s.var, self._known(s.value, s))
+                self.folder.define(s.var, self._known(s.value, s))
             case n.For():
                 for index in range(self._integer(s.start, s), self._integer(s.stop, s), s.step):
                     self._spend(s)
-                    self._define(s.var, constant(index, "int"))
+                    self.folder.define(s.var, constant(index, "int"))
                     yield from self.run(s.body)
             case n.If():
                 yield from self.run(s.body if self._integer(s.condition, s) else s.otherwise)
@@ -133,9 +133,6 @@ class _Host:
         value = np.array(self._known(s.value, s).known, buffer.type.dtype).view(np.int32)
         word = np.ravel_multi_index(tuple(index), buffer.type.shape)
         return WriteParameter(buffer.name, int(word), int(value))
-
-    def _define(self, var: int, value: Number) -> None:
-        self.folder.values[var] = lambda _: value
 
     def _known(self, expr: Any, statement: n.Stmt) -> Number:
         value = self.folder.number(expr)

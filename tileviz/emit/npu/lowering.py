@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tileviz.design import Buffer, Design, Worker
+from tileviz.design import Buffer, Design, Tensor, Worker
 from tileviz.design.model import Element
 from tileviz.design.structure import check_structure
-from tileviz.emit.npu.host import Step, host_steps
-from tileviz.emit.npu.memory import ObjectFifo, object_fifo
+from tileviz.emit.npu.host import Step, WriteParameter, host_steps
+from tileviz.emit.npu.memory import ObjectFifo, memories, object_fifo
 from tileviz.emit.npu.routines import Routine, parameters_of, stock_code
 from tileviz.emit.npu.staging import staged
 from tileviz.emit.refusals import unsupported
@@ -41,12 +41,21 @@ class Lowered(NamedTuple):
     host: list[Step]
     symbols: dict[str, str]  # of each fifo and buffer
 
+    @property
+    def parameters(self) -> set[str]:
+        """The buffers that the host writes."""
+        return {step.buffer for step in self.host if isinstance(step, WriteParameter)}
+
 
 def lower(design: Design) -> Lowered:
     if design.target not in NPUS:
         raise unsupported(f"IRON and its MLIR are for npu1 and npu2, not for '{design.target}'.")
     if found := errors(check_structure(design)):
         raise DesignError(*found)
+    for part in memories(design):
+        if part.type.dtype == "bfp16" and not isinstance(part, Tensor) and part.initial:
+            message = f"'{part.name}' starts with block floats, which MLIR cannot spell. Fill it."
+            raise unsupported(message, part.name, part.source)
     lowering = _Lowering(design)
     cores = [lowering.core(worker) for worker in design.workers]
     buffers = (a.name for core in cores for a in core.arguments.values() if isinstance(a, Buffer))

@@ -85,27 +85,20 @@ def per_object(program: n.Program) -> PerObject | None:
     roles = [param.role for param in program.params]
     match program.body:
         case (n.Forever(body),) if roles.count("writer") == 1 and roles[-1] == "writer":
-            acquires, middle, releases = (
-                body[: len(ports)],
-                body[len(ports) : -len(ports)],
-                body[-len(ports) :],
-            )
+            count = len(ports)
+            acquires, middle, releases = body[:count], body[count:-count], body[-count:]
         case _:
             return None
     held = {s.port: s.objects for s in acquires if isinstance(s, n.Acquire)}
     if list(held) != [port.name for port in ports] or releases != tuple(map(n.Release, held)):
         return None
     *windows, made = map(len, held.values())
-    if (
-        made > 1
-        or len(set(windows)) > 1
-        or any(isinstance(s, n.Acquire | n.Release) for s in statements(middle))
-    ):
+    synchronises = any(isinstance(s, n.Acquire | n.Release) for s in statements(middle))
+    if made > 1 or len(set(windows)) > 1 or synchronises:
         return None
     params, names = _object_parameters(program.params, held)
-    return PerObject(
-        n.Program(program.name, params, _rebased(middle, names)), max(windows, default=1)
-    )
+    function = n.Program(program.name, params, _rebased(middle, names))
+    return PerObject(function, window=max(windows, default=1))
 
 
 def _object_parameters(

@@ -17,7 +17,8 @@ from tileviz.emit.python.spellings import Spellings, Step, is_stock, named, step
 from tileviz.findings import DesignError
 from tileviz.kernels import Kernel
 
-_SHELVES = ("tensors", "workers", "links", "fifos", "buffers", "barriers")
+_NODE_SHELVES = ("tensors", "workers", "links")
+_SHELVES = (*_NODE_SHELVES, "fifos", "buffers", "barriers")
 _HINTS = ("inferred", "position")  # for the Studio; they change nothing that runs
 
 
@@ -40,15 +41,14 @@ class _Planner(Builder):
         goal = self.goal
         for shelf in ("buffers", "barriers"):
             self._make_rest(shelf)
-        while heads := [part for shelf in _SHELVES[:3] if (part := self._next(shelf))]:
+        while heads := [part for shelf in _NODE_SHELVES if (part := self._next(shelf))]:
             if self._make_one(heads):
                 continue
+            # An output that comes before what feeds it must state its shape.
+            shaped = [replace(t, inferred=False) for t in heads if isinstance(t, Tensor)]
             if fifo := self._next("fifos"):
                 self._do(self.spellings.bare(fifo))
-            # An output that comes before what feeds it must state its shape.
-            elif not self._make_one(
-                [replace(t, inferred=False) for t in heads if isinstance(t, Tensor)]
-            ):
+            elif not self._make_one(shaped):
                 self._do(self.spellings.bare(heads[0]))
         self._make_rest("fifos")
         self._add_kernels(len(goal.kernels))
@@ -129,12 +129,9 @@ class _Planner(Builder):
         """A split resizes the objects of an input that left their size open."""
         nodes = [self.goal.by_name.get(end.node or "") for end in fifo.ends]
         match nodes:
-            case [Tensor() as tensor, Link(kind="split") as link] if (
-                mine.inferred and not mine.consumers
-            ):
-                return fifo.type == default_chunk(
-                    tensor.type, len(self.goal.outputs(link.name)) or 1
-                )
+            case [Tensor() as tensor, Link(kind="split") as link] if mine.inferred:
+                branches = len(self.goal.outputs(link.name)) or 1
+                return not mine.consumers and fifo.type == default_chunk(tensor.type, branches)
         return False
 
     def _changes(self) -> Iterator[Step]:

@@ -39,9 +39,8 @@ def write(design: Design) -> str:
 class _Script:
     def __init__(self, design: Design) -> None:
         self.design, self.plan = design, plan(design)
-        values = [
-            arg for step, _ in self.plan.steps for arg in (*step.args, *step.options.values())
-        ]
+        steps = (step for step, _ in self.plan.steps)
+        values = [arg for step in steps for arg in (*step.args, *step.options.values())]
         self.functions: dict[str, Function] = {}  # what each name means at this point of the script
         for value in values:
             if isinstance(value, Function):
@@ -60,39 +59,36 @@ class _Script:
         imports = ["import tileviz as tv"]
         if self.plan.untraced:
             replace = self.names("replace")
-            imports.append(
-                f"from msgspec.structs import replace as {replace}".removesuffix(" as replace")
-            )
+            alias = "" if replace == "replace" else f" as {replace}"
+            imports.append(f"from msgspec.structs import replace{alias}")
             built = call(replace, built, sequence=self._code(self.plan.untraced))
-        unbound = [k.name for k in design.kernels if not k.stock]
-        note = ["# Kernels of your own need their NumPy models again: see tv.bind."] * bool(unbound)
-        blocks = paragraphs(
-            *definitions, [assign(g, start), *steps, assign("design", built), *note], gap=2
-        )
-        numpy = ["import numpy as np"] * ("np" in names_in(render(blocks)))
-        return render(paragraphs([*numpy, *imports], blocks, gap=2))
+        building = [assign(g, start), *steps, assign("design", built)]
+        if not all(kernel.stock for kernel in design.kernels):
+            building.append("# Kernels of your own need their NumPy models again: see tv.bind.")
+        blocks = paragraphs(*definitions, building, gap=2)
+        if "np" in names_in(render(blocks)):
+            imports.insert(0, "import numpy as np")
+        return render(paragraphs(imports, blocks, gap=2))
 
     def _step(self, builder: str, step: Step, result: Any) -> Iterator[Code]:
-        function = step.args[0]
-        if (
-            isinstance(function, Function)
-            and self.functions[function.printed.name].text != function.text
-        ):
-            self.functions[function.printed.name] = function
-            yield from ("", *function.text.splitlines(), "")
+        if isinstance(step.args[0], Function):
+            yield from self._redefinition(step.args[0])
         options = self._options(getattr(Builder, step.method), step.options)
         code: Code = call(f"{builder}.{step.method}", *map(self._code, step.args), **options)
-        made = [
-            h.name
-            for h in (result if isinstance(result, list) else [result])
-            if isinstance(h, Handle)
-        ]
+        results = result if isinstance(result, list) else [result]
+        made = [handle.name for handle in results if isinstance(handle, Handle)]
         if not self.referred.isdisjoint(made) and self.variables.keys().isdisjoint(made):
             self.variables |= {name: self.names(name) for name in made}
             targets = ", ".join(self.variables[name] for name in made)
             is_list_of_one = isinstance(result, list) and len(result) == 1
             code = assign(f"({targets},)" if is_list_of_one else targets, code)
         yield code
+
+    def _redefinition(self, function: Function) -> Iterator[Code]:
+        """Needed where two different functions have one name."""
+        if self.functions[function.printed.name].text != function.text:
+            self.functions[function.printed.name] = function
+            yield from ("", *function.text.splitlines(), "")
 
     def _options(self, function: Any, options: dict[str, Any]) -> dict[str, Code]:
         """Those that differ from the defaults."""
@@ -112,24 +108,16 @@ class _Script:
             case FifoEnd():
                 method = getattr(type(value.fifo), value.role)
                 accepted = list(inspect.signature(method).parameters)[1:]
-                options = self._options(
-                    method, {name: getattr(value.end, name) for name in accepted}
-                )
+                stated = {name: getattr(value.end, name) for name in accepted}
+                options = self._options(method, stated)
                 return call(f"{self._code(value.fifo)}.{value.role}", **options)
+            case np.ndarray() if value.size > 1 and is_uniform(value):
+                return f"{numbers(value.ravel()[:1])} * {value.size}"
             case np.ndarray():
-                is_repeated = value.size > 1 and is_uniform(value)
-                return (
-                    f"{numbers(value.ravel()[:1])} * {value.size}"
-                    if is_repeated
-                    else numbers(value)
-                )
+                return numbers(value)
             case Pattern():
-                return call(
-                    "tv.Pattern",
-                    literal(value.sizes),
-                    literal(value.strides),
-                    offset=unless(value.offset, 0),
-                )
+                walk = literal(value.sizes), literal(value.strides)
+                return call("tv.Pattern", *walk, offset=unless(value.offset, 0))
             case Kernel() if is_stock(value):
                 return self._stock(value)
             case Struct():

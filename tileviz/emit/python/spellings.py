@@ -15,6 +15,8 @@ from tileviz.ir import nodes as n
 from tileviz.kernels import STOCK, Kernel
 from tileviz.layout import ArrayType
 
+_FIFO_OPTIONS = ("repeat", "iterations", "via_dma", "home")
+
 
 class Step(NamedTuple):
     """A call of a method of the builder."""
@@ -55,43 +57,27 @@ class Spellings:
             case Barrier():
                 return step("barrier", part.name)
             case Buffer():
-                return step(
-                    "buffer",
-                    *_type(part.type),
-                    name=part.name,
-                    initial=_initial(part),
-                    tile=part.tile,
-                )
-        depth = None if part.depth == (len(part.initial) // part.type.nbytes or 2) else part.depth
-        options = {
-            name: getattr(part, name) for name in ("repeat", "iterations", "via_dma", "home")
-        }
-        return step(
-            "fifo",
-            *_type(part.type),
-            name=part.name,
-            depth=depth,
-            initial=_initial(part),
-            **options,
-        )
+                options = {"name": part.name, "initial": _initial(part), "tile": part.tile}
+                return step("buffer", *_type(part.type), **options)
+        usual_depth = len(part.initial) // part.type.nbytes or 2
+        depth = None if part.depth == usual_depth else part.depth
+        options = {"name": part.name, "depth": depth, "initial": _initial(part)}
+        options |= {name: getattr(part, name) for name in _FIFO_OPTIONS}
+        return step("fifo", *_type(part.type), **options)
 
     def sequence(self) -> Step | None:
         sequence = self.design.sequence
         if not sequence or not is_traceable(self.design, sequence):
             return None
-        args = []
-        for part in filter(None, self.design.arguments(sequence)):
-            ends = (
-                [end for end in part.ends if self.design.is_host(end)]
-                if isinstance(part, Fifo)
-                else []
-            )
-            args.append(
-                self._end(part, ends[0])
-                if isinstance(part, Fifo) and len(ends) == 1
-                else self._handle(part)
-            )
-        return step("sequence", Function(sequence.program), *args)
+        parts = filter(None, self.design.arguments(sequence))
+        return step("sequence", Function(sequence.program), *map(self._host_argument, parts))
+
+    def _host_argument(self, part: Element) -> FifoEnd | Handle:
+        if isinstance(part, Fifo):
+            ends = list(filter(self.design.is_host, part.ends))
+            if len(ends) == 1:
+                return self._end(part, *ends)
+        return self._handle(part)
 
     def _handle(self, part: Element) -> Handle:
         return (FifoHandle if isinstance(part, Fifo) else Handle)(part.name, self.builder)
@@ -118,9 +104,8 @@ class Spellings:
                 yield step("input", name, shape, dtype, into=self._end(fifo, end))
             case "output", [(fifo, end)], [] if not self.design.sequence or tensor.inferred:
                 given = () if tensor.inferred else (shape,)
-                yield step(
-                    "output", name, self._handle(fifo), *given, pattern=end.layout, tile=end.tile
-                )
+                options = {"pattern": end.layout, "tile": end.tile}
+                yield step("output", name, self._handle(fifo), *given, **options)
                 yield step("output", name, self._end(fifo, end), *given)
             case _:
                 yield self.bare(tensor)
@@ -131,30 +116,17 @@ class Spellings:
         ports, options = self.design.ports(worker), {"tile": worker.tile, "stack": worker.stack}
         parts = list(enumerate(filter(None, self.design.arguments(worker))))
         if each := per_object(worker.program):
-            *inputs, into = (
-                self._end(*ports[at]) if at in ports else self._handle(p) for at, p in parts
-            )
+            args = [self._end(*ports[at]) if at in ports else self._handle(p) for at, p in parts]
+            *inputs, into = args
             ((made, _),) = self.design.outputs(worker.name)
             shape, dtype = _type(made.type)
             function = self._kernel_or_function(each.function)
-            for output in (
-                {},
-                {"shape": shape},
-                {"dtype": dtype},
-                {"shape": shape, "dtype": dtype},
-            ):
-                yield step(
-                    "map",
-                    function,
-                    *inputs,
-                    **output,
-                    window=each.window,
-                    depth=made.depth,
-                    **options,
-                )
+            sizes = {"window": each.window, "depth": made.depth}
+            for made_as in {}, {"shape": shape}, {"dtype": dtype}, {"shape": shape, "dtype": dtype}:
+                yield step("map", function, *inputs, **made_as, **sizes, **options)
             yield step("map", function, *inputs, window=each.window, into=into, **options)
         program, forever = one_pass(worker.program)
-        args = (self._side(*ports[at]) if at in ports else self._handle(p) for at, p in parts)
+        args = [self._side(*ports[at]) if at in ports else self._handle(p) for at, p in parts]
         yield step("worker", Function(program), *args, forever=forever, **options)
 
     def _kernel_or_function(self, function: n.Program) -> object:
@@ -162,15 +134,8 @@ class Spellings:
         match function.body:
             case (n.Call(name, args, None),) if name in self.kernels and name == function.name:
                 kernel, names = self.kernels[name], tuple(p.name for p in function.params)
-                stock = STOCK.get(kernel.stock or "")
-                is_plain = stock and is_stock(kernel) and kernel.name == stock.kernel.name
-                if (
-                    stock
-                    and is_plain
-                    and names == stock.arguments
-                    and args == tuple(map(n.Ref, names))
-                ):
-                    return kernel
+                if is_stock(kernel) and name == kernel.stock and names == STOCK[name].arguments:
+                    return kernel if args == tuple(map(n.Ref, names)) else Function(function)
         return Function(function)
 
     def _link(self, link: Link) -> Iterator[Step]:
@@ -187,28 +152,19 @@ class Spellings:
                 yield step("join", sources, into=sinks[0], tile=link.tile)
             else:
                 shape = None if made.inferred else _type(made.type)[0]
-                yield step(
-                    "forward",
-                    sources[0],
-                    shape=shape,
-                    layout=end.layout,
-                    repeat=made.repeat,
-                    **options,
-                )
+                sending = {"layout": end.layout, "repeat": made.repeat}
+                yield step("forward", sources[0], shape=shape, **sending, **options)
         offsets = link.offsets and list(link.offsets)
-        yield step(
-            "link", link.kind, sources, sinks, offsets=offsets, tile=link.tile, on_core=link.on_core
-        )
+        place = {"tile": link.tile, "on_core": link.on_core}
+        yield step("link", link.kind, sources, sinks, offsets=offsets, **place)
 
 
 def is_stock(kernel: Kernel) -> bool:
     """Whether `tv.kernels` has it, but for its name and the values of its options."""
     stock = STOCK.get(kernel.stock or "")
-    if (
-        not stock
-        or not stock.simple
-        or dict(kernel.options).keys() != dict(stock.kernel.options).keys()
-    ):
+    if not stock or not stock.simple:
+        return False
+    if dict(kernel.options).keys() != dict(stock.kernel.options).keys():
         return False
     return replace(stock.kernel.using(**dict(kernel.options)), name=kernel.name) == kernel
 

@@ -32,6 +32,9 @@ class ArrayWriter(Writer):
     def type_of(self, expr: n.Expr) -> Type:
         return type_of(expr, self.scope)
 
+    def define(self, var: int, value: Number) -> None:
+        self.values[var] = lambda _: value
+
     def number(self, expr: n.Expr) -> Number:
         return self.elements(expr)(())
 
@@ -68,9 +71,12 @@ class ArrayWriter(Writer):
             value = self.elements(expr)([_FIRST] * len(own))
             return lambda _: value
         elements = self._reread(expr)
-        return lambda at: elements(
-            [_FIRST if size == 1 else i for i, size in zip(at[-len(own) :], own, strict=True)]
-        )
+
+        def element(at: Index) -> Number:
+            trailing = zip(at[-len(own) :], own, strict=True)
+            return elements([_FIRST if size == 1 else index for index, size in trailing])
+
+        return element
 
     def addresses(self, ref: n.Ref) -> Callable[[Index], n.Ref]:
         rank = len(self.scope[ref.base].shape)
@@ -78,13 +84,10 @@ class ArrayWriter(Writer):
         starts = [self.index(axis.start if isinstance(axis, n.Slice) else axis) for axis in axes]
 
         def address(at: Index) -> n.Ref:
-            positions = iter(at)
-            index = (
-                self.along(start, next(positions), axis.step)
-                if isinstance(axis, n.Slice)
-                else start
-                for axis, start in zip(axes, starts, strict=True)
-            )
+            positions, index = iter(at), list(starts)
+            for number, axis in enumerate(axes):
+                if isinstance(axis, n.Slice):
+                    index[number] = self.along(starts[number], next(positions), axis.step)
             return n.Ref(ref.base, tuple(position.expr for position in index))
 
         return address
@@ -95,11 +98,9 @@ class ArrayWriter(Writer):
             count = self.apply("multiply", count, constant(abs(step), "int"))
         if start.known == 0 and step > 0:
             return count
-        return (
-            start
-            if count.known == 0
-            else self.apply("add" if step > 0 else "subtract", start, count)
-        )
+        if count.known == 0:
+            return start
+        return self.apply("add" if step > 0 else "subtract", start, count)
 
     def store(self, target: n.Ref, value: Elements) -> None:
         (shape, dtype), address = self.type_of(target), self.addresses(target)
@@ -132,12 +133,11 @@ class ArrayWriter(Writer):
     @contextmanager
     def _each(self, shape: Sequence[int]) -> Iterator[Index]:
         with ExitStack() as loops:
-            yield [
-                loops.enter_context(self.loop(_FIRST, constant(size, "int")))
-                if size > 1
-                else _FIRST
-                for size in shape
-            ]
+
+            def counter(size: int) -> Number:
+                return loops.enter_context(self.loop(_FIRST, constant(size, "int")))
+
+            yield [counter(size) if size > 1 else _FIRST for size in shape]
 
     def _reduction(self, expr: n.Reduce, dtype: n.Scalar) -> Elements:
         shape, value = self.type_of(expr.value).shape, self.elements(expr.value)
@@ -178,9 +178,8 @@ class ArrayWriter(Writer):
         start = constant(0, wide) if op == "add" else term([_FIRST] * len(sizes))
         self.store(cell, lambda _: start)
         with self._each(sizes) as inner:
-            self.store(
-                cell, lambda _: compute(self, op, (self.number(cell), term(inner)), (wide, wide))
-            )
+            total = compute(self, op, (self.number(cell), term(inner)), (wide, wide))
+            self.store(cell, lambda _: total)
         return self.convert(self.number(cell), dtype)
 
 

@@ -42,12 +42,8 @@ class _StatementWriter(ArrayWriter):
     def __init__(self, program: n.Program, types: ParamTypes) -> None:
         super().__init__(verify(program, types))
         self.counts: list[int] = []
-        self._acquires: dict[str | int, n.Acquire] = {
-            var: s
-            for s in statements(program.body)
-            if isinstance(s, n.Acquire)
-            for var in s.objects
-        }
+        acquires = (s for s in statements(program.body) if isinstance(s, n.Acquire))
+        self._acquires: dict[str | int, n.Acquire] = {var: s for s in acquires for var in s.objects}
         self._homes: dict[int, str] = {}  # the scratch buffer of each array variable in use
         self.body = self._block(program.body)
 
@@ -90,7 +86,7 @@ class _StatementWriter(ArrayWriter):
                 self._homes[s.var] = str(home.base)
                 return None
             case n.Let():
-                self._define(s.var, self.number(s.value))
+                self.define(s.var, self.number(s.value))
                 return None
             case n.Store():
                 self._store(s)
@@ -105,16 +101,13 @@ class _StatementWriter(ArrayWriter):
                 return replace(s, offset=self.index(s.offset).expr)
         return s
 
-    def _define(self, var: int, value: Number) -> None:
-        self.values[var] = lambda _: value
-
     def _loop(self, loop: n.For) -> None:
         first = start = Number(loop.start, "int")
         stop = Number(loop.stop, "int")
         if loop.step < 0:
             start, stop = constant(0, "int"), self.apply("subtract", first, stop)
         with self.loop(start, stop, abs(loop.step)) as index:
-            self._define(loop.var, index if loop.step > 0 else self.along(first, index, -1))
+            self.define(loop.var, index if loop.step > 0 else self.along(first, index, -1))
             self.block += self._block(loop.body)
 
     def _store(self, store: n.Store) -> None:
@@ -152,13 +145,12 @@ class _StatementWriter(ArrayWriter):
             return self.number(arg).expr
         if not isinstance(arg, n.Ref):
             return self.stored(arg)[0]
-        index = (
-            replace(i, start=self.index(i.start).expr)
-            if isinstance(i, n.Slice)
-            else self.index(i).expr
-            for i in arg.index
-        )
-        return n.Ref(arg.base, tuple(index))
+        return n.Ref(arg.base, tuple(map(self._subscript, arg.index)))
+
+    def _subscript(self, index: n.Expr | n.Slice) -> n.Expr | n.Slice:
+        if isinstance(index, n.Slice):
+            return replace(index, start=self.index(index.start).expr)
+        return self.index(index).expr
 
     def _count(self, block: Sequence[n.Stmt]) -> int:
         total = 0
