@@ -5,15 +5,16 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from tileviz import examples, kernels
-from tileviz.api import Device, check, simulate
+from tileviz.api import Device, check, compile, passes, simulate
+from tileviz.compiler import kernel
 from tileviz.design import Builder, Design, edits, load, save
 from tileviz.design.edits import bind
 from tileviz.emit import emit
 from tileviz.explore import first_wrong, provenance, repairs
 from tileviz.findings import DesignError, Finding
-from tileviz.ir.control import forever, otherwise, when
+from tileviz.ir.control import forever, grid, otherwise, when
 from tileviz.ir.control import steps as range
-from tileviz.ir.handles import call, finish
+from tileviz.ir.handles import call, finish, sync
 from tileviz.kernels import model
 from tileviz.layout import Pattern
 from tileviz.sim import Run
@@ -34,22 +35,27 @@ __all__ = [
     "bind",
     "call",
     "check",
+    "compile",
     "edits",
     "emit",
     "examples",
     "finish",
     "first_wrong",
     "forever",
+    "grid",
     "iron",
+    "kernel",
     "kernels",
     "load",
     "model",
     "otherwise",
+    "passes",
     "provenance",
     "range",
     "repairs",
     "save",
     "simulate",
+    "sync",
     "views",
     "when",
 ]

@@ -1,18 +1,22 @@
-"""The pipeline: Design, to Machine, to Run, to findings."""
+"""The pipeline: kernel, to Design, to Machine, to Run, to findings."""
 
-from collections.abc import Generator, Iterator
+import math
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from msgspec import structs
 
 from tileviz.analysis import diagnose
+from tileviz.compiler import KernelFunction, Schedule, Stage
 from tileviz.design import Design
-from tileviz.design.announce import listening
+from tileviz.design.announce import announce, listening
 from tileviz.findings import Finding, errors, refusal
+from tileviz.layout import ShapeLike, as_shape
 from tileviz.sim import Engine, Inputs, Run
-from tileviz.targets import lower
+from tileviz.targets import compiled, lower
 
 
 @dataclass
@@ -81,6 +85,33 @@ def complete(slices: Generator[int, None, Run]) -> Run:
     except StopIteration as end:
         run: Run = end.value
         return run
+
+
+def compile(
+    kernel: KernelFunction,
+    /,
+    *args: Any,
+    target: str = "npu1",
+    tile: ShapeLike | None = None,
+    cores: int | Sequence[int] | None = None,
+    depth: int = 2,
+) -> Design:
+    """Tiles a `@tv.kernel` for a target. Arrays give shapes and types; the rest are constants.
+
+    `tile` is a side, or one for each of the grid's last axes. `cores` is the most to use, and
+    `depth` the copies of each local buffer.
+    """
+    if not isinstance(kernel, KernelFunction):
+        raise refusal("tv.compile needs a function that is marked @tv.kernel.")
+    most, (copies,) = None if cores is None else math.prod(as_shape(cores)), as_shape(depth)
+    return announce(
+        compiled(kernel.trace(*args), current_watch().target or target, tile, most, copies)
+    )
+
+
+def passes(design: Design) -> list[Stage]:
+    """The kernel of a compiled design, and then its Program after each pass."""
+    return Schedule.of(design).stages()
 
 
 def simulate(design: Design, inputs: Inputs | None = None, *, data: bool = True) -> Run:

@@ -34,20 +34,24 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 _EXAMPLES = _PACKAGE + "examples" + os.sep
 
 
-class Source(Struct, frozen=True, array_like=True, eq=False):
-    """A line of the user's code. All compare equal, so that moving code changes no design."""
-
-    file: str | None = None
-    line: int | None = None
+class Remark(Struct, frozen=True, eq=False):
+    """Something for people to read. All of a kind compare equal, so they change no design."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Source)
+        return type(other) is type(self)
 
     def __ne__(self, other: object) -> bool:
-        return not isinstance(other, Source)
+        return type(other) is not type(self)
 
     def __hash__(self) -> int:
         return 0
+
+
+class Source(Remark, frozen=True, array_like=True):
+    """A line of the user's code."""
+
+    file: str | None = None
+    line: int | None = None
 
     def __str__(self) -> str:
         if not self.file:

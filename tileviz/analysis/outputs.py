@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tileviz.findings import Finding, Source, error, listed, plural, warning
 from tileviz.ir.walk import statements
 from tileviz.machine import HostChannel, Machine, Processor
@@ -76,7 +78,10 @@ def undefined_outputs(run: Run, machine: Machine, trace: Trace) -> Iterator[Find
         if not channel.sends
     }
     for name, cell in (run.tensors or {}).items():
-        if name in drained and (count := int(cell.mask().sum())):
+        is_output = name in drained or any(
+            worker.role == "writer" for worker in run.design.users(name)
+        )
+        if is_output and (count := int(np.count_nonzero(cell.mask()))):
             amount = f"'{name}' has {plural(count, 'element')} (of {cell.flat.size:,})"
             first = f"The first is element {cell.mask().argmax():,}."
             culprits = trace.leftovers or trace.careless
@@ -92,7 +97,9 @@ def undefined_outputs(run: Run, machine: Machine, trace: Trace) -> Iterator[Find
                     "each object (`out[:] = ...`, not `out = ...`), and give buffers initial values"
                 )
             else:
-                cause = "nothing wrote. Drain all of the tensor, and write all of each object"
+                cause = (
+                    "nothing wrote. Write all of the tensor, or pass it in with its other values"
+                )
             source = run.design.by_name[next(iter(culprits), name)].source
             message = f"{amount} from memory that {cause}. {first}"
             yield warning("undefined", message, [name, *culprits], source)
@@ -105,7 +112,7 @@ def blind_steering(machine: Machine, trace: Trace) -> Iterator[Finding]:
         actor = machine.actors[at]
         assert isinstance(actor, Processor)
         source = list(statements(actor.program.body))[position].source
-        lines.setdefault((source.file, source.line), []).append(actor.name)
+        lines.setdefault((source.file, source.line), []).append(actor.node or actor.name)
     for place, names in lines.items():
         message = (
             f"In {listed(dict.fromkeys(names))}, a condition or a loop bound comes from memory "

@@ -15,6 +15,7 @@ from tileviz.design.model import (
     End,
     Fifo,
     Link,
+    Node,
     Tensor,
     Worker,
 )
@@ -46,7 +47,7 @@ def find(design: Design, name: str, kind: type[E]) -> E:
 def add(design: Design, element: Element) -> Design:
     _require_free(design, element.name)
     shelf = _SHELVES[type(element)]
-    return replace(design, **{shelf: (*getattr(design, shelf), checked(element))})
+    return replace(design, origin=None, **{shelf: (*getattr(design, shelf), checked(element))})
 
 
 def update(design: Design, name: str, /, **changes: Any) -> Design:
@@ -114,7 +115,7 @@ def remove(design: Design, names: Iterable[str]) -> Design:
     gone = {_named(design, name).name for name in names}
     for kind, shelf in _SHELVES.items():
         kept = tuple(e for e in design.elements if isinstance(e, kind) and e.name not in gone)
-        design = replace(design, **{shelf: kept})
+        design = replace(design, origin=None, **{shelf: kept})
     design = _map_ends(design, lambda end: None if end.node in gone else end)
     return _without_unused_kernels(design)
 
@@ -164,6 +165,8 @@ def _require_free(design: Design, name: str) -> None:
 
 def _swap(design: Design, old: Element, new: Element) -> Design:
     shelf = _SHELVES[type(old)]
+    only_moved = isinstance(old, Node) and replace(new, position=old.position) == old
+    design = design if only_moved or new == old else replace(design, origin=None)
     return replace(design, **{shelf: tuple(new if e is old else e for e in getattr(design, shelf))})
 
 

@@ -23,6 +23,7 @@ Count = Annotated[int, Meta(ge=0, le=2**62)]
 Pin = tuple[int | None, int | None]  # column and row; None leaves the choice to the placer
 Position = tuple[float, float]  # where a node was dragged to in the Studio
 LinkKind = Literal["split", "join", "forward"]
+WorkerRole = Literal["reader", "compute", "writer"]
 
 ANYWHERE: Pin = (None, None)
 
@@ -80,13 +81,18 @@ class Tensor(Part, frozen=True):
 
 
 class Worker(Part, frozen=True):
-    """Fifo ends name its ports. `uses` names its other parameters, in their order."""
+    """Fifo ends name its ports. `uses` names its other parameters, in their order.
+
+    On a target whose cores copy for themselves, a reader, a compute worker and a writer share each
+    core. A body that is one `tv.grid` loop then runs each step on a core of its own.
+    """
 
     name: Name
     program: Program
     uses: tuple[Name, ...] = ()
     tile: Pin = ANYWHERE
     stack: Count | None = None  # bytes; None takes the target's default
+    role: WorkerRole = "compute"
     position: Position | None = None
     source: Source = NOWHERE
 
@@ -126,6 +132,21 @@ class Sequence(Part, frozen=True):
     source: Source = NOWHERE
 
 
+class Origin(Part, frozen=True):
+    """The kernel that a design was compiled from. Its parameters are the design's tensors."""
+
+    program: Program
+    windows: tuple[
+        tuple[str, Shape], ...
+    ]  # for each parameter that is cut into windows, their shape
+    tile: tuple[Positive, ...]  # steps to a group, for each axis of the grid
+    trips: Positive | None  # of the loop that is done a tile at a time, if one is
+    clips: bool  # whether boxes may leave their tensors
+    cores: Positive
+    depth: Positive
+    order: tuple[Count, ...]  # the grid's axes as the cores go through them, the fastest last
+
+
 Node = Tensor | Worker | Link
 Element = Node | Fifo | Buffer | Barrier
 Attachment = tuple[Fifo, End]
@@ -142,6 +163,7 @@ class Design(Part, frozen=True, dict=True):
     barriers: tuple[Barrier, ...] = ()
     kernels: tuple[Kernel, ...] = ()
     sequence: Sequence | None = None  # None: fill every input, then drain every output
+    origin: Origin | None = None  # an edit to the graph drops it
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -194,7 +216,7 @@ class Design(Part, frozen=True, dict=True):
         )
 
     def users(self, name: str) -> Iterator[Worker]:
-        """The workers that use a buffer or barrier."""
+        """The workers that use a buffer, barrier or tensor."""
         return (worker for worker in self.workers if name in worker.uses)
 
     @cached_property

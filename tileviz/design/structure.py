@@ -68,7 +68,12 @@ def _check_names(design: Design) -> Iterator[Finding]:
 
 def _check_tensor(design: Design, tensor: Tensor) -> Iterator[Finding]:
     attached = (*design.inputs(tensor.name), *design.outputs(tensor.name))
-    if not attached and not design.sequence:
+    if (
+        not attached
+        and not design.sequence
+        and not design.origin
+        and not any(design.users(tensor.name))
+    ):
         message = f"The {tensor.role} '{tensor.name}' is not connected. Connect it or remove it."
         yield error("structure", message, [tensor.name], tensor.source)
     for fifo, _ in attached:
@@ -186,7 +191,7 @@ def _check_worker(design: Design, worker: Worker) -> Iterator[Finding]:
     ]
     if len(set(ends)) < len(ends) or not ports.keys() >= set(ends):
         found.append(fault("has a fifo on a port that is taken, or that its body does not have."))
-    if any(role in ("tensor", "channel") for _, role in ports) or any(
+    if any(role == "channel" for _, role in ports) or any(
         isinstance(s, n.Finish) for s in statements(worker.program.body)
     ):
         found.append(fault("fills, drains or awaits, which only the host sequence can do."))
@@ -194,8 +199,11 @@ def _check_worker(design: Design, worker: Worker) -> Iterator[Finding]:
 
 
 def _check_sequence(design: Design, sequence: Sequence) -> Iterator[Finding]:
-    if any(param.role in ("reader", "writer") for param in sequence.program.params):
-        yield error("protocol", "The host cannot acquire objects.", at=sequence.source)
+    copies = any(isinstance(step, n.Copy) for step in statements(sequence.program.body))
+    if copies or any(param.role in ("reader", "writer") for param in sequence.program.params):
+        yield error(
+            "protocol", "The host cannot acquire objects or copy boxes.", at=sequence.source
+        )
         return
     if found := list(_check_program(design, sequence)):
         yield from found

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import facts_of
 from tileviz.ir.walk import operands, refs, statements
 from tileviz.kernels import Kernel
 from tileviz.layout import Array
 from tileviz.machine import Processor
-from tileviz.sim.codegen.facts import facts_of
 from tileviz.sim.liveness import uses_of
 from tileviz.sim.watching import Entry, Place, elements_of
 

@@ -54,6 +54,11 @@ def provenance(run: Run, tensor: str, index: int | Sequence[int]) -> Provenance:
         ) from None
     if not run.ok:
         raise DesignError(*run.findings)
+    if traced(run)[0].banking:
+        message = (
+            f"Values cannot be followed on {run.design.target}. Compile the kernel for npu1 to ask."
+        )
+        raise refusal(message, "unsupported")
     again = complete(Engine(traced(run)[0], data=False, journal=True).call(run.inputs))
     lineage = Lineage(again)
     finished = lineage.follow(InTensor(tensor, len(lineage.trace.transfers)), np.array([flat]))

@@ -13,15 +13,16 @@ from tileviz.findings import refusal, user_frame
 from tileviz.ir import nodes as n
 from tileviz.ir.recorder import current
 from tileviz.ir.values import Value, as_expr
+from tileviz.layout import as_shape
 
 
-def loop(start: Any, stop: Any = None, step: int = 1) -> Iterator[Value]:
+def loop(start: Any, stop: Any = None, step: int = 1, parallel: bool = False) -> Iterator[Value]:
     """A loop whose Python body runs once. Nothing carries over between trips but memory."""
     bounds = (0, start) if stop is None else (start, stop)
     first, last = (as_expr(int(b) if isinstance(b, np.integer) else b) for b in bounds)
     recorder = current()
     var = recorder.variable()
-    with recorder.inside(n.For(var, first, last, operator.index(step), ())):
+    with recorder.inside(n.For(var, first, last, operator.index(step), (), parallel)):
         yield Value(n.Var(var))
 
 
@@ -29,6 +30,17 @@ def steps(start: Any, stop: Any = None, step: int = 1) -> Iterator[Value]:
     """Like `range`, as a loop on the chip. The bounds may be traced values."""
     for index in loop(start, stop, step):
         yield from _refusing_carries(index)
+
+
+def grid(*extents: int) -> Iterator[Any]:
+    """Steps that do not depend on each other. One axis gives a bare index, and more a tuple."""
+
+    def nested(rest: tuple[int, ...]) -> Iterator[tuple[Value, ...]]:
+        for index in loop(rest[0], parallel=True):
+            yield from ((index, *inner) for inner in nested(rest[1:])) if rest[1:] else [(index,)]
+
+    for indices in nested(as_shape(extents)):
+        yield from _refusing_carries(indices if extents[1:] else indices[0])
 
 
 def forever() -> Iterator[None]:

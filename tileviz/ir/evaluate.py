@@ -11,9 +11,9 @@ import numpy as np
 
 from tileviz.ir import nodes as n
 from tileviz.ir.ops import cast, numpy_dtype, signature
-from tileviz.ir.types import type_of
+from tileviz.ir.types import Scope, type_of
 from tileviz.ir.verify import ParamTypes, verify
-from tileviz.layout import Array
+from tileviz.layout import Array, clipped
 
 
 class _OutOfInput(Exception):
@@ -28,7 +28,7 @@ def evaluate(
 ) -> dict[str, list[Array]]:
     """Runs until the Program ends or an input runs dry; returns what each writer released.
 
-    `arguments` has an array for each buffer, changed in place, and objects for each reader.
+    `arguments` has an array for each memory, changed in place, and objects for each reader.
     """
     evaluator = _Evaluator(program, types, arguments, models or {})
     try:
@@ -37,6 +37,33 @@ def evaluate(
     except _OutOfInput:
         pass
     return {p.name: evaluator.released[p.name] for p in program.params if p.role == "writer"}
+
+
+def value_of(
+    expr: n.Expr,
+    scope: Scope,
+    variables: Mapping[Any, Any],
+    load: Callable[[n.Ref], Any] | None = None,
+) -> Any:
+    """Variables may be arrays that broadcast, which evaluates `expr` at many points at once."""
+
+    def value(part: n.Expr) -> Any:
+        return value_of(part, scope, variables, load)
+
+    match expr:
+        case n.Const():
+            return cast(expr.number, numpy_dtype(expr.dtype))
+        case n.Var():
+            return variables[expr.id]
+        case n.Ref():
+            assert load
+            return load(expr)
+        case n.Cast():
+            return cast(value(expr.value), numpy_dtype(expr.dtype))
+        case n.Reduce():
+            return getattr(np, expr.op)(value(expr.value), axis=expr.axes)
+    dtypes, _ = signature(expr.op, tuple(type_of(arg, scope).dtype for arg in expr.args))
+    return getattr(np, expr.op)(*map(cast, map(value, expr.args), map(numpy_dtype, dtypes)))
 
 
 class _Evaluator:
@@ -93,24 +120,28 @@ class _Evaluator:
                 self.values.update(zip(s.objects, held, strict=False))
             case n.Release():
                 self.released[s.port] += [self.held[s.port].pop(0) for _ in range(s.count)]
+            case n.Copy():
+                self._copy(s)
+            case n.Sync():
+                pass
             case _:
                 raise ValueError(f"{type(s).__name__} has a meaning only among other actors.")
 
+    def _copy(self, copy: n.Copy) -> None:
+        tensor, local = self.values[copy.tensor], self.values[copy.local.base]
+        start = [int(self._value(corner)) for corner in copy.start]
+        there, here = clipped(start, local.shape, copy.within)
+        if copy.direction == "read":
+            local[...] = 0
+            local[here] = tensor[there]
+        else:
+            tensor[there] = local[here]
+
     def _value(self, expr: n.Expr) -> Any:
-        match expr:
-            case n.Const():
-                return cast(expr.number, numpy_dtype(expr.dtype))
-            case n.Var():
-                return self.values[expr.id]
-            case n.Ref():
-                return self.values[expr.base][self._key(expr)]
-            case n.Cast():
-                return cast(self._value(expr.value), numpy_dtype(expr.dtype))
-            case n.Reduce():
-                return getattr(np, expr.op)(self._value(expr.value), axis=expr.axes)
-        dtypes, _ = signature(expr.op, tuple(type_of(a, self.scope).dtype for a in expr.args))
-        args = map(cast, map(self._value, expr.args), map(numpy_dtype, dtypes))
-        return getattr(np, expr.op)(*args)
+        return value_of(expr, self.scope, self.values, self._load)
+
+    def _load(self, ref: n.Ref) -> Any:
+        return self.values[ref.base][self._key(ref)]
 
     def _key(self, ref: n.Ref) -> tuple[int | slice, ...]:
         key: list[int | slice] = []

@@ -10,6 +10,8 @@ from tileviz.ir.recorder import current
 from tileviz.ir.values import View, as_expr
 from tileviz.layout import DTYPES, ArrayType, Pattern
 
+Window = Sequence[tuple[int, int]]
+
 MAX_HELD = 63  # a lock counts no higher
 
 
@@ -56,7 +58,16 @@ class BarrierHandle(Handle):
 
 
 class HostTensor(TypedHandle):
-    """A tensor in host memory, which only fills and drains can reach."""
+    """A tensor in host memory, which only fills, drains and copies can reach."""
+
+    def read(self, local: View, start: Sequence[Any], within: Window, zeros: bool = True) -> None:
+        """Copies the box of `local`'s shape at `start` into `local`. See `nodes.Copy`."""
+        corner = tuple(map(as_expr, start))
+        current().add(n.Copy("read", self.name, local.expr, corner, tuple(within), zeros))
+
+    def write(self, local: View, start: Sequence[Any], within: Window) -> None:
+        corner = tuple(map(as_expr, start))
+        current().add(n.Copy("write", self.name, local.expr, corner, tuple(within)))
 
 
 class HostChannel(Handle):
@@ -109,6 +120,11 @@ class HostChannel(Handle):
 def finish(group: int = 0, *, wait: bool = True, free: bool = True) -> None:
     """Awaits the group's waited transfers, then frees the descriptors of all its transfers."""
     current().add(n.Finish(group, wait, free))
+
+
+def sync() -> None:
+    """A barrier between two phases of a kernel."""
+    current().add(n.Sync())
 
 
 def call(kernel: str, args: Sequence[Any], cycles: int | None = None) -> None:

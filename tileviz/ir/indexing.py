@@ -58,6 +58,27 @@ def steps(loop: For) -> range | None:
     return None
 
 
+def expression(form: Linear) -> Expr:
+    """The plainest expression with this value."""
+    total: Expr | None = None
+    for term, factor in (*form.terms.items(), (Const(1), form.constant)):
+        shown = factor if total is None else abs(factor)
+        part = term if shown == 1 else Apply("multiply", (term, Const(shown)))
+        part = Const(shown) if term == Const(1) else part
+        if factor:
+            total = (
+                part if total is None else Apply("add" if factor > 0 else "subtract", (total, part))
+            )
+    return total or Const(0)
+
+
+def loop_interval(loop: For, scope: Scope, known: Mapping[int, Interval]) -> Interval:
+    if values := steps(loop):
+        return min(values[0], values[-1]), max(values[0], values[-1])
+    start, stop = interval(loop.start, scope, known), interval(loop.stop, scope, known)
+    return (start[0], stop[1] - 1) if loop.step > 0 else (stop[0] + 1, start[1])
+
+
 def interval(expr: Expr, scope: Scope, known: Mapping[int, Interval]) -> Interval:
     """Bounds on an integer expression. `known` has those of the variables that have any."""
     dtype = type_of(expr, scope).dtype

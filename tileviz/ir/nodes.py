@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tileviz.findings import NOWHERE, Source
+from tileviz.findings import NOWHERE, Remark, Source
 from tileviz.layout import DType, Positive, Shape
 
 Role = Literal["reader", "writer", "buffer", "barrier", "tensor", "channel"]
@@ -104,12 +104,25 @@ class Call(Statement, frozen=True):
     cycles: Annotated[int, Meta(ge=0, le=2**40)] | None = None
 
 
+class Label(Remark, frozen=True, array_like=True):
+    """What to call a loop's variable in print."""
+
+    name: str = ""
+
+
+UNNAMED = Label()
+
+
 class For(Statement, frozen=True):
+    """The steps of a `parallel` loop do not depend on each other."""
+
     var: int
     start: Expr
     stop: Expr
     step: int
     body: "Block"
+    parallel: bool = False
+    label: Label = UNNAMED
 
 
 class Forever(Statement, frozen=True):
@@ -165,7 +178,40 @@ class Finish(Statement, frozen=True):
     free: bool = True
 
 
-Stmt = Let | Store | Call | For | Forever | If | Acquire | Release | Signal | Transfer | Finish
+class Copy(Statement, frozen=True):
+    """Moves a box of a tensor, from `start` and of the shape of `local`, to or from `local`.
+
+    Only elements `within` each axis's (first, stop) move. A read gives the rest of `local` zeros,
+    or with `zeros=False` leaves them undefined.
+    """
+
+    direction: Literal["read", "write"]
+    tensor: str
+    local: Ref
+    start: tuple[Expr, ...]
+    within: tuple[tuple[Annotated[int, Meta(ge=0)], int], ...]
+    zeros: bool = True
+
+
+class Sync(Statement, frozen=True):
+    """A barrier between two phases: all that is before it ends before anything after it begins."""
+
+
+Stmt = (
+    Let
+    | Store
+    | Call
+    | For
+    | Forever
+    | If
+    | Acquire
+    | Release
+    | Signal
+    | Transfer
+    | Finish
+    | Copy
+    | Sync
+)
 Block = tuple[Stmt, ...]
 
 

@@ -66,8 +66,10 @@ class _Printer:
                 bounds = [self.expr(s.start), self.expr(s.stop), str(s.step)]
                 if s.step == 1:
                     bounds = bounds[1:2] if s.start == n.Const(0) else bounds[:2]
-                wish = next((name for name in _LOOP_NAMES if name not in self.taken), "i")
-                return f"for {self.define(s.var, wish)} in tv.range({', '.join(bounds)}):"
+                free = (name for name in _LOOP_NAMES if name not in self.taken)
+                wish = s.label.name or next(free, "i")
+                loop = "grid" if s.parallel else "range"
+                return f"for {self.define(s.var, wish)} in tv.{loop}({', '.join(bounds)}):"
             case n.Forever():
                 return f"for {fresh_identifier('_', self.taken)} in tv.forever():"
             case n.If():
@@ -86,6 +88,13 @@ class _Printer:
                 args += [f"wait={s.wait}"] * (s.wait != (s.direction == "drain"))
                 args += [f"group={s.group}"] * (s.group != 0)
                 return f"{self.names[s.channel]}.{s.direction}({', '.join(args)})"
+            case n.Copy():
+                start = f"[{', '.join(map(self.expr, s.start))}]"
+                args = [self.expr(s.local), start, f"within={list(s.within)}"]
+                args += ["zeros=False"] * (not s.zeros)
+                return f"{self.names[s.tensor]}.{s.direction}({', '.join(args)})"
+            case n.Sync():
+                return "tv.sync()"
             case n.Finish():
                 args = [str(s.group)] * (s.group != 0)
                 args += ["wait=False"] * (not s.wait) + ["free=False"] * (not s.free)

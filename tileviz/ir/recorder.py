@@ -89,6 +89,12 @@ class Recorder:
         return expr
 
     @property
+    def open_loops(self) -> list[n.For]:
+        """The loops around the statement to come, outermost first."""
+        headers = (block[-1] for block in self._blocks[:-1])
+        return [header for header in headers if isinstance(header, n.For)]
+
+    @property
     def last(self) -> n.Stmt | None:
         return self._blocks[-1][-1] if self._blocks[-1] else None
 

@@ -1,6 +1,8 @@
 """Turns a raw trace, which has a variable for every operation, into the Program as written."""
 
+import itertools
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,7 +16,11 @@ _INLINE_DEPTH = 16
 
 def tidy(body: n.Block) -> n.Block:
     uses: Counter[int] = Counter()
-    return _renumber(_inline(_drop_unused(body, uses), uses), {})
+    return renumber(_inline(_drop_unused(body, uses), uses))
+
+
+def without_unused(body: n.Block) -> n.Block:
+    return _drop_unused(body, Counter())
 
 
 def _drop_unused(block: n.Block, uses: Counter[int]) -> n.Block:
@@ -46,9 +52,15 @@ def _inline(block: n.Block, uses: Counter[int]) -> n.Block:
     return (*done, *pending.values())
 
 
-def _renumber(block: n.Block, numbers: dict[int, int]) -> n.Block:
+def renumber(body: n.Block) -> n.Block:
+    """Numbers the variables in order. A copied block gets variables of its own."""
+    return _renumber(body, {}, itertools.count())
+
+
+def _renumber(block: n.Block, numbers: dict[int, int], fresh: Iterator[int]) -> n.Block:
     def define(var: int) -> int:
-        return numbers.setdefault(var, len(numbers))
+        numbers[var] = next(fresh)
+        return numbers[var]
 
     def rename(node: Any) -> Any:
         match node:
@@ -62,4 +74,6 @@ def _renumber(block: n.Block, numbers: dict[int, int]) -> n.Block:
                 node = replace(node, objects=tuple(map(define, node.objects)))
         return map_operands(node, rename)
 
-    return tuple(map_blocks(rename(s), lambda inner: _renumber(inner, numbers)) for s in block)
+    return tuple(
+        map_blocks(rename(s), lambda inner: _renumber(inner, numbers, fresh)) for s in block
+    )

@@ -69,6 +69,24 @@ def check_statement(
             param(statement.port, "reader", "writer")
         case n.Signal():
             param(statement.barrier, "barrier")
+        case n.Copy():
+            tensor, local = param(statement.tensor, "tensor"), type_of(statement.local, scope)
+            for start in statement.start:
+                require_integer(start, scope, "A box's start")
+            ranks = {
+                len(tensor.shape),
+                len(local.shape),
+                len(statement.start),
+                len(statement.within),
+            }
+            if len(ranks) > 1 or tensor.dtype != local.dtype or statement.local.index:
+                raise IllTyped(
+                    "A copy needs a whole buffer with its tensor's type and number of axes."
+                )
+            if any(
+                stop > size for (_, stop), size in zip(statement.within, tensor.shape, strict=True)
+            ):
+                raise IllTyped(f"A copy must stay within its tensor, of shape {tensor.shape}.")
         case n.Transfer():
             param(statement.channel, "channel")
             param(statement.tensor, "tensor")

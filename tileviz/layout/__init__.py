@@ -13,7 +13,7 @@ from tileviz.layout.arrays import (
     convert,
     is_float,
 )
-from tileviz.layout.pattern import Pattern
+from tileviz.layout.pattern import Pattern, clipped
 
 __all__ = [
     "DTYPES",
@@ -26,6 +26,7 @@ __all__ = [
     "ShapeLike",
     "as_dtype",
     "as_shape",
+    "clipped",
     "convert",
     "is_float",
 ]

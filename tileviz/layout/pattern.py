@@ -74,3 +74,16 @@ class Pattern(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     def __str__(self) -> str:
         start = f"offset {self.offset}, " if self.offset else ""
         return f"{start}sizes {list(self.sizes)}, strides {list(self.strides)}"
+
+
+def clipped(
+    start: Sequence[int], shape: Sequence[int], within: Sequence[tuple[int, int]]
+) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """The part of a box that lies within bounds: as slices of the whole array, and of the box."""
+    there, here = [], []
+    for corner, size, (first, stop) in zip(start, shape, within, strict=True):
+        low = max(corner, first)
+        high = max(min(corner + size, stop), low)
+        there.append(slice(low, high))
+        here.append(slice(low - corner, high - corner))
+    return tuple(there), tuple(here)

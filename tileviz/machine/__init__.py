@@ -1,4 +1,4 @@
-"""Machines, the interface of a target, and the placement and routing that targets share."""
+"""Machines, and the placement and routing that targets share."""
 
 from tileviz.machine.model import (
     HOST,
@@ -6,6 +6,7 @@ from tileviz.machine.model import (
     MEMORY,
     OUTPUTS,
     Actor,
+    Banking,
     Binding,
     Bus,
     Channel,
@@ -26,7 +27,6 @@ from tileviz.machine.model import (
     Usage,
     Wait,
 )
-from tileviz.machine.target import Target
 
 __all__ = [
     "HOST",
@@ -34,6 +34,7 @@ __all__ = [
     "MEMORY",
     "OUTPUTS",
     "Actor",
+    "Banking",
     "Binding",
     "Bus",
     "Channel",
@@ -48,7 +49,6 @@ __all__ = [
     "Processor",
     "Semaphore",
     "Stream",
-    "Target",
     "Tile",
     "TileChannel",
     "TileKind",

@@ -27,10 +27,12 @@ class Costs(NamedTuple):
 
     operation: int  # one scalar load, store or arithmetic operation
     release: int  # an acquire and its release, charged at the release
-    task: int  # the host queues a transfer
-    token: int  # the host learns that an awaited transfer is done
-    read_start: int  # from the start of a fill to its first word
-    write_end: int  # from the last word of a drain to its completion
+    task: int  # a transfer or a copy is queued
+    token: int  # the host learns that what it awaits is done
+    read_start: int  # from the start of a fill or a read to its first word
+    write_end: int  # from the last word of a drain or a write to its completion
+    lanes: int = 1  # operations done at once, where traced bodies run on a vector unit
+    macs: int | None = None  # in a cycle, where a matrix unit does their matrix products
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,15 @@ class Bus(NamedTuple):
 
     name: str
     bandwidth: float  # bytes per cycle
+    latency: int = 0  # cycles to cross it
+
+
+class Banking(NamedTuple):
+    """How tensors lie in the memory that workers copy from: pages go to the banks in turn."""
+
+    banks: int
+    page: tuple[int, int] | None  # rows and columns, moved whole; None moves just what is asked
+    granule: int  # bytes; a copy moves a multiple of it
 
 
 class Descriptor(NamedTuple):
@@ -120,6 +131,9 @@ class Processor:
     program: Program
     types: ParamTypes
     bindings: tuple[Binding, ...]
+    instance: int | None = None  # its step of the worker's grid
+    done: int | None = None  # the semaphore that it gives when it ends
+    paths: tuple[tuple[int, ...], ...] = ()  # for each bank, the buses that its copies cross
 
 
 @dataclass(frozen=True)
@@ -185,6 +199,7 @@ class Machine:
     streams: tuple[Stream, ...]
     buses: tuple[Bus, ...]
     usage: tuple[Usage, ...]
+    banking: Banking | None = None  # if workers copy for themselves; then each run starts them anew
 
     @property
     def host(self) -> Processor:

@@ -7,13 +7,14 @@ from typing import Any
 
 from tileviz.findings import NOWHERE, Source
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import Facts, facts_of
 from tileviz.ir.walk import statements
 from tileviz.kernels import STOCK, Kernel
 from tileviz.machine import HOST, Binding, HostChannel, Machine, Processor, TileChannel
 from tileviz.sim.calls import Callee
 from tileviz.sim.codegen.actor import Compiled, compile_plan
-from tileviz.sim.codegen.facts import Facts, facts_of
 from tileviz.sim.codegen.plan import Plan
+from tileviz.sim.copies import Traffic, await_all
 from tileviz.sim.dependencies import dependencies_of
 from tileviz.sim.descriptors import chain_steps
 from tileviz.sim.host import Host, HostTensor, Queue, SharedBus
@@ -51,10 +52,11 @@ class Assembly:
         # In the order in which `dependencies_of` lists them.
         self._spare = iter(self.semaphores[len(machine.semaphores) :])
         self._flags = [Flag(next(self._spare), self.ordering) for _ in machine.flags]
+        self._traffic = Traffic(machine)
         for at, actor in enumerate(machine.actors):
             if not isinstance(actor, Processor):
                 self._start(at, self._channel(at, actor))
-            elif at != HOST:
+            elif at != HOST and not machine.banking:
                 self._start(at, self._processor(at, actor, 0, {}))
 
     def start_host(self, time: int, tensors: dict[str, HostTensor]) -> None:
@@ -66,7 +68,20 @@ class Assembly:
             for name in two_way_tensors(self.machine):
                 shadow = Shadow(name, tensors[name].type.size, self.ordering)
                 tensors = tensors | {name: tensors[name]._replace(shadow=shadow)}
-        self._start(HOST, self._processor(HOST, self.machine.host, time, tensors))
+        if self.machine.banking:
+            self._launch(tensors)
+        else:
+            self._start(HOST, self._processor(HOST, self.machine.host, time, tensors))
+
+    def _launch(self, tensors: dict[str, HostTensor]) -> None:
+        """Starts workers that copy for themselves. The host only waits for them to end."""
+        scheduler = self.scheduler
+        for at, actor in enumerate(self.machine.actors):
+            if isinstance(actor, Processor) and actor.done is not None:
+                scheduler.endings[at] = self.semaphores[actor.done]
+                self._start(at, self._processor(at, actor, 0, tensors))
+        endings = list(scheduler.endings.values())
+        self._start(HOST, await_all(endings, HOST, self.machine.chip.costs.token, scheduler))
 
     def waiting(self) -> dict[int, int]:
         """The semaphore that each parked actor waits for."""
@@ -84,7 +99,7 @@ class Assembly:
     def statement_at(self, actor: int, line: int) -> tuple[int | None, Source]:
         """The position and the user's line of the statement behind a line of generated code."""
         processor = self.machine.actors[actor]
-        if isinstance(processor, Processor):
+        if isinstance(processor, Processor) and actor in self._compiled:
             position = self._compiled[actor].statement_at[line]
             if position is not None:
                 return position, list(statements(processor.program.body))[position].source
@@ -149,19 +164,30 @@ class Assembly:
             shared=watched_slots(actor, self._shared, journal=False),
             watched=watched_slots(actor, self._shared, self._journal),
             looped=frozenset(s for s in pools if list(pools.values()).count(pools[s]) > 1),
+            is_instance=actor.instance is not None,
         )
         self._compiled[at] = compiled = compile_plan(plan)
         arguments = [
             tensors[binding.node] if param.role == "tensor" else self._argument(param.role, binding)
             for param, binding in zip(actor.program.params, actor.bindings, strict=True)
         ]
-        callees = {p: self._callee(call, facts) for p, call in calls.items() if p in plan.kept}
+        callees: dict[int, Any] = {
+            p: self._callee(c, facts) for p, c in calls.items() if p in plan.kept
+        }
+        for position, copy in enumerate(facts.statements):
+            if isinstance(copy, n.Copy):
+                tensor, shape = (
+                    arguments[facts.slots[copy.tensor]].type,
+                    facts.type_of(copy.local).shape,
+                )
+                callees[position] = self._traffic.timer(actor, copy, tensor, shape)
+        memory = next(self._spare) if actor.paths else None
         nodes = [binding.node for binding in actor.bindings]
         watch = race_watcher(at, actor, self._kernels, self._shadows) if plan.shared else None
         if self._journal:
             watch = self.journals.setdefault(at, []).append
         context = (arguments, nodes, callees, watch, self.masks.setdefault(at, {}), self.blind)
-        return compiled.start(self.scheduler, self.host, at, time, *context)
+        return compiled.start(self.scheduler, self.host, at, time, *context, actor.instance, memory)
 
     def _argument(self, role: n.Role, binding: Binding) -> Any:
         if role == "barrier":

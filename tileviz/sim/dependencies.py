@@ -15,12 +15,14 @@ class Dependency(NamedTuple):
 
 
 def dependencies_of(machine: Machine) -> list[Dependency]:
-    """The Machine's semaphores, then its flags, then two for each receiver of a stream."""
+    """The Machine's semaphores, then its flags, then one for each worker that copies, then two
+    for each receiver of a stream."""
     acquirers: dict[int | None, int] = {}
     releasers: dict[int | None, int] = {}
     owners: dict[int, int] = {}
     for at, actor in enumerate(machine.actors):
         if isinstance(actor, Processor):
+            acquirers[actor.done], releasers[actor.done] = HOST, at
             for param, binding in zip(actor.program.params, actor.bindings, strict=True):
                 owners.update(dict.fromkeys(binding.flags, at))
                 if binding.pool is not None:
@@ -42,6 +44,11 @@ def dependencies_of(machine: Machine) -> list[Dependency]:
         Dependency(barrier, "idle", owners[at], HOST, carries_order=False)
         for at, barrier in enumerate(machine.flags)
     ]
+    found += [
+        Dependency(actor.bindings[0].node, "starved" if _reads(actor) else "blocked", at, None)
+        for at, actor in enumerate(machine.actors)
+        if isinstance(actor, Processor) and actor.paths
+    ]
     channels = {at: actor for at, actor in enumerate(machine.actors) if isinstance(actor, Channel)}
     senders = {channel.stream: at for at, channel in channels.items() if channel.sends}
     for at, channel in channels.items():
@@ -50,3 +57,8 @@ def dependencies_of(machine: Machine) -> list[Dependency]:
             found.append(Dependency(fifo, "blocked", sender, at))
             found.append(Dependency(fifo, "starved", at, sender, carries_order=False))
     return found
+
+
+def _reads(mover: Processor) -> bool:
+    """A worker that reads tensors passes what it reads on."""
+    return any(param.role == "writer" for param in mover.program.params)

@@ -47,7 +47,7 @@ class Engine:
             found = yield from _advance(assembly)
         except Exception as problem:
             found = blame(problem, assembly)
-        if not found and HOST in assembly.scheduler.finished:
+        if not found and HOST in assembly.scheduler.finished and not machine.banking:
             self._resting = assembly
         cells = {name: tensor.cell for name, tensor in tensors.items() if tensor.cell}
         trace = recording.trace(faulted=bool(errors(found)))

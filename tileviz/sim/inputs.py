@@ -24,7 +24,9 @@ Inputs = Mapping[str, ArrayLike]
 
 
 def required_inputs(design: Design) -> list[Tensor]:
-    """The tensors that are filled from before a drain into them has been awaited."""
+    """The tensors that are read before they are written. The compiler marks those of a kernel."""
+    if design.origin or any(any(design.users(tensor.name)) for tensor in design.tensors):
+        return [tensor for tensor in design.tensors if tensor.role == "input"]
     sequence = host_sequence(design)
     bound = design.bound(sequence)
     draining: set[str] = set()

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import Facts, facts_of
 from tileviz.ir.walk import operands, refs, variables
 from tileviz.kernels import STOCK, Kernel
 from tileviz.machine import Channel, Machine, Processor, TileChannel
 from tileviz.sim.calls import Use
-from tileviz.sim.codegen.facts import Facts, facts_of
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,7 @@ def needed_for_timing(machine: Machine, journal: bool) -> Liveness:
     while size < (size := len(live.pools) + len(live.tensors) + len(live.channels)):
         for at, actor in enumerate(machine.actors):
             if isinstance(actor, Processor):
-                live.kept[at] = _kept(
-                    actor, machine, live.pools, watched_slots(actor, shared, journal)
-                )
+                live.kept[at] = _kept(actor, machine, live, watched_slots(actor, shared, journal))
         for at, channel in channels.items():
             pools = (
                 {d.pool for d in channel.descriptors} if isinstance(channel, TileChannel) else set()
@@ -119,14 +117,17 @@ def needed_for_timing(machine: Machine, journal: bool) -> Liveness:
 
 
 def _kept(
-    actor: Processor, machine: Machine, pools: set[int], watched: frozenset[int]
+    actor: Processor, machine: Machine, live: Liveness, watched: frozenset[int]
 ) -> frozenset[int]:
     """The statements that feed `pools` or steer the actor. Adds the pools that they touch."""
     facts = facts_of(actor.program, actor.types)
     kernels = {kernel.name: kernel for kernel in machine.design.kernels}
     from_host = {binding.pool for binding in machine.host.bindings}
     wanted: set[int] = set()
-    kept = set()
+    pools, kept = live.pools, set()
+
+    def tensor_of(copy: n.Copy) -> str:
+        return actor.bindings[facts.slots[copy.tensor]].node
 
     def pool_of(ref: n.Ref) -> int:
         pool = actor.bindings[facts.slot_of(ref)].pool
@@ -139,6 +140,10 @@ def _kept(
                 return statement.var in wanted
             case n.Store():
                 return pool_of(statement.target) in pools
+            case n.Copy("read"):
+                return pool_of(statement.local) in pools
+            case n.Copy():
+                return tensor_of(statement) in live.tensors
             case n.Call():
                 uses = uses_of(statement, kernels[statement.kernel], facts)
                 written = (a for a, use in zip(statement.args, uses, strict=True) if use != "reads")
@@ -150,6 +155,7 @@ def _kept(
         if is_needed(statement):
             kept.add(at)
             reads.append(statement)
+            live.tensors.update([tensor_of(statement)] if isinstance(statement, n.Copy) else [])
         for node in reads:
             wanted.update(variables(node))
             pools.update(map(pool_of, refs(node)))

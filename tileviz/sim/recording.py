@@ -40,7 +40,7 @@ class Recording:
             sent=[w.positions[-1] - n for w, n in zip(wires, self._sent_before, strict=True)],
             races=tuple(assembly.ordering.races.values()) if assembly.ordering else (),
             blind=sorted(assembly.blind),
-            careless=list(self._careless_writers()),
+            careless=list(dict.fromkeys(self._careless_writers())),
             leftovers=self.leftovers,
             journals=assembly.journals,
             logs=[
@@ -63,7 +63,7 @@ class Recording:
         for core in (actor for actor in machine.actors if isinstance(actor, Processor)):
             ports = zip(core.program.params, core.bindings, strict=True)
             if {param.role for param, binding in ports if is_spoilt(binding.pool)} == {"writer"}:
-                yield core.name
+                yield core.node or core.name
 
     def _latest(self) -> int:
         logs = (log for tokens in self.assembly.semaphores for log in (tokens.posted, tokens.asked))

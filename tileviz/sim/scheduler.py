@@ -33,6 +33,7 @@ class Scheduler:
         self.ready: deque[Task] = deque()
         self.heap: list[tuple[int, int, Task]] = []
         self.finished: dict[int, int] = {}  # when each actor ended, if it has
+        self.endings: dict[int, Tokens] = {}  # given when an actor ends
         self.current: Task | None = None
 
     def start(self, task: Task) -> None:
@@ -55,6 +56,11 @@ class Scheduler:
         finally:
             self.current = task
         return True
+
+    def finish(self, actor: int, time: int) -> None:
+        self.finished[actor] = time
+        if actor in self.endings:
+            self.give(self.endings[actor], time)
 
     def wait_turn(self, time: int, actor: int, task: Task) -> None:
         """The caller yields next, and resumes when everything earlier has happened."""

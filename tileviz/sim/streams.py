@@ -107,7 +107,7 @@ def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) ->
             release.posted.append(now)
             if release.parked:
                 wake(release.parked.pop())
-    scheduler.finished[actor] = now
+    scheduler.finish(actor, now)
     yield
 
 
@@ -153,7 +153,7 @@ def receive(steps: Iterable[Step], wire: Wire, tap: Tap, actor: int, scheduler: 
             release.posted.append(now)
             if release.parked:
                 wake(release.parked.pop())
-    scheduler.finished[actor] = now
+    scheduler.finish(actor, now)
     yield
 
 

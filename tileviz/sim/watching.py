@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import Facts, facts_of
 from tileviz.ir.walk import refs, statements
 from tileviz.kernels import Kernel
 from tileviz.layout import Array
 from tileviz.machine import Processor
-from tileviz.sim.codegen.facts import Facts, facts_of
 from tileviz.sim.liveness import written_refs
 from tileviz.sim.ordering import Access, Shadow
 

@@ -9,11 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tileviz.ir import nodes as n
-from tileviz.ir.indexing import steps
+from tileviz.ir.facts import facts_of, synchronises
 from tileviz.ir.walk import refs, size_of, statements
-from tileviz.sim.codegen import arithmetic
+from tileviz.sim.codegen import arithmetic, copying
 from tileviz.sim.codegen.expressions import Expressions
-from tileviz.sim.codegen.facts import facts_of, synchronises
 from tileviz.sim.codegen.listing import Listing
 from tileviz.sim.codegen.plan import Plan
 from tileviz.sim.codegen.ports import Ports
@@ -22,13 +21,13 @@ from tileviz.sim.codegen.stretches import Stretches
 from tileviz.sim.scheduler import Task
 
 FILE_NAME = "<tileviz actor>"
-_HEADER = "def start(scheduler, host, actor, t, arguments, nodes, callees, watch, m, blind):"
+_PARAMETERS = "scheduler, host, actor, t, arguments, nodes, callees, watch, m, blind, step, memory"
 # A loop that might never block lets the others catch up after this many trips.
 _BREATH = 1024
 
 
 class Compiled(NamedTuple):
-    start: Callable[..., Task]  # makes one actor, from the arguments in _HEADER
+    start: Callable[..., Task]  # makes one actor, from _PARAMETERS
     statement_at: tuple[int | None, ...]  # for each line of the source
 
 
@@ -47,20 +46,31 @@ class _Writer:
         self.code = Expressions(self.facts)
         self.stretches = Stretches(plan, self.code, self.out)
         self.ports = Ports(plan, self.facts, self.out)
+        self.has_copies = any(isinstance(each, n.Copy) for each in self.facts.statements)
 
     def function(self) -> None:
-        with self.out.indented(_HEADER):
-            self.out.emit("me = yield", "yield", "wake = scheduler.ready.append")
+        with self.out.indented(f"def start({_PARAMETERS}):"):
+            self.out.emit("me = yield", "yield", "wake, due = scheduler.ready.append, 0")
             for slot, param in enumerate(self.plan.program.params):
                 if param.role in ("reader", "writer"):
                     self.ports.open(slot)
                 else:
                     self.out.emit(f"b{slot} = arguments[{slot}]")
-            self._block(self.plan.program.body)
+            body = self.plan.program.body
+            if self.plan.is_instance and isinstance(grid := body[0], n.For):
+                self.out.position += 1
+                self.out.emit(f"v{grid.var} = step")
+                body = grid.body
+            self._block(body)
             self._stop()
 
     def _stop(self) -> None:
-        self.out.timed("scheduler.finished[actor] = t", "yield")
+        self._await_copies()
+        self.out.timed("scheduler.finish(actor, t)", "yield")
+
+    def _await_copies(self) -> None:
+        if self.has_copies:
+            self.out.timed(*copying.AWAIT)
 
     def _wait_turn(self) -> None:
         self.out.timed("scheduler.wait_turn(t, actor, me)", "yield")
@@ -76,13 +86,13 @@ class _Writer:
             if (cycles := self.stretches.fixed_cycles(statement, out.position + 1)) is not None:
                 self._take_turn_for(statements((statement,)))
                 self.stretches.write(statement)
-                out.owed += cycles
+                out.owed += -(-cycles // self.plan.costs.lanes)
                 continue
             self._take_turn_for([statement])
             out.position += 1
             steering = arithmetic.steering(statement, out.position, self.code)
             out.emit(*self.stretches.guarded(statement, steering))
-            out.owed += self.stretches.own_cycles(out.position)
+            out.owed += -(-self.stretches.own_cycles(out.position) // self.plan.costs.lanes)
             self._control(statement)
 
     def _control(self, statement: n.Stmt) -> None:
@@ -100,13 +110,21 @@ class _Writer:
                         self._block(statement.body)
                     self._wait_turn()
             case n.If():
-                with out.indented(f"if {self.code.value(statement.condition)}:"):
+                with out.indented(f"if {self.code.condition(statement.condition)}:"):
                     self._block(statement.body)
                 with out.indented("else:"):
                     self._block(statement.otherwise)
             case n.Acquire():
                 self.ports.acquire(statement)
+            case n.Copy():
+                out.owed += self.plan.costs.task
+                if not isinstance(self.facts.statements[out.position - 1], n.Copy):
+                    self._wait_turn()
+                moves = out.position in self.plan.kept
+                out.timed(*copying.copy(statement, out.position, self.code, moves=moves))
             case n.Release():
+                if not isinstance(self.facts.statements[out.position - 1], n.Release):
+                    self._await_copies()
                 self.ports.release(statement)
             case n.Signal():
                 self._signal(statement)
@@ -117,12 +135,15 @@ class _Writer:
 
     def _loop(self, loop: n.For) -> None:
         start, stop = self.code.integer(loop.start), self.code.integer(loop.stop)
-        values, fixed = f"range({start}, {stop}, {int(loop.step)})", steps(loop)
+        values, (low, high) = (
+            f"range({start}, {stop}, {int(loop.step)})",
+            self.facts.ranges[loop.var],
+        )
         waits = synchronises(loop.body)
         if not waits:
             values = f"bounded({values}, {size_of(loop.body) * self.plan.costs.operation})"
         with self.out.indented(f"for v{loop.var} in {values}:"):
-            if waits and (fixed is None or fixed[_BREATH:]):
+            if waits and high - low > _BREATH * abs(loop.step):
                 with self.out.indented(f"if v{loop.var} // {int(loop.step)} % {_BREATH} == 1:"):
                     self._wait_turn()
             self._block(loop.body)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import accumulation, address
 from tileviz.ir.ops import numpy_dtype, signature
 from tileviz.ir.walk import operands, refs
 from tileviz.sim.codegen.expressions import Expressions
-from tileviz.sim.codegen.lanes import accumulation, address
+from tileviz.sim.codegen.lanes import MatrixProduct
 
 
 def bounds_checks(statement: n.Stmt, code: Expressions) -> Iterator[str]:
@@ -30,7 +31,7 @@ def entry(statement: n.Stmt, position: int, watched: frozenset[int], code: Expre
 
 def steering(statement: n.Stmt, position: int, code: Expressions) -> Iterator[str]:
     """Notes a condition, bound or offset that is undefined, since no mask can follow that."""
-    if doubt := code.doubt(statement):
+    if not isinstance(statement, n.Copy) and (doubt := code.doubt(statement)):
         masks = " or ".join(f"np.any({code.mask(part)})" for part in operands(statement))
         yield f"if ({doubt}) and ({masks}): blind.add((actor, {position}))"
 
@@ -88,6 +89,19 @@ def _accumulated(
             total = f"fold(np.{op}, {code.value(operand, working)}, {shape}, {axes})"
     mask = f"{marks} | fold(np.logical_or, {code.mask(operand)}, {shape}, {axes})"
     return mask, f"np.{op}({into}, cast({total}, {code.constant(numpy_dtype(dtype))}))"
+
+
+def product(found: MatrixProduct, code: Expressions) -> str:
+    row, column, inner = found.lanes
+
+    def matrix(ref: n.Ref, rows: int, columns: int) -> str:
+        code.lanes = {columns: found.lanes[columns], rows: found.lanes[rows]}
+        text, code.lanes = code.access(ref, f"{code.cell(ref)}.flat", as_view=True), {}
+        return text
+
+    total = matrix(found.store.target, row, column)
+    left, right = matrix(found.left, row, inner), matrix(found.right, inner, column)
+    return f"np.add({total}, {left}.dot({right}), {total})"
 
 
 def call(statement: n.Call, callee: str, code: Expressions) -> Iterator[str]:

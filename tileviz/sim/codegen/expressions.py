@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import Facts, address
 from tileviz.ir.ops import COMPARISONS, OPS, WEAK, cast, numpy_dtype, signature
 from tileviz.ir.walk import operands, refs, variables
-from tileviz.sim.codegen.facts import Facts
-from tileviz.sim.codegen.lanes import Lanes, address
+from tileviz.sim.codegen.lanes import Lanes
 
 _INT64 = np.iinfo(np.int64)
 DEFINED = "False"
@@ -61,6 +61,17 @@ class Expressions:
         if self.is_wide(expr) or self.facts.type_of(expr).dtype == "int":
             return self.value(expr, "int")
         return f"int({self.value(expr)})"
+
+    def condition(self, expr: n.Expr) -> str:
+        """Indices compare fastest as Python's integers."""
+        is_comparison = isinstance(expr, n.Apply) and expr.op in COMPARISONS
+        if (
+            isinstance(expr, n.Apply)
+            and is_comparison
+            and all(self.facts.type_of(a).dtype == "int" for a in expr.args)
+        ):
+            return f" {COMPARISONS[expr.op]} ".join(map(self.value, expr.args))
+        return self.value(expr)
 
     def arguments(self, expr: n.Apply) -> list[str]:
         dtypes, _ = signature(expr.op, tuple(self.facts.type_of(arg).dtype for arg in expr.args))
@@ -122,6 +133,9 @@ class Expressions:
                 return f"{self.cell(ref)}.data"
             case [(size, stride)] if stride > 0:
                 return f"{flat}[{start}:{start} + {size * stride}:{stride}]"
+        whole = self.facts.dimensions(n.Ref(ref.base))
+        if start == "0" and flat.endswith(".flat") and dimensions in (whole, whole[::-1]):
+            return f"{self.cell(ref)}.data{'.T' * (dimensions != whole)}"
         shape, strides = zip(*dimensions or [(1, 1)], strict=True)
         return f"strided({flat}, {start}, {shape}, {strides})"
 

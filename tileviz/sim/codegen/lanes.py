@@ -4,11 +4,9 @@ import math
 from typing import NamedTuple
 
 from tileviz.ir import nodes as n
-from tileviz.ir.indexing import ZERO, Linear, is_injective, linear, steps
-from tileviz.ir.ops import signature
+from tileviz.ir.facts import Facts, accumulation, address
+from tileviz.ir.indexing import is_injective, steps
 from tileviz.ir.walk import refs, subtree, variables
-from tileviz.layout import is_float
-from tileviz.sim.codegen.facts import Facts
 
 MAX_LANES = 2**20
 _FEWEST_LANES = 4  # below this, Python's loop is faster
@@ -21,30 +19,6 @@ class _Access(NamedTuple):
     statement: n.Stmt
     lanes: Lanes
     writes: bool
-
-
-def address(ref: n.Ref, facts: Facts) -> Linear:
-    """Where a reference starts in its flat buffer."""
-    shape, total = facts.scope[ref.base].shape, ZERO
-    for axis, index in enumerate(ref.index):
-        start = index.start if isinstance(index, n.Slice) else index
-        total = total.plus(linear(start, facts.scope), math.prod(shape[axis + 1 :]))
-    return total
-
-
-def accumulation(store: n.Store, facts: Facts) -> tuple[str, n.Expr] | None:
-    """The operation and the operand of `x[i] = x[i] + operand`, if its order hardly matters."""
-    value, dtype = store.value, facts.type_of(store.target).dtype
-    if not isinstance(value, n.Apply) or store.target not in value.args:
-        return None
-    operand = value.args[value.args[0] == store.target] if len(value.args) == 2 else None
-    if operand is None or value.op not in ("add", "maximum", "minimum"):
-        return None
-    _, result = signature(value.op, (dtype, facts.type_of(operand).dtype))
-    wraps_alike = value.op == "add" and "int" in dtype and "int" in result
-    # A sum of short floats rounds so coarsely that its order shows.
-    coarse = value.op == "add" and is_float(dtype) and dtype.endswith("16")
-    return (value.op, operand) if (result == dtype or wraps_alike) and not coarse else None
 
 
 def is_vectorisable(loop: n.For, facts: Facts) -> bool:
@@ -77,6 +51,41 @@ def is_vectorisable(loop: n.For, facts: Facts) -> bool:
         return False
     writes = (access for access in accesses if access.writes)
     return all(_is_independent(write, accesses, defined, facts) for write in writes)
+
+
+class MatrixProduct(NamedTuple):
+    """`target[row, column] += left[row, inner] * right[inner, column]`, at any strides."""
+
+    store: n.Store
+    left: n.Ref
+    right: n.Ref
+    lanes: Lanes  # of the row, the column and the inner index, in that order
+    is_float: bool  # and all of one type that BLAS takes
+
+    @property
+    def macs(self) -> int:
+        return math.prod(map(len, self.lanes.values()))
+
+
+def matrix_product(loop: n.For, facts: Facts) -> MatrixProduct | None:
+    match loop:
+        case n.For(body=(n.For(body=(n.For(body=(n.Store() as store,)) as third,)) as second,)):
+            loops = {each.var: steps(each) or range(0) for each in (loop, second, third)}
+        case _:
+            return None
+    match store.value:
+        case n.Apply("add", (total, n.Apply("multiply", (n.Ref() as left, n.Ref() as right)))):
+            forms = [address(ref, facts).terms for ref in (store.target, left, right)]
+        case _:
+            return None
+    target, one, other = ({var for var in loops if n.Var(var) in terms} for terms in forms)
+    atoms = [term for terms in forms for term in terms if not isinstance(term, n.Var)]
+    roles = [target & one - other, target & other - one, one & other - target]
+    if total != store.target or atoms or any(len(role) != 1 for role in roles):
+        return None
+    dtypes = {facts.type_of(ref).dtype for ref in (store.target, left, right)}
+    is_float = dtypes in ({"float32"}, {"float64"}) and is_vectorisable(loop, facts)
+    return MatrixProduct(store, left, right, {var: loops[var] for (var,) in roles}, is_float)
 
 
 def _has_arrays(statement: n.Stmt, facts: Facts) -> bool:

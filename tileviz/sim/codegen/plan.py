@@ -16,3 +16,4 @@ class Plan(NamedTuple):
     shared: frozenset[int]  # slots of buffers that another actor also uses
     watched: frozenset[int]  # slots whose accesses are passed to `watch`
     looped: frozenset[int]  # slots of ports whose other end is this same actor
+    is_instance: bool  # it does one step of the grid that is the Program's body

@@ -5,8 +5,8 @@ back. `in0`, `asked0` and `out0` are its semaphores' logs. Object 1 is `o1`, and
 """
 
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import Facts
 from tileviz.ir.walk import refs
-from tileviz.sim.codegen.facts import Facts
 from tileviz.sim.codegen.holding import held_before_acquires
 from tileviz.sim.codegen.listing import Listing
 from tileviz.sim.codegen.plan import Plan

@@ -8,6 +8,7 @@ import numpy as np
 from tileviz.findings import plural
 from tileviz.ir.ops import cast
 from tileviz.layout import Array
+from tileviz.sim.copies import move
 from tileviz.sim.faults import Fault
 
 # Traced arithmetic between two synchronisations, in cycles of the chip.
@@ -68,5 +69,15 @@ def matmul_mask(left: Array, right: Array) -> Any:
 
 HELPERS = {
     helper.__name__: helper
-    for helper in (strided, check_index, bounded, over_release, fold, contract, matmul_mask, cast)
+    for helper in (
+        strided,
+        check_index,
+        bounded,
+        over_release,
+        fold,
+        contract,
+        matmul_mask,
+        cast,
+        move,
+    )
 } | {"np": np}

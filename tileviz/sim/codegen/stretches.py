@@ -8,7 +8,7 @@ from tileviz.ir.scalar import operation_counts
 from tileviz.ir.walk import refs, size_of, statements
 from tileviz.sim.codegen import arithmetic
 from tileviz.sim.codegen.expressions import Expressions
-from tileviz.sim.codegen.lanes import is_vectorisable
+from tileviz.sim.codegen.lanes import is_vectorisable, matrix_product
 from tileviz.sim.codegen.listing import Listing
 from tileviz.sim.codegen.plan import Plan
 
@@ -23,9 +23,9 @@ class Stretches:
         self._call_cycles = dict(plan.call_cycles)
 
     def own_cycles(self, position: int) -> int:
-        """What a statement itself costs, without its blocks."""
+        """What a statement itself costs, without its blocks. Costs here are for one lane."""
         scalar = self._operations[position] * self.plan.costs.operation
-        return scalar + self._call_cycles.get(position, 0)
+        return scalar + self._call_cycles.get(position, 0) * self.plan.costs.lanes
 
     def fixed_cycles(self, statement: n.Stmt, position: int) -> int | None:
         """What a whole statement costs, or None if it is not a stretch."""
@@ -33,6 +33,9 @@ class Stretches:
             return self.own_cycles(position)
         if not isinstance(statement, n.For) or (trips := steps(statement)) is None:
             return None
+        costs = self.plan.costs
+        if costs.macs and (product := matrix_product(statement, self.facts)):
+            return product.macs * costs.lanes // costs.macs
         each = self._block_cycles(statement.body, position + 1)
         return None if each is None or trips[2**62 :] else each * len(trips)
 
@@ -80,17 +83,32 @@ class Stretches:
         out, code = self.out, self.code
         inside, values = list(statements(loop.body)), steps(loop)
         checks = any(self._is_watched(s) or any(self.facts.doubtful_indices(s)) for s in inside)
-        positions = range(out.position + 1, out.position + 1 + len(inside))
+        positions = [
+            at for at, s in enumerate(inside, out.position + 1) if not isinstance(s, n.For)
+        ]
         if not values or (not checks and self.plan.kept.isdisjoint(positions)):
             out.position += len(inside)
+        elif (
+            not (checks or code.lanes)
+            and (product := matrix_product(loop, self.facts))
+            and product.is_float
+        ):
+            # BLAS is several times faster. The general code is kept for undefined values.
+            with out.indented(f"if not ({code.doubt(product.store)}):", timed=False):
+                out.emit(arithmetic.product(product, code))
+            with out.indented("else:", timed=False):
+                self._write_lanes(loop, values)
         elif code.lanes or is_vectorisable(loop, self.facts):
-            out.emit(arithmetic.lane(loop.var, values, code))
-            for statement in loop.body:
-                self.write(statement)
-            del code.lanes[loop.var]
+            self._write_lanes(loop, values)
         else:
             calls = any(isinstance(statement, n.Call) for statement in inside)
             weight = _CALL_WEIGHT if calls else self._block_cycles(loop.body, out.position + 1)
             with out.indented(f"for v{loop.var} in bounded({values}, {weight}):", timed=False):
                 for statement in loop.body:
                     self.write(statement)
+
+    def _write_lanes(self, loop: n.For, values: range) -> None:
+        self.out.emit(arithmetic.lane(loop.var, values, self.code))
+        for statement in loop.body:
+            self.write(statement)
+        del self.code.lanes[loop.var]

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from tileviz.compiler import TileRule, Tiling
 from tileviz.design import Design
 from tileviz.findings import errors
 from tileviz.machine import Chip, Lowering
-from tileviz.targets.npu.hardware import FAMILIES, Array
+from tileviz.targets.npu.hardware import DEFAULT_STACK, FAMILIES, LIMITS, WORD, Array
+from tileviz.targets.npu.mapping import mapped
 from tileviz.targets.npu.patterns import check_patterns
 from tileviz.targets.npu.placement import place
 from tileviz.targets.npu.rules import check_pins, check_rules
@@ -18,6 +20,13 @@ class Npu:
     @property
     def chip(self) -> Chip:
         return self.array.chip
+
+    @property
+    def rule(self) -> TileRule:
+        return TileRule((32, 32), LIMITS["core"].memory - DEFAULT_STACK, pads=False, word=WORD)
+
+    def compile(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
+        return mapped(tiling, cores, depth, self.array)
 
     def lower(self, design: Design) -> Lowering:
         found = (*check_rules(design), *check_patterns(design))

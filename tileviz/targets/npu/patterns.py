@@ -40,7 +40,7 @@ def _check_transfers(design: Design) -> Iterator[Finding]:
         assert isinstance(tensor, Tensor) and channel
         for offset in _sample_offsets(step, loops):
             pattern = Pattern(step.sizes, step.strides, max(offset, 0))
-            text = next(_shim_faults(pattern, tensor.type.itemsize), None)
+            text = next(shim_faults(pattern, tensor.type.itemsize), None)
             if text and (tensor.name, text) not in reported:
                 reported.add((tensor.name, text))
                 message = f"The {step.direction} of '{tensor.name}' ({pattern}) {text}"
@@ -121,7 +121,7 @@ def _tile_faults(design: Design, fifo: Fifo, end: End) -> Iterator[str]:
     yield from _size_faults(layout.dimensions[1:], item, limits)
 
 
-def _shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
+def shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
     limits = LIMITS["interface"]
     if len(pattern.sizes) > limits.dimensions:
         yield f"has {len(pattern.sizes)} dimensions, and a shim has {limits.dimensions}."

@@ -16,6 +16,14 @@ from tileviz.targets.npu.sites import Demand, Site, demands, kind_at, sites_of
 def check_pins(design: Design, array: Array) -> Iterator[Finding]:
     """With an error here there is no placement to try."""
     chip, needs = array.chip, demands(design)
+    for worker in design.workers:
+        if any(param.role == "tensor" for param in worker.program.params):
+            message = (
+                f"Worker '{worker.name}' copies from or to a tensor, which a core of {chip.name} "
+                f"cannot do. Compile its kernel again with target={chip.name!r}."
+            )
+            yield error("unsupported", message, [worker.name], worker.source)
+            return
     homes = [Demand(b.name, "core", b.tile, b.source) for b in design.buffers if b.tile[1] != 1]
     homes += [Demand(b.name, "memory", b.tile, b.source) for b in design.buffers if b.tile[1] == 1]
     homes += [Demand(f.name, "core", f.home, f.source) for f in design.fifos if f.home != ANYWHERE]

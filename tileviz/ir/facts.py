@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from tileviz.ir import nodes as n
-from tileviz.ir.indexing import Interval, interval, steps
+from tileviz.ir.indexing import ZERO, Interval, Linear, interval, linear, loop_interval
+from tileviz.ir.ops import signature
 from tileviz.ir.types import Type, type_of
 from tileviz.ir.verify import ParamTypes, verify
 from tileviz.ir.walk import ports_of_objects, refs, statements, variables
+from tileviz.layout import is_float
 
-SYNCHRONISING = (n.Acquire, n.Release, n.Signal, n.Transfer, n.Finish, n.Forever)
+SYNCHRONISING = (n.Acquire, n.Release, n.Signal, n.Transfer, n.Finish, n.Forever, n.Copy)
 
 
 class Facts:
@@ -26,16 +28,19 @@ class Facts:
         for statement in self.statements:
             if isinstance(statement, n.Let):
                 self.ranges[statement.var] = self.interval(statement.value)
-                if refs(statement) or not self.loaded.isdisjoint(variables(statement)):
+                if self.reads_memory(statement):
                     self.loaded.add(statement.var)
             elif isinstance(statement, n.For):
-                self.ranges[statement.var] = self._loop_range(statement)
+                self.ranges[statement.var] = loop_interval(statement, self.scope, self.ranges)
 
     def type_of(self, expr: n.Expr) -> Type:
         return type_of(expr, self.scope)
 
     def interval(self, expr: n.Expr) -> Interval:
         return interval(expr, self.scope, self.ranges)
+
+    def reads_memory(self, node: n.Node) -> bool:
+        return bool(refs(node)) or not self.loaded.isdisjoint(variables(node))
 
     def slot_of(self, ref: n.Ref) -> int:
         """The parameter that a reference belongs to."""
@@ -59,6 +64,7 @@ class Facts:
     ) -> Iterator[n.Expr | n.Slice]:
         """The indices that are worked out even when the statement's values are not."""
         yield from (index for _, index, *_ in self.doubtful_indices(statement))
+        yield from statement.start if isinstance(statement, n.Copy) else ()
         yield from (i for ref in refs(statement) if self.slot_of(ref) in watched for i in ref.index)
 
     def dimensions(self, ref: n.Ref) -> list[tuple[int, int]]:
@@ -71,15 +77,33 @@ class Facts:
             if isinstance(item, n.Slice)
         ]
 
-    def _loop_range(self, loop: n.For) -> Interval:
-        if values := steps(loop):
-            return min(values[0], values[-1]), max(values[0], values[-1])
-        start, stop = self.interval(loop.start), self.interval(loop.stop)
-        return (start[0], stop[1] - 1) if loop.step > 0 else (stop[0] + 1, start[1])
-
 
 facts_of = lru_cache(maxsize=256)(Facts)
 
 
 def synchronises(block: n.Block) -> bool:
     return any(isinstance(statement, SYNCHRONISING) for statement in statements(block))
+
+
+def address(ref: n.Ref, facts: Facts) -> Linear:
+    """Where a reference starts in its flat buffer."""
+    shape, total = facts.scope[ref.base].shape, ZERO
+    for axis, index in enumerate(ref.index):
+        start = index.start if isinstance(index, n.Slice) else index
+        total = total.plus(linear(start, facts.scope), math.prod(shape[axis + 1 :]))
+    return total
+
+
+def accumulation(store: n.Store, facts: Facts) -> tuple[str, n.Expr] | None:
+    """The operation and the operand of `x[i] = x[i] + operand`, if its order hardly matters."""
+    value, dtype = store.value, facts.type_of(store.target).dtype
+    if not isinstance(value, n.Apply) or store.target not in value.args:
+        return None
+    operand = value.args[value.args[0] == store.target] if len(value.args) == 2 else None
+    if operand is None or value.op not in ("add", "maximum", "minimum"):
+        return None
+    _, result = signature(value.op, (dtype, facts.type_of(operand).dtype))
+    wraps_alike = value.op == "add" and "int" in dtype and "int" in result
+    # A sum of short floats rounds so coarsely that its order shows.
+    coarse = value.op == "add" and is_float(dtype) and dtype.endswith("16")
+    return (value.op, operand) if (result == dtype or wraps_alike) and not coarse else None

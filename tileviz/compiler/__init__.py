@@ -1,0 +1,25 @@
+"""From a kernel to the Programs of a design. A target then puts those on its chip."""
+
+from tileviz.compiler.accesses import Grid
+from tileviz.compiler.boxes import Box, Tiling
+from tileviz.compiler.choosing import TileRule, tilings
+from tileviz.compiler.kernel import KernelFunction, kernel
+from tileviz.compiler.legality import check_kernel
+from tileviz.compiler.pipeline import Schedule, Stage
+from tileviz.compiler.workers import Workers, cut, outline
+
+__all__ = [
+    "Box",
+    "Grid",
+    "KernelFunction",
+    "Schedule",
+    "Stage",
+    "TileRule",
+    "Tiling",
+    "Workers",
+    "check_kernel",
+    "cut",
+    "kernel",
+    "outline",
+    "tilings",
+]

@@ -1,0 +1,197 @@
+"""The boxes of each tensor that one group of steps needs in local memory."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tileviz.compiler.accesses import Access, Grid, Reach
+from tileviz.compiler.legality import are_apart, common_reach, written_regions
+from tileviz.compiler.nests import extent
+from tileviz.ir import nodes as n
+from tileviz.ir.indexing import is_injective, linear, steps
+from tileviz.ir.walk import statements, variables
+from tileviz.layout import ArrayType
+
+
+class Box(NamedTuple):
+    """For each axis, `reach` is in terms of the group's indices, and not the step's."""
+
+    tensor: str
+    accesses: tuple[Access, ...]
+    reach: tuple[Reach, ...]
+    within: tuple[tuple[int, int], ...]  # all that real steps touch; the rest is padding
+    type: ArrayType
+    is_read: bool
+    is_written: bool
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A choice of tile for a grid. `trips` also tiles the step's one loop, which runs in order."""
+
+    grid: Grid
+    tile: tuple[int, ...]
+    trips: int | None = None
+    clips: bool = True  # whether the target can copy a box that leaves its tensor
+
+    @cached_property
+    def loop(self) -> n.For | None:
+        return streamable_loop(self.grid) if self.trips else None
+
+    @cached_property
+    def sides(self) -> dict[int, int]:
+        """For each variable that is tiled."""
+        serial = {self.loop.var: self.trips} if self.loop and self.trips else {}
+        return dict(zip(self.grid.axes, self.tile, strict=True)) | serial
+
+    @cached_property
+    def extents(self) -> dict[int, int]:
+        return self.grid.axes | ({self.loop.var: extent(self.loop)} if self.loop else {})
+
+    @cached_property
+    def groups(self) -> dict[int, int]:
+        return {var: -(-size // self.sides[var]) for var, size in self.extents.items()}
+
+    @cached_property
+    def padded(self) -> dict[int, int]:
+        return {var: count * self.sides[var] for var, count in self.groups.items()}
+
+    @property
+    def rank(self) -> int:
+        return len(self.tile)
+
+    @property
+    def group_count(self) -> int:
+        return math.prod(self.groups[var] for var in self.grid.axes)
+
+    @property
+    def pads_grid(self) -> bool:
+        return any(self.padded[var] > size for var, size in self.grid.axes.items())
+
+    @property
+    def pads_loop(self) -> bool:
+        return bool(self.loop and self.padded[self.loop.var] > extent(self.loop))
+
+    @cached_property
+    def boxes(self) -> list[Box]:
+        regions = written_regions(self.grid)
+        taken = {id(access) for region in regions for access in region}
+        reads = _neighbourhoods(self, [a for a in self.grid.accesses if id(a) not in taken])
+        order = [id(access) for access in self.grid.accesses]
+        return [
+            self._box(part) for part in sorted(reads + regions, key=lambda p: order.index(id(p[0])))
+        ]
+
+    def is_streamed(self, box: Box) -> bool:
+        """Whether each trip of the tiled loop needs another part of the tensor."""
+        return bool(self.loop and any(self.loop.var in reach.factors for reach in box.reach))
+
+    @property
+    def local_bytes(self) -> int:
+        """For one of each buffer."""
+        return sum(box.type.nbytes * (box.is_read + box.is_written) for box in self.boxes)
+
+    @property
+    def is_sound(self) -> bool:
+        """Groups must write separate boxes, and steps that are only padding must fall outside."""
+        groups = {var: self.groups[var] for var in self.grid.axes}
+        for box in (box for box in self.boxes if box.is_written):
+            each = common_reach(self.grid, box.accesses, self.padded)
+            alone = {
+                var
+                for r in each
+                for var, k in r.factors.items()
+                if len(r.factors) == 1 and r.high - r.low < abs(k)
+            }
+            spilling = {var for var in groups if self.padded[var] > self.extents[var]} - alone
+            if spilling or self.is_streamed(box) or not are_apart(box.reach, groups):
+                return False
+        return True
+
+    def _box(self, accesses: list[Access]) -> Box:
+        grid, tensor = self.grid, accesses[0].tensor
+        real = grid.kernel.tensors[grid.name(tensor)]
+        reach = []
+        for each, size in zip(common_reach(grid, accesses, self.padded), real.shape, strict=True):
+            factors = {var: factor * self.sides[var] for var, factor in each.factors.items()}
+            low, high = each.across(self.padded)
+            if not self.clips and (low < 0 or high >= size) and tensor not in grid.kernel.windows:
+                reach.append(Reach({}, 0, size - 1, is_gather=True))
+            else:
+                reach.append(Reach(factors, *each.across(self.sides), each.is_gather))
+        hull = [each.across(self.extents) for each in common_reach(grid, accesses, self.extents)]
+        within = tuple(
+            (0, size) if each.is_gather else (max(low, 0), min(high + 1, size))
+            for each, (low, high), size in zip(reach, hull, real.shape, strict=True)
+        )
+        type = ArrayType(tuple(each.high - each.low + 1 for each in reach), real.dtype)
+        is_written = any(access.writes for access in accesses)
+        is_read = not (is_written and _is_overwritten(self, accesses, type.size))
+        return Box(tensor, tuple(accesses), tuple(reach), within, type, is_read, is_written)
+
+
+def streamable_loop(grid: Grid) -> n.For | None:
+    """The step's only loop, if it counts from 0 and no variable lives across its start or end."""
+    loops = [statement for statement in grid.step if isinstance(statement, n.For)]
+    if len(loops) != 1 or not (trips := steps(loops[0])) or (trips.start, trips.step) != (0, 1):
+        return None
+    at = grid.step.index(loops[0])
+    before = {statement.var for statement in grid.step[:at] if isinstance(statement, n.Let)}
+    later = {var for statement in statements(grid.step[at:]) for var in variables(statement)}
+    return None if before & later else loops[0]
+
+
+def _neighbourhoods(tiling: Tiling, reads: list[Access]) -> list[list[Access]]:
+    """Reads share a box when they move together, and it is no larger than their own would be."""
+    found: list[list[Access]] = []
+
+    def size(accesses: list[Access]) -> int:
+        ends = (
+            each.across(tiling.sides) for each in common_reach(tiling.grid, accesses, tiling.padded)
+        )
+        return math.prod(high - low + 1 for low, high in ends)
+
+    def motion(access: Access) -> list[Mapping[int, int]]:
+        return [reach.factors for reach in tiling.grid.reach(access, tiling.padded)]
+
+    for read in reads:
+        alike = (
+            near
+            for near in found
+            if near[0].tensor == read.tensor and motion(near[0]) == motion(read)
+        )
+        # Two small boxes take more channels and copies than one with a short gap in it.
+        home = next(
+            (near for near in alike if size([*near, read]) <= 2 * (size(near) + size([read]))), None
+        )
+        if home is None:
+            found.append([read])
+        else:
+            home.append(read)
+    return found
+
+
+def _is_overwritten(tiling: Tiling, accesses: list[Access], size: int) -> bool:
+    """Whether the first access writes every element of the box before any is read."""
+    first, grid = accesses[0], tiling.grid
+    if not first.writes or first.conditions or any(not steps(loop) for loop in first.loops):
+        return False
+    if any(access.part == first.part and access.ref != first.ref for access in accesses):
+        return False
+    counts = {loop.var: steps(loop) or range(0) for loop in first.loops}
+    counts |= {var: range(side) for var, side in tiling.sides.items()}
+    written, seen = 1, list[int]()
+    for span in grid.spans(first.ref):
+        terms = linear(span.start, grid.typed.facts.scope).terms
+        if not all(isinstance(term, n.Var) and term.id in counts for term in terms):
+            return False
+        used = {term.id: factor for term, factor in terms.items() if isinstance(term, n.Var)}
+        dimensions = [
+            (span.size or 1, span.step),
+            *((len(counts[v]), k * counts[v].step) for v, k in used.items()),
+        ]
+        written *= math.prod(count for count, _ in dimensions) * is_injective(dimensions)
+        seen += used
+    return written == size and len(seen) == len(set(seen))

@@ -1,0 +1,120 @@
+"""`@tv.kernel`: a function over whole tensors, written one element or one window at a time."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tileviz.findings import NOWHERE, Source, refusal, running
+from tileviz.ir import Program
+from tileviz.ir import nodes as n
+from tileviz.ir.evaluate import evaluate
+from tileviz.ir.indexing import Interval, expression, interval, linear, loop_interval
+from tileviz.ir.recorder import Recorder
+from tileviz.ir.tracing import argument_names, function_name, require_no_result
+from tileviz.ir.values import View, as_expr
+from tileviz.ir.walk import variables
+from tileviz.layout import ArrayType, Shape, ShapeLike, as_dtype, as_shape
+
+
+class TracedKernel(NamedTuple):
+    program: Program
+    tensors: Mapping[str, ArrayType]  # by the user's names, in the order of the parameters
+    windows: Mapping[str, Shape]  # by parameter
+    source: Source = NOWHERE
+
+    @property
+    def types(self) -> tuple[ArrayType, ...]:
+        """The shapes that the Program may reach: a last window overhangs its tensor."""
+        reached = []
+        for param, type in zip(self.program.params, self.tensors.values(), strict=True):
+            sides = zip(type.shape, self.windows.get(param.name, type.shape), strict=True)
+            reached.append(
+                ArrayType(tuple(size + -size % side for size, side in sides), type.dtype)
+            )
+        return tuple(reached)
+
+
+class KernelFunction:
+    """Give it to `tv.compile`. Called on NumPy arrays, it runs the slow reference evaluator."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self.function = function
+        functools.update_wrapper(self, function)
+
+    def trace(self, *args: Any) -> TracedKernel:
+        """Whatever has a shape becomes a tensor. Other arguments are constants."""
+        name, tensors, windows = function_name(self.function), {}, dict[str, Shape]()
+        with Recorder() as recorder:
+            stand_ins = []
+            for wish, arg in zip(argument_names(self.function, len(args)), args, strict=True):
+                if getattr(arg, "shape", ()):
+                    tensors[wish] = type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
+                    arg = TensorView(recorder.declare(wish, "buffer", type), windows)
+                elif isinstance(arg, list):
+                    raise refusal(f"'{wish}' is a list, which has no type. Pass a NumPy array.")
+                stand_ins.append(arg)
+            require_no_result(name, self.function(*stand_ins))
+        code = getattr(self.function, "__code__", None)
+        source = running(code.co_filename, code.co_firstlineno) if code else NOWHERE
+        return TracedKernel(recorder.program(name), tensors, windows, source)
+
+    def __call__(self, *args: Any) -> None:
+        kernel, arrays = self.trace(*args), [arg for arg in args if getattr(arg, "shape", ())]
+        padded = {
+            param.name: np.pad(
+                array, [(0, a - b) for a, b in zip(type.shape, array.shape, strict=True)]
+            )
+            for param, type, array in zip(kernel.program.params, kernel.types, arrays, strict=True)
+        }
+        evaluate(kernel.program, kernel.types, padded)
+        for array, result in zip(arrays, padded.values(), strict=True):
+            if array.flags.writeable:
+                array[...] = result[tuple(map(slice, array.shape))]
+
+
+def kernel(function: Callable[..., object]) -> KernelFunction:
+    """Marks a function for `tv.compile`. It loops with `tv.grid` and `tv.range`."""
+    return KernelFunction(function)
+
+
+class TensorView(View):
+    def __init__(self, name: str, windows: dict[str, Shape]) -> None:
+        super().__init__(n.Ref(name))
+        self._name, self._windows = name, windows
+
+    def window(self, shape: ShapeLike, index: Any) -> View:
+        """Block number `index` of the blocks of `shape` that cover the tensor.
+
+        Where the last block overhangs, it reads as undefined, and writes to it are dropped.
+        """
+        sides, blocks = as_shape(shape), index if isinstance(index, tuple | list) else (index,)
+        if not len(sides) == len(blocks) == self.ndim:
+            raise refusal(f"A window of '{self._name}' needs {self.ndim} sides and block indices.")
+        if self._windows.setdefault(self._name, sides) != sides:
+            raise refusal(f"All windows of '{self._name}' must have one shape.", "unsupported")
+        starts = (as_expr(block * side) for block, side in zip(blocks, sides, strict=True))
+        return _Window(n.Ref(self._name, tuple(map(n.Slice, starts, sides))))
+
+
+class _Window(View):
+    def _narrowed(self, key: Any) -> n.Ref:
+        """On the chip only the window is in local memory, so an access must stay inside it."""
+        ref, scope = super()._narrowed(key), self.recorder.scope
+        known: dict[int, Interval] = {}
+        for loop in self.recorder.open_loops:
+            known[loop.var] = loop_interval(loop, scope, known)
+        for window, item in zip(self.expr.index, ref.index, strict=True):
+            assert isinstance(window, n.Slice) and window.size
+            span = item if isinstance(item, n.Slice) else n.Slice(item, 1)
+            offset = expression(linear(span.start, scope).plus(linear(window.start, scope), -1))
+            reach = ((span.size or 1) - 1) * span.step
+            low, high = interval(offset, scope, known)
+            low, high = low + min(reach, 0), high + max(reach, 0)
+            if known.keys() >= set(variables(offset)) and (low < 0 or high >= window.size):
+                message = (
+                    f"This reaches element {low if low < 0 else high} of a window of {window.size}."
+                )
+                raise refusal(f"{message} Use a larger window.", "bounds", [str(ref.base)])
+        return ref

@@ -1,0 +1,84 @@
+"""Taking loop nests apart, and putting them together again."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tileviz.findings import Source
+from tileviz.ir import Program
+from tileviz.ir import nodes as n
+from tileviz.ir.facts import Facts, facts_of
+from tileviz.ir.tidy import renumber
+from tileviz.ir.walk import rewrite, statements, substitute
+from tileviz.layout import ArrayType
+
+
+class Typed(NamedTuple):
+    """What a pass takes and gives. Some passes add parameters, for local buffers."""
+
+    program: Program
+    types: tuple[ArrayType, ...]
+
+    @property
+    def body(self) -> n.Block:
+        return self.program.body
+
+    @property
+    def facts(self) -> Facts:
+        return facts_of(self.program, self.types)
+
+    def with_body(self, body: n.Block) -> "Typed":
+        return self._replace(program=replace(self.program, body=renumber(body)))
+
+    def fresh_variables(self) -> Iterator[int]:
+        defined = [s.var for s in statements(self.body) if isinstance(s, n.Let | n.For)]
+        return itertools.count(max(defined, default=0) + 1)
+
+
+def peel(block: n.Block, count: int | None = None) -> tuple[list[n.For], n.Block]:
+    """The first `count` loops of a nest, or else all its parallel ones, and what is inside them."""
+    loops: list[n.For] = []
+    while len(loops) != count and len(block) == 1 and isinstance(loop := block[0], n.For):
+        if count is None and not loop.parallel:
+            break
+        loops.append(loop)
+        block = loop.body
+    return loops, block
+
+
+def wrap(loops: Sequence[n.For], block: n.Block) -> n.Block:
+    for loop in reversed(loops):
+        block = (replace(loop, body=block),)
+    return block
+
+
+def extent(loop: n.For) -> int:
+    """Of a loop from 0 to a constant."""
+    assert isinstance(loop.stop, n.Const)
+    return int(loop.stop.number)
+
+
+def counting(
+    var: int, count: int, source: Source, name: str = "", *, parallel: bool = False
+) -> n.For:
+    return n.For(var, n.Const(0), n.Const(count), 1, (), parallel, n.Label(name), source=source)
+
+
+def inside_groups(typed: Typed, rank: int, change: Callable[[n.Block], n.Block]) -> n.Block:
+    groups, body = peel(typed.body, rank)
+    return wrap(groups, change(body))
+
+
+def substituted(block: n.Block, values: Mapping[int, n.Expr]) -> n.Block:
+    return rewrite(block, lambda statement: [substitute(statement, dict(values))])
+
+
+def apply(op: str, *args: Any) -> n.Apply:
+    return n.Apply(op, tuple(n.Const(arg) if isinstance(arg, int) else arg for arg in args))
+
+
+def all_of(conditions: Iterable[n.Expr]) -> n.Expr:
+    return functools.reduce(lambda left, right: apply("bitwise_and", left, right), conditions)

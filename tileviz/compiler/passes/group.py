@@ -1,0 +1,56 @@
+"""Sorts a group's work into three phases, around two barriers.
+
+reads
+tv.sync()
+arithmetic
+tv.sync()
+writes
+
+With a tiled loop, the phases are its body. What came before it is done on the first trip, and what
+came after it on the last.
+"""
+
+from msgspec.structs import replace
+
+from tileviz.compiler.boxes import Tiling
+from tileviz.compiler.nests import Typed, apply, extent, inside_groups
+from tileviz.ir import nodes as n
+
+
+def group(typed: Typed, tiling: Tiling) -> Typed:
+    return typed.with_body(inside_groups(typed, tiling.rank, _phases))
+
+
+def _phases(block: n.Block) -> n.Block:
+    barrier = (n.Sync(source=block[-1].source),)
+    loops = [
+        (at, part) for at, part in enumerate(block) if isinstance(part, n.For) and not part.parallel
+    ]
+    if not loops:
+        reads, arithmetic, writes = _sorted(block)
+        return reads + barrier + arithmetic + barrier + writes
+    ((at, loop),) = loops
+
+    def on_trip(number: int, part: n.Block) -> n.Block:
+        return (
+            (n.If(apply("equal", n.Var(loop.var), number), part, source=loop.source),)
+            if part
+            else ()
+        )
+
+    (held, before, _), (streamed, each, _) = _sorted(block[:at]), _sorted(loop.body)
+    (_, after, writes), last = _sorted(block[at + 1 :]), extent(loop) - 1
+    reader = on_trip(0, held) + streamed
+    compute = on_trip(0, before) + each + on_trip(last, after)
+    return (replace(loop, body=reader + barrier + compute + barrier + on_trip(last, writes)),)
+
+
+def _sorted(block: n.Block) -> tuple[n.Block, n.Block, n.Block]:
+    def having(direction: str | None) -> n.Block:
+        return tuple(part for part in block if getattr(part, "direction", None) == direction)
+
+    return having("read"), having(None), having("write")
+
+
+def describe(_: Tiling) -> str:
+    return "Two barriers divide the work into a reader, a compute phase and a writer."

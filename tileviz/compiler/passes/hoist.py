@@ -1,0 +1,48 @@
+"""Moves index arithmetic out of the loops in which it does not change.
+
+for i in tv.range(32):           v0 = I * 32
+    out_new[i] = I * 32 + i  →   for i in tv.range(32):
+                                     out_new[i] = v0 + i
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tileviz.compiler.boxes import Tiling
+from tileviz.compiler.nests import Typed, inside_groups
+from tileviz.ir import nodes as n
+from tileviz.ir.walk import map_blocks, map_operands, rewrite, statements, variables
+
+
+def hoist(typed: Typed, tiling: Tiling) -> Typed:
+    facts, fresh = typed.facts, typed.fresh_variables()
+
+    def hoisted(block: n.Block) -> n.Block:
+        return tuple(new for statement in block for new in out_of(statement))
+
+    def out_of(loop: n.Stmt) -> Iterator[n.Stmt]:
+        inside = list(statements((loop,)))
+        if not isinstance(loop, n.For) or any(isinstance(inner, n.Sync) for inner in inside):
+            yield map_blocks(loop, hoisted)
+            return
+        changing = {inner.var for inner in inside if isinstance(inner, n.Let | n.For)}
+        found: dict[n.Expr, int] = {}
+
+        def replaced(node: Any) -> Any:
+            if isinstance(node, n.Apply) and not facts.reads_memory(node):
+                used = set(variables(node))
+                if used and used.isdisjoint(changing) and facts.type_of(node).dtype == "int":
+                    return n.Var(
+                        found[node] if node in found else found.setdefault(node, next(fresh))
+                    )
+            return map_operands(node, replaced)
+
+        rewritten = rewrite((loop,), lambda statement: [replaced(statement)])
+        yield from (n.Let(var, value, source=loop.source) for value, var in found.items())
+        yield from rewritten
+
+    return typed.with_body(inside_groups(typed, tiling.rank, hoisted))
+
+
+def describe(_: Tiling) -> str:
+    return "Index arithmetic that is the same for a whole tile is done once, before its loops."

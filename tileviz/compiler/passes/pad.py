@@ -1,0 +1,38 @@
+"""Rounds the grid up to whole tiles.
+
+for i in tv.grid(70):            for i in tv.grid(96):
+    out[i] = a[i]          →         with tv.when(i < 70):
+                                         out[i] = a[i]
+"""
+
+from msgspec.structs import replace
+
+from tileviz.compiler.boxes import Tiling
+from tileviz.compiler.nests import Typed, all_of, apply, peel, wrap
+from tileviz.ir import nodes as n
+
+
+def pad(typed: Typed, tiling: Tiling) -> Typed:
+    def padded(loops: list[n.For], body: n.Block) -> n.Block:
+        extents = {loop.var: tiling.extents[loop.var] for loop in loops}
+        real = [
+            apply("less", n.Var(v), size) for v, size in extents.items() if size < tiling.padded[v]
+        ]
+        guarded = (n.If(all_of(real), body, source=loops[0].source),) if real else body
+        return wrap(
+            [replace(loop, stop=n.Const(tiling.padded[loop.var])) for loop in loops], guarded
+        )
+
+    loops, step = peel(typed.body)
+    if loop := tiling.loop:
+        step = tuple(padded([loop], loop.body)[0] if part == loop else part for part in step)
+    return typed.with_body(padded(loops, step))
+
+
+def describe(tiling: Tiling) -> str:
+    before, after = (
+        "×".join(map(str, sizes.values())) for sizes in (tiling.extents, tiling.padded)
+    )
+    if before == after:
+        return f"The {before} steps already make whole tiles, so nothing is padded."
+    return f"The {before} steps become {after}, to make whole tiles. A guard skips the new ones."

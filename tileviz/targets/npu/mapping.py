@@ -1,0 +1,141 @@
+"""Puts a compiled kernel on the NPU: teams of workers behind memory-tile splits and joins.
+
+A shim cannot clip a box, so tiles divide the grid exactly. The cores lie side by side along one
+axis of the groups, and each object in a memory tile holds one box for each core of a team.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tileviz import kernels
+from tileviz.compiler import Box, Schedule, Tiling, cut, outline
+from tileviz.compiler.nests import peel, substituted
+from tileviz.compiler.passes.stage import buffers
+from tileviz.design import Design, End, Fifo, Link, Worker, edits
+from tileviz.design.bodies import each_object
+from tileviz.design.model import Element, LinkKind
+from tileviz.findings import DesignError, error
+from tileviz.ir import Program, Slot
+from tileviz.ir import nodes as n
+from tileviz.ir.naming import fresh_name
+from tileviz.ir.tidy import renumber
+from tileviz.layout import ArrayType
+from tileviz.targets.npu.hardware import LIMITS, Array
+from tileviz.targets.npu.rounds import Route, rounds
+
+_TEAM = 4  # cores to a memory tile: no more streams can come down to it from one column
+
+
+def mapped(tiling: Tiling, cores: int | None, depth: int, array: Array) -> Design:
+    _require_whole_boxes(tiling)
+    axis, count = _spread(tiling, min(cores or _TEAM, _TEAM * array.columns))
+    order = [*(each for each in range(tiling.rank) if each != axis), axis]
+    schedule = Schedule(tiling, count, depth, order)
+    compute = cut(schedule.stages()[-1].typed, has_trips=bool(tiling.loop)).compute
+    mapping = _Mapping(schedule, outline(schedule, array.chip.name))
+    width = max(size for size in range(1, _TEAM + 1) if count % size == 0)
+    routes = [
+        r
+        for first in range(0, count, width)
+        for r in mapping.team(compute, range(first, first + width))
+    ]
+    return replace(mapping.design, sequence=rounds(schedule, routes), origin=schedule.origin)
+
+
+def _require_whole_boxes(tiling: Tiling) -> None:
+    for box in tiling.boxes:
+        ends = (reach.across(tiling.groups) for reach in box.reach)
+        if any(
+            low < first or high >= stop
+            for (low, high), (first, stop) in zip(ends, box.within, strict=True)
+        ):
+            name = tiling.grid.name(box.tensor)
+            message = (
+                f"The last window of '{name}' overhangs it, and the NPU's shim cannot clip a "
+                "window. Use a window whose shape divides the tensor's."
+            )
+            raise DesignError(
+                error("unsupported", message, [name], box.accesses[0].statement.source)
+            )
+
+
+def _spread(tiling: Tiling, most: int) -> tuple[int, int]:
+    """The axis whose groups divide among the most cores, and how many that is."""
+    options = [
+        (count, axis)
+        for axis, var in enumerate(tiling.grid.axes)
+        for count in range(1, most + 1)
+        if tiling.groups[var] % count == 0 and (count <= _TEAM or count % _TEAM == 0 or count == 6)
+    ]
+    count, axis = max(options)
+    return axis, count
+
+
+class _Mapping:
+    def __init__(self, schedule: Schedule, design: Design) -> None:
+        self.schedule, self.design, self.tiling = schedule, design, schedule.tiling
+        self.source = self.tiling.grid.kernel.source
+
+    def team(self, compute: Program, cores: range) -> Iterator[Route]:
+        (each_core,), body = peel(compute.body, 1)
+        workers = []
+        for core in cores:
+            own = renumber(
+                (n.Forever(substituted(body, {each_core.var: n.Const(core)}), source=self.source),)
+            )
+            workers.append(
+                self._add(Worker(f"w{core}", replace(compute, body=own), source=self.source))
+            )
+        boxes = {name: box for box, *names in buffers(self.tiling) for name in names if name}
+        for role in ("reader", "writer"):
+            ports = [
+                (at, param.name) for at, param in enumerate(compute.params) if param.role == role
+            ]
+            for number, (at, port) in enumerate(ports):
+                ends = [End(worker, at) for worker in workers]
+                if number >= LIMITS["core"].channels:
+                    ends = [
+                        self._relayed(port, boxes[port].type, end, role == "reader") for end in ends
+                    ]
+                yield self._route(port, boxes[port], ends, cores, fills=role == "reader")
+
+    def _route(self, port: str, box: Box, ends: list[End], cores: range, *, fills: bool) -> Route:
+        """A box that is the same for the whole team is broadcast."""
+        var = list(self.tiling.grid.axes)[self.schedule.order[-1]]
+        is_shared = len(ends) == 1 or all(var not in reach.factors for reach in box.reach)
+        kind: LinkKind = "forward" if is_shared else "split" if fills else "join"
+        link = self._add(Link(f"{port}_{kind}", kind, source=self.source))
+        branches = [ends] if is_shared else [[end] for end in ends]
+        for at, branch in enumerate(branches):
+            self._fifo(
+                f"{port}_{branch[0].node}" if not is_shared else f"{port}_all",
+                box.type,
+                End(link, at),
+                branch,
+                fills,
+            )
+        rows, *rest = box.type.shape
+        whole = ArrayType((len(branches) * rows, *rest), box.type.dtype)
+        fifo = self._fifo(port, whole, End(self.tiling.grid.name(box.tensor)), [End(link)], fills)
+        return Route(fifo, box, fills, cores.start, len(branches))
+
+    def _relayed(self, port: str, type: ArrayType, end: End, fills: bool) -> End:
+        """A core has two channels each way. A neighbour lends it another, through shared memory."""
+        name = fresh_name(f"{end.node}_{port}_relay", self.design.by_name)
+        body = each_object(kernels.copy, [Slot("reader", type), Slot("writer", type)])
+        self.design = edits.add_worker(self.design, name, body, source=self.source)
+        self._fifo(f"{port}_{end.node}_near", type, End(name, int(fills)), [end], fills)
+        return End(name, int(not fills))
+
+    def _fifo(self, wish: str, type: ArrayType, outer: End, inner: list[End], fills: bool) -> str:
+        """`outer` is the end nearer the host."""
+        producer, consumers = (outer, tuple(inner)) if fills else (inner[0], (outer,))
+        return self._add(
+            Fifo(wish, type, producer, consumers, self.schedule.depth, source=self.source)
+        )
+
+    def _add(self, element: Element) -> str:
+        name = fresh_name(element.name, self.design.by_name)
+        self.design = edits.add(self.design, replace(element, name=name))
+        return name

@@ -1,0 +1,175 @@
+"""Targets on whose every core a reader, a compute worker and a writer run side by side."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tileviz.compiler import Schedule, TileRule, Tiling, cut, outline
+from tileviz.compiler.passes.stage import buffers
+from tileviz.design import Design, End, Fifo, Worker
+from tileviz.design.model import ANYWHERE, WorkerRole
+from tileviz.design.sequence import host_sequence
+from tileviz.findings import NOWHERE, Finding, error
+from tileviz.ir import nodes as n
+from tileviz.ir.indexing import steps
+from tileviz.ir.naming import fresh_name
+from tileviz.machine import (
+    MEMORY,
+    Banking,
+    Binding,
+    Bus,
+    Chip,
+    Lowering,
+    Machine,
+    Pool,
+    Processor,
+    Semaphore,
+    Tile,
+    Usage,
+)
+
+
+class Network(NamedTuple):
+    buses: tuple[Bus, ...]
+    # For each core and role, and then for each bank, the buses that a copy crosses.
+    paths: dict[tuple[Tile, WorkerRole], tuple[tuple[int, ...], ...]]
+
+
+@dataclass(frozen=True)
+class TrioTarget:
+    chip: Chip
+    cores: tuple[Tile, ...]  # in the order in which they are used
+    rule: TileRule
+    banking: Banking
+    make_network: Callable[[], Network]
+    check: Callable[[Design], Iterator[Finding]]  # the chip's own rules
+
+    @cached_property
+    def network(self) -> Network:
+        return self.make_network()
+
+    def compile(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
+        count = min(cores or len(self.cores), tiling.group_count)
+        schedule = Schedule(tiling, count, depth, range(tiling.rank))
+        design, grid = outline(schedule, self.chip.name), tiling.grid
+        programs = cut(schedule.stages()[-1].typed, has_trips=bool(tiling.loop))
+        taken, workers, ends = set(design.by_name), [], dict[tuple[str, str], End]()
+        for role, program in zip(("reader", "compute", "writer"), programs, strict=True):
+            if program:
+                taken.add(name := fresh_name(role, taken))
+                uses = tuple(grid.name(p.name) for p in program.params if p.role == "tensor")
+                workers.append(
+                    replace(Worker(name, program, uses, source=grid.kernel.source), role=role)
+                )
+                ends |= {(p.name, p.role): End(name, at) for at, p in enumerate(program.params)}
+        fifos = []
+        for box, *ports in buffers(tiling):
+            for port in filter(None, ports):
+                taken.add(name := fresh_name(port, taken))
+                source = box.accesses[0].statement.source
+                fifos.append(
+                    Fifo(
+                        name,
+                        box.type,
+                        ends[port, "writer"],
+                        (ends[port, "reader"],),
+                        depth,
+                        source=source,
+                    )
+                )
+        return replace(design, workers=tuple(workers), fifos=tuple(fifos), origin=schedule.origin)
+
+    def lower(self, design: Design) -> Lowering:
+        if found := tuple(self._unfit(design)):
+            return Lowering(None, found)
+        found = tuple(self.check(design))
+        users = tuple((fifo.name, fifo.depth * fifo.type.nbytes) for fifo in design.fifos)
+        tiles = self.cores[: _instances(design.workers[0])]
+        usage = tuple(Usage(tile, MEMORY, self.rule.memory, users) for tile in tiles)
+        if usage[0].need > self.rule.memory:
+            each = ", ".join(f"{f.name} {f.depth} × {f.type.nbytes:,}" for f in design.fifos)
+            message = (
+                f"Each {self.chip.titles['core']} needs {usage[0].need:,} {MEMORY} and has "
+                f"{self.rule.memory:,}: {each}. Use a smaller tile or depth. An axis that is "
+                "indexed by data, or by a loop that cannot be tiled, is held whole."
+            )
+            largest = max(design.fifos, key=lambda fifo: fifo.type.nbytes)
+            found += (error("memory", message, dict(users), largest.source),)
+        return Lowering(self._machine(design, tiles, usage), found)
+
+    def _unfit(self, design: Design) -> Iterator[Finding]:
+        """Only what `compile` makes can run here, though its depths and bodies may be edited."""
+        counts = {_instances(worker) for worker in design.workers}
+        roles = [worker.role for worker in design.workers]
+        plain = all(
+            replace(fifo, producer=None, consumers=())
+            == Fifo(fifo.name, fifo.type, depth=fifo.depth, inferred=fifo.inferred)
+            and len(fifo.ends) == 2
+            and all(end == End(end.node, end.port) and not design.is_host(end) for end in fifo.ends)
+            for fifo in design.fifos
+        )
+        extras = design.links or design.buffers or design.barriers or design.sequence
+        pinned = any(worker.tile != ANYWHERE for worker in design.workers)
+        if (
+            extras
+            or pinned
+            or not plain
+            or len(counts) != 1
+            or 0 in counts
+            or len(set(roles)) < len(roles)
+        ):
+            message = (
+                f"{self.chip.name} runs a reader, a compute worker and a writer on each core, "
+                "joined by plain fifos, with no links, pins or host transfers. Write the work as a "
+                f"@tv.kernel and compile it with target={self.chip.name!r}."
+            )
+            yield error(
+                "unsupported", message, at=design.elements[0].source if design.elements else NOWHERE
+            )
+        elif (count := counts.pop()) > len(self.cores):
+            message = f"This needs {count:,} cores, and {self.chip.name} has {len(self.cores)}."
+            yield error(
+                "structure", message, [w.name for w in design.workers], design.workers[0].source
+            )
+
+    def _machine(
+        self, design: Design, tiles: tuple[Tile, ...], usage: tuple[Usage, ...]
+    ) -> Machine:
+        semaphores: list[Semaphore] = []
+        pools: list[Pool] = []
+        actors = [Processor("host", None, None, host_sequence(design).program, (), ())]
+        bound = {w.name: [a.name for a in design.arguments(w) if a] for w in design.workers}
+        types = {worker.name: design.parameter_types(worker) for worker in design.workers}
+        for instance, tile in enumerate(tiles):
+            pool_of = {fifo.name: at for at, fifo in enumerate(design.fifos, len(pools))}
+            for fifo in design.fifos:
+                pools.append(
+                    Pool(
+                        fifo.name, tile, fifo.type, fifo.depth, len(semaphores), len(semaphores) + 1
+                    )
+                )
+                semaphores += [
+                    Semaphore(fifo.name, "blocked", fifo.depth),
+                    Semaphore(fifo.name, "starved"),
+                ]
+            for worker in design.workers:
+                name = worker.name
+                bindings = tuple(Binding(node, pool_of.get(node)) for node in bound[name])
+                paths = self.network.paths[tile, worker.role] if worker.uses else ()
+                running = (worker.program, types[name], bindings, instance, len(semaphores), paths)
+                actors.append(Processor(f"{name}[{instance}]", name, tile, *running))
+                semaphores.append(Semaphore(name, "starved"))
+        placement = {worker.name: tiles[0] for worker in design.workers}
+        parts = tuple(actors), tuple(semaphores), (), tuple(pools), (), self.network.buses
+        return Machine(design, self.chip, placement, *parts, usage, self.banking)
+
+
+def _instances(worker: Worker) -> int:
+    """The steps of the grid that is a worker's whole body; 0 if it is not one."""
+    match worker.program.body:
+        case (n.For(parallel=True, start=n.Const(0), step=1) as loop,):
+            return len((steps(loop) or range(0))[: 2**31])
+    return 0
