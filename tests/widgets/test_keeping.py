@@ -1,9 +1,12 @@
+import os
+import time
 from pathlib import Path
 
 import pytest
 
 import tileviz as tv
 from tests.widgets.driving import Driver
+from tileviz.widgets.drafts import DAYS_KEPT, MOST_KEPT, new_draft
 
 FILE = Path("x.tileviz.json")
 
@@ -26,6 +29,34 @@ def test_a_new_studio_offers_the_last_drawing(browser):
     assert Driver(tv.examples.posterise()).files["banner"] is None
 
 
+def earlier_drafts(count, days_old):
+    """The newest first."""
+    (folder := Path("tileviz-drafts")).mkdir(exist_ok=True)
+    paths = [new_draft(folder, f"other{at}", tv.Design()) for at in range(count)]
+    for at, path in enumerate(paths):
+        path.touch()
+        os.utime(path, (0, time.time() - days_old * 24 * 3600 - at))
+    return paths
+
+
+@pytest.mark.parametrize(("recent", "old_kept"), [(5, MOST_KEPT - 5), (MOST_KEPT + 5, 0)])
+def test_a_draft_is_deleted_only_if_it_is_old_and_many_are_newer(browser, recent, old_kept):
+    young = earlier_drafts(recent, DAYS_KEPT - 1)
+    *old, last = earlier_drafts(MOST_KEPT + 1, DAYS_KEPT + 1)
+    renamed = last.rename(last.with_name("thesis.tileviz.json"))
+    browser.do("add", kind="forward")
+    own = renamed.with_name(browser.files["savedIn"])
+    assert set(own.parent.iterdir()) == {own, renamed, *young, *old[:old_kept]}
+
+
+def test_a_drawing_is_offered_however_many_others_came_after_it(browser):
+    browser.do("add", kind="forward")
+    earlier_drafts(20, days_old=-1)
+    again = Driver(tv.examples.split_join())
+    again.do("restore", draft=again.files["banner"]["draft"])
+    assert again.studio.design == browser.studio.design
+
+
 @pytest.mark.parametrize("path", [None, FILE])
 def test_opening_an_example_leaves_the_drawing_in_a_draft(path):
     browser = Driver(path=path)
@@ -34,6 +65,14 @@ def test_opening_an_example_leaves_the_drawing_in_a_draft(path):
     browser.do("example", title="Pipeline")
     browser.do("add", kind="join")
     assert drawing in drafts()
+
+
+def test_the_menu_names_a_draft_for_the_design_in_it(browser):
+    browser.do("example", title="Pipeline")
+    browser.do("add", kind="join")
+    again = Driver(tv.examples.split_join())
+    ((draft, title),) = again.files["drafts"]
+    assert title.startswith("pipeline, ") and again.files["banner"]["draft"] == draft
 
 
 def test_assigning_again_and_again_leaves_one_draft():
@@ -61,6 +100,7 @@ def test_a_file_that_changed_is_never_overwritten_unasked(how):
     assert (tv.load(FILE), drafts(), second.files["banner"]["kind"]) == (theirs, [ours], "conflict")
     second.do("settle", how=how)
     assert tv.load(FILE) == second.studio.design == (theirs if how == "load" else ours)
+    assert (ours if how == "load" else theirs) in drafts()
     second.do("add", kind="join")
     assert tv.load(FILE) == second.studio.design and second.files["banner"] is None
 
