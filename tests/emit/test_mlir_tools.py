@@ -74,10 +74,8 @@ def assert_llvm_agrees(samples):
 
     for each in samples:
         expected = each.results()["out"]
-        actual, output = (
-            np.frombuffer(output, expected.dtype, expected.size),
-            output[expected.nbytes :],
-        )
+        actual = np.frombuffer(output, expected.dtype, expected.size)
+        output = output[expected.nbytes :]
         assert same(actual.reshape(expected.shape), expected), (each, actual, expected)
 
 

@@ -1,19 +1,14 @@
 """Compiles a scalar C++ kernel for this machine, and calls it on NumPy arrays."""
 
-import atexit
 import functools
 import hashlib
 import os
-import pickle
 import platform
 import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
-import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +17,7 @@ import numpy as np
 import platformdirs
 
 from tileviz.findings import DesignError, refusal
+from tileviz.iron import native_runner
 from tileviz.layout import DTYPES, Array, ArrayType
 
 INCLUDE = Path(__file__).parent / "include"
@@ -31,8 +27,6 @@ _FLAGS = ("-std=c++20", "-O1", "-fwrapv", "-fsigned-char", "-ffp-contract=off", 
 _LANGUAGE = ("-fno-strict-aliasing", "-x", "c++")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _VECTOR_CODE = re.compile(r"\baie::|\bnamespace\s+aie\b|\bv\d+(u?int|float|bfloat|acc|bfp)\w*")
-_RUNNER = Path(__file__).with_name("native_runner.py")
-_ONE_CALL_AT_A_TIME = threading.Lock()
 
 
 def compiler() -> list[str]:
@@ -77,7 +71,7 @@ class Compiled:
                 arrays[at].flat[:] = np.frombuffer(after, arrays[at].dtype)
 
     def _results(self, arrays: list[bytes], args: list[object]) -> list[bytes | None]:
-        match _ask_runner(str(self._library), self.symbol, arrays, args):
+        match native_runner.ask(str(self._library), self.symbol, arrays, args):
             case list(results):
                 return results
             case AttributeError():
@@ -119,38 +113,6 @@ class Compiled:
             f'tv.iron.model("{self.symbol}", function), or run without data.',
             "unmodelled",
         )
-
-
-@functools.cache
-def _runner() -> subprocess.Popen[bytes]:
-    atexit.register(_stop_runner)
-    command = [sys.executable, "-I", "-S", str(_RUNNER)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-
-
-def _stop_runner() -> None:
-    runner = _runner()
-    _runner.cache_clear()
-    atexit.unregister(_stop_runner)
-    runner.kill()
-    runner.communicate()
-
-
-def _ask_runner(*call: object) -> object:
-    """None if the call crashed it. After that, or an interrupt, the next call starts another."""
-    with _ONE_CALL_AT_A_TIME:
-        runner, answer = _runner(), None
-        assert runner.stdin
-        assert runner.stdout
-        try:
-            with suppress(EOFError, BrokenPipeError):
-                pickle.dump(call, runner.stdin)
-                runner.stdin.flush()
-                answer = pickle.load(runner.stdout)
-        finally:
-            if answer is None:
-                _stop_runner()
-        return answer
 
 
 def _place(array: Array) -> tuple[int, int]:

@@ -1,17 +1,55 @@
 """The process in which compiled kernels run, so that a crash there costs the user nothing.
 
-It reads pickled calls from stdin and answers each on stdout. It imports neither NumPy nor tileviz,
-and so starts at once.
+`ask` starts this file as a script, which reads pickled calls from stdin and answers on stdout.
+It imports neither NumPy nor tileviz, and so starts at once.
 """
 
+import atexit
 import ctypes
 import functools
 import os
 import pickle
 import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
 from typing import Any
 
 _MARGIN = b"\xa5" * 16_384  # on each side of an array, to catch a kernel that writes outside it
+_ONE_CALL_AT_A_TIME = threading.Lock()
+
+
+@functools.cache
+def _runner() -> subprocess.Popen[bytes]:
+    atexit.register(_stop_runner)
+    command = [sys.executable, "-I", "-S", __file__]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def _stop_runner() -> None:
+    runner = _runner()
+    _runner.cache_clear()
+    atexit.unregister(_stop_runner)
+    runner.kill()
+    runner.communicate()
+
+
+def ask(*call: object) -> object:
+    """What `_call` gives or raises there, or None if it crashed. The next call starts afresh."""
+    with _ONE_CALL_AT_A_TIME:
+        runner, answer = _runner(), None
+        assert runner.stdin
+        assert runner.stdout
+        try:
+            with suppress(EOFError, BrokenPipeError):
+                pickle.dump(call, runner.stdin)
+                runner.stdin.flush()
+                answer = pickle.load(runner.stdout)
+        finally:
+            if answer is None:
+                _stop_runner()
+        return answer
 
 
 @functools.cache

@@ -27,7 +27,7 @@ class DataShaper:
         wanted = [(a, within) for a in axes for within in (False, True) if a in inner or not within]
         given = [(axis, bool(size)) for axis, size in parts]
         if inverse or "".join(map("".join, parts)) != order or sorted(given) != sorted(wanted):
-            raise unsupported(f"the DataShaper order '{order}'{' in reverse' * inverse}")
+            raise unsupported(f"the DataShaper order '{order}'{' in reverse' if inverse else ''}")
         if np.ndim(mat) != len(axes):
             raise misuse(f"'{axes}' names {len(axes)} axes, and the array has {np.ndim(mat)}.")
         extents = dict(zip(axes, np.shape(mat), strict=True))

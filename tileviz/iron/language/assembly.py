@@ -1,6 +1,5 @@
 """Turns the notes that IRON's objects took into a Design."""
 
-import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from tileviz.iron.language.buffers import Buffer, GlobalBuffer, WorkerRuntimeBar
 from tileviz.iron.language.devices import is_core, pin_of
 from tileviz.iron.language.fifos import Dims, ObjectFifo, ObjectFifoHandle
 from tileviz.iron.language.links import ObjectFifoEndpoint, ObjectFifoLink, RuntimeEndpoint
+from tileviz.iron.language.reach import connected, handles_of, in_order
 from tileviz.iron.language.runtime import Runtime
 from tileviz.iron.language.transfers import RuntimeData
 from tileviz.iron.language.workers import Worker
@@ -75,12 +75,12 @@ class _Assembly:
         used = [part for _, body in self.bodies.values() for part in body.parts]
         self.program, self.host = runtime.traced(_waits_at_once(setting, used))
         used += self.host.parts
-        self.fifos = _connected([*used, *runtime.fifos])
-        ends = [handle.endpoint for fifo in self.fifos for handle in _handles(fifo)]
+        self.fifos = connected([*used, *runtime.fifos])
+        ends = [handle.endpoint for fifo in self.fifos for handle in handles_of(fifo)]
         others = (end for end in ends if not isinstance(end, Worker | RuntimeEndpoint))
-        self.links = _in_order(others, ObjectFifoEndpoint)
-        self.buffers = _in_order(used, Buffer)
-        self.barriers = _in_order(used, WorkerRuntimeBarrier)
+        self.links = in_order(others, ObjectFifoEndpoint)
+        self.buffers = in_order(used, Buffer)
+        self.barriers = in_order(used, WorkerRuntimeBarrier)
         self.names = self._names(workers)
         bound = dict(zip((p.name for p in self.program.params), self.host.parts, strict=True))
         self.transfers = [
@@ -95,7 +95,7 @@ class _Assembly:
         taken = set(names.values())
         wishes: dict[Any, str] = {tensor.name: tensor.name for tensor in self.runtime.tensors}
         wishes |= {part: part.name for part in (*self.buffers, *self.barriers, *workers)}
-        wishes |= {link: _kind(link) for link in self.links}
+        wishes |= {link: link.kind for link in self.links}
         counts = Counter(wishes.values())
         for part, wish in wishes.items():
             choose = numbered_name if counts[wish] > 1 else fresh_name
@@ -109,10 +109,9 @@ class _Assembly:
         for tensor in self.runtime.tensors:
             name = self.names[tensor.name]
             role: Any = "input" if first.get(name) == "fill" else "output"
-            made.setdefault(
-                name, model.Tensor(name, self._type(tensor), role, source=tensor.source)
-            )
-            if made[name].type.itemsize != tensor.type.itemsize:
+            if name not in made:
+                made[name] = model.Tensor(name, self._type(tensor), role, source=tensor.source)
+            elif made[name].type.itemsize != tensor.type.itemsize:
                 raise unsupported("one tensor passed twice with different element types")
         return tuple(made.values())
 
@@ -139,10 +138,9 @@ class _Assembly:
         return _made(model.Worker, worker, name=self.names[worker], program=program, **options)
 
     def link(self, link: ObjectFifoEndpoint) -> model.Link:
-        kind = _kind(link)
-        offsets = link.offsets if isinstance(link, ObjectFifoLink) and kind != "forward" else ()
+        offsets = () if link.kind == "forward" else link.offsets
         options = {"offsets": offsets or None, "tile": link.pin, "on_core": is_core(link.tile)}
-        return _made(model.Link, link, name=self.names[link], kind=kind, **options)
+        return _made(model.Link, link, name=self.names[link], kind=link.kind, **options)
 
     def buffer(self, buffer: Buffer) -> model.Buffer:
         users = [worker for worker in self.bodies if buffer in worker.buffers]
@@ -154,7 +152,7 @@ class _Assembly:
 
     def fifo(self, fifo: ObjectFifo) -> model.Fifo:
         # Locks change nothing for a worker that only feeds itself.
-        if fifo.lockless and len({handle.endpoint for handle in _handles(fifo)}) > 1:
+        if fifo.lockless and len({handle.endpoint for handle in handles_of(fifo)}) > 1:
             raise unsupported("disable_synchronization= between two tiles", at=fifo.source)
         depth = fifo.producer.depth if fifo.producer else fifo.depth or 1
         consumers: list[model.End] = []
@@ -231,35 +229,6 @@ def _made(kind: Callable[..., P], origin: Any, /, **fields: Any) -> P:
         return checked(kind(**fields, source=origin.source))
     except DesignError as refusal:
         raise misuse(refusal.findings[0].message, at=origin.source) from None
-
-
-def _handles(fifo: ObjectFifo) -> list[ObjectFifoHandle]:
-    return [fifo.producer, *fifo.consumers] if fifo.producer else fifo.consumers
-
-
-def _connected(parts: Iterable[Any]) -> list[ObjectFifo]:
-    """The fifos among `parts`, and all that links join to them."""
-    waiting = [part.fifo if isinstance(part, ObjectFifoHandle) else part for part in parts]
-    found: set[ObjectFifo] = set()
-    while waiting:
-        if isinstance(fifo := waiting.pop(), ObjectFifo) and fifo not in found:
-            found.add(fifo)
-            for link in (handle.endpoint for handle in _handles(fifo)):
-                if isinstance(link, ObjectFifoLink):
-                    waiting += [handle.fifo for handle in (*link.inputs, *link.outputs)]
-    return _in_order(found, ObjectFifo)
-
-
-def _in_order(parts: Iterable[Any], kind: type[Any]) -> list[Any]:
-    """Those of one kind, as the script made them."""
-    return sorted({p for p in parts if isinstance(p, kind)}, key=operator.attrgetter("number"))
-
-
-def _kind(link: ObjectFifoEndpoint) -> str:
-    if isinstance(link, ObjectFifoLink) and len(link.inputs) > 1:
-        return "join"
-    is_split = isinstance(link, ObjectFifoLink) and (len(link.outputs) > 1 or any(link.offsets))
-    return "split" if is_split else "forward"
 
 
 def _pattern(dims: Dims) -> Pattern | None:

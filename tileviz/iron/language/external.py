@@ -11,10 +11,10 @@ from tileviz.ir import nodes as n
 from tileviz.ir.values import View
 from tileviz.iron.binding import Code, bound_kernel
 from tileviz.iron.faults import Partial, misuse
+from tileviz.iron.language.renamed import old_keywords
 from tileviz.iron.language.types import (
     np_ndarray_type_get_dtype,
     np_ndarray_type_get_shape,
-    old_keywords,
     read_type,
 )
 from tileviz.iron.language.values import Memory, passed

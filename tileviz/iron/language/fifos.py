@@ -12,9 +12,10 @@ from tileviz.iron.faults import Partial, listed_as, misuse, refuse_options
 from tileviz.iron.language.buffers import initial_bytes
 from tileviz.iron.language.devices import AnyMemTile, Tile, pin_of
 from tileviz.iron.language.links import ObjectFifoEndpoint, ObjectFifoLink, RuntimeEndpoint
+from tileviz.iron.language.renamed import old_keywords
 from tileviz.iron.language.scope import scope
 from tileviz.iron.language.transfers import Task, queue_transfer
-from tileviz.iron.language.types import Typed, old_keywords
+from tileviz.iron.language.types import Typed
 from tileviz.iron.language.values import Memory
 
 __all__ = ["ObjectFifo", "ObjectFifoHandle"]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from tileviz.findings import here
 from tileviz.iron.faults import Partial, misuse
 from tileviz.iron.language.devices import AnyMemTile, Tile, pin_of
+from tileviz.iron.language.renamed import old_keywords
 from tileviz.iron.language.scope import flattened
-from tileviz.iron.language.types import old_keywords
 
 if TYPE_CHECKING:
     from tileviz.iron.language.fifos import ObjectFifoHandle
@@ -22,6 +22,9 @@ _numbers = itertools.count()
 
 class ObjectFifoEndpoint(Partial):
     """On its own, it is a tile that only sends a fifo's initial values."""
+
+    kind = "forward"
+    offsets: tuple[int, ...] = ()
 
     @old_keywords
     def __init__(self, tile: Tile | None) -> None:
@@ -53,5 +56,9 @@ class ObjectFifoLink(ObjectFifoEndpoint):
             raise misuse("A link reads .cons() handles and writes .prod() handles.")
         offsets = src_offsets if len(self.inputs) > 1 or dst_offsets is None else dst_offsets
         self.offsets = () if offsets is None else tuple(offsets)
+        if len(self.inputs) > 1:
+            self.kind = "join"
+        elif len(self.outputs) > 1 or any(self.offsets):
+            self.kind = "split"
         for handle in (*self.inputs, *self.outputs):
             handle.endpoint = self

@@ -16,6 +16,7 @@ from tileviz.iron.language.buffers import WorkerRuntimeBarrier
 from tileviz.iron.language.devices import Tile
 from tileviz.iron.language.fifos import ObjectFifoHandle
 from tileviz.iron.language.links import RuntimeEndpoint
+from tileviz.iron.language.renamed import old_keywords
 from tileviz.iron.language.scope import flattened
 from tileviz.iron.language.transfers import (
     HostScope,
@@ -24,7 +25,7 @@ from tileviz.iron.language.transfers import (
     queue_transfer,
     require_transferable,
 )
-from tileviz.iron.language.types import is_array_type, is_number_type, old_keywords
+from tileviz.iron.language.types import is_array_type, is_number_type
 from tileviz.iron.language.workers import Worker
 
 __all__ = ["Runtime"]

@@ -1,9 +1,7 @@
-"""IRON's spellings of types, and of keywords that it has since renamed."""
+"""IRON's spellings of types."""
 
-import functools
 import typing
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,7 +23,6 @@ __all__ = [
     "v8bfp16ebs8",
 ]
 
-F = TypeVar("F", bound=Callable[..., Any])
 StreamDims = PadDims = list[typing.Sequence[int]]
 
 SHORT_NAMES = {"int8": "i8", "int16": "i16", "int32": "i32", "bfloat16": "bf16", "float32": "f32"}
@@ -109,14 +106,3 @@ def dtype_to_str(dtype: Any) -> str:
 
 def ceildiv(a: int, b: int) -> int:
     return -(-a // b)
-
-
-def old_keywords(function: F) -> F:
-    """Also accepts the keywords of 2025."""
-    renamed = {"placement": "tile", "default_depth": "depth", "bin_name": "object_file_name"}
-
-    @functools.wraps(function)
-    def accept(*args: Any, **options: Any) -> Any:
-        return function(*args, **{renamed.get(name, name): v for name, v in options.items()})
-
-    return cast(F, accept)

@@ -12,8 +12,8 @@ from tileviz.iron.language.buffers import Buffer, WorkerRuntimeBarrier
 from tileviz.iron.language.devices import AIETileType, AnyComputeTile, Tile
 from tileviz.iron.language.fifos import ObjectFifo, ObjectFifoHandle
 from tileviz.iron.language.links import ObjectFifoEndpoint
+from tileviz.iron.language.renamed import old_keywords
 from tileviz.iron.language.scope import Scope, flattened
-from tileviz.iron.language.types import old_keywords
 
 __all__ = ["Worker"]
 

@@ -35,7 +35,7 @@ def _algorithm(inputs: int, *, parallel: bool = False, in_place: bool = False) -
         if unknown := options.keys() - _OPTIONS:
             raise wrong_call(f"This algorithm has no option '{min(unknown)}'.")
         if not is_array_type(tensor_ty):
-            more = inputs - in_place
+            more = inputs - 1 if in_place else inputs  # the other inputs, and the output
             others, params = params[:more], params[more:]
             if [_typed(other).type for other in others] != [_typed(tensor_ty).type] * more:
                 raise misuse("The inputs and the output must have one shape and one element type.")
@@ -139,7 +139,8 @@ def _mapped(
         Worker(mapper, [[f.cons() for f in fifos], [f.cons() for f in tables.values()], out.prod()])
         for fifos, out in zip(sources, results, strict=True)
     ]
-    data_types = [spelled((size,), tensor.dtype)] * (inputs + (not in_place))
+    data_names = ["a", "b"][:inputs] + ([] if in_place else ["c"])
+    data_types = [spelled((size,), tensor.dtype)] * len(data_names)
 
     def sequence(*tensors: Any) -> None:
         data, shares = tensors[: len(data_types)], range(0, size, share)
@@ -152,7 +153,6 @@ def _mapped(
             fifo.cons().drain(data[-1], offset=offset, sizes=[share], wait=True)
 
     runtime = Runtime(sequence, [*data_types, *(fifo.obj_type for fifo in tables.values())])
-    data_names = ["a", "b"][:inputs] + ([] if in_place else ["c"])
     names = [*data_names, *(f"table{at}" for at in tables)]
     for argument, name in zip(runtime.tensors, names, strict=True):
         argument.name = name

@@ -50,7 +50,7 @@ def scale(
 def _reduction(op: str, dtype: Any) -> tuple[str, Any]:
     """The symbol's suffix, and the result's type: one whole word."""
     name = one_of(dtype, ("int32", "bfloat16") if op == "max" else ("int32",))
-    return "_bfloat16" * (name == "bfloat16"), vector(4 // np.dtype(dtype).itemsize, dtype)
+    return ("_bfloat16", vector(2, name)) if name == "bfloat16" else ("", vector(1, name))
 
 
 def _reduce(op: str, tile_size: int, dtype: Any, vectorized: bool) -> Made:
