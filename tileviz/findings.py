@@ -31,6 +31,7 @@ Code = Literal[
 ]
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_COMMAND_LINE = _PACKAGE + "cli" + os.sep
 _EXAMPLES = _PACKAGE + "examples" + os.sep
 
 
@@ -99,6 +100,8 @@ def user_frame() -> FrameType | None:
     """The innermost running frame that is the user's."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
+        if frame.f_code.co_filename.startswith(_COMMAND_LINE):
+            return None
         package = (frame.f_globals.get("__name__") or "").partition(".")[0]
         if is_users_file(frame.f_code.co_filename) and package not in ("numpy", "contextlib"):
             break

@@ -12,7 +12,7 @@ CASES = [
         faults.partial_object,
         "deadlock",
         {"a", "a_in", "forward"},
-        ["2.5 objects", "128 of 256", "512 or 768"],
+        ["2.5 objects", "128 of 256", "(or 512, and drain less)"],
     ),
     (faults.queue_overflow, "protocol", {"in"}, ["Fill 5", "while 4"]),
     (faults.never_filled, "deadlock", {"in1", "w1", "join"}, ["Nothing fills 'in1'"]),

@@ -89,3 +89,21 @@ def test_a_repair_too_long_to_try_is_not_offered(monkeypatch):
     g = tv.Builder()
     g.output("c", g.forward(g.input("a", 2**20, chunk=16, depth=13)))
     assert tv.repairs(tv.simulate(g.build(), data=False)) == []
+
+
+def test_two_neighbours_lend_their_channels_to_a_worker_with_four_inputs():
+    def total(a, b, c, d, out):
+        out[:] = a + b + c + d
+
+    g = tv.Builder()
+    g.output("out", g.map(total, *(g.input(name, 8, chunk=8) for name in "abcd")))
+    (offer,) = tv.repairs(simulate(g.build()))
+    run = tv.simulate(offer.design, {name: [10**at] * 8 for at, name in enumerate("abcd")})
+    assert run["out"].tolist() == [1111] * 8
+
+
+def test_a_repeat_count_that_is_too_small_is_raised():
+    g = tv.Builder()
+    b = g.forward(g.input("b", (2, 4), chunk=4), repeat=2)
+    g.output("c", g.map(tv.kernels.add, g.input("a", (6, 4), chunk=4), b), (6, 4))
+    assert tv.repairs(simulate(g.build()))[0].change == "write `repeat=3`"

@@ -129,10 +129,17 @@ def test_undefined_values_spread_through_arithmetic_but_not_past_where():
     assert defined.tolist() == [False, True, True, False, True, True, False, False]
 
 
-def test_a_model_is_called_once_for_each_object():
-    calls = []
-    counting = tv.model(cycles=1)(lambda x, out: (calls.append(0), out.fill(len(calls))))
-    assert mapped(counting, range(4), chunk=1)["c"].tolist() == [1, 2, 3, 4]
+def test_undefined_values_pass_through_a_model_element_by_element():
+    @tv.model(cycles=1)
+    def half(x, out):
+        out[:2] = x[:2]
+
+    @tv.model(cycles=1)
+    def accumulate(x, out):
+        out += x
+
+    assert mapped(half, range(4)).defined("c").tolist() == [True, True, False, False]
+    assert not mapped(accumulate, range(4)).defined("c").any()
 
 
 def test_a_models_mistakes_are_findings_at_its_line():

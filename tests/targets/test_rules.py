@@ -81,20 +81,20 @@ def holding_three():
     return g.build()
 
 
-def stepping_by_two_bytes():
+def filling_in_a_loop(trips, step):
     def host(a, into):
-        for at in tv.range(4):
-            into.fill(a, Pattern.linear(4), offset=2 * at)
+        for at in tv.range(trips):
+            into.fill(a, Pattern.linear(4), offset=step * at)
 
     g = tv.Builder()
     into = g.fifo(4, "int8")
     g.worker(idle, into.reader())
-    g.sequence(host, g.tensor("a", 16, "int8"), into)
+    g.sequence(host, g.tensor("a", 128, "int8"), into)
     return g.build()
 
 
 REFUSALS = [
-    (stepping_by_two_bytes, "pattern", "(offset 2, sizes [4], strides [1]) has a run"),
+    (lambda: filling_in_a_loop(20, 4), "descriptors", "needs 20"),
     (lambda: through_a_memory_tile(2**17), "pattern", "past a descriptor's length"),
     (lambda: edited("w0", tile=(4, 2)), "structure", "pinned to (4, 2)"),
     (lambda: edited("w0", tile=(0, 1)), "structure", "needs a core"),
@@ -180,6 +180,12 @@ def test_a_rule_is_enforced(make, code, words):
 )
 def test_a_design_at_a_limit_is_accepted(make):
     assert lower(make()).findings == ()
+
+
+def test_an_offset_that_the_host_works_out_must_be_a_whole_word():
+    (finding,) = tv.check(filling_in_a_loop(4, 2))
+    assert finding.code == "pattern"
+    assert "from element 2 of 'a'" in finding.message
 
 
 def test_independent_faults_are_reported_together():

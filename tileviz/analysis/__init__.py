@@ -2,15 +2,11 @@
 
 from tileviz.analysis.activity import STATES, State, breakdown, over_time, pauses, traced
 from tileviz.analysis.hangs import explain_hang
-from tileviz.analysis.outputs import (
-    blind_steering,
-    overfull_queues,
-    undefined_outputs,
-    unfinished_drains,
-)
+from tileviz.analysis.outputs import overfull_queues, undefined_outputs, unfinished_drains
 from tileviz.analysis.pools import occupancy
 from tileviz.analysis.races import race_findings
 from tileviz.analysis.waiting import Hop, WaitChain, wait_chain
+from tileviz.analysis.workers import blind_steering, stopped_midway, unread_inputs
 from tileviz.findings import Finding, errors
 from tileviz.machine import HOST
 from tileviz.sim import Run
@@ -35,8 +31,10 @@ def diagnose(run: Run) -> tuple[Finding, ...]:
     machine, trace = traced(run)
     ending = [explain_hang(run)] if hang_of(run) else list(unfinished_drains(machine, trace))
     found = (*ending, *race_findings(machine, trace))
-    undefined = () if errors(found) else undefined_outputs(run, machine, trace)
-    return (*found, *undefined, *blind_steering(machine, trace), *overfull_queues(machine, trace))
+    if not errors(found):
+        found += (*undefined_outputs(run, machine, trace), *unread_inputs(machine, trace))
+    steering = (*blind_steering(machine, trace), *stopped_midway(run, trace))
+    return (*found, *steering, *overfull_queues(machine, trace))
 
 
 def hang_of(run: Run) -> WaitChain | None:

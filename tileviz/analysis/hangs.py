@@ -61,6 +61,8 @@ class _Hang:
             return f"{who} waits at barrier '{hop.fifo}'"
         if hop.wait == "blocked":
             return f"{who} waits for room in '{hop.fifo}'{self._fullness(hop)}"
+        if hop.node is None and hop.fifo not in {fifo.name for fifo in self.design.fifos}:
+            return f"the host waits for {self._who(hop.peer)} to finish"
         if hop.node is None:
             item = find(self.design, hop.fifo, Fifo).type.itemsize
             expected = plural((needs or 0) // item, "element")
@@ -100,6 +102,11 @@ class _Hang:
         joins = [hop for hop in loop if self._who(hop.node).startswith("the join")]
         if barrier := next((hop for hop in loop if hop.wait == "idle"), None):
             remedy = "Have the host set the barrier to that value before it waits."
+            if self.counts[0].gets:
+                remedy = (
+                    f"If worker '{barrier.node}' should go round only once, it gives too little "
+                    "each time: check its loop's count. Otherwise set the barrier again first."
+                )
         elif blocked:
             remedy = (
                 f"Give '{blocked[0].fifo}' more buffers at '{blocked[0].peer}', "
@@ -150,13 +157,12 @@ class _Hang:
         item, who = fifo.type.itemsize, self._who(hop.node)
         whole, spare = divmod(gets, unit)
         if spare:
-            choices = " or ".join(
-                f"{count * unit // item:,}" for count in (whole, whole + 1) if count
-            )
+            enough = (needs or (whole + 1) * unit) // item
+            less = f" (or {whole * unit // item:,}, and drain less)" * bool(whole)
             return (
                 f"the host sends {plural(gets / unit, 'object')} of '{fifo.name}' ({elements:,} "
                 f"elements), so {who} holds {spare // item:,} of {unit // item:,} for ever, and "
-                f"{self._waits(0)}. Send {choices} elements, "
+                f"{self._waits(0)}. Send {enough:,} elements{less}, "
                 f"or use {math.gcd(gets, unit) // item:,}-element objects."
             )
         workers = [

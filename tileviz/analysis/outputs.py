@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tileviz.findings import Finding, Source, error, listed, plural, warning
-from tileviz.ir.walk import statements
-from tileviz.machine import HostChannel, Machine, Processor
+from tileviz.findings import Finding, error, listed, plural, warning
+from tileviz.machine import HostChannel, Machine
 from tileviz.sim import HostTransfer, Run, Trace
+from tileviz.sim.liveness import written_tensors
 
 
 def host_channels(
@@ -71,17 +71,8 @@ def overfull_queues(machine: Machine, trace: Trace) -> Iterator[Finding]:
 
 
 def undefined_outputs(run: Run, machine: Machine, trace: Trace) -> Iterator[Finding]:
-    drained = {
-        drain.tensor
-        for channel, _, drains in host_channels(machine, trace)
-        for drain in drains.values()
-        if not channel.sends
-    }
     for name, cell in (run.tensors or {}).items():
-        is_output = name in drained or any(
-            worker.role == "writer" for worker in run.design.users(name)
-        )
-        if is_output and (count := int(np.count_nonzero(cell.mask()))):
+        if name in written_tensors(machine) and (count := int(np.count_nonzero(cell.mask()))):
             amount = f"'{name}' has {plural(count, 'element')} (of {cell.flat.size:,})"
             first = f"The first is element {cell.mask().argmax():,}."
             culprits = trace.leftovers or trace.careless
@@ -103,19 +94,3 @@ def undefined_outputs(run: Run, machine: Machine, trace: Trace) -> Iterator[Find
             source = run.design.by_name[next(iter(culprits), name)].source
             message = f"{amount} from memory that {cause}. {first}"
             yield warning("undefined", message, [name, *culprits], source)
-
-
-def blind_steering(machine: Machine, trace: Trace) -> Iterator[Finding]:
-    """One for each line, however many workers run it."""
-    lines: dict[tuple[str | None, int | None], list[str]] = {}
-    for at, position in trace.blind:
-        actor = machine.actors[at]
-        assert isinstance(actor, Processor)
-        source = list(statements(actor.program.body))[position].source
-        lines.setdefault((source.file, source.line), []).append(actor.node or actor.name)
-    for place, names in lines.items():
-        message = (
-            f"In {listed(dict.fromkeys(names))}, a condition or a loop bound comes from memory "
-            "that this run did not write. Give that buffer an initial value, or write it first."
-        )
-        yield warning("undefined", message, names, Source(*place))

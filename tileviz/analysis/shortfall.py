@@ -25,7 +25,7 @@ def shortfalls(machine: Machine, trace: Trace, chain: WaitChain) -> list[Shortfa
     found: list[Shortfall] = []
     for at, hop in enumerate(chain.hops):
         fifo = machine.design.by_name[hop.fifo]
-        if not isinstance(fifo, Fifo):
+        if not isinstance(fifo, Fifo):  # a barrier, or a worker that the host awaits
             found.append(Shortfall(None, 0, 1))
             continue
         needs = None
@@ -56,7 +56,7 @@ def _carried(machine: Machine, trace: Trace, hop: Hop, fifo: Fifo) -> int:
     for stream, sent in zip(machine.streams, trace.sent, strict=True):
         if stream.fifo == fifo.name:
             return sent
-    (pool,) = (pool for pool in machine.pools if pool.node == fifo.name)
+    pool = machine.pools[waited_pool(machine, trace, hop.actors[-1]) or 0]
     assert pool.full is not None
     return (trace.logs[pool.full].posted - trace.logs[pool.full].first) * pool.type.nbytes
 

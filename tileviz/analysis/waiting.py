@@ -80,7 +80,7 @@ def wait_chain(machine: Machine, trace: Trace) -> WaitChain:
     if cycle is not None and hops[cycle].actors[0] != actor:
         # The loop closes at a DMA between two hops, so it begins with the later one.
         cycle = min(cycle + 1, len(hops) - 1)
-    end = hops[cycle].node if cycle is not None else _node_of(machine, actor)
+    end = hops[cycle].node if cycle is not None else _node_of(machine, actor, hops[-1])
     peers = [*(hop.node for hop in hops[1:]), end]
     linked = tuple(hop._replace(peer=peer) for hop, peer in zip(hops, peers, strict=True))
     for at, hop in enumerate(linked):
@@ -90,6 +90,7 @@ def wait_chain(machine: Machine, trace: Trace) -> WaitChain:
     return WaitChain(linked, cycle, None if cycle is not None else actor)
 
 
-def _node_of(machine: Machine, actor: int | None) -> str | None:
-    name = None if actor is None else machine.actors[actor].node
+def _node_of(machine: Machine, actor: int | None, hop: Hop) -> str | None:
+    """With no actor to act, it is the last that waited: a table, which nothing refills."""
+    name = machine.actors[hop.actors[-1] if actor is None else actor].node
     return name if isinstance(machine.design.by_name.get(name or ""), Worker | Link) else None

@@ -68,7 +68,7 @@ class Subject:
 
     @staticmethod
     def _finish(outcome: Outcome, action: Callable[[Design, Outcome], Run]) -> Outcome:
-        for design in outcome.unrun:
+        for design in () if outcome.failed or errors(outcome.refusals) else outcome.unrun:
             try:
                 outcome.runs.append(action(design, outcome))
             except DesignError as refusal:

@@ -63,6 +63,8 @@ class Builder(Draft):
     ) -> FifoHandle:
         """A host tensor, and the fifo that carries it in objects of shape `chunk`."""
         type = array_type(shape, dtype)
+        if not isinstance(pattern, Pattern | None):
+            raise refusal("A pattern is made with tv.Pattern(sizes, strides, offset).")
         self._add(Tensor(name, type, "input", source=here()))
         if into is None:
             sent = ArrayType(pattern.sizes, type.dtype) if pattern else type

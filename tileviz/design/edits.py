@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from tileviz.design.bodies import adopt
+from tileviz.design.bodies import adopt, each_object
 from tileviz.design.fields import changed, checked
 from tileviz.design.model import (
     Barrier,
@@ -20,10 +20,12 @@ from tileviz.design.model import (
     Worker,
 )
 from tileviz.findings import refusal
+from tileviz.ir import Slot
+from tileviz.ir.naming import fresh_name
 from tileviz.ir.nodes import Call
 from tileviz.ir.tracing import Traced
 from tileviz.ir.walk import statements
-from tileviz.kernels import Kernel, Model
+from tileviz.kernels import Kernel, Model, copy
 
 E = TypeVar("E", bound=Element)
 
@@ -87,6 +89,25 @@ def attach(design: Design, fifo: str, end: End, *, producer: bool) -> Design:
 def add_worker(design: Design, name: str, body: Traced, **options: Any) -> Design:
     program, kernels = adopt(body, design.kernels)
     return add(replace(design, kernels=kernels), Worker(name, program, **options))
+
+
+def relay(design: Design, fifo: str, end: End) -> Design:
+    """Puts a worker that copies between a fifo and one of its workers.
+
+    The newcomer takes the fifo's DMA channel, and can hand objects over in shared memory.
+    """
+    far = find(design, fifo, Fifo)
+    type, reads = far.type_at(end), end in far.consumers
+    name = fresh_name(f"{fifo}_relay", design.by_name)
+    body = each_object(copy, [Slot("reader", type), Slot("writer", type)])
+    design = add_worker(design, name, body, source=far.source)
+    moved = far.consumers.index(end) if reads else None
+    design = update_end(design, fifo, moved, node=name, port=int(not reads))
+    inner, outer = End(end.node, end.port), End(name, int(reads))
+    producer, consumer = (outer, inner) if reads else (inner, outer)
+    near = fresh_name(f"{fifo}_near", design.by_name)
+    depth = end.depth or far.depth
+    return add(design, Fifo(near, type, producer, (consumer,), depth, source=far.source))
 
 
 def set_body(design: Design, worker: str, body: Traced) -> Design:

@@ -28,7 +28,8 @@ def changed(part: P, /, **changes: Any) -> P:
             text = msgspec.json.encode(value, enc_hook=_plain)
             sound[name] = _decoder(type(part), name).decode(text)
         except (msgspec.ValidationError, TypeError, UnicodeError) as problem:
-            raise refusal(f"{value!r} is not a valid {name}: {problem}.") from None
+            cause = "it cannot hold control characters" if "regex" in str(problem) else problem
+            raise refusal(f"{value!r} is not a valid {name}: {cause}.") from None
     return replace(part, **sound)
 
 

@@ -80,8 +80,10 @@ def _repeats(design: Design, chain: WaitChain, counts: list[Shortfall]) -> Itera
     for hop, (needs, gets, _) in zip(chain.hops, counts, strict=True):
         from_link = isinstance(design.by_name.get(hop.peer or ""), Link)
         # Sending an output twice would only hide that too little was made.
-        if hop.node and from_link and needs and gets and needs % gets == 0:
-            fifo = edits.find(design, hop.fifo, Fifo)
+        if not (hop.node and from_link and needs and gets):
+            continue
+        fifo = edits.find(design, hop.fifo, Fifo)
+        if design.inputs(hop.peer or "") and fifo.repeat * needs % gets == 0:
             times = fifo.repeat * needs // gets
             text = f"Send each object of '{fifo.name}' {times} times."
             changed = edits.update(design, fifo.name, repeat=times)
@@ -113,7 +115,8 @@ def _resized_transfer(run: Run, channel: int, nbytes: int) -> Ladder:
         + (nbytes - queued_bytes(machine, trace, channel)) // tensor.type.itemsize
     )
     is_run = last.pattern.last - last.pattern.offset + 1 == last.pattern.length
-    if size < 1 or not is_run:
+    in_loop = sum(transfer.statement == last.statement for transfer in transfers) > 1
+    if size < 1 or in_loop or not is_run:
         return
     shim = machine.actors[channel]
     verb = "Send" if isinstance(shim, HostChannel) and shim.sends else "Drain"

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tileviz.analysis import traced
-from tileviz.design import Link, Tensor
+from tileviz.design import Buffer, Link, Tensor
 from tileviz.design.edits import find
+from tileviz.design.sequence import host_sequence
 from tileviz.explore.dependence import Wanted, trace_back
 from tileviz.findings import Source, plural
 from tileviz.ir import nodes as n
@@ -56,11 +57,12 @@ class Lineage:
         self.design, (self.machine, self.trace) = run.design, traced(run)
         self.steps: list[Step] = []
         self.inputs: dict[str, Array] = {}
+        self.is_whole = True  # until the path is too long, or ends at a buffer that is shared
         actors = enumerate(self.machine.actors)
         self._channels = {at: actor for at, actor in actors if isinstance(actor, Channel)}
 
-    def follow(self, place: Place, positions: Array) -> bool:
-        """Goes upstream, depth first. False if the path is too long to follow to its end."""
+    def follow(self, place: Place, positions: Array) -> None:
+        """Goes upstream, depth first."""
         pending, seen = [(place, positions)], dict[Place, Array]()
         for _ in range(_MOST_MOVES):
             if not pending:
@@ -70,7 +72,7 @@ class Lineage:
             if positions.size:
                 seen[place] = np.union1d(seen[place], positions)
                 pending += reversed(list(self._upstream(place, positions)))
-        return not pending
+        self.is_whole &= not pending
 
     def _upstream(self, place: Place, positions: Array) -> Moves:
         match place:
@@ -203,9 +205,18 @@ class Lineage:
                 yield InPool(binding.pool), np.concatenate(parts)
             else:
                 elements = spell(np.flatnonzero(np.any(list(masks.values()), axis=0)))
-                self._tell(
-                    core.name, f"{elements} of '{binding.node}', which '{core.name}' never wrote"
-                )
+                why = self._unwritten(binding.node)
+                self._tell(core.name, f"{elements} of '{binding.node}', {why}")
+
+    def _unwritten(self, name: str) -> str:
+        """Why a worker read what it had not written."""
+        design, buffer = self.design, self.design.by_name[name]
+        if not isinstance(buffer, Buffer):
+            return "which it never wrote"
+        if [*design.users(name)][1:] or buffer in design.bound(host_sequence(design)).values():
+            self.is_whole = False
+            return "which others write too"
+        return "as it was at the start"
 
 
 def spell(numbers: Array, noun: str = "element") -> str:

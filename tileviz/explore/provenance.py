@@ -11,7 +11,7 @@ from tileviz.api import complete
 from tileviz.design import Tensor
 from tileviz.design.edits import find
 from tileviz.explore.lineage import InTensor, Lineage, Step
-from tileviz.findings import DesignError, Note, refusal
+from tileviz.findings import DesignError, Note, listed, refusal
 from tileviz.layout import Array, is_float
 from tileviz.sim import Engine, Run
 
@@ -24,7 +24,7 @@ class Provenance:
     index: tuple[int, ...]
     steps: tuple[Step, ...]
     inputs: Mapping[str, Array]  # the flat positions of the elements that it comes from
-    complete: bool  # False if the path was too long to follow to its end
+    complete: bool  # False if it stops early: too long, at a shared buffer, or in an earlier run
     mismatch: str = ""
 
     def __repr__(self) -> str:
@@ -54,16 +54,21 @@ def provenance(run: Run, tensor: str, index: int | Sequence[int]) -> Provenance:
         ) from None
     if not run.ok:
         raise DesignError(*run.findings)
-    if traced(run)[0].banking:
+    machine, trace = traced(run)
+    if left := [*trace.leftovers, *trace.midway]:
+        text = f"this run's inputs, or what the run before it left in {listed(left)}"
+        step = Step(left[0], text, run.design.by_name[left[0]].source)
+        return Provenance(tensor, position, (step,), {}, complete=False)
+    if machine.banking:
         message = (
             f"Values cannot be followed on {run.design.target}. Compile the kernel for npu1 to ask."
         )
         raise refusal(message, "unsupported")
-    again = complete(Engine(traced(run)[0], data=False, journal=True).call(run.inputs))
+    again = complete(Engine(machine, data=False, journal=True).call(run.inputs))
     lineage = Lineage(again)
-    finished = lineage.follow(InTensor(tensor, len(lineage.trace.transfers)), np.array([flat]))
+    lineage.follow(InTensor(tensor, len(lineage.trace.transfers)), np.array([flat]))
     steps = tuple({(step.text, step.source.line): step for step in lineage.steps}.values())
-    return Provenance(tensor, position, steps, lineage.inputs, complete=finished)
+    return Provenance(tensor, position, steps, lineage.inputs, complete=lineage.is_whole)
 
 
 def first_wrong(

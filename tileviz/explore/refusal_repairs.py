@@ -5,14 +5,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tileviz import kernels
-from tileviz.design import Design, End, Fifo, Link, Worker, edits
-from tileviz.design.bodies import each_object
+from tileviz.design import Design, Fifo, Link, Worker, edits
 from tileviz.design.model import ANYWHERE
 from tileviz.explore.proposals import Ladder, Proposal, buffers_at, resized, with_ends, writing
 from tileviz.findings import NOWHERE, Finding, listed
-from tileviz.ir import Slot
-from tileviz.ir.naming import fresh_name
 from tileviz.ir.walk import largest_acquires
 from tileviz.machine import Machine
 from tileviz.sim import Run
@@ -35,7 +31,7 @@ def for_refusal(run: Run, finding: Finding) -> Iterator[Ladder]:
     yield from (_unpinned(design, [element]) for element in movable)
     yield _unpinned(design, movable)
     if finding.code == "channels":
-        yield from (_relayed(design, worker, fifo) for worker in workers for fifo in fifos[::-1])
+        yield from (_relayed(design, worker, fifos) for worker in workers)
     yield _wider(design, finding)
 
 
@@ -93,31 +89,20 @@ def _unpinned(design: Design, elements: list[Worker | Link | Fifo]) -> Ladder:
         yield Proposal(text, design, pinned[0].source, "remove `tile=`", "remove `tile=`")
 
 
-def _relayed(design: Design, worker: Worker, fifo: Fifo) -> Ladder:
-    """A neighbour takes the fifo's DMA channel, and hands objects over in shared memory."""
-    for attached, end in design.ports(worker).values():
-        if attached is not fifo:
-            continue
-        relay = fresh_name(f"{fifo.name}_relay", design.by_name)
-        type, reads = fifo.type_at(end), end is not fifo.producer
-        body = each_object(kernels.copy, [Slot("reader", type), Slot("writer", type)])
-        changed = edits.add_worker(design, relay, body, source=worker.source)
-        ends = [replace(e, node=relay, port=int(not reads)) if e is end else e for e in fifo.ends]
-        changed = with_ends(changed, fifo, ends)
-        producer, consumer = (End(relay, int(reads)), End(worker.name, end.port))[
-            :: 1 if reads else -1
-        ]
-        name, depth = fresh_name(f"{fifo.name}_near", changed.by_name), end.depth or fifo.depth
-        changed = edits.add(
-            changed, Fifo(name, type, producer, (consumer,), depth, source=fifo.source)
-        )
-        text = (
-            f"Pass '{fifo.name}' through a neighbour of '{worker.name}', which shares its memory."
-        )
-        iron = "put a Worker in between, on the tile above or below, that copies each object"
-        yield Proposal(
-            text, changed, worker.source, "put `g.map(tv.kernels.copy, ...)` in between", iron
-        )
+def _relayed(design: Design, worker: Worker, fifos: list[Fifo]) -> Ladder:
+    """Neighbours lend their DMA channels to one fifo after another."""
+    names = []
+    for fifo, end in reversed(design.ports(worker).values()):
+        if fifo in fifos:
+            names.append(fifo.name)
+            design = edits.relay(design, fifo.name, end)
+            text = (
+                f"Pass {listed(names)} through a neighbour of '{worker.name}', "
+                "which shares its memory."
+            )
+            python = "put `g.map(tv.kernels.copy, ...)` in between"
+            iron = "put a Worker in between, on the tile above or below, that copies each object"
+            yield Proposal(text, design, worker.source, python, iron)
 
 
 def _wider(design: Design, finding: Finding) -> Ladder:

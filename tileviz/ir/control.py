@@ -1,16 +1,15 @@
 """Loops and conditions that run on the chip. Python's own run once, during tracing."""
 
-import dis
 import operator
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from types import FrameType
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
 
 from tileviz.findings import refusal, user_frame
 from tileviz.ir import nodes as n
+from tileviz.ir import slips
 from tileviz.ir.recorder import current
 from tileviz.ir.values import Value, as_expr
 from tileviz.layout import as_shape
@@ -49,46 +48,59 @@ def forever() -> Iterator[None]:
         yield from _refusing_carries(None)
 
 
-def when(condition: Any) -> AbstractContextManager[None]:
-    """`with tv.when(condition):` is the chip's `if`."""
+def branch(condition: Any) -> AbstractContextManager[None]:
+    """A condition whose Python body runs once, whether or not it holds."""
     return current().inside(n.If(as_expr(condition), ()))
 
 
-def otherwise() -> AbstractContextManager[None]:
-    """`with tv.otherwise():` is the `else` of the `tv.when` just before it."""
+def other_branch() -> AbstractContextManager[None]:
     recorder = current()
     if not isinstance(recorder.last, n.If) or recorder.last.otherwise:
         raise refusal("tv.otherwise() must come directly after a `with tv.when(...)` block.")
     return recorder.inside(None, "otherwise")
 
 
-def _refusing_carries(index: Any) -> Iterator[Any]:
-    """Yields once. `total = total + x[i]` would see the first total on every trip: refuse it."""
+def when(condition: Any) -> AbstractContextManager[None]:
+    """`with tv.when(condition):` is the chip's `if`."""
+    return _refusing_effects(branch(condition))
+
+
+def otherwise() -> AbstractContextManager[None]:
+    """`with tv.otherwise():` is the `else` of the `tv.when` just before it."""
+    return _refusing_effects(other_branch())
+
+
+@contextmanager
+def _refusing_effects(block: AbstractContextManager[None]) -> Iterator[None]:
     frame = user_frame()
-    if frame is None:
-        yield index
-        return
-    before, start = dict(frame.f_locals), frame.f_lasti
-    yield index
-    after = frame.f_locals
-    rebound = {name for name, value in before.items() if after.get(name) is not value}
-    if rebound and (carried := _read_before_written(frame, start, rebound)):
+    if frame and (keyword := slips.early_exit(frame)):
         raise refusal(
-            f"This loop changes the Python variable '{carried}' for its next trip, but its body is "
-            "traced only once. Keep the value in a buffer or an object, or work it out from the "
-            "loop's index.",
+            f"`{keyword}` in this block would happen whether or not the condition holds. Put what "
+            "it skips under `with tv.otherwise()`.",
+            "unsupported",
+        )
+    before = dict(frame.f_locals) if frame else {}
+    with block:
+        yield
+    if frame and (
+        name := slips.read_before_written(frame, frame.f_lasti, slips.rebound(before, frame))
+    ):
+        raise refusal(
+            f"This block changes the Python variable '{name}' whether or not the condition holds. "
+            "Use np.where, or store to a buffer or an object.",
             "unsupported",
         )
 
 
-def _read_before_written(frame: FrameType, start: int, names: set[str]) -> str | None:
-    for instruction in dis.get_instructions(frame.f_code):
-        if instruction.offset > start and instruction.opcode in dis.haslocal + dis.hasfree:
-            # Newer Pythons fuse two accesses into one instruction, such as STORE_FAST_LOAD_FAST.
-            actions = [word for word in instruction.opname.split("_") if word in ("LOAD", "STORE")]
-            used = instruction.argval
-            for action, name in zip(actions, used if len(actions) > 1 else [used], strict=False):
-                if action == "LOAD" and name in names:
-                    return str(name)
-                names = names - {name}
-    return None
+def _refusing_carries(index: Any) -> Iterator[Any]:
+    """Yields once. `total = total + x[i]` would see the first total on every trip: refuse it."""
+    frame = user_frame()
+    before, start = (dict(frame.f_locals), frame.f_lasti) if frame else ({}, 0)
+    yield index
+    if frame and (name := slips.read_before_written(frame, start, slips.rebound(before, frame))):
+        raise refusal(
+            f"This loop changes the Python variable '{name}' for its next trip, but its body is "
+            "traced only once. Keep the value in a buffer or an object, or work it out from the "
+            "loop's index.",
+            "unsupported",
+        )

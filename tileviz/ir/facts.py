@@ -81,8 +81,8 @@ class Facts:
 facts_of = lru_cache(maxsize=256)(Facts)
 
 
-def synchronises(block: n.Block) -> bool:
-    return any(isinstance(statement, SYNCHRONISING) for statement in statements(block))
+def synchronises(block: n.Block, unless: type | None = None) -> bool:
+    return any(isinstance(s, SYNCHRONISING) and type(s) is not unless for s in statements(block))
 
 
 def address(ref: n.Ref, facts: Facts) -> Linear:

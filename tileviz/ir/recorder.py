@@ -117,7 +117,7 @@ class Recorder:
         if len(self._blocks) > 1:
             raise refusal(
                 f"{name} leaves a traced loop with break or return, which the chip's loop cannot "
-                "do. Put the rest of the loop's body under `with tv.when(...)`.",
+                "do. Put the rest of the loop's body under `tv.when` (in IRON, `if_`).",
                 "unsupported",
             )
         params = tuple(n.Param(param, role) for param, (role, _) in self.params.items())

@@ -104,6 +104,11 @@ class Value(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> "Value":
         raise refusal("A computed value cannot be indexed. Index its operands.", "unsupported")
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise refusal(
+            "A computed value cannot be changed. Store it, and change that.", "unsupported"
+        )
+
     def __bool__(self) -> bool:
         raise refusal(
             "Python needs this value now, but it is known only when the design runs. In place of "

@@ -167,6 +167,7 @@ class HostChannel(Channel):
     places: int
     tokens: int
     queue_depth: int
+    alignment: int  # bytes, of where a transfer starts
     bus: int | None  # None when the bus could serve all its channels at once
     grain: int  # bytes moved in one turn on the bus
 

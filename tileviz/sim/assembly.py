@@ -44,7 +44,7 @@ class Assembly:
         self.host = Host(self.scheduler, machine.chip.costs)
         self._journal, self._shared = journal, shared_pools(machine)
         self._compiled: dict[int, Compiled] = {}
-        self._queues: dict[int, Queue] = {}
+        self.queues: dict[int, Queue] = {}
         self._kernels = {kernel.name: kernel for kernel in machine.design.kernels}
         self._buses = [SharedBus(bus.bandwidth) for bus in machine.buses]
         self._shadows: dict[int | None, Shadow] = {}
@@ -136,7 +136,7 @@ class Assembly:
         machine, wire, live = self.machine, self.wires[channel.stream], at in self.live.channels
         if isinstance(channel, HostChannel):
             bus = None if channel.bus is None else self._buses[channel.bus]
-            self._queues[at] = queue = Queue(
+            self.queues[at] = queue = Queue(
                 at, channel, wire.stream.fifo, self.semaphores, bus, live
             )
             steps: Iterable[Step] = queue_steps(queue, self.scheduler, machine)
@@ -193,9 +193,7 @@ class Assembly:
         if role == "barrier":
             return [self._flags[at] for at in binding.flags]
         if binding.pool is None:
-            return [
-                None if at is None else self._queues[at] for at in (binding.fill, binding.drain)
-            ]
+            return [None if at is None else self.queues[at] for at in (binding.fill, binding.drain)]
         pool, cells = self.machine.pools[binding.pool], self.cells[binding.pool]
         if pool.free is None or pool.full is None:
             return cells[0] if cells else None

@@ -10,6 +10,7 @@ from tileviz.findings import (
     Finding,
     error,
     is_users_file,
+    listed,
     running,
     warning,
 )
@@ -47,7 +48,8 @@ def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
     return (error("structure", message, nodes, next(inside, source)),)
 
 
-def too_long(assembly: Assembly, limit: int) -> Finding:
+def too_long(assembly: Assembly, limit: int | None) -> Finding:
+    """With no `limit`, it was stopped for looping without any effect."""
     design, finished = assembly.machine.design, assembly.scheduler.finished
     moving = (at for at in assembly.tasks if at not in finished and at not in assembly.waiting())
     active = list(dict.fromkeys(filter(None, (assembly.machine.actors[at].node for at in moving))))
@@ -58,6 +60,12 @@ def too_long(assembly: Assembly, limit: int) -> Finding:
             "The outputs are complete, but the next run starts afresh."
         )
         return warning("limit", message, active, source)
+    if limit is None:
+        message = (
+            f"The run cannot end: {listed(active or ['host'])} went round and round without "
+            "taking or giving an object. Check the conditions around its releases."
+        )
+        return error("limit", message, active, source)
     message = (
         f"The run passed {limit:,} events without ending. Use less data or larger objects, "
         "or look for a loop that never ends."

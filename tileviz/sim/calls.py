@@ -1,6 +1,5 @@
 """Calls a kernel's NumPy model, and follows undefined values through it."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -12,8 +11,6 @@ from tileviz.sim.faults import Fault
 # What a model may do with an argument: a scratch buffer might be read, written or both.
 Use = Literal["reads", "writes", "updates", "scratch"]
 
-_WORD = 4
-
 
 class Callee(NamedTuple):
     name: str
@@ -21,49 +18,49 @@ class Callee(NamedTuple):
     uses: tuple[Use, ...]
 
     def tracked(self, args: Sequence[Any], masks: Sequence[Any]) -> None:
-        """Calls the model once, and updates the masks of what it wrote.
+        """Calls the model, and updates the masks of the arguments that it may write.
 
-        Its inside is opaque, so one undefined element read makes all that it writes undefined.
+        Its inside is opaque, so it is also tried on copies in which the undefined elements are very
+        low and very high. What then comes out differently is undefined.
         """
-        operands = list(zip(args, masks, self.uses, strict=True))
-        tainted = any(np.any(mask) for _, mask, use in operands if use in ("reads", "updates"))
-        before = [
-            np.copy(arg) if use in ("writes", "scratch") else None for arg, _, use in operands
+        trials = [
+            [_with_extremes(*pair, high) for pair in zip(args, masks, strict=True)]
+            for high in (False, True)
         ]
-        for arg, mask, use in operands:
-            if use == "writes":
-                np.copyto(arg, _noise(arg), where=mask)
         result = self.function(*args)
-        for (arg, mask, use), old in zip(operands, before, strict=True):
-            if use == "updates":
-                mask[...] = tainted
-            elif use == "scratch":
-                mask[...] = tainted and (mask.any() or np.asarray(old).tobytes() != arg.tobytes())
-            elif use == "writes":
-                untouched = _still_noise(arg, mask)
-                if untouched.all() and isinstance(result, np.ndarray):
-                    text = f"calls '{self.name}', which returns its result. Store it: out[:] = ..."
-                    raise Fault("structure", text)
-                np.copyto(arg, np.asarray(old), where=untouched)
-                mask[...] = untouched | tainted
+        outputs = [at for at, use in enumerate(self.uses) if use != "reads"]
+        for at in outputs:
+            masks[at][...] = False
+        for trial in trials:
+            try:
+                self.function(*trial)
+                differences = [differing(args[at], trial[at]) for at in outputs]
+            except Exception:  # such as an undefined index
+                differences = [np.ones((), bool) for _ in outputs]
+            for at, difference in zip(outputs, differences, strict=True):
+                masks[at][...] |= difference
+        unused = (masks[at].all() and not np.shares_memory(result, args[at]) for at in outputs)
+        if isinstance(result, np.ndarray) and outputs and all(unused):
+            text = f"calls '{self.name}', which returns its result. Store it: out[:] = ..."
+            raise Fault("structure", text)
 
 
-def _noise(like: Array) -> Array:
-    return _random_bytes(like.nbytes).view(like.dtype).reshape(like.shape)
+def differing(one: Array, other: Array) -> Array:
+    """By their bits, so that NaN equals itself."""
+    ours, theirs = (np.frombuffer(each.tobytes(), np.uint8) for each in (one, other))
+    return np.asarray((ours != theirs).reshape(*one.shape, -1).any(axis=-1))
 
 
-@functools.lru_cache(maxsize=32)
-def _random_bytes(count: int) -> Array:
-    # A multiplicative hash: importing numpy.random would cost more than most runs.
-    mixed = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.array(mixed >> np.uint64(56), np.uint8)
-
-
-def _still_noise(arg: Array, unset: Array) -> Array:
-    """The undefined elements that a model left alone. A byte may match by chance; a word won't."""
-    same = np.frombuffer(arg.tobytes(), np.uint8) == _random_bytes(arg.nbytes)
-    elements = same.reshape(-1, arg.itemsize).all(axis=1) & unset.ravel()
-    group = max(_WORD // arg.itemsize, 1)
-    words = np.pad(elements, (0, -arg.size % group)).reshape(-1, group).all(axis=1)
-    return np.repeat(words, group)[: arg.size].reshape(arg.shape)
+def _with_extremes(arg: Any, mask: Any, high: bool) -> Any:
+    if not np.any(mask):
+        return arg.copy() if isinstance(arg, np.ndarray) else arg
+    values = np.array(arg)
+    if values.dtype.kind in "iu":
+        limits = np.iinfo(values.dtype)
+        extreme = np.array(limits.max if high else limits.min, values.dtype)
+    else:
+        # In every float format these bytes make a large, finite number.
+        extreme = np.frombuffer((b"\x5b" if high else b"\xdb") * values.itemsize, values.dtype)[0]
+        extreme = np.array(high) if values.dtype == bool else extreme
+    np.copyto(values, extreme, where=mask)
+    return values[()]

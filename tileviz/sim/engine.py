@@ -10,13 +10,15 @@ from tileviz.sim.assembly import Assembly
 from tileviz.sim.blame import blame, too_long
 from tileviz.sim.host import MAX_EVENTS
 from tileviz.sim.inputs import Inputs, host_tensors, obstacles
-from tileviz.sim.leftovers import mark_leftovers
-from tileviz.sim.liveness import everything, needed_for_timing
+from tileviz.sim.leftovers import Leftovers, mark_leftovers
+from tileviz.sim.liveness import everything, needed_for_timing, written_tensors
 from tileviz.sim.recording import Recording
 from tileviz.sim.run import Run
 
 _SLICE = 256  # turns
 _TURNS_BETWEEN_CHECKS = 8 * _SLICE
+_BREATHS_BETWEEN_CHECKS = 16
+_FRUITLESS_BREATHS = 64  # in which no token changes hands
 _EVENTS_TO_REST = 200_000  # once the host has finished or is stuck, on top of as many as that took
 
 
@@ -39,7 +41,9 @@ class Engine:
             return Run(machine.design, found, machine, inputs=inputs)
         tensors = host_tensors(machine, self._live, inputs)
         assembly, self._resting = self._resting, None
-        leftovers = mark_leftovers(assembly, self._untouched()) if assembly and self.data else ()
+        leftovers = (
+            mark_leftovers(assembly, self._untouched()) if assembly and self.data else Leftovers()
+        )
         assembly = assembly or Assembly(machine, self._live, self.journal)
         recording = Recording(assembly, leftovers)
         assembly.start_host(recording.origin, tensors)
@@ -51,6 +55,11 @@ class Engine:
             self._resting = assembly
         cells = {name: tensor.cell for name, tensor in tensors.items() if tensor.cell}
         trace = recording.trace(faulted=bool(errors(found)))
+        # The run keeps its own copies where it has them, so that the caller may reuse its arrays.
+        intact = cells.keys() - written_tensors(machine)
+        inputs = {
+            name: cells[name].data if name in intact else given for name, given in inputs.items()
+        }
         return Run(machine.design, found, machine, trace, cells if self.data else None, inputs)
 
     def _untouched(self) -> Assembly:
@@ -64,22 +73,26 @@ class Engine:
 
 def _advance(assembly: Assembly) -> Generator[int, None, tuple[Finding, ...]]:
     scheduler, turns, allowed = assembly.scheduler, 0, MAX_EVENTS
-    earlier_tokens = assembly.tokens_given()
+    earlier_tokens = tokens = assembly.tokens_given()
+    breaths = fruitful = scheduler.breaths
     while True:
         with np.errstate(all="ignore"):
             if not scheduler.advance(_SLICE):
                 return ()
         turns += _SLICE
         yield turns
-        if turns % _TURNS_BETWEEN_CHECKS:
+        if turns % _TURNS_BETWEEN_CHECKS and scheduler.breaths < breaths + _BREATHS_BETWEEN_CHECKS:
             continue
-        events = max(turns, assembly.tokens_given() - earlier_tokens)
+        breaths, before, tokens = scheduler.breaths, tokens, assembly.tokens_given()
+        fruitful = breaths if tokens > before else fruitful
+        events = max(turns, tokens - earlier_tokens)
         finished = HOST in scheduler.finished
         stuck = not finished and _host_is_stuck(assembly)
         if finished or stuck:
             allowed = min(allowed, 2 * events + _EVENTS_TO_REST)
-        if events > allowed:
-            return () if stuck else (too_long(assembly, MAX_EVENTS),)
+        is_spinning = breaths - fruitful > _FRUITLESS_BREATHS
+        if events > allowed or is_spinning:
+            return () if stuck else (too_long(assembly, None if is_spinning else MAX_EVENTS),)
 
 
 def _host_is_stuck(assembly: Assembly) -> bool:

@@ -85,12 +85,17 @@ class Host:
                 f"{tensor.type.size:,}. Check the pattern ({pattern})."
             )
             raise Fault("bounds", text, nodes)
-        if (
-            queue.live or tensor.shadow
-        ) and pattern.length * tensor.type.itemsize > MAX_TRANSFER_BYTES:
+        if offset * tensor.type.itemsize % queue.channel.alignment:
+            text = (
+                f"{verb} '{queue.fifo}' from element {offset:,} of '{tensor.name}', and a DMA "
+                f"starts only at a multiple of {queue.channel.alignment} bytes. Check the offset."
+            )
+            raise Fault("pattern", text, nodes)
+        nbytes = pattern.length * tensor.type.itemsize
+        if (queue.live or tensor.shadow) and nbytes > MAX_TRANSFER_BYTES:
             text = f"{verb} over {MAX_TRANSFER_BYTES >> 30} GiB at once. Use smaller transfers."
             raise Fault("limit", text, nodes)
-        objects = pattern.length * tensor.type.itemsize // queue.channel.grain
+        objects = nbytes // queue.channel.grain
         if wait and objects > MAX_EVENTS // _EVENTS_PER_OBJECT:
             text = f"{verb} {objects:,} objects, which is over {MAX_EVENTS:,} events. Use fewer."
             raise Fault("limit", text, nodes)

@@ -1,42 +1,72 @@
-"""Finds the state that one run leaves for the next."""
+"""Finds the state that one run leaves for the next.
+
+That is whatever differs from a fresh chip that has run as far as it can without the host.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from tileviz.layout import Array
+from tileviz.ir.nodes import For
+from tileviz.ir.walk import size_of, statements, variables
+from tileviz.machine import Processor
 from tileviz.sim.assembly import Assembly
+from tileviz.sim.calls import differing
 from tileviz.sim.memory import Cell
+from tileviz.sim.streams import Tap
 
 
-def mark_leftovers(resting: Assembly, fresh: Assembly) -> tuple[str, ...]:
-    """Marks as undefined whatever differs from a fresh chip that has run as far as it can alone.
+class Leftovers(NamedTuple):
+    holders: tuple[str, ...] = ()  # buffers, fifos and workers with values still in use
+    midway: tuple[str, ...] = ()  # workers that stopped within a loop whose index they use
 
-    Returns the buffers, fifos and workers that hold such values in use.
-    """
-    holders = []
+
+def mark_leftovers(resting: Assembly, fresh: Assembly) -> Leftovers:
+    """Marks such values as undefined."""
+    holders = (*_pools(resting, fresh), *_streams(resting, fresh), *_variables(resting, fresh))
+    return Leftovers(tuple(dict.fromkeys(holders)), tuple(_loops(resting, fresh)))
+
+
+def _pools(resting: Assembly, fresh: Assembly) -> Iterator[str]:
     for at, pool in enumerate(resting.machine.pools):
-        turned = waiting = 0
+        turned, in_use = 0, pool.full is None
         if pool.full is not None and pool.free is not None:
-            full, free = (
-                len(resting.semaphores[s].posted) - len(fresh.semaphores[s].posted)
-                for s in (pool.full, pool.free)
-            )
-            turned, waiting = full, full - free + len(fresh.semaphores[pool.full].posted)
-        cells, changed = resting.cells[at], False
+            full, free = (len(resting.semaphores[s].posted) for s in (pool.full, pool.free))
+            turned = full - len(fresh.semaphores[pool.full].posted)
+            in_use = full + resting.dependencies[pool.free].initial > free
+        cells = resting.cells[at]
         for slot, pristine in enumerate(fresh.cells[at]):
             cell = cells[(slot + turned) % len(cells)]
-            stale = (_differing(cell, pristine) | pristine.mask()) & ~cell.mask()
+            stale = (differing(cell.flat, pristine.flat) | pristine.mask()) & ~cell.mask()
             if stale.any():
-                cell.own_mask()[stale] = changed = True
-        if (changed or at in resting.tainted) and (pool.full is None or waiting):
-            resting.tainted.add(at)
-            holders.append(pool.node)
-    return tuple(dict.fromkeys([*holders, *_mark_variables(resting, fresh)]))
+                cell.own_mask()[stale] = True
+                resting.tainted.add(at)
+        if in_use and at in resting.tainted:
+            yield pool.node
 
 
-def _mark_variables(resting: Assembly, fresh: Assembly) -> Iterator[str]:
-    """A worker may have read a value already, and be waiting with it. Yields those that are."""
+def _streams(resting: Assembly, fresh: Assembly) -> Iterator[str]:
+    """What is on its way, or still queued at a shim."""
+
+    def pending(tap: Tap) -> bytes:
+        return b"".join(content for content, _ in tap.payloads or ())[tap.used :]
+
+    for wire, pristine in zip(resting.wires, fresh.wires, strict=True):
+        for tap, untouched in zip(wire.taps, pristine.taps, strict=True):
+            if tap.payloads and pending(tap) != pending(untouched):
+                for at, (content, _) in enumerate(list(tap.payloads)):
+                    tap.payloads[at] = content, np.ones(len(content), bool)
+                yield wire.stream.fifo
+    for queue in resting.queues.values():
+        for job in queue.waiting:
+            if job.tensor.cell:
+                job.tensor = job.tensor._replace(cell=Cell(job.tensor.cell.data, defined=False))
+                yield queue.fifo
+
+
+def _variables(resting: Assembly, fresh: Assembly) -> Iterator[str]:
+    """A worker may have read a value already, and be waiting with it."""
     for actor in fresh.masks:
         now, then = resting.frame_of(actor).f_locals, fresh.frame_of(actor).f_locals
         for var in fresh.masks[actor]:
@@ -45,6 +75,20 @@ def _mark_variables(resting: Assembly, fresh: Assembly) -> Iterator[str]:
                 yield resting.machine.actors[actor].name
 
 
-def _differing(one: Cell, other: Cell) -> Array:
-    unequal = np.asarray(one.raw) != np.asarray(other.raw)
-    return np.asarray(unequal.reshape(one.flat.size, -1).any(axis=1))
+def _loops(resting: Assembly, fresh: Assembly) -> Iterator[str]:
+    for at, actor in enumerate(resting.machine.actors):
+        if isinstance(actor, Processor) and at in fresh.masks:
+            now, then = resting.frame_of(at), fresh.frame_of(at)
+            position = resting.statement_at(at, now.f_lineno)[0] or 0
+            around = (
+                loop
+                for start, loop in enumerate(statements(actor.program.body))
+                if isinstance(loop, For) and start < position <= start + size_of(loop.body)
+            )
+            used = [f"v{loop.var}" for loop in around if _uses_index(loop)]
+            if any(now.f_locals.get(name) != then.f_locals.get(name) for name in used):
+                yield actor.name
+
+
+def _uses_index(loop: For) -> bool:
+    return any(loop.var in variables(statement) for statement in statements(loop.body))

@@ -67,6 +67,11 @@ def shared_pools(machine: Machine) -> set[int]:
     return {at for at, pool in enumerate(machine.pools) if pool.free is None and users[at] > 1}
 
 
+def written_tensors(machine: Machine) -> set[str]:
+    drained = {tensor for step, _, tensor in transfers(machine) if step.direction == "drain"}
+    return drained.union(*(w.uses for w in machine.design.workers if w.role == "writer"))
+
+
 def two_way_tensors(machine: Machine) -> list[str]:
     ways = {(tensor, step.direction) for step, _, tensor in transfers(machine)}
     return sorted(tensor for tensor, way in ways if way == "fill" and (tensor, "drain") in ways)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from tileviz.ir.walk import statements
 from tileviz.machine import HOST, Processor
 from tileviz.sim.assembly import Assembly
+from tileviz.sim.leftovers import Leftovers
 from tileviz.sim.trace import NEVER, HostTransfer, Log, Stuck, Trace
 
 
 class Recording:
-    def __init__(self, assembly: Assembly, leftovers: tuple[str, ...]) -> None:
+    def __init__(self, assembly: Assembly, leftovers: Leftovers) -> None:
         self.assembly, self.leftovers = assembly, leftovers
         self.origin = self._latest()
         self._firsts = [min(len(s.posted), len(s.asked)) for s in assembly.semaphores]
@@ -41,7 +42,8 @@ class Recording:
             races=tuple(assembly.ordering.races.values()) if assembly.ordering else (),
             blind=sorted(assembly.blind),
             careless=list(dict.fromkeys(self._careless_writers())),
-            leftovers=self.leftovers,
+            leftovers=self.leftovers.holders,
+            midway=self.leftovers.midway,
             journals=assembly.journals,
             logs=[
                 Log(tokens, first, len(tokens.posted), len(tokens.asked))

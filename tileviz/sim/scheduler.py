@@ -16,6 +16,8 @@ from tileviz.sim.ordering import Knowledge, Ordering
 Task = Generator[None, Any, None]
 Pause = Generator[None, None, int]  # part of an actor, which returns the time at its end
 
+_BREATHS_IN_A_SLICE = 8
+
 
 class Tokens:
     """A counting semaphore from one actor to another. Its two logs are also the trace."""
@@ -34,6 +36,7 @@ class Scheduler:
         self.heap: list[tuple[int, int, Task]] = []
         self.finished: dict[int, int] = {}  # when each actor ended, if it has
         self.endings: dict[int, Tokens] = {}  # given when an actor ends
+        self.breaths = 0
         self.current: Task | None = None
 
     def start(self, task: Task) -> None:
@@ -44,10 +47,13 @@ class Scheduler:
     def advance(self, turns: int) -> bool:
         """Gives actors that many turns. False when all are at rest."""
         ready, heap, next_ready, task = self.ready, self.heap, self.ready.popleft, None
+        breaths = self.breaths + _BREATHS_IN_A_SLICE
         try:
             for _ in range(turns):
                 if ready:
                     task = next_ready()
+                elif self.breaths > breaths:
+                    break
                 elif heap:
                     task = heappop(heap)[2]
                 else:
@@ -65,6 +71,11 @@ class Scheduler:
     def wait_turn(self, time: int, actor: int, task: Task) -> None:
         """The caller yields next, and resumes when everything earlier has happened."""
         heappush(self.heap, (time, actor, task))
+
+    def breathe(self, time: int, actor: int, task: Task) -> None:
+        """A turn in a long loop, which may have run for a while without blocking."""
+        self.breaths += 1
+        self.wait_turn(time, actor, task)
 
     def take(self, tokens: Tokens, time: int, task: Task) -> Pause:
         """Generated code and the DMAs spell this out, because a call costs them too much."""

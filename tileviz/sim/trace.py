@@ -82,6 +82,7 @@ class Trace:
     blind: Sequence[tuple[int, int]]  # actors and statements that an undefined value steered
     careless: Sequence[str]  # workers in whose outputs undefined values begin
     leftovers: Sequence[str]  # buffers and fifos in which the previous run left values
+    midway: Sequence[str]  # workers that it left within a loop whose index they use
     journals: Mapping[int, Sequence[Entry]] = field(repr=False)  # only if asked for
     logs: Sequence[Log] = field(repr=False)
     origin: int = field(repr=False)  # the logs' time at the start of this run

@@ -43,7 +43,7 @@ def if_(cond: Any, hasElse: bool = True, insert_yield: bool = True) -> Iterator[
     if not isinstance(cond, Number) or cond.type != "bool":
         raise misuse("if_ needs a comparison of the design's values. For Python's own, use `if`.")
     branch = _Branch()
-    with control.when(cond.value):
+    with control.branch(cond.value):
         yield branch
     branch.statement = current().last
 
@@ -55,7 +55,7 @@ class _Branch:
 def else_(if_op: Any, insert_yield: bool = True) -> AbstractContextManager[None]:
     if current().last is not if_op.statement:
         raise unsupported("an else_ that does not come directly after its if_ block")
-    return control.otherwise()
+    return control.other_branch()
 
 
 def func(function: Callable[..., Any] | None = None, **options: Any) -> Any:

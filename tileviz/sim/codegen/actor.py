@@ -72,8 +72,8 @@ class _Writer:
         if self.has_copies:
             self.out.timed(*copying.AWAIT)
 
-    def _wait_turn(self) -> None:
-        self.out.timed("scheduler.wait_turn(t, actor, me)", "yield")
+    def _wait_turn(self, method: str = "wait_turn") -> None:
+        self.out.timed(f"scheduler.{method}(t, actor, me)", "yield")
 
     def _take_turn_for(self, upcoming: Iterable[n.Stmt]) -> None:
         """Memory that another actor uses is read and written in the order of time."""
@@ -100,7 +100,7 @@ class _Writer:
         match statement:
             case n.For():
                 self._loop(statement)
-            case n.Forever() if not synchronises(statement.body):
+            case n.Forever() if not synchronises(statement.body, unless=n.Acquire):
                 # No actor that waits can tell its later trips from its first, so it is parked.
                 self._block(statement.body)
                 self._stop()
@@ -108,7 +108,7 @@ class _Writer:
                 with out.indented("while True:"):
                     with out.indented(f"for _ in {self.code.constant((None,) * _BREATH)}:"):
                         self._block(statement.body)
-                    self._wait_turn()
+                    self._wait_turn("breathe")
             case n.If():
                 with out.indented(f"if {self.code.condition(statement.condition)}:"):
                     self._block(statement.body)
@@ -145,7 +145,7 @@ class _Writer:
         with self.out.indented(f"for v{loop.var} in {values}:"):
             if waits and high - low > _BREATH * abs(loop.step):
                 with self.out.indented(f"if v{loop.var} // {int(loop.step)} % {_BREATH} == 1:"):
-                    self._wait_turn()
+                    self._wait_turn("breathe")
             self._block(loop.body)
 
     def _signal(self, signal: n.Signal) -> None:

@@ -30,9 +30,11 @@ def entry(statement: n.Stmt, position: int, watched: frozenset[int], code: Expre
 
 
 def steering(statement: n.Stmt, position: int, code: Expressions) -> Iterator[str]:
-    """Notes a condition, bound or offset that is undefined, since no mask can follow that."""
-    if not isinstance(statement, n.Copy) and (doubt := code.doubt(statement)):
-        masks = " or ".join(f"np.any({code.mask(part)})" for part in operands(statement))
+    """Notes an undefined condition, bound or place to store, since no mask can follow that."""
+    steers = statement.target if isinstance(statement, n.Store) else statement
+    parts = [] if isinstance(statement, n.Copy) else list(operands(steers))
+    if doubt := " or ".join(filter(None, map(code.doubt, parts))):
+        masks = " or ".join(f"np.any({code.mask(part)})" for part in parts)
         yield f"if ({doubt}) and ({masks}): blind.add((actor, {position}))"
 
 

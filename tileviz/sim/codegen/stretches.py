@@ -50,7 +50,10 @@ class Stretches:
             case n.Let() as let:
                 lines = arithmetic.let(let, code)
             case n.Store() as store:
-                lines = arithmetic.store(store, code)
+                lines = [
+                    *arithmetic.steering(store, out.position, code),
+                    *arithmetic.store(store, code),
+                ]
             case n.Call() as call:
                 lines = arithmetic.call(call, f"callees[{out.position}]", code)
         out.emit(*self.guarded(statement, lines))

@@ -8,15 +8,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tileviz import kernels
 from tileviz.compiler import Box, Schedule, Tiling, cut, outline
 from tileviz.compiler.nests import peel, substituted
 from tileviz.compiler.passes.stage import buffers
 from tileviz.design import Design, End, Fifo, Link, Worker, edits
-from tileviz.design.bodies import each_object
 from tileviz.design.model import Element, LinkKind
 from tileviz.findings import DesignError, error
-from tileviz.ir import Program, Slot
+from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.tidy import renumber
@@ -35,11 +33,8 @@ def mapped(tiling: Tiling, cores: int | None, depth: int, array: Array) -> Desig
     compute = cut(schedule.stages()[-1].typed, has_trips=bool(tiling.loop)).compute
     mapping = _Mapping(schedule, outline(schedule, array.chip.name))
     width = max(size for size in range(1, _TEAM + 1) if count % size == 0)
-    routes = [
-        r
-        for first in range(0, count, width)
-        for r in mapping.team(compute, range(first, first + width))
-    ]
+    teams = (range(first, first + width) for first in range(0, count, width))
+    routes = [route for team in teams for route in mapping.team(compute, team)]
     return replace(mapping.design, sequence=rounds(schedule, routes), origin=schedule.origin)
 
 
@@ -81,12 +76,9 @@ class _Mapping:
         (each_core,), body = peel(compute.body, 1)
         workers = []
         for core in cores:
-            own = renumber(
-                (n.Forever(substituted(body, {each_core.var: n.Const(core)}), source=self.source),)
-            )
-            workers.append(
-                self._add(Worker(f"w{core}", replace(compute, body=own), source=self.source))
-            )
+            own = substituted(body, {each_core.var: n.Const(core)})
+            program = replace(compute, body=renumber((n.Forever(own, source=self.source),)))
+            workers.append(self._add(Worker(f"w{core}", program, source=self.source)))
         boxes = {name: box for box, *names in buffers(self.tiling) for name in names if name}
         for role in ("reader", "writer"):
             ports = [
@@ -94,11 +86,9 @@ class _Mapping:
             ]
             for number, (at, port) in enumerate(ports):
                 ends = [End(worker, at) for worker in workers]
-                if number >= LIMITS["core"].channels:
-                    ends = [
-                        self._relayed(port, boxes[port].type, end, role == "reader") for end in ends
-                    ]
                 yield self._route(port, boxes[port], ends, cores, fills=role == "reader")
+                if number >= LIMITS["core"].channels:
+                    self._relay(ends)
 
     def _route(self, port: str, box: Box, ends: list[End], cores: range, *, fills: bool) -> Route:
         """A box that is the same for the whole team is broadcast."""
@@ -108,25 +98,18 @@ class _Mapping:
         link = self._add(Link(f"{port}_{kind}", kind, source=self.source))
         branches = [ends] if is_shared else [[end] for end in ends]
         for at, branch in enumerate(branches):
-            self._fifo(
-                f"{port}_{branch[0].node}" if not is_shared else f"{port}_all",
-                box.type,
-                End(link, at),
-                branch,
-                fills,
-            )
+            name = f"{port}_{'all' if is_shared else branch[0].node}"
+            self._fifo(name, box.type, End(link, at), branch, fills)
         rows, *rest = box.type.shape
         whole = ArrayType((len(branches) * rows, *rest), box.type.dtype)
         fifo = self._fifo(port, whole, End(self.tiling.grid.name(box.tensor)), [End(link)], fills)
         return Route(fifo, box, fills, cores.start, len(branches))
 
-    def _relayed(self, port: str, type: ArrayType, end: End, fills: bool) -> End:
-        """A core has two channels each way. A neighbour lends it another, through shared memory."""
-        name = fresh_name(f"{end.node}_{port}_relay", self.design.by_name)
-        body = each_object(kernels.copy, [Slot("reader", type), Slot("writer", type)])
-        self.design = edits.add_worker(self.design, name, body, source=self.source)
-        self._fifo(f"{port}_{end.node}_near", type, End(name, int(fills)), [end], fills)
-        return End(name, int(not fills))
+    def _relay(self, ends: list[End]) -> None:
+        """A core has two channels each way. A neighbour lends it another."""
+        for end in ends:
+            fifo = next(fifo for fifo in self.design.fifos if end in fifo.ends)
+            self.design = edits.relay(self.design, fifo.name, end)
 
     def _fifo(self, wish: str, type: ArrayType, outer: End, inner: list[End], fills: bool) -> str:
         """`outer` is the end nearer the host."""

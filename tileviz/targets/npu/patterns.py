@@ -7,8 +7,8 @@ from tileviz.design import Design, End, Fifo, Link, Tensor
 from tileviz.design.links import link_pool
 from tileviz.design.sequence import host_sequence
 from tileviz.findings import Finding, error, plural, warning
-from tileviz.ir.indexing import linear, steps
-from tileviz.ir.nodes import For, Transfer, Var
+from tileviz.ir.indexing import linear
+from tileviz.ir.nodes import Transfer
 from tileviz.ir.walk import statements
 from tileviz.layout import Pattern
 from tileviz.targets.npu.hardware import LIMITS, MOST_REPEATS, WORD, TileLimits
@@ -32,29 +32,19 @@ def check_patterns(design: Design) -> Iterator[Finding]:
 
 
 def _check_transfers(design: Design) -> Iterator[Finding]:
+    """An offset that the host works out is checked when it does."""
     sequence = host_sequence(design)
-    body, bound, reported = list(statements(sequence.program.body)), design.bound(sequence), set()
-    loops = {s.var: (steps(s) or range(1))[:2] for s in body if isinstance(s, For)}
-    for step in (step for step in body if isinstance(step, Transfer)):
+    bound, reported = design.bound(sequence), set()
+    for step in (s for s in statements(sequence.program.body) if isinstance(s, Transfer)):
         tensor, channel = bound[step.tensor], bound[step.channel]
         assert isinstance(tensor, Tensor) and channel
-        for offset in _sample_offsets(step, loops):
-            pattern = Pattern(step.sizes, step.strides, max(offset, 0))
-            text = next(shim_faults(pattern, tensor.type.itemsize), None)
-            if text and (tensor.name, text) not in reported:
-                reported.add((tensor.name, text))
-                message = f"The {step.direction} of '{tensor.name}' ({pattern}) {text}"
-                yield error("pattern", message, [tensor.name, channel.name], step.source)
-
-
-def _sample_offsets(transfer: Transfer, loops: dict[int, range]) -> list[int]:
-    """The first offset, and that one trip on in each loop. If these are aligned, all are."""
-    form = linear(transfer.offset)
-    terms = [
-        (loops[t.id], k) for t, k in form.terms.items() if isinstance(t, Var) and t.id in loops
-    ]
-    first = form.constant + sum(trips[0] * k for trips, k in terms)
-    return [first, *(first + (trips[-1] - trips[0]) * k for trips, k in terms)]
+        offset = linear(step.offset)
+        pattern = Pattern(step.sizes, step.strides, 0 if offset.terms else max(offset.constant, 0))
+        text = next(shim_faults(pattern, tensor.type.itemsize), None)
+        if text and (tensor.name, text) not in reported:
+            reported.add((tensor.name, text))
+            message = f"The {step.direction} of '{tensor.name}' ({pattern}) {text}"
+            yield error("pattern", message, [tensor.name, channel.name], step.source)
 
 
 def _lengths(design: Design, fifo: Fifo, end: End) -> list[int]:

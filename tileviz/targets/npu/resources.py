@@ -5,14 +5,17 @@ from collections.abc import Iterator
 
 from tileviz.design import Fifo, Link, Worker
 from tileviz.design.links import link_pool
-from tileviz.ir.nodes import Finish, Transfer
-from tileviz.ir.walk import statements
+from tileviz.ir.indexing import steps
+from tileviz.ir.nodes import Block, Finish, For, Transfer
+from tileviz.ir.walk import blocks
 from tileviz.machine import Channel, Machine, Pool, Processor, Tile, TileChannel
 from tileviz.targets.npu import ledger as kinds
 from tileviz.targets.npu.hardware import DEFAULT_STACK, LIMITS, NEIGHBOURLY_CHANNELS, kind_of
 from tileviz.targets.npu.ledger import Claim, Ledger
 from tileviz.targets.npu.pools import could_share, declared_depth
 from tileviz.targets.npu.sites import Site, sites_of
+
+_MOST_COUNTED = 256  # transfers in flight: far more than any shim has descriptors for
 
 
 def account(machine: Machine) -> Ledger:
@@ -127,12 +130,23 @@ def _transfers_in_flight(machine: Machine) -> Iterator[list[int]]:
     host = machine.host
     bindings = dict(zip((param.name for param in host.program.params), host.bindings, strict=True))
     live: list[tuple[int, int]] = []
-    for step in statements(host.program.body):
-        if isinstance(step, Finish) and step.free:
-            live = [(group, at) for group, at in live if group != step.group]
-        elif isinstance(step, Transfer):
-            live.append((step.group, getattr(bindings[step.channel], step.direction)))
-            yield [at for _, at in live[-1024:]]
+
+    def walk(block: Block) -> Iterator[list[int]]:
+        for step in block:
+            if isinstance(step, Finish) and step.free:
+                live[:] = [(group, at) for group, at in live if group != step.group]
+            elif isinstance(step, Transfer):
+                live.append((step.group, getattr(bindings[step.channel], step.direction)))
+                yield [at for _, at in live[-_MOST_COUNTED:]]
+            # The compiler unrolls loops. Once a trip frees as many as it takes, the rest do too.
+            for _ in (steps(step) if isinstance(step, For) else None) or range(1):
+                before = len(live)
+                for inner in blocks(step):
+                    yield from walk(inner)
+                if not before < len(live) < _MOST_COUNTED:
+                    break
+
+    return walk(host.program.body)
 
 
 def _deciders(

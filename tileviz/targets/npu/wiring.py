@@ -163,11 +163,11 @@ class _Wiring:
                 )
         return channels
 
-    def _queue(self, terminal: _Terminal) -> tuple[int, int, int, int]:
+    def _queue(self, terminal: _Terminal) -> tuple[int, int, int, int, int]:
         name = terminal.fifo.name
         tasks = self._semaphore(name, "idle")
         places = self._semaphore(name, "blocked", hardware.QUEUE_DEPTH)
-        return tasks, places, self._semaphore(name, "starved"), hardware.QUEUE_DEPTH
+        return tasks, places, self._semaphore(name, "starved"), hardware.QUEUE_DEPTH, hardware.WORD
 
     def _bus(self, terminal: _Terminal, terminals: list[_Terminal]) -> tuple[int | None, int]:
         family = self.array.family
