@@ -1,0 +1,145 @@
+"""Emitted Pallas, run by JAX's interpreters and lowered for a TPU v5p."""
+
+import os
+
+import numpy as np
+import pytest
+
+import tileviz as tv
+from tests.emit.judging.cases import (
+    TILED,
+    WINDOWED,
+    Case,
+    assert_our_values,
+    emitted,
+    import_text,
+    inputs_of,
+)
+from tests.strategies.kernels import random_kernel
+from tileviz.ir.ops import OPS
+
+CASES = TILED | WINDOWED
+FOR_THE_TENSORCORE = {
+    *("activation", "transpose", "transpose odd", "two outputs", "row sum", "row sum odd"),
+    *("column range", "batch sum", "softmax", "matmul", "matmul odd", "dense", "batch matmul"),
+}
+
+
+@pytest.fixture
+def load(tmp_path):
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    pytest.importorskip("jax", reason="JAX is not installed")
+    return lambda text: import_text(text, tmp_path)
+
+
+def on_a_v5p(module):
+    sharding = module["jax"].sharding
+    device = sharding.AbstractDevice(device_kind="TPU v5p", num_cores=1, platform="tpu")
+    return sharding.use_abstract_mesh(sharding.AbstractMesh((), (), abstract_device=device))
+
+
+def judge(module, design, arrays, launch=None):
+    given = inputs_of(module["run"], arrays)
+    launch = launch or module["portable"](interpret=True)
+    results = module["jax"].jit(lambda given: module["run"](**given, launch=launch))(given)
+    assert all(result.dtype == arrays[name].dtype for name, result in results.items())
+    assert_our_values(design, arrays, given, results)
+
+
+def lowered(module, arrays):
+    jax, given = module["jax"], inputs_of(module["run"], arrays)
+    with on_a_v5p(module):
+        function = jax.jit(lambda given: module["run"](**given))
+        return jax.export.export(function, platforms=["tpu"])(given).mlir_module()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_interpreter_gives_our_values(load, name):
+    design, arrays = CASES[name].compiled("sparsecore")
+    judge(load(tv.emit(design, "pallas")), design, arrays)
+
+
+@pytest.mark.parametrize("name", [*WINDOWED, "add odd", "two outputs", "matmul odd"])
+def test_the_tpu_interpreter_finds_no_bad_bounds_or_revisits(load, name):
+    design, arrays = CASES[name].compiled("sparsecore")
+    module = load(tv.emit(design, "pallas"))
+    judge(module, design, arrays, module["portable"](module["pltpu"].InterpretParams()))
+
+
+@pytest.mark.parametrize("name", ["offsets", "ordered", "overhang", "stencil"])
+def test_one_subcore_gives_our_values_through_the_real_pipeline(load, name):
+    design, arrays = CASES[name].compiled("sparsecore")
+    module = load(tv.emit(design, "pallas"))
+    with on_a_v5p(module):
+        judge(module, design, arrays, module["sparsecore"](1, 1, module["pltpu"].InterpretParams()))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_lowers_for_a_v5p(load, name):
+    design, arrays = CASES[name].compiled("sparsecore")
+    text = lowered(load(tv.emit(design, "pallas")), arrays)
+
+    assert "tpu_custom_call" in text
+    assert ("sparse_core_config" in text) == (name not in FOR_THE_TENSORCORE)
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op != "matmul"])
+def test_each_operation_gives_our_values_and_lowers(load, op):
+    @tv.kernel
+    def single(a, b, out):
+        for i, j in tv.grid(*out.shape):
+            out[i, j] = getattr(np, op)(*[a[i, j], b[i, j], 3][: OPS[op].arity])
+
+    on_bits = op.startswith("bitwise") or op.endswith("shift") or op == "invert"
+    design, arrays = Case(single, [(8, 16)] * 3, "int32" if on_bits else "float32").compiled(
+        "sparsecore"
+    )
+    module = load(tv.emit(design, "pallas"))
+
+    judge(module, design, arrays)
+    assert "tpu_custom_call" in lowered(module, arrays)
+
+
+@tv.kernel
+def mixed(a, b, quotient, total, small):
+    for i in tv.grid(a.shape[0]):
+        quotient[i] = a[i, 0] // (b[i] % 3) + (a[i, 1] >> 2) + np.fmod(a[i, 2], 7) + (b[i] > i)
+        total[i] = (a[i] * 100).sum()
+        small[i] = np.where(b[i] < 0, 1, 2) + (a[i, 3].astype("float32") * 0.37).astype("int32")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32"])
+def test_whole_numbers_wrap_and_divide_as_in_numpy(load, dtype):
+    design, arrays = Case(mixed, [(20, 32), *[(20,)] * 4], dtype).compiled("sparsecore")
+    judge(load(tv.emit(design, "pallas")), design, arrays)
+
+
+def test_random_kernels_are_right_or_refused(load):
+    judged = 0
+    for case in map(random_kernel, range(200)):
+        design = tv.compile(case.kernel, *case.arrays.values(), target="sparsecore", tile=case.tile)
+        if text := emitted(design, "pallas"):
+            judge(module := load(text), design, case.arrays)
+            try:
+                lowered(module, case.arrays)
+            except Exception as e:
+                print("LOWER", "sparsecore" in module, str(e)[:150].replace("\n", " "))
+            judged += 1
+    print(judged)
+    assert judged >= 40
+
+
+def test_the_interpreter_notices_a_wrong_offset(load):
+    design, arrays = WINDOWED["offsets"].compiled("sparsecore")
+    text = tv.emit(design, "pallas").replace("% 8", "% 7")
+
+    with pytest.raises(AssertionError, match="out"):
+        judge(load(text), design, arrays)
+
+
+def test_lowering_notices_a_slice_outside_its_window(load):
+    design, arrays = WINDOWED["offsets"].compiled("sparsecore")
+    text = tv.emit(design, "pallas").replace("pl.ds(0, 8)", "pl.ds(12, 8)")
+
+    with pytest.raises((IndexError, ValueError), match="(?i)out of bound"):
+        lowered(load(text), arrays)

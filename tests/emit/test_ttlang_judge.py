@@ -1,0 +1,93 @@
+"""Emitted TT-Lang, run by Tenstorrent's simulator."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import tileviz as tv
+from tests.emit.judging.cases import TILED, assert_our_values, emitted, import_text, inputs_of
+from tests.strategies.kernels import random_kernel
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Gives the `run` of a text. The simulator stands in for `ttl` and `ttnn` only meanwhile."""
+    simulator = pytest.importorskip("ttl.sim", reason="tt-lang-sim is not installed")
+    sys.modules["torch"].set_num_threads(1)
+    monkeypatch.setitem(sys.modules, "ttl", simulator.ttl)
+    monkeypatch.setitem(sys.modules, "ttnn", simulator.ttnn)
+    return lambda text: import_text(text, tmp_path)["run"]
+
+
+def judge(load, design, arrays, text=None, **options):
+    run = load(text or tv.emit(design, "ttlang"))
+    given = inputs_of(run, arrays)
+    assert_our_values(design, arrays, given, run(**given), **options)
+
+
+@pytest.mark.parametrize("name", TILED)
+def test_the_simulator_gives_our_values(load, name):
+    judge(load, *TILED[name].compiled("wormhole"))
+
+
+@pytest.mark.parametrize(
+    "options", [{"tile": 64}, {"tile": (32, 64), "depth": 1}, {"cores": 1, "depth": 3}], ids=str
+)
+@pytest.mark.parametrize("name", ["two outputs", "in place", "column range", "softmax", "dense"])
+def test_other_tiles_cores_and_depths(load, name, options):
+    if len(TILED[name].shapes[-1]) == 1 or name == "softmax":
+        options = {**options, "tile": np.max(options.get("tile", 32))}
+    judge(load, *TILED[name].compiled("wormhole", **options))
+
+
+def test_cores_that_do_not_fill_a_row_of_the_grid(load):
+    judge(load, *TILED["add batch"].compiled("wormhole", cores=11))
+
+
+def test_bfloat16_is_close(load):
+    case = TILED["activation"]._replace(dtype="bfloat16")
+    judge(load, *case.compiled("wormhole"), tolerance=0.02)
+
+
+def test_run_takes_torch_tensors_and_leaves_them_alone(load):
+    design, arrays = TILED["in place"].compiled("wormhole")
+    run, torch = load(tv.emit(design, "ttlang")), sys.modules["torch"]
+    x, y = torch.tensor(arrays["x"]), torch.tensor(arrays["y"])
+
+    assert_our_values(design, arrays, arrays, run(x, y))
+    assert (y.numpy() == arrays["y"]).all()
+
+
+def test_random_kernels_are_right_or_refused(load):
+    cases = [
+        case
+        for case in map(random_kernel, range(300))
+        if all(array.dtype == "float32" for array in case.arrays.values())
+    ]
+    judged = 0
+    for case in cases:
+        design = tv.compile(case.kernel, *case.arrays.values(), target="wormhole")
+        if text := emitted(design, "ttlang"):
+            judge(load, design, case.arrays, text)
+            judged += 1
+    print(judged, len(cases))
+    assert judged >= 40
+
+
+def test_the_judge_notices_wrong_padding(load):
+    design, arrays = TILED["column range"].compiled("wormhole")
+    text = tv.emit(design, "ttlang").replace('float("-inf")', "0.0")
+
+    with pytest.raises(AssertionError, match="high"):
+        judge(load, design, arrays, text)
+
+
+def test_the_judge_notices_a_reader_that_stops_early(load, capsys):
+    design, arrays = TILED["matmul"].compiled("wormhole")
+    text = tv.emit(design, "ttlang").replace("in range(8):", "in range(7):", 1)
+
+    # Its report of a deadlock ends by looking for a file that its wheel lacks.
+    with pytest.raises((RuntimeError, FileNotFoundError)):
+        judge(load, design, arrays, text)
+    assert "Deadlock detected" in capsys.readouterr().out
