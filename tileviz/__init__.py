@@ -21,7 +21,7 @@ from tileviz.sim import Run
 
 if TYPE_CHECKING:
     from tileviz import iron, views
-    from tileviz.widgets import Studio
+    from tileviz.widgets import LayoutViewer, PassStepper, Studio
 
 __all__ = [
     "Builder",
@@ -29,6 +29,8 @@ __all__ = [
     "DesignError",
     "Device",
     "Finding",
+    "LayoutViewer",
+    "PassStepper",
     "Pattern",
     "Run",
     "Studio",
@@ -65,8 +67,8 @@ def __getattr__(name: str) -> Any:
     """Pictures and widgets load on first use, because their libraries are slow to import."""
     if name in ("views", "iron"):
         return importlib.import_module(f"tileviz.{name}")
-    if name == "Studio":
-        return importlib.import_module("tileviz.widgets").Studio
+    if name in ("Studio", "PassStepper", "LayoutViewer"):
+        return getattr(importlib.import_module("tileviz.widgets"), name)
     raise AttributeError(f"module 'tileviz' has no attribute {name!r}")
 
 

@@ -13,7 +13,7 @@ from tileviz.findings import DesignError, Source, error
 from tileviz.ir import nodes as n
 from tileviz.ir.indexing import Interval, interval, linear, loop_interval
 from tileviz.ir.tidy import without_unused
-from tileviz.ir.walk import map_blocks, refs, statements, substitute
+from tileviz.ir.walk import map_blocks, refs, rewrite, statements, substitute
 
 _ALLOWED = (n.Let, n.Store, n.For, n.If)
 
@@ -73,7 +73,8 @@ class Grid:
             raise _refusal(
                 "This kernel writes no tensor. Assign to an element of one.", kernel.source
             )
-        return cls(kernel, typed.with_body(_labelled(body)))
+        axes, step = peel(_labelled(body))
+        return cls(kernel, typed.with_body(wrap(axes, rewrite(step, _in_order))))
 
     @cached_property
     def axes(self) -> dict[int, int]:
@@ -147,12 +148,10 @@ def _accesses(
             yield from _accesses(inner, conditions, (*loops, statement), part)
     elif isinstance(statement, n.If):
         opposite = apply("logical_not", statement.condition)
-        for condition, block in (
-            (statement.condition, statement.body),
-            (opposite, statement.otherwise),
-        ):
-            for inner in block:
-                yield from _accesses(inner, (*conditions, condition), loops, part)
+        for inner in statement.body:
+            yield from _accesses(inner, (*conditions, statement.condition), loops, part)
+        for inner in statement.otherwise:
+            yield from _accesses(inner, (*conditions, opposite), loops, part)
 
 
 def _labelled(block: n.Block, depth: int = 0) -> n.Block:
@@ -165,6 +164,11 @@ def _labelled(block: n.Block, depth: int = 0) -> n.Block:
         return replace(statement, label=name, body=_labelled(statement.body, depth + 1))
 
     return tuple(map(label, block))
+
+
+def _in_order(statement: n.Stmt) -> list[n.Stmt]:
+    """A grid inside a step stays on one core."""
+    return [replace(statement, parallel=False) if isinstance(statement, n.For) else statement]
 
 
 def _with_indices_spelled_out(typed: Typed) -> n.Block:

@@ -21,16 +21,16 @@ class TileRule(NamedTuple):
 
 
 def tilings(grid: Grid, rule: TileRule, tile: ShapeLike | None, depth: int) -> Iterator[Tiling]:
-    """Sound tilings, the best first. Those that fit in memory come before those that do not."""
+    """Sound tilings, the best first. Unless `tile` is given, those that fit in memory lead."""
     too_large, seen = [], set()
     for choice in _choices(grid, rule, tile):
         if choice not in seen and (tiling := Tiling(grid, *choice, rule.pads)).is_sound:
-            if tiling.local_bytes * depth <= rule.memory:
+            if tile is not None or tiling.local_bytes * depth <= rule.memory:
                 yield tiling
             else:
                 too_large.append(tiling)
         seen.add(choice)
-    yield from sorted(too_large, key=lambda tiling: tiling.local_bytes if tile is None else 0)
+    yield from sorted(too_large, key=lambda tiling: tiling.local_bytes)
 
 
 def _choices(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tileviz.compiler.accesses import Access, Grid, Reach
+from tileviz.compiler.nests import extent
 from tileviz.compiler.points import points
 from tileviz.findings import Finding, error
 from tileviz.ir import nodes as n
@@ -15,12 +16,16 @@ from tileviz.layout import Array
 
 _LONGEST_OPEN_LOOP = 2**16
 _STEPS_SEARCHED = 4096  # for two that collide
+_REMEDY = "Steps of a tv.grid must be independent: write to another tensor, or use tv.range."
 
 
 def check_kernel(grid: Grid) -> list[Finding]:
     found = list(_open_loops(grid))
     found = found or list(dict.fromkeys(f for a in grid.accesses for f in _out_of_bounds(grid, a)))
-    return found or [f for region in written_regions(grid) for f in _dependent_steps(grid, region)]
+    if not found:
+        for region in written_regions(grid):
+            found += [*_dependent_steps(grid, region)] or _dependent_inner_steps(grid, region)
+    return found
 
 
 def written_regions(grid: Grid) -> list[list[Access]]:
@@ -100,17 +105,11 @@ def _dependent_steps(grid: Grid, region: list[Access]) -> Iterator[Finding]:
         return
     name = grid.name(region[0].tensor)
     write = next(access for access in region if access.writes)
-    remedy = "Steps of a tv.grid must be independent: write to another tensor, or use tv.range."
-    if any(grid.typed.facts.reads_memory(s.start) for a in region for s in grid.spans(a.ref)):
-        message = f"Steps may meet in '{name}', at an index that is data. {remedy}"
+    if any(_is_at_data(grid, access) for access in region):
+        message = f"Steps may meet in '{name}', at an index that is data. {_REMEDY}"
         yield error("race", message, [name], write.statement.source)
-    elif clash := _clash(grid, region):
-        access, element, writer, other = clash
-        message = (
-            f"Step {writer} writes {name}{element}, which step {other} "
-            f"{'also writes' if access.writes else 'reads'}. {remedy}"
-        )
-        yield error("race", message, [name], access.statement.source)
+    elif clash := _clash(grid, region, grid.axes, fixed=()):
+        yield clash
     else:
         message = (
             f"The parts of '{name}' that different steps use are interleaved, so they cannot be "
@@ -119,49 +118,65 @@ def _dependent_steps(grid: Grid, region: list[Access]) -> Iterator[Finding]:
         yield error("unsupported", message, [name], write.statement.source)
 
 
+def _dependent_inner_steps(grid: Grid, region: list[Access]) -> Iterator[Finding]:
+    """A grid inside a step runs in order, so only a race that can be shown is refused."""
+    for loop in statements(grid.kernel.program.body):
+        if isinstance(loop, n.For) and loop.parallel and loop.var not in grid.axes:
+            inside = [a for a in region if loop.var in _looped(a) and not _is_at_data(grid, a)]
+            around = [var for a in inside[:1] for var in _looped(a) if var < loop.var]
+            if clash := _clash(grid, inside, {loop.var: extent(loop)}, (*grid.axes, *around)):
+                yield clash
+
+
+def _looped(access: Access) -> list[int]:
+    return [loop.var for loop in access.loops]
+
+
+def _is_at_data(grid: Grid, access: Access) -> bool:
+    return any(grid.typed.facts.reads_memory(span.start) for span in grid.spans(access.ref))
+
+
 def _clash(
-    grid: Grid, region: list[Access]
-) -> tuple[Access, list[int], list[int], list[int]] | None:
-    """An access, its element, a step that writes that, and the other step that makes it."""
-    side = max(round(_STEPS_SEARCHED ** (1 / len(grid.axes))), 2)
-    limits = {var: min(count, side) for var, count in grid.axes.items()}
-    shape, steps_shape = grid.shape(region[0].tensor), tuple(limits.values())
-    touched = [(access, *found) for access in region if (found := _touched(grid, access, limits))]
-    for (write, written, writers), (access, elements, users) in itertools.product(
-        touched, repeat=2
-    ):
-        if write.writes and written.size:
-            order = np.argsort(written, kind="stable")
-            at = order[np.searchsorted(written, elements, sorter=order).clip(max=written.size - 1)]
-            for hit in np.flatnonzero((written[at] == elements) & (writers[at] != users))[:1]:
-                places = (
-                    (elements[hit], shape),
-                    (writers[at[hit]], steps_shape),
-                    (users[hit], steps_shape),
-                )
-                element, writer, other = (
-                    [int(i) for i in np.unravel_index(*place)] for place in places
-                )
-                return access, element, writer, other
+    grid: Grid, region: list[Access], axes: Mapping[int, int], fixed: Sequence[int]
+) -> Finding | None:
+    """Searches the first steps along `axes` for two that collide, in one trip of `fixed`."""
+    side = max(round(_STEPS_SEARCHED ** (1 / len(axes))), 2)
+    limits = {var: min(count, side) for var, count in axes.items()}
+    touched = [(a, *found) for a in region if (found := _touched(grid, a, limits, fixed))]
+    writes = [rest for access, *rest in touched if access.writes and rest[0].size]
+    for (written, writers), (access, elements, users) in itertools.product(writes, touched):
+        order = np.argsort(written, kind="stable")
+        at = order[np.searchsorted(written, elements, sorter=order).clip(max=written.size - 1)]
+        for hit in np.flatnonzero((written[at] == elements) & (writers[at] != users))[:1]:
+            writer, other = (_index(s, [*limits.values()]) for s in (writers[at[hit]], users[hit]))
+            name, element = (
+                grid.name(access.tensor),
+                _index(elements[hit], grid.shape(access.tensor)),
+            )
+            message = (
+                f"Step {writer} writes {name}{element}, which step {other} "
+                f"{'also writes' if access.writes else 'reads'}. {_REMEDY}"
+            )
+            return error("race", message, [name], access.statement.source)
     return None
 
 
-def _touched(grid: Grid, access: Access, limits: Mapping[int, int]) -> tuple[Array, Array] | None:
+def _index(flat: int, shape: Sequence[int]) -> list[int]:
+    return [int(each) for each in np.unravel_index(flat, shape)]
+
+
+def _touched(
+    grid: Grid, access: Access, limits: Mapping[int, int], fixed: Sequence[int]
+) -> tuple[Array, Array] | None:
     """Flat elements, and the flat number of the step that touches each."""
     spans, shape = grid.spans(access.ref), grid.shape(access.tensor)
-    inner = {loop.var: 64 for loop in access.loops}
-    listed = points(
-        grid, access, [*(s.start for s in spans), *map(n.Var, limits)], {**inner, **limits}
-    )
+    trips = dict.fromkeys(_looped(access), 64) | dict.fromkeys(fixed, 1) | dict(limits)
+    listed = points(grid, access, [*(s.start for s in spans), *map(n.Var, limits)], trips)
     if listed is None:
         return None
     starts = np.ravel_multi_index(tuple(i.astype(np.int64) for i in listed[: len(spans)]), shape)
     step = np.ravel_multi_index(tuple(listed[len(spans) :]), tuple(limits.values()))
-    within = np.ix_(
-        *(
-            np.arange(min(size, 64)) * stride
-            for size, stride in grid.typed.facts.dimensions(access.ref)
-        )
-    )
+    dimensions = grid.typed.facts.dimensions(access.ref)
+    within = np.ix_(*(np.arange(min(size, 64)) * stride for size, stride in dimensions))
     offsets = np.ravel(sum(within, 0))[:256]
     return np.add.outer(starts, offsets).ravel(), np.repeat(step, offsets.size)

@@ -53,12 +53,8 @@ class Schedule(NamedTuple):
             )
         tensors = {tensor.name: tensor.type for tensor in design.tensors}
         grid = Grid.of(TracedKernel(origin.program, tensors, dict(origin.windows)))
-        return cls(
-            Tiling(grid, origin.tile, origin.trips, origin.clips),
-            origin.cores,
-            origin.depth,
-            origin.order,
-        )
+        tiling = Tiling(grid, origin.tile, origin.trips, origin.clips)
+        return cls(tiling, origin.cores, origin.depth, origin.order)
 
     @property
     def origin(self) -> Origin:
@@ -72,16 +68,9 @@ class Schedule(NamedTuple):
         for rewrite, describe in _PASSES:
             before = done[-1].typed
             after = rewrite(before, tiling)
-            unchanged = after == before and rewrite is hoist.hoist
-            done.append(
-                Stage(
-                    rewrite.__name__,
-                    "Nothing is repeated that could be hoisted." if unchanged else describe(tiling),
-                    after,
-                )
-            )
+            is_idle = after == before and rewrite is hoist.hoist
+            change = "Nothing is repeated that could be hoisted." if is_idle else describe(tiling)
+            done.append(Stage(rewrite.__name__, change, after))
         dealt = distribute.distribute(done[-1].typed, tiling, self.cores, self.order)
-        return [
-            *done,
-            Stage("distribute", distribute.describe(tiling, self.cores, self.depth), dealt),
-        ]
+        change = distribute.describe(tiling, self.cores, self.depth)
+        return [*done, Stage("distribute", change, dealt)]

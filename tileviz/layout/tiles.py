@@ -49,11 +49,12 @@ class Tiles:
         """The place of each element within its tile."""
         axes = list(zip(index, self.tile, self.face, strict=True))
         face = _flat([at % t // f for at, t, f in axes], [t // f for _, t, f in axes])
-        return face * math.prod(self.face) + _flat([at % f for at, _, f in axes], self.face)
+        within = _flat([at % f for at, _, f in axes], self.face)
+        return np.asarray(face * math.prod(self.face) + within)
 
     def address(self, index: Sequence[Array]) -> Array:
         """In elements, from the start of the padded tensor as it is stored tile by tile."""
-        return self.number(index) * math.prod(self.tile) + self.lane(index)
+        return np.asarray(self.number(index) * math.prod(self.tile) + self.lane(index))
 
 
 def _on_every_axis(sides: ShapeLike, shape: Shape) -> Shape:

@@ -1,5 +1,6 @@
 """A Machine: what a chip would be configured with. Its parts refer to each other by position."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -100,6 +101,13 @@ class Banking(NamedTuple):
     banks: int
     page: tuple[int, int] | None  # rows and columns, moved whole; None moves just what is asked
     granule: int  # bytes; a copy moves a multiple of it
+    face: tuple[int, int] | None = None  # the blocks in which a page lies in memory
+    sites: tuple[Tile, ...] = ()  # the tile of each bank, where that is known
+
+    def page_shape(self, tensor: tuple[int, ...]) -> tuple[int, ...]:
+        """With an axis for each of the tensor's. A vector's page is as many elements in one run."""
+        assert self.page
+        return (math.prod(self.page),) if len(tensor) == 1 else (1,) * len(tensor[2:]) + self.page
 
 
 class Descriptor(NamedTuple):

@@ -176,10 +176,8 @@ class Assembly:
         }
         for position, copy in enumerate(facts.statements):
             if isinstance(copy, n.Copy):
-                tensor, shape = (
-                    arguments[facts.slots[copy.tensor]].type,
-                    facts.type_of(copy.local).shape,
-                )
+                tensor = arguments[facts.slots[copy.tensor]].type
+                shape = facts.type_of(copy.local).shape
                 callees[position] = self._traffic.timer(actor, copy, tensor, shape)
         memory = next(self._spare) if actor.paths else None
         nodes = [binding.node for binding in actor.bindings]

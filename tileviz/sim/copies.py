@@ -1,7 +1,9 @@
 """A worker's copies between a tensor and its buffers: the values, and the time they take."""
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 from tileviz.ir.nodes import Copy
@@ -16,30 +18,29 @@ class Traffic:
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.free_at = machine, [0.0] * len(machine.buses)
+        # Every core has the same copies, so they share what is worked out for them.
+        self._timings = functools.cache(self._times_on_buses)
+        self._pager = functools.cache(_pager)
 
     def timer(
-        self, core: Processor, copy: Copy, tensor: ArrayType, shape: Sequence[int]
+        self, core: Processor, copy: Copy, tensor: ArrayType, shape: tuple[int, ...]
     ) -> Callable[..., int]:
         """A function from the time and the box's start to when the copy is complete."""
         banking, costs, free_at = self.machine.banking, self.machine.chip.costs, self.free_at
         assert banking
         lead, tail = (costs.read_start, 0) if copy.direction == "read" else (0, costs.write_end)
-        page = _page_shape(tensor, banking.page) if banking.page else shape
+        page = banking.page_shape(tensor.shape) if banking.page else shape
         size = -(-math.prod(page) * tensor.itemsize // banking.granule) * banking.granule
-        buses = self.machine.buses
-        crossings = [
-            [(at, size / buses[at].bandwidth, buses[at].latency) for at in path]
-            for path in core.paths
-        ]
-        flowing = max(duration for _, duration, _ in crossings[0]) + tail
-        pages = _pager(tensor, page, shape, copy) if banking.page else lambda *_: (0,)
+        crossings = [[*map(self._timings(size).__getitem__, path)] for path in core.paths]
+        flowing, banks = max(duration for _, duration, _ in crossings[0]) + tail, banking.banks
+        axes = self._pager(tensor.shape, page, shape, copy.within) if banking.page else ()
 
         def finish(now: int, *start: int) -> int:
-            latest = float(now)
-            for number in pages(*start):
+            latest = asked = float(now)
+            for parts in itertools.product(*map(operator.call, axes, start)):
                 # Cut-through: a page holds each bus for its length, but moves on after its head.
-                head: float = now + lead
-                for bus, duration, latency in crossings[number % banking.banks]:
+                head = asked + lead
+                for bus, duration, latency in crossings[sum(parts) % banks]:
                     if free_at[bus] > head:
                         head = free_at[bus]
                     free_at[bus] = head + duration
@@ -50,30 +51,24 @@ class Traffic:
 
         return finish
 
-
-def _page_shape(tensor: ArrayType, page: tuple[int, int]) -> tuple[int, ...]:
-    """A vector's page is as many elements in one run."""
-    return (math.prod(page),) if len(tensor.shape) == 1 else (*[1] * (len(tensor.shape) - 2), *page)
+    def _times_on_buses(self, size: int) -> list[tuple[int, float, float]]:
+        """Each bus, how long `size` bytes hold it, and its latency."""
+        buses = enumerate(self.machine.buses)
+        return [(at, size / bus.bandwidth, float(bus.latency)) for at, bus in buses]
 
 
 def _pager(
-    tensor: ArrayType, page: Sequence[int], shape: Sequence[int], copy: Copy
-) -> Callable[..., Sequence[int]]:
-    """A function from a box's start to the pages that it touches."""
-    counts = [-(-size // side) for size, side in zip(tensor.shape, page, strict=True)]
-    strides = [math.prod(counts[axis + 1 :]) for axis in range(len(counts))]
+    tensor: Sequence[int], page: Sequence[int], box: Sequence[int], within: Sequence[Sequence[int]]
+) -> list[Callable[[int], Sequence[int]]]:
+    """For each axis, a function from a box's start to what that axis adds to its pages' numbers."""
+    counts = [-(-size // side) for size, side in zip(tensor, page, strict=True)]
 
-    def pages(*start: int) -> Sequence[int]:
-        there, _ = clipped(start, shape, copy.within)
-        axes = (
-            range(part.start // side * stride, -(-part.stop // side) * stride, stride)[
-                : part.stop - part.start
-            ]
-            for part, side, stride in zip(there, page, strides, strict=True)
-        )
-        return [sum(parts) for parts in itertools.product(*axes)]
+    def along(axis: int, start: int) -> Sequence[int]:
+        first, stop = max(start, within[axis][0]), min(start + box[axis], within[axis][1])
+        touched = range(first // page[axis], -(-stop // page[axis])) if first < stop else ()
+        return tuple(number * math.prod(counts[axis + 1 :]) for number in touched)
 
-    return pages
+    return [functools.cache(functools.partial(along, axis)) for axis in range(len(box))]
 
 
 def move(copy: Copy, tensor: Cell, local: Cell, *start: int) -> None:

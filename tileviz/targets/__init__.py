@@ -45,7 +45,8 @@ def compiled(
         refusals.append(errors(lower(design).findings))
         if not refusals[-1]:
             return design
-        if tile is not None and target.rule.pads:
+        # A tile that was asked for changes only where the chip cannot move it.
+        if tile is not None and (target.rule.pads or refusals[0][0].code == "memory"):
             break
     raise DesignError(*refusals[0])
 

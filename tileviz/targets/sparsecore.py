@@ -23,9 +23,8 @@ CORES = tuple((subcore, core) for core in range(SPARSECORES) for subcore in rang
 
 _VMEM_BYTES = 512 * 1024
 _CLOCK_HZ = 1e9
-_HBM_BYTES = (
-    2.46e12 / _CLOCK_HZ
-)  # per cycle: all of the chip's, as the SparseCores' share is unknown
+# In a cycle. This is all of the chip's, as the SparseCores' share is unknown.
+_HBM_BYTES = 2.46e12 / _CLOCK_HZ
 
 
 def _network() -> Network:
@@ -33,10 +32,8 @@ def _network() -> Network:
     paths: dict[tuple[Tile, WorkerRole], tuple[tuple[int, ...], ...]] = {}
     for tile in CORES:
         buses += [Bus(f"DMA {way} {tile}", REGISTER_BYTES) for way in ("into", "out of")]
-        paths[tile, "reader"], paths[tile, "writer"] = (
-            ((0, len(buses) - 2),),
-            ((len(buses) - 1, 0),),
-        )
+        paths[tile, "reader"] = ((0, len(buses) - 2),)
+        paths[tile, "writer"] = ((len(buses) - 1, 0),)
     return Network(tuple(buses), paths)
 
 
@@ -48,7 +45,9 @@ def _check(design: Design) -> Iterator[Finding]:
                 "wide. Convert it with .astype()."
             )
             yield error("structure", message, [tensor.name], tensor.source)
-    for worker in (worker for worker in design.workers if worker.role == "compute"):
+    # Without windows the compiler forms the vectors, and can mask the last of a row.
+    by_hand = design.origin and design.origin.windows
+    for worker in (worker for worker in design.workers if worker.role == "compute" and by_hand):
         yield from _partial_vectors(design, worker)
 
 

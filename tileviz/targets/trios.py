@@ -61,25 +61,16 @@ class TrioTarget:
             if program:
                 taken.add(name := fresh_name(role, taken))
                 uses = tuple(grid.name(p.name) for p in program.params if p.role == "tensor")
-                workers.append(
-                    replace(Worker(name, program, uses, source=grid.kernel.source), role=role)
-                )
+                worker = Worker(name, program, uses, source=grid.kernel.source)
+                workers.append(replace(worker, role=role))
                 ends |= {(p.name, p.role): End(name, at) for at, p in enumerate(program.params)}
         fifos = []
         for box, *ports in buffers(tiling):
             for port in filter(None, ports):
                 taken.add(name := fresh_name(port, taken))
                 source = box.accesses[0].statement.source
-                fifos.append(
-                    Fifo(
-                        name,
-                        box.type,
-                        ends[port, "writer"],
-                        (ends[port, "reader"],),
-                        depth,
-                        source=source,
-                    )
-                )
+                producer, consumer = ends[port, "writer"], ends[port, "reader"]
+                fifos.append(Fifo(name, box.type, producer, (consumer,), depth, source=source))
         return replace(design, workers=tuple(workers), fifos=tuple(fifos), origin=schedule.origin)
 
     def lower(self, design: Design) -> Lowering:
@@ -104,36 +95,21 @@ class TrioTarget:
         """Only what `compile` makes can run here, though its depths and bodies may be edited."""
         counts = {_instances(worker) for worker in design.workers}
         roles = [worker.role for worker in design.workers]
-        plain = all(
-            replace(fifo, producer=None, consumers=())
-            == Fifo(fifo.name, fifo.type, depth=fifo.depth, inferred=fifo.inferred)
-            and len(fifo.ends) == 2
-            and all(end == End(end.node, end.port) and not design.is_host(end) for end in fifo.ends)
-            for fifo in design.fifos
-        )
+        is_trio = len(counts) == 1 and 0 not in counts and len(set(roles)) == len(roles)
         extras = design.links or design.buffers or design.barriers or design.sequence
         pinned = any(worker.tile != ANYWHERE for worker in design.workers)
-        if (
-            extras
-            or pinned
-            or not plain
-            or len(counts) != 1
-            or 0 in counts
-            or len(set(roles)) < len(roles)
-        ):
+        if extras or pinned or not (is_trio and all(_is_plain(design, f) for f in design.fifos)):
             message = (
                 f"{self.chip.name} runs a reader, a compute worker and a writer on each core, "
                 "joined by plain fifos, with no links, pins or host transfers. Write the work as a "
                 f"@tv.kernel and compile it with target={self.chip.name!r}."
             )
-            yield error(
-                "unsupported", message, at=design.elements[0].source if design.elements else NOWHERE
-            )
+            source = design.elements[0].source if design.elements else NOWHERE
+            yield error("unsupported", message, at=source)
         elif (count := counts.pop()) > len(self.cores):
             message = f"This needs {count:,} cores, and {self.chip.name} has {len(self.cores)}."
-            yield error(
-                "structure", message, [w.name for w in design.workers], design.workers[0].source
-            )
+            names = [worker.name for worker in design.workers]
+            yield error("structure", message, names, design.workers[0].source)
 
     def _machine(
         self, design: Design, tiles: tuple[Tile, ...], usage: tuple[Usage, ...]
@@ -146,15 +122,10 @@ class TrioTarget:
         for instance, tile in enumerate(tiles):
             pool_of = {fifo.name: at for at, fifo in enumerate(design.fifos, len(pools))}
             for fifo in design.fifos:
-                pools.append(
-                    Pool(
-                        fifo.name, tile, fifo.type, fifo.depth, len(semaphores), len(semaphores) + 1
-                    )
-                )
-                semaphores += [
-                    Semaphore(fifo.name, "blocked", fifo.depth),
-                    Semaphore(fifo.name, "starved"),
-                ]
+                free, full = len(semaphores), len(semaphores) + 1
+                pools.append(Pool(fifo.name, tile, fifo.type, fifo.depth, free, full))
+                semaphores.append(Semaphore(fifo.name, "blocked", fifo.depth))
+                semaphores.append(Semaphore(fifo.name, "starved"))
             for worker in design.workers:
                 name = worker.name
                 bindings = tuple(Binding(node, pool_of.get(node)) for node in bound[name])
@@ -165,6 +136,13 @@ class TrioTarget:
         placement = {worker.name: tiles[0] for worker in design.workers}
         parts = tuple(actors), tuple(semaphores), (), tuple(pools), (), self.network.buses
         return Machine(design, self.chip, placement, *parts, usage, self.banking)
+
+
+def _is_plain(design: Design, fifo: Fifo) -> bool:
+    """From one worker to one other, with no option but a depth."""
+    bare = Fifo(fifo.name, fifo.type, depth=fifo.depth, inferred=fifo.inferred)
+    ends = [end == End(end.node, end.port) and not design.is_host(end) for end in fifo.ends]
+    return replace(fifo, producer=None, consumers=()) == bare and ends == [True, True]
 
 
 def _instances(worker: Worker) -> int:

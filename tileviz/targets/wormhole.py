@@ -106,7 +106,7 @@ WORMHOLE = TrioTarget(
     ),
     CORES,
     TileRule(TILE, _L1_BYTES, pads=True),
-    Banking(len(BANKS), TILE, granule=32),
+    Banking(len(BANKS), TILE, granule=32, face=(16, 16), sites=BANKS),
     _network,
     _check,
 )

@@ -24,9 +24,8 @@ def distribute(typed: Typed, tiling: Tiling, cores: int, order: Sequence[int]) -
     indices: list[n.Stmt] = []
     values: dict[int, n.Expr] = {}
     for at, loop in enumerate(ordered):
-        slower, faster = (
-            math.prod(map(extent, part)) for part in (ordered[:at], ordered[at + 1 :])
-        )
+        slower = math.prod(map(extent, ordered[:at]))
+        faster = math.prod(map(extent, ordered[at + 1 :]))
         value: n.Expr = apply("floor_divide", number, faster) if faster > 1 else number
         value = apply("remainder", value, extent(loop)) if slower > 1 else value
         if extent(loop) == 1 or value == number:

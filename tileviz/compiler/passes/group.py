@@ -32,11 +32,8 @@ def _phases(block: n.Block) -> n.Block:
     ((at, loop),) = loops
 
     def on_trip(number: int, part: n.Block) -> n.Block:
-        return (
-            (n.If(apply("equal", n.Var(loop.var), number), part, source=loop.source),)
-            if part
-            else ()
-        )
+        is_trip = apply("equal", n.Var(loop.var), number)
+        return (n.If(is_trip, part, source=loop.source),) if part else ()
 
     (held, before, _), (streamed, each, _) = _sorted(block[:at]), _sorted(loop.body)
     (_, after, writes), last = _sorted(block[at + 1 :]), extent(loop) - 1

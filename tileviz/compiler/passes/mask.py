@@ -20,7 +20,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.facts import accumulation
 from tileviz.ir.indexing import linear
 from tileviz.ir.ops import numpy_dtype, signature
-from tileviz.ir.walk import map_operands, statements
+from tileviz.ir.walk import map_operands, operands, statements
 from tileviz.layout import is_float
 
 
@@ -38,10 +38,10 @@ class _Masker:
         for part in block:
             if isinstance(part, n.For) and part.parallel:
                 done += self._tile(part)
+            elif isinstance(part, n.For):
+                done.append(replace(part, body=self.group(part.body)))
             else:
-                done.append(
-                    replace(part, body=self.group(part.body)) if isinstance(part, n.For) else part
-                )
+                done.append(part)
         return tuple(done)
 
     def _tile(self, nest: n.For) -> n.Block:
@@ -49,38 +49,28 @@ class _Masker:
         real: tuple[n.Expr, ...] = ()
         if self.tiling.pads_grid and isinstance(guard := step[0], n.If):
             real, step = (guard.condition,), guard.body
-        if (
-            self._pads_with_zeros()
-            and isinstance(loop := step[0], n.For)
-            and isinstance(loop.body[0], n.If)
-        ):
+        loop = step[0]
+        if self._pads_with_zeros() and isinstance(loop, n.For) and isinstance(loop.body[0], n.If):
             step = (replace(loop, body=loop.body[0].body),)
         return wrap(places, tuple(self._block(step, (), real)))
 
     def _pads_with_zeros(self) -> bool:
         """Whether the tiled loop only sums loads or their products, which padding makes zero."""
         tiling, loop = self.tiling, self.tiling.loop
-        if not (
-            tiling.pads_loop and loop and len(loop.body) == 1 and isinstance(loop.body[0], n.Store)
-        ):
+        if not (tiling.pads_loop and loop) or tiling.grid.kernel.windows:
             return False
-        store, scope = loop.body[0], tiling.grid.typed.facts.scope
-        match store.value:
-            case n.Apply("add", (total, n.Apply("multiply", factors))) if total == store.target:
-                pass
-            case n.Apply("add", (total, term)) if total == store.target:
-                factors = (term,)
+        match loop.body:
+            case [n.Store(target, n.Apply("add", (total, term)))] if total == target:
+                is_product = isinstance(term, n.Apply) and term.op == "multiply"
+                factors: list[Any] = list(operands(term)) if is_product else [term]
             case _:
                 return False
-        alone = [
-            box.accesses[0].ref for box in tiling.boxes if len({a.ref for a in box.accesses}) == 1
-        ]
-        return not tiling.grid.kernel.windows and all(
-            isinstance(factor, n.Ref)
-            and factor in alone
+        used = [{access.ref for access in box.accesses} for box in tiling.boxes]
+        scope, trip = tiling.grid.typed.facts.scope, {n.Var(loop.var): 1}
+        return all(
+            {factor} in used
             and any(
-                not isinstance(i, n.Slice) and linear(i, scope).terms == {n.Var(loop.var): 1}
-                for i in factor.index
+                not isinstance(i, n.Slice) and linear(i, scope).terms == trip for i in factor.index
             )
             for factor in factors
         )
@@ -110,41 +100,31 @@ class _Masker:
         self, loop: n.For, holds: tuple[n.Expr, ...], real: tuple[n.Expr, ...]
     ) -> Iterator[n.Stmt]:
         if bounds_of(loop):
-            start, stop = (
-                n.Let(next(self.fresh), end, source=loop.source) for end in (loop.start, loop.stop)
-            )
+            start = n.Let(next(self.fresh), loop.start, source=loop.source)
+            stop = n.Let(next(self.fresh), loop.stop, source=loop.source)
             yield from (start, stop)
-            holds = (
-                *holds,
-                *bounds_of(replace(loop, start=n.Var(start.var), stop=n.Var(stop.var))),
-            )
+            holds += (*bounds_of(replace(loop, start=n.Var(start.var), stop=n.Var(stop.var))),)
             low, high = map(int, self.facts.ranges[loop.var])
             first, last, step = (low, high, 1) if loop.step > 0 else (high, low, -1)
             loop = replace(loop, start=n.Const(first), stop=n.Const(last + step), step=step)
         yield replace(loop, body=tuple(self._block(loop.body, holds, real)), parallel=False)
 
     def _truth(self, condition: n.Expr, typed_as: n.Expr) -> n.Expr:
-        return (
-            condition if self.facts.type_of(typed_as).dtype == "bool" else n.Cast(condition, "bool")
-        )
+        is_bool = self.facts.type_of(typed_as).dtype == "bool"
+        return condition if is_bool else n.Cast(condition, "bool")
 
     def _with_safe_gathers(self, node: Any, holds: tuple[n.Expr, ...]) -> Any:
         """A step that does not count may have any index, so it uses 0."""
         inner = map_operands(node, lambda operand: self._with_safe_gathers(operand, holds))
         if not (holds and isinstance(node, n.Ref)):
             return inner
-        doubtful = [
-            index for ref, index, *_ in self.facts.doubtful_indices(n.Let(0, node)) if ref is node
-        ]
+        found = self.facts.doubtful_indices(n.Let(0, node))
+        doubtful = [index for ref, index, *_ in found if ref is node]
 
         def safe(old: Any, new: Any) -> Any:
-            if isinstance(old, n.Slice):
+            if isinstance(old, n.Slice) and old.start in doubtful:
                 first = 0 if old.step > 0 else ((old.size or 1) - 1) * -old.step
-                return (
-                    replace(new, start=apply("where", all_of(holds), new.start, first))
-                    if old.start in doubtful
-                    else new
-                )
+                return replace(new, start=apply("where", all_of(holds), new.start, first))
             return apply("where", all_of(holds), new, 0) if old in doubtful else new
 
         return replace(inner, index=tuple(map(safe, node.index, inner.index)))
@@ -153,27 +133,23 @@ class _Masker:
         dtype = self.facts.type_of(original.target).dtype
         if (found := accumulation(original, self.facts)) and isinstance(store.value, n.Apply):
             op, operand = found
-            _, working = signature(op, (dtype, self.facts.type_of(operand).dtype))
+            own = self.facts.type_of(operand).dtype
+            _, working = signature(op, (dtype, own))
             given = store.value.args[store.value.args[0] == store.target]
-            value = (
-                given if self.facts.type_of(operand).dtype == working else n.Cast(given, working)
-            )
+            value = given if own == working else n.Cast(given, working)
             return apply(op, store.target, apply("where", condition, value, _neutral(op, working)))
-        same = self.facts.type_of(original.value).dtype == dtype
-        return apply(
-            "where", condition, store.value if same else n.Cast(store.value, dtype), store.target
-        )
+        is_same = self.facts.type_of(original.value).dtype == dtype
+        value = store.value if is_same else n.Cast(store.value, dtype)
+        return apply("where", condition, value, store.target)
 
 
 def _neutral(op: str, dtype: n.Scalar) -> n.Const:
     if is_float(dtype):
         return n.Const({"add": "0.0", "maximum": "-inf", "minimum": "inf"}[op], dtype)
-    low, high = (
-        (0, 1)
-        if dtype == "bool"
-        else (np.iinfo(numpy_dtype(dtype)).min, np.iinfo(numpy_dtype(dtype)).max)
-    )
-    return n.Const({"add": 0, "maximum": low, "minimum": high}[op], dtype)
+    if dtype == "bool":
+        return n.Const(int(op == "minimum"), dtype)
+    limits = np.iinfo(numpy_dtype(dtype))
+    return n.Const({"add": 0, "maximum": limits.min, "minimum": limits.max}[op], dtype)
 
 
 def describe(tiling: Tiling) -> str:

@@ -14,14 +14,11 @@ from tileviz.ir import nodes as n
 
 def pad(typed: Typed, tiling: Tiling) -> Typed:
     def padded(loops: list[n.For], body: n.Block) -> n.Block:
-        extents = {loop.var: tiling.extents[loop.var] for loop in loops}
-        real = [
-            apply("less", n.Var(v), size) for v, size in extents.items() if size < tiling.padded[v]
-        ]
+        grown = [loop for loop in loops if tiling.extents[loop.var] < tiling.padded[loop.var]]
+        real = [apply("less", n.Var(loop.var), tiling.extents[loop.var]) for loop in grown]
         guarded = (n.If(all_of(real), body, source=loops[0].source),) if real else body
-        return wrap(
-            [replace(loop, stop=n.Const(tiling.padded[loop.var])) for loop in loops], guarded
-        )
+        longer = [replace(loop, stop=n.Const(tiling.padded[loop.var])) for loop in loops]
+        return wrap(longer, guarded)
 
     loops, step = peel(typed.body)
     if loop := tiling.loop:

@@ -55,20 +55,10 @@ def stage(typed: Typed, tiling: Tiling) -> Typed:
         ]
 
     def copy(direction: Any, box: Box, name: str) -> n.Copy:
-        start, zeros = (
-            tuple(map(expression, corner(box))),
-            box.tensor not in tiling.grid.kernel.windows,
-        )
+        start = tuple(map(expression, corner(box)))
+        zeros = direction == "write" or box.tensor not in tiling.grid.kernel.windows
         source = box.accesses[-1 if direction == "write" else 0].statement.source
-        return n.Copy(
-            direction,
-            box.tensor,
-            n.Ref(name),
-            start,
-            box.within,
-            zeros or direction == "write",
-            source=source,
-        )
+        return n.Copy(direction, box.tensor, n.Ref(name), start, box.within, zeros, source=source)
 
     def reads(streamed: bool) -> n.Block:
         chosen = (each for each in staged if tiling.is_streamed(each.box) == streamed)
@@ -89,12 +79,9 @@ def stage(typed: Typed, tiling: Tiling) -> Typed:
         return n.Ref(outgoing or incoming or "", _relative(moved, corner(box), typed.facts.scope))
 
     def with_reads(part: n.Stmt) -> n.Stmt:
-        is_trips = isinstance(part, n.For) and not part.parallel
-        return (
-            replace(part, body=reads(streamed=True) + part.body)
-            if isinstance(part, n.For) and is_trips
-            else part
-        )
+        if isinstance(part, n.For) and not part.parallel:
+            return replace(part, body=reads(streamed=True) + part.body)
+        return part
 
     kept = tuple(
         n.Store(n.Ref(o), n.Ref(i), source=box.accesses[0].statement.source)

@@ -51,13 +51,10 @@ def rounds(schedule: Schedule, routes: list[Route]) -> Sequence:
 
     def transfers(fills: bool, streamed: bool) -> n.Block:
         chosen = (
-            w for w in walks if w.route.fills == fills and (w.streams and bool(trips)) == streamed
+            w for w in walks if (w.route.fills, w.streams and bool(trips)) == (fills, streamed)
         )
-        return tuple(
-            s
-            for w in chosen
-            for s in w.statements(looped, _TRIP if streamed else _ROUND, params, fresh)
-        )
+        group = _TRIP if streamed else _ROUND
+        return tuple(s for walk in chosen for s in walk.statements(looped, group, params, fresh))
 
     def loops(chosen: list[int]) -> list[n.For]:
         return [counting(var, counts[var], source) for var in chosen]
@@ -75,21 +72,15 @@ class _Walk:
 
     def __init__(self, schedule: Schedule, route: Route, counts: dict[int, int]) -> None:
         tiling, box = schedule.tiling, route.box
-        self.route, self.streams, self.name = (
-            route,
-            tiling.is_streamed(box),
-            tiling.grid.name(box.tensor),
-        )
+        self.route, self.streams = route, tiling.is_streamed(box)
+        self.name = tiling.grid.name(box.tensor)
         shape = tiling.grid.kernel.tensors[self.name].shape
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         axes = list(zip(box.reach, strides, strict=True))
-        moves = {
-            var: sum(reach.factors.get(var, 0) * stride for reach, stride in axes) for var in counts
-        }
+        moves = {v: sum(reach.factors.get(v, 0) * stride for reach, stride in axes) for v in counts}
         across = list(tiling.grid.axes)[schedule.order[-1]]
-        self.offset = (
-            sum(reach.low * stride for reach, stride in axes) + route.first_core * moves[across]
-        )
+        corner = sum(reach.low * stride for reach, stride in axes)
+        self.offset = corner + route.first_core * moves[across]
         self.object = [(route.boxes, moves[across]), *zip(box.type.shape, strides, strict=True)]
         moves[across] *= schedule.cores
         self.outer = {
@@ -118,10 +109,8 @@ class _Walk:
         direction: Literal["fill", "drain"] = "fill" if self.route.fills else "drain"
         group = _PIECE if loops else group
         ends = params[self.route.fifo].name, params[self.name].name
-        offset, wait = (
-            expression(Linear(self.offset, terms)),
-            group != _ROUND or not self.route.fills,
-        )
+        offset = expression(Linear(self.offset, terms))
+        wait = group != _ROUND or not self.route.fills
         transfer = n.Transfer(
             direction, *ends, offset, pattern.sizes, pattern.strides, wait, group, source=source
         )
