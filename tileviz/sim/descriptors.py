@@ -34,7 +34,7 @@ def chain_steps(
                 _padded(walk, np.asarray(order) < 0, channel.pad_value) if is_padded else walk.read
             )
             step = step._replace(read=read, write=walk.write, written=size)
-        steps.append(step)
+        steps.append(step.plain())
     rounds = itertools.repeat(steps, channel.rounds) if channel.rounds else itertools.repeat(steps)
     return itertools.chain.from_iterable(rounds)
 

@@ -55,7 +55,7 @@ def _pieces(queue: Queue, job: Job, scheduler: Scheduler) -> Iterator[Step]:
         yield moving
     for size, times in ((grain, count), (rest, rest > 0)):
         gate = _turn(queue, size, scheduler) if queue.bus else None
-        yield from itertools.repeat(Step(size=size, gate=gate), times)
+        yield from itertools.repeat(Step(size=size, gate=gate).plain(), times)
     if not queue.channel.sends:
         yield moving
 

@@ -6,7 +6,7 @@ when every receiver has room for it, or the route does. These two loops are the 
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Step(NamedTuple):
     written: int = 0  # the bytes that `write` takes
     gate: Callable[[int, Task], Pause] | None = None  # a delay, or a turn on a bus
     release: Tokens | None = None
+
+    def plain(self) -> "Step":
+        """For a step that is repeated: Python unpacks a plain tuple several times faster."""
+        return cast(Step, tuple(self))
 
 
 class Tap:

@@ -71,6 +71,6 @@ class Ports:
             f"if len(in{slot}) <= i{slot}:",
             f"    parked{slot}.append(me)",
             "    yield",
-            f"if in{slot}[i{slot}] > t: t = in{slot}[i{slot}]",
+            f"if (u := in{slot}[i{slot}]) > t: t = u",
             f"i{slot} += 1",
         )
