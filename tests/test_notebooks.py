@@ -8,10 +8,12 @@ import tempfile
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
 import tileviz as tv
+from tileviz.analysis import STATES, breakdown
 from tileviz.design import connect
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
@@ -92,6 +94,20 @@ def test_the_tours_exercises_turn_out_as_it_says():
     assert cycles(connect.remove(design, ["w2"])) == pytest.approx(cycles(design) * 4 / 3, rel=0.01)
     broken = connect.remove(design, ["join_out"])
     assert tv.check(broken) and not tv.check(connect.connect(broken, "join", "poster"))
+
+
+def test_the_kernels_lesson_is_right_about_the_large_product():
+    def run(**options):
+        arrays = [np.empty((512, 512), "float32")] * 3
+        design = tv.compile(tv.examples.kernels.matmul, *arrays, target="wormhole", **options)
+        return tv.simulate(design, data=False)
+
+    large = run()
+    computing = [actor.node == "compute" for actor in large.machine.actors]
+    assert sum(computing) == 64
+    assert breakdown(large)[computing, STATES.index("starved")].mean() > large.cycles / 2
+    assert run(tile=64).cycles < 0.75 * large.cycles
+    assert run(cores=16).cycles < 2 * large.cycles
 
 
 if __name__ == "__main__":

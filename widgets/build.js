@@ -6,6 +6,9 @@ const { metafile } = await build({
   entryPoints: [
     { in: "src/index.tsx", out: "studio" },
     { in: "src/styles/index.css", out: "studio" },
+    { in: "src/small/stepper.ts", out: "stepper" },
+    { in: "src/small/viewer.ts", out: "viewer" },
+    { in: "src/small/small.css", out: "small" },
   ],
   outdir: "dist",
   bundle: true,

@@ -2,12 +2,16 @@
 
 from pathlib import Path
 
+import numpy as np
+
 import tileviz as tv
 from tileviz import views
 
 poster = tv.simulate(tv.examples.posterise(), {"photo": tv.examples.photograph()})
 gemm = tv.simulate(tv.examples.whole_array_gemm(), data=False)
 unstarted = tv.edits.update(tv.examples.running_total(), "previous", initial=b"")
+a, b = np.zeros((33, 70), "float32"), np.zeros((70, 70), "float32")
+product = tv.compile(tv.examples.kernels.matmul, a, b, a, target="wormhole")
 
 PICTURES = {
     "graph": views.graph(poster),
@@ -15,6 +19,11 @@ PICTURES = {
     "array": views.array(gemm),
     "memory": views.memory(poster),
     "heatmap": views.heatmap(gemm, channels=False).picture(),
+    "compiled": views.stacked(
+        views.graph(product), views.side_by_side(views.array(product), views.memory(product))
+    ),
+    "passes": views.passes(product, "group"),
+    "layout": views.layout((33, 70), tile=32, face=16),
     "tour": views.side_by_side(
         views.stacked(
             views.tensors(poster, "photo", "poster", size=(200, 240)),

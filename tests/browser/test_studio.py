@@ -243,3 +243,13 @@ def test_a_drawing_outlives_its_kernel_and_travels_as_a_file(notebook):
         s.choose("File", "Open a design file…")
     chooser.value.set_files(file)
     expect(s.button("forward forward")).to_be_visible()
+
+
+def test_a_compiled_kernel_runs_and_is_compiled_again_for_another_target(notebook):
+    studio = StudioPage(notebook)
+    studio.choose("Examples", "Compiled kernel, on Wormhole")
+    expect(studio.root.get_by_text("× 16 cores")).to_have_count(3)
+    expect(studio.status).to_contain_text("cycles")
+    studio.role("combobox", "Target").select_option("npu1")
+    expect(studio.root.get_by_text("out_new_join").first).to_be_visible()
+    assert studio.python("(studio.run.ok, studio.design.target)") == (True, "npu1")

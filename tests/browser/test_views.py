@@ -7,7 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import tileviz as tv
-from tests.views.gallery import GALLERY, run_of
+from tests.views.gallery import COMPILED, GALLERY, run_of
 from tileviz.views.palette import DARK, LIGHT
 
 CELLS = (
@@ -70,6 +70,9 @@ def test_no_text_is_clipped_or_runs_into_another(chromium, name):
             tv.views.array_heatmap(run),
         )
         pictures += [chart.picture() for chart in charts]
+    if name in COMPILED:
+        pictures += [tv.views.passes(run, stage.name) for stage in tv.passes(run.design)]
+        pictures += [tv.views.layout(run, tensor.name) for tensor in run.design.tensors]
     with chromium.new_page() as page:
         page.set_content("".join(picture.svg for picture in pictures))
         found = [svg.evaluate(COLLISIONS) for svg in page.locator("svg").all()]

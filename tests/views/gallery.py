@@ -3,8 +3,11 @@
 from functools import cache
 from xml.etree.ElementTree import fromstring
 
+import numpy as np
+
 import tileviz as tv
 from tileviz.design import Fifo
+from tileviz.examples import kernels
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = "<b>\"&'</b> $x$ \\n"
@@ -87,6 +90,26 @@ def unfinished():
     return tv.edits.add(design, Fifo("loose", design.fifos[0].type))
 
 
+def compiled(kernel, *shapes, target="wormhole", **options):
+    arrays = (np.zeros(shape, np.float32) for shape in shapes)
+    return tv.compile(kernel, *arrays, target=target, **options)
+
+
+@tv.kernel
+def accumulate(x, total):
+    for i in tv.grid(x.shape[0]):
+        total[i] += x[i]
+
+
+COMPILED = {
+    "padded_matmul": lambda: compiled(kernels.matmul, (33, 70), (70, 70), (33, 70)),
+    "add_on_64": lambda: compiled(kernels.add, *[(256, 512)] * 3),
+    "stencil": lambda: compiled(kernels.stencil, (70, 100), (70, 100), cores=5),
+    "three_axes": lambda: compiled(kernels.add, *[(3, 33, 40)] * 3, cores=4),
+    "in_place": lambda: compiled(accumulate, 5000, 5000, depth=6),
+    "windows": lambda: compiled(kernels.windows, 1024, 1024, target="sparsecore"),
+    "npu_transpose": lambda: compiled(kernels.transpose, (128, 64), (64, 128), target="npu1"),
+}
 RUNNABLE = {
     "split_join": tv.examples.split_join,
     "posterise": tv.examples.posterise,
@@ -99,7 +122,7 @@ RUNNABLE = {
         for make in (thirty_two_workers, unstarted_loop, uneven, with_state, hostile_names)
     },
 }
-GALLERY = RUNNABLE | {"overfull": overfull, "unfinished": unfinished, "empty": tv.Design}
+GALLERY = RUNNABLE | COMPILED | {"overfull": overfull, "unfinished": unfinished, "empty": tv.Design}
 
 
 @cache

@@ -32,6 +32,12 @@ def test_every_link_is_shown_within_the_page():
     assert {link.name for link in run.design.links} < nodes(picture) and picture.width <= 960
 
 
+def test_a_design_with_no_links_shows_the_buffers_of_each_core():
+    picture = tv.views.memory(run_of("pipeline"))
+    assert {fifo.name for fifo in run_of("pipeline").design.fifos} == nodes(picture)
+    assert "and 1 KiB of stack" in texts(picture)
+
+
 def test_an_unknown_link_is_refused():
     with pytest.raises(tv.DesignError, match="no link named 'w0'"):
         tv.views.memory(run_of("split_join"), "w0")

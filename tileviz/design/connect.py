@@ -61,6 +61,9 @@ def why_not(design: Design, source: str, target: str) -> str | None:
         return "A node cannot feed itself. Send the data round through a forward."
     if design.sequence and (isinstance(start, Tensor) or isinstance(stop, Tensor)):
         return "This design's own host sequence fills and drains its tensors. Change it in Python."
+    for tensor in (node for node in (start, stop) if isinstance(node, Tensor)):
+        if copier := next(design.users(tensor.name), None):
+            return f"'{copier.name}' copies '{tensor.name}' itself. Change the kernel in Python."
     if kind_of(start) == "output":
         return f"'{source}' is an output, so nothing leaves it."
     if kind_of(stop) == "input":
@@ -130,6 +133,9 @@ def spread(design: Design, name: str, count: int) -> Design:
     ports = design.ports(worker)
     if not 2 <= count <= MAX_SPREAD:
         raise refusal(f"A worker can be spread over 2 to {MAX_SPREAD} tiles.", nodes=[name])
+    if any(each.role != "compute" for each in design.workers):
+        message = f"'{name}' already runs on every core in use. Pass cores= to tv.compile."
+        raise refusal(message, nodes=[name])
     if worker.uses or max(largest_acquires(worker.program.body).values(), default=0) > 1:
         message = f"'{name}' keeps a buffer or a window of objects, which its copies cannot share."
         raise refusal(message, nodes=[name])

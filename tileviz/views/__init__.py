@@ -5,7 +5,9 @@ from tileviz.views.array_picture import array
 from tileviz.views.graph_picture import graph
 from tileviz.views.heatmap_over_array import array_heatmap
 from tileviz.views.heatmap_over_time import heatmap
+from tileviz.views.layout_picture import layout
 from tileviz.views.memory_picture import memory
+from tileviz.views.pass_picture import passes
 from tileviz.views.picture import Picture
 from tileviz.views.summary_picture import summary
 from tileviz.views.tensor_picture import tensors
@@ -16,7 +18,9 @@ __all__ = [
     "array_heatmap",
     "graph",
     "heatmap",
+    "layout",
     "memory",
+    "passes",
     "side_by_side",
     "stacked",
     "summary",

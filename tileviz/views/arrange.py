@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 View: TypeAlias = "Picture | Figure"
 
 PAGE = 960  # pixels; about the width of a notebook's output
+_PAD = 12  # inside a card
 
 
 def side_by_side(*views: View, gap: float = 24, wrap_at: float = math.inf) -> Picture:
@@ -70,6 +71,13 @@ def swatch(colour: str, meaning: str, opacity: float | None = None) -> Picture:
     symbol = Canvas()
     symbol.rect(Box(0, 2, 10, 10), colour, 2, fill_opacity=opacity)
     return key_entry(symbol, 10, meaning)
+
+
+def card(content: Picture, stroke: str = LIGHT.rule) -> Picture:
+    canvas, box = Canvas(), Box(0, 0, content.width + 2 * _PAD, content.height + 2 * _PAD)
+    canvas.rect(box, LIGHT.panel, 8, stroke=stroke)
+    content.draw_on(canvas, (_PAD, _PAD))
+    return Picture(canvas, box.width, box.height, "")
 
 
 def key(entries: Iterable[Picture], room: float) -> Picture:

@@ -10,8 +10,10 @@ from tileviz.sim import Run
 from tileviz.views import palette
 from tileviz.views.arrange import heading, key, paragraph, stacked
 from tileviz.views.array_layout import Floor, Tracks
+from tileviz.views.array_of_cores import array_of_cores
 from tileviz.views.array_tiles import HEADER, Face, describe, draw_face, faces, shared_fifos
 from tileviz.views.canvas import Canvas
+from tileviz.views.cores import instances
 from tileviz.views.finding_marks import badge, badge_entry, unplaced
 from tileviz.views.geometry import Box, Point
 from tileviz.views.palette import LIGHT
@@ -26,6 +28,8 @@ def array(subject: Design | Run) -> Picture:
     run = placed(subject)
     if (machine := run.machine) is None:
         return unplaced(run)
+    if instances(machine):
+        return array_of_cores(machine)
     tracks, colours = Tracks(machine), palette.colours(run.design)
     used, shared = faces(machine, tracks.ports()), shared_fifos(machine)
     floor = Floor(machine, tracks, {t: face.size for t, face in used.items()}, 24 if shared else 12)

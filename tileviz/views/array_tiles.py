@@ -124,10 +124,17 @@ def describe(tile: Tile, face: Face) -> str:
     return "\n".join(lines)
 
 
-def _draw_meters(canvas: Canvas, box: Box, face: Face) -> None:
-    def ink(usage: Usage) -> str:
-        return LIGHT.error if usage.need > usage.limit else LIGHT.muted
+def draw_gauge(canvas: Canvas, track: Box, usage: Usage) -> None:
+    share = min(usage.need / max(usage.limit, 1), 1)
+    canvas.rect(track, LIGHT.rule, 1.5)
+    canvas.rect(track._replace(width=max(2, share * track.width)), _ink(usage), 1.5)
 
+
+def _ink(usage: Usage) -> str:
+    return LIGHT.error if usage.need > usage.limit else LIGHT.muted
+
+
+def _draw_meters(canvas: Canvas, box: Box, face: Face) -> None:
     y = box.y + _LINE / 2
     for notice in face.notices:
         canvas.text((box.x, y), notice, 9, LIGHT.error, bold=True)
@@ -136,11 +143,9 @@ def _draw_meters(canvas: Canvas, box: Box, face: Face) -> None:
     for resource, word in _CHANNELS.items():
         if usage := face.usage.get(resource):
             text = f"{usage.need}/{usage.limit} {word}"
-            x += 9 + canvas.text((x, y), text, 9, ink(usage), bold=usage.need > usage.limit)
+            x += 9 + canvas.text((x, y), text, 9, _ink(usage), bold=usage.need > usage.limit)
     y += _LINE * (x > box.x)
     if usage := face.usage.get(MEMORY):
         text = f"{in_bytes(usage.need)} of {in_bytes(usage.limit)}"
-        canvas.text((box.x, y), text, 9, ink(usage), bold=usage.need > usage.limit)
-        track, share = Box(box.x, y + 6.5, box.width, 3), min(usage.need / max(usage.limit, 1), 1)
-        canvas.rect(track, LIGHT.rule, 1.5)
-        canvas.rect(track._replace(width=max(2, share * box.width)), ink(usage), 1.5)
+        canvas.text((box.x, y), text, 9, _ink(usage), bold=usage.need > usage.limit)
+        draw_gauge(canvas, Box(box.x, y + 6.5, box.width, 3), usage)

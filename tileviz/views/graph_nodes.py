@@ -32,9 +32,12 @@ def tensor_node(tensor: Tensor) -> Picture:
     return Picture(canvas, box.width, box.height, f"{tensor.role} {tensor.name}: {detail}")
 
 
-def worker_node(design: Design, worker: Worker, colour: str, tile: Pin) -> Picture:
+def worker_node(design: Design, worker: Worker, colour: str, tile: Pin, cores: int) -> Picture:
     canvas, ink = Canvas(), text_on(colour)
-    place, body = _place(tile), worker.program.name
+    place = f"× {cores} cores" if cores > 1 else _place(tile)
+    body = worker.program.name
+    if worker.role != "compute":
+        body = "copies in" if worker.role == "reader" else "copies out"
     named = min(width_of(worker.name, 12, True), LONGEST) + 8 * bool(place) + width_of(place, 10)
     width = max(named, min(width_of(body, 10.5), LONGEST), 40) + 18
     box = Box(0, 0, width, _tall_enough(design, worker.name))
@@ -42,7 +45,8 @@ def worker_node(design: Design, worker: Worker, colour: str, tile: Pin) -> Pictu
     canvas.text((9, box.middle - 7), worker.name, 12, ink, bold=True, room=LONGEST)
     canvas.text((width - 9, box.middle - 6.3), place, 10, ink, anchor="end")
     canvas.text((9, box.middle + 8), body, 10.5, ink, room=LONGEST)
-    return Picture(canvas, width, box.height, f"worker {worker.name} runs {body} {place}".strip())
+    tip = f"worker {worker.name} runs {worker.program.name} {place}"
+    return Picture(canvas, width, box.height, tip.strip())
 
 
 def link_node(design: Design, link: Link, tile: Pin) -> Picture:

@@ -5,6 +5,7 @@ from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from tileviz.design import Barrier, Buffer, Design, End, Link, Tensor, Worker
+from tileviz.views.cores import copies
 
 
 class Edge(NamedTuple):
@@ -24,8 +25,9 @@ class Edge(NamedTuple):
 
 def edges_of(design: Design) -> list[Edge]:
     """With the backward ones turned round, they form no cycle. An end at no node has none."""
-    place = _flow_order(design)
-    edges = []
+    copied = copies(design)
+    place = _flow_order(design, copied)
+    edges = [Edge(source, target, place[target] <= place[source]) for source, target in copied]
     port = {
         pair: end.port
         for link in design.links
@@ -69,12 +71,15 @@ def _nodes_at(design: Design, ends: tuple[End | None, ...]) -> list[str]:
     return [node.name for node in nodes if isinstance(node, Tensor | Worker | Link)]
 
 
-def _flow_order(design: Design) -> dict[str, int]:
+def _flow_order(design: Design, copied: list[tuple[str, str]]) -> dict[str, int]:
     """Each node's place in an order that only feedback goes against: reverse depth-first."""
+    # A tensor that is updated in place stands with the inputs.
+    read = {source for source, _ in copied} & {tensor.name for tensor in design.tensors}
 
     def fed_by(name: str) -> list[str]:
         return [
-            node for fifo, _ in design.outputs(name) for node in _nodes_at(design, fifo.consumers)
+            *(n for fifo, _ in design.outputs(name) for n in _nodes_at(design, fifo.consumers)),
+            *(target for source, target in copied if source == name and target not in read),
         ]
 
     def starts_late(name: str) -> tuple[bool, bool]:

@@ -12,6 +12,7 @@ from tileviz.views import hang_marks, palette
 from tileviz.views.arrange import PAGE, heading, key, key_entry, stacked
 from tileviz.views.array_tiles import shared_names
 from tileviz.views.canvas import Canvas
+from tileviz.views.cores import copies, instances
 from tileviz.views.finding_marks import SEVERITY_COLOURS, badge, badge_entry
 from tileviz.views.geometry import Point
 from tileviz.views.graph_layout import Layout, Wire, graph_layout
@@ -19,7 +20,7 @@ from tileviz.views.graph_nodes import Level
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
 from tileviz.views.subjects import blamed, placed
-from tileviz.views.wires import wire, wire_entries
+from tileviz.views.wires import copy_entries, copy_wire, wire, wire_entries
 
 _ROOM = 10  # around the drawing, for badges
 
@@ -37,8 +38,9 @@ def graph(subject: Design | Run, highlight: Iterable[str] = ()) -> Picture:
     marked = blamed(f for f in run.findings if not (chain and f.code == "deadlock"))
     marked = {name: severity for name, severity in marked.items() if name in design.by_name}
     drawing = _drawing(run, chain, shared, marked, faded)
+    streamed = bool(run.machine and run.machine.streams)
     entries = [
-        *wire_entries(bool(run.machine and run.machine.streams), bool(shared)),
+        *(copy_entries() if instances(run.machine) else wire_entries(streamed, bool(shared))),
         *(_hang_entries() if chain else _pool_entries(design)),
         *(badge_entry(severity, severity) for severity in sorted(set(marked.values()))),
     ]
@@ -54,7 +56,11 @@ def part_pictures(run: Run) -> dict[str, Picture]:
     """Each element by itself. After a hang, fifos show how full they are and who waits on them."""
     design, colours, chain = run.design, palette.colours(run.design), hang_of(run)
     levels = hang_marks.levels(run, chain) if chain else {}
-    parts = {e.name: _part(run, e, colours, levels.get(e.name, ())) for e in design.elements}
+    actors = instances(run.machine)
+    parts = {
+        name: _part(run, part, colours, levels.get(name, ()), len(actors.get(name, ())))
+        for name, part in design.by_name.items()
+    }
     if chain:
         return {name: hang_marks.with_waits(part, name, chain) for name, part in parts.items()}
     return parts
@@ -96,7 +102,9 @@ def _drawing(
     return Picture(canvas, layout.width + 2 * _ROOM, layout.height + 2 * _ROOM, "")
 
 
-def _part(run: Run, element: Element, colours: dict[str, str], levels: Sequence[Level]) -> Picture:
+def _part(
+    run: Run, element: Element, colours: dict[str, str], levels: Sequence[Level], cores: int
+) -> Picture:
     match element:
         case Tensor():
             return nodes.tensor_node(element)
@@ -106,19 +114,21 @@ def _part(run: Run, element: Element, colours: dict[str, str], levels: Sequence[
             tile = run.machine.placement[element.name] if run.machine else element.tile
             if isinstance(element, Link):
                 return nodes.link_node(run.design, element, tile)
-            return nodes.worker_node(run.design, element, colours[element.name], tile)
+            return nodes.worker_node(run.design, element, colours[element.name], tile, cores)
     return nodes.memory_node(element)
 
 
 def _draw_wires(
     groups: dict[str, Canvas], design: Design, layout: Layout, shared: set[str]
 ) -> None:
-    colours = palette.colours(design)
+    colours, copied = palette.colours(design), copies(design)
     fifos = {fifo.name: groups[fifo.name] for fifo in design.fifos}
     for each in layout.wires:
         if name := next((end for end in each[:2] if end in fifos), None):
             points, leaving = _whole(design, layout, each), name == each.source
             wire(fifos[name], points, colours[name], shared=name in shared, head=leaving)
+        elif each[:2] in copied:
+            copy_wire(groups[each.source], each.points)
         else:
             groups[each.source].line(each.points, LIGHT.muted, 1.25, stroke_dasharray="3 3")
     fed, drained = {each.target for each in layout.wires}, {each.source for each in layout.wires}

@@ -10,11 +10,11 @@ from tileviz.layout import Array
 from tileviz.sim import Run
 from tileviz.views import palette
 from tileviz.views.geometry import Box
-from tileviz.views.heatmap_rows import Row, heatmap_rows, stacked_image
+from tileviz.views.heatmap_rows import BANDS, Row, by_row, heatmap_rows, stacked_image
 from tileviz.views.palette import LIGHT, STATE_COLOURS, opacity_of
 from tileviz.views.states import MEANINGS, length_of
 from tileviz.views.subjects import require_run
-from tileviz.views.text import percent, tile_name, width_of
+from tileviz.views.text import percent, width_of
 
 if TYPE_CHECKING:
     from tileviz.views.charts import Chart
@@ -30,11 +30,13 @@ def heatmap(
     start: float = 0,
     end: float | None = None,
     channels: bool = True,
+    bands: int = BANDS,
     width: int = 880,
 ) -> "Chart":
     """A matplotlib Figure with a row for each core and DMA channel, from cycle `start` to `end`.
 
     Where one pixel spans several states, the row is stacked: each gets its share of the height.
+    A worker that runs on many cores has at most `bands` rows, each the mean of its cores.
     """
     from tileviz.views.charts import WIDER, Chart
 
@@ -45,13 +47,15 @@ def heatmap(
         raise refusal(f"Give a start before the end, within the run's {trace.end:,} cycles.")
     if width < 480:
         raise refusal(f"A heatmap needs a width of 480 pixels or more, not {width}.")
-    rows = heatmap_rows(machine, channels)
+    if bands < 1:
+        raise refusal(f"A worker needs one band or more, not {bands}.")
+    rows = heatmap_rows(machine, channels, bands)
     pitch = 17 if len(rows) <= 24 else 13
     tops = _row_tops(rows, pitch)
     names = min(max(width_of(row.label, 10.5) for row in rows) * WIDER, 0.22 * width)
-    left = round(names) + 58
+    left = round(names) + 58 + 10 * any(len(row.actors) > 1 for row in rows)
     plot = Box(left, _TOP, width - left - _SHARES, tops[-1] + pitch)
-    shares = over_time(run, 2 * int(plot.width), start, end)[[row.actor for row in rows]]
+    shares = by_row(rows, over_time(run, 2 * int(plot.width), start, end))
 
     description = f"What each tile of {run.design.name} did over time"
     chart = Chart.sized(width, plot.bottom + 38, description)
@@ -87,14 +91,14 @@ def _row_tops(rows: list[Row], pitch: int) -> list[int]:
 def _label_rows(
     chart: "Chart", run: Run, rows: list[Row], middles: list[float], plot: Box, shares: Array
 ) -> None:
-    colours, group, tile = palette.colours(run.design), "", None
+    colours, group, place = palette.colours(run.design), "", ""
     busy = shares[:, STATES.index("busy")].mean(axis=1).round(9)
     for row, y, share in zip(rows, middles, busy, strict=True):
         if row.group != group:
-            chart.write((0, y - 15), row.group, 10.5, weight="bold")
-        if row.tile and row.tile != tile:
-            chart.write((0, y), tile_name(row.tile), 9.5, LIGHT.muted)
-        group, tile = row.group, row.tile
+            chart.write((0, y - 15), row.group, 10.5, room=plot.right, weight="bold")
+        if row.place and (row.place != place or row.group != group):
+            chart.write((0, y), row.place, 9.5, LIGHT.muted)
+        group, place = row.group, row.place
         chart.write((plot.x - 16, y), row.label, room=plot.x - 57, ha="right")
         if row.node:
             chart.block(Box(plot.x - 11, y - 3.5, 7, 7), colours[row.node])

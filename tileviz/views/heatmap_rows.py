@@ -1,39 +1,74 @@
 """The rows of a heatmap: which actors, under which names, and their pixels."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tileviz.analysis import STATES
+from tileviz.findings import plural
 from tileviz.layout import Array
 from tileviz.machine import Channel, Machine, Tile
+from tileviz.views.cores import instances
 from tileviz.views.palette import IDLE_OPACITY, STATE_COLOURS
+from tileviz.views.text import tile_name
 
+BANDS = 8
 _FINE = 2  # lines of the image to one pixel
 
 
 class Row(NamedTuple):
-    actor: int  # a position in machine.actors, and so in what analysis.over_time returns
+    actors: tuple[int, ...]  # positions in machine.actors, and so in what analysis returns
     group: str
     tile: Tile | None
     label: str
     node: str | None  # the worker or fifo that it stands for
 
+    @property
+    def place(self) -> str:
+        several = f"{len(self.actors)} cores" if len(self.actors) > 1 else ""
+        return tile_name(self.tile) if self.tile else several
 
-def heatmap_rows(machine: Machine, channels: bool = True) -> list[Row]:
-    """Workers, then the DMA channels of tiles that have no core, then the host."""
-    chip, workers, moving, host = machine.chip, [], [], []
+
+def heatmap_rows(machine: Machine, channels: bool = True, bands: int = BANDS) -> list[Row]:
+    """Workers, then the DMA channels of tiles that have no core, then the host.
+
+    A worker that runs on many cores has at most `bands` rows, each for some neighbours.
+    """
+    chip, spread, moving, host = machine.chip, instances(machine), [], []
+    workers = [row for each in spread.items() for row in _bands(machine, *each, bands)]
     for at, actor in enumerate(machine.actors):
         if actor.tile is None:
-            host.append(Row(at, "host", None, "sequence", None))
+            host.append(Row((at,), "host", None, "sequence", None))
+        elif actor.node in spread:
+            continue
         elif not isinstance(actor, Channel):
-            workers.append(Row(at, f"{chip.titles['core']}s", actor.tile, actor.name, actor.node))
+            workers.append(
+                Row((at,), f"{chip.titles['core']}s", actor.tile, actor.name, actor.node)
+            )
         elif channels and (kind := chip.tiles[actor.tile]) != "core":
             fifo = machine.streams[actor.stream].fifo
             label = f"{'send' if actor.sends else 'receive'} {fifo}"
             order = kind == "interface", actor.tile, actor.sends, actor.number
-            moving.append((order, Row(at, f"{chip.titles[kind]} DMA", actor.tile, label, fifo)))
+            moving.append((order, Row((at,), f"{chip.titles[kind]} DMA", actor.tile, label, fifo)))
     return [*workers, *(row for _, row in sorted(moving)), *host]
+
+
+def by_row(rows: list[Row], by_actor: Array) -> Array:
+    """The mean over each row's actors."""
+    return np.array([by_actor[list(row.actors)].mean(axis=0) for row in rows])
+
+
+def _bands(machine: Machine, worker: str, actors: list[int], most: int) -> Iterator[Row]:
+    group = f"{worker}, on {plural(len(actors), machine.chip.titles['core'])}"
+    size = -(-len(actors) // most)
+    for first in range(0, len(actors), size):
+        band = tuple(actors[first : first + size])
+        if len(band) == 1:
+            actor = machine.actors[band[0]]
+            yield Row(band, group, actor.tile, actor.name, worker)
+        else:
+            yield Row(band, group, None, f"{worker}[{first}:{first + len(band)}]", worker)
 
 
 def stacked_image(shares: Array, tops: list[int], pitch: int) -> Array:

@@ -9,17 +9,17 @@ from tileviz.findings import plural
 from tileviz.machine import MEMORY, Machine
 from tileviz.sim import Run
 from tileviz.views import palette
-from tileviz.views.arrange import PAGE, flow, heading, key, key_entry, paragraph, stacked
+from tileviz.views.arrange import PAGE, card, flow, heading, key, key_entry, paragraph, stacked
 from tileviz.views.canvas import Canvas
 from tileviz.views.finding_marks import SEVERITY_COLOURS, badge, unplaced
 from tileviz.views.geometry import Box, Point
+from tileviz.views.memory_of_cores import memory_of_cores
 from tileviz.views.palette import LIGHT, text_on
 from tileviz.views.picture import Picture
 from tileviz.views.subjects import blamed, placed
 from tileviz.views.text import in_bytes, tile_name, width_of
 from tileviz.views.wires import wire
 
-_PAD = 12
 _GUTTER = 46  # for the buffers' labels
 _BAR = 28
 _PORTS = 52  # the height of a fifo's name and arrow
@@ -27,15 +27,17 @@ _MOST_BUFFERS = 4
 
 
 def memory(subject: Design | Run, link: str | None = None) -> Picture:
-    """The pool of one link, or of every link: its buffers, its slices, and who fills each."""
+    """The pool of one link, or of every link: its buffers, its slices, and who fills each.
+
+    A design with no links shows the local buffers of its cores.
+    """
     run = placed(subject)
     design = run.design
     links = design.links if link is None else (edits.find(design, link, Link),)
-    if not links:
-        said = "has no split, join or forward, so it keeps nothing in a memory tile"
-        return heading(design.name, said, 560).described(f"{design.name} {said}")
     if run.machine is None:
         return unplaced(run)
+    if not links:
+        return memory_of_cores(run.machine)
     if len(links) > 2:
         links = tuple(sorted(links, key=lambda each: ("split", "join", "forward").index(each.kind)))
     colours = palette.colours(design)
@@ -56,14 +58,12 @@ def _card(run: Run, machine: Machine, link: Link, colours: dict[str, str]) -> Pi
     pool = link_pool(run.design, link)
     body = _diagram(link, pool, colours)
     content = stacked(_title(machine, link, pool, body.width), body, gap=10)
-    box = Box(0, 0, content.width + 2 * _PAD, content.height + 2 * _PAD)
     canvas, severity = Canvas(), blamed(run.findings).get(link.name)
-    card = canvas.group(link.name)
-    card.rect(box, LIGHT.panel, 8, stroke=SEVERITY_COLOURS[severity] if severity else LIGHT.rule)
-    content.draw_on(card, (_PAD, _PAD))
+    framed = card(content, SEVERITY_COLOURS[severity] if severity else LIGHT.rule)
+    framed.draw_on(marks := canvas.group(link.name), (0, 0))
     if severity:
-        badge(card, (box.right - 2, 2), severity)
-    return Picture(canvas, box.width, box.height, "")
+        badge(marks, (framed.width - 2, 2), severity)
+    return Picture(canvas, framed.width, framed.height, "")
 
 
 def _title(machine: Machine, link: Link, pool: LinkPool, room: float) -> Picture:

@@ -10,7 +10,7 @@ from tileviz.views.canvas import Canvas
 from tileviz.views.finding_marks import finding_list
 from tileviz.views.geometry import Box
 from tileviz.views.graph_picture import graph
-from tileviz.views.heatmap_rows import heatmap_rows
+from tileviz.views.heatmap_rows import by_row, heatmap_rows
 from tileviz.views.palette import LIGHT, STATE_COLOURS, opacity_of
 from tileviz.views.picture import Picture
 from tileviz.views.states import MEANINGS
@@ -54,10 +54,10 @@ def _failure(run: Run) -> str:
 
 def _state_bars(run: Run) -> Picture:
     assert run.machine
-    rows = [row for row in heatmap_rows(run.machine, channels=False) if row.tile]
+    rows = [row for row in heatmap_rows(run.machine, channels=False, bands=1) if row.node]
     if not rows:
         return paragraph("")
-    shares, colours = breakdown(run) / max(run.cycles, 1), palette.colours(run.design)
+    shares, colours = by_row(rows, breakdown(run)) / max(run.cycles, 1), palette.colours(run.design)
     names = min(max(width_of(row.label, 11) for row in rows), 130)
     columns = 1 if len(rows) <= _COLUMN else 2
     length, down = (PAGE // 2 - 70 - names if columns > 1 else 460), -(-len(rows) // columns)
@@ -65,15 +65,17 @@ def _state_bars(run: Run) -> Picture:
     for first in range(0, len(rows), down):
         canvas = Canvas()
         for line, row in enumerate(rows[first : first + down]):
-            parts = dict(zip(STATE_COLOURS, shares[row.actor], strict=True))
+            parts = dict(zip(STATE_COLOURS, shares[first + line], strict=True))
             tip = ", ".join(f"{percent(share)} {state}" for state, share in parts.items())
             marks, y = canvas.group(row.node, f"{row.label}: {tip}"), line * _PITCH + 7
-            marks.rect(Box(0, y - 4.5, 9, 9), colours[row.label], 2)
+            marks.rect(Box(0, y - 4.5, 9, 9), colours[row.node or ""], 2)
             marks.text((14, y), row.label, room=names)
             _draw_shares(marks, Box(names + 22, y - 7, length, 14), parts)
         pictures.append(Picture(canvas, names + 22 + length, down * _PITCH - 4, ""))
     entries = (swatch(STATE_COLOURS[s], MEANINGS[s], opacity_of(s)) for s in STATE_COLOURS)
-    return stacked(flow(pictures, PAGE, 24, 0), key(entries, _TEXT), gap=8)
+    cores = max(len(row.actors) for row in rows)
+    note = paragraph(f"Each bar is the mean of {cores} cores." if cores > 1 else "", size=10.5)
+    return stacked(flow(pictures, PAGE, 24, 0), key([*entries, note], _TEXT), gap=8)
 
 
 def _draw_shares(canvas: Canvas, whole: Box, shares: dict[State, float]) -> None:

@@ -120,7 +120,7 @@ def as_image(values: Array, undefined: Array, size: Size) -> Picture:
     box, grid, unset = _fitted(grid, undefined.reshape(shape), (size[0], size[1] - 18))
     scale = Canvas()
     bar = Box(scale.text((0, 6), _number(low), 9.5, LIGHT.muted) + 5, 2, 64, 8)
-    _embed(scale, bar, shades(np.linspace(0, 1, 64)[None], bytes=True)[..., :3])
+    embed(scale, bar, shades(np.linspace(0, 1, 64)[None], bytes=True)[..., :3])
     width = bar.right + 5 + scale.text((bar.right + 5, 6), _number(high), 9.5, LIGHT.muted)
     image = _framed(box, shades(grid, bytes=True)[..., :3], unset)
     return stacked(image, Picture(scale, width, 12, ""), gap=6)
@@ -144,12 +144,12 @@ def _fitted(grid: Array, unset: Array, room: Size) -> tuple[Box, Array, Array]:
 def _framed(box: Box, pixels: Array, unset: Array) -> Picture:
     canvas = Canvas()
     pixels[unset] = tuple(bytes.fromhex(UNDEFINED[1:]))
-    _embed(canvas, box, pixels, lossy=not unset.any())
+    embed(canvas, box, pixels, lossy=not unset.any())
     canvas.rect(box, stroke=LIGHT.rule)
     return Picture(canvas, box.width, box.height, "")
 
 
-def _embed(canvas: Canvas, box: Box, pixels: Array, lossy: bool = False) -> None:
+def embed(canvas: Canvas, box: Box, pixels: Array, lossy: bool = False) -> None:
     from PIL import Image
 
     image, file, format = Image.fromarray(pixels), io.BytesIO(), "png"

@@ -2,6 +2,7 @@
 
 import functools
 import unicodedata
+from collections.abc import Iterable
 
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"  # all three have the same widths
 MONOSPACE = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
@@ -80,3 +81,7 @@ def percent(share: float) -> str:
 
 def tile_name(tile: tuple[int | None, int | None]) -> str:
     return "({}, {})".format(*("any" if part is None else part for part in tile))
+
+
+def sides(shape: Iterable[int]) -> str:
+    return "×".join(map(str, shape))

@@ -19,6 +19,17 @@ def wire(
         canvas.line([*points[:-1], end], LIGHT.paper, 1.8)
 
 
+def copy_wire(canvas: Canvas, points: Sequence[Point]) -> None:
+    """From a tensor to the worker that reads it, or from a worker to the tensor that it writes."""
+    canvas.arrow(points, LIGHT.muted, 1.6)
+
+
+def copy_entries() -> list[Picture]:
+    copy_wire(copy := Canvas(), [(0, 7), (26, 7)])
+    wire(local := Canvas(), [(0, 7), (26, 7)], LIGHT.muted, shared=True)
+    return [key_entry(copy, 26, "copies of boxes"), key_entry(local, 26, "circular buffer")]
+
+
 def wire_entries(streamed: bool, shared: bool) -> list[Picture]:
     entries = []
     for present, meaning in ((streamed, "DMA stream"), (shared, "shared memory")):

@@ -1,5 +1,7 @@
 """The Python half of the widgets. It owns the design and its history; the browser only asks."""
 
+from tileviz.widgets.stepper import PassStepper
 from tileviz.widgets.studio import Studio
+from tileviz.widgets.viewer import LayoutViewer
 
-__all__ = ["Studio"]
+__all__ = ["LayoutViewer", "PassStepper", "Studio"]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tileviz.design import Design, End, Fifo
 from tileviz.design.connect import FIRST_TYPE, kind_of
 from tileviz.design.model import Node
+from tileviz.views.cores import copies
 from tileviz.views.geometry import Box, Size
 from tileviz.views.graph_layout import Layout, graph_layout
 
@@ -55,7 +56,8 @@ def _likely_connections(design: Design) -> Iterator[tuple[str, str]]:
     def stage(node: Node) -> int:
         return _STAGES.index(kind_of(node))
 
-    for node in design.nodes:
+    copying = {name for ends in copies(design) for name in ends}
+    for node in (node for node in design.nodes if node.name not in copying):
         if not design.inputs(node.name):
             earlier = [other for other in design.nodes if stage(other) < stage(node)]
             if earlier:

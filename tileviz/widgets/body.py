@@ -52,7 +52,9 @@ def with_text(document: Document, worker: Worker, text: str) -> Document:
         function = _last_function(tree)
         slots = slots_of(design, worker, parameters_of(worker, function, tree))
         if _acquires(tree):
-            traced = whole_body(function, slots, repeat=True)
+            # A body that is a grid runs once on each core.
+            is_grid = any(isinstance(s, n.For) and s.parallel for s in worker.program.body)
+            traced = whole_body(function, slots, repeat=not is_grid)
         else:
             traced = each_object(function, slots)
     except (Exception, SystemExit, KeyboardInterrupt) as problem:

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from tileviz import examples, views
+from tileviz import api, examples, views
 from tileviz.design import Design, connect
 from tileviz.design.files import PathLike, dumps, loads
 from tileviz.findings import refusal
 from tileviz.kernels import Kernel
+from tileviz.layout import ArrayType
 from tileviz.sim import Inputs, Run
 from tileviz.widgets import messages as m
 from tileviz.widgets.document import Document
@@ -20,6 +21,12 @@ from tileviz.widgets.keeping import Keeper
 from tileviz.widgets.mending import mended
 from tileviz.widgets.running import Job
 
+
+def _compiled_product() -> Design:
+    matrix = ArrayType((128, 128), "float32")
+    return api.compile(examples.kernels.matmul, matrix, matrix, matrix, target="wormhole")
+
+
 EXAMPLES: dict[str, Callable[[], Design]] = {
     "Split and join": examples.split_join,
     "Posterise a photograph": examples.posterise,
@@ -27,6 +34,7 @@ EXAMPLES: dict[str, Callable[[], Design]] = {
     "Running total, with feedback": examples.running_total,
     "Pipeline": lambda: examples.pipeline(stages=4, objects=32),
     "Matrix product on 16 cores": examples.whole_array_gemm,
+    "Compiled kernel, on Wormhole": _compiled_product,
     "Empty canvas": Design,
 }
 

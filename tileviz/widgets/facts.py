@@ -6,6 +6,7 @@ from tileviz.design import Fifo, Link, Tensor, Worker
 from tileviz.design.model import Element
 from tileviz.findings import plural
 from tileviz.machine import MEMORY, Machine, Pool, Tile
+from tileviz.views.cores import instances
 from tileviz.views.text import in_bytes, tile_name
 from tileviz.widgets.spelling import listed
 
@@ -19,7 +20,9 @@ def facts_of(machine: Machine | None, part: Element) -> Iterator[Fact]:
         yield from _fifo_facts(machine, part)
     elif machine and isinstance(part, Worker | Link):
         tile = machine.placement[part.name]
-        yield "Placed on", _tile(machine, tile)
+        cores = len(instances(machine).get(part.name, ()))
+        many = plural(cores, machine.chip.titles["core"])
+        yield "Placed on", many if cores > 1 else _tile(machine, tile)
         if pools := _pools(machine, part.name):
             yield "Holds", _buffers(pools)
             yield "Slices at", listed(pool.offset for pool in pools)
@@ -31,8 +34,11 @@ def facts_of(machine: Machine | None, part: Element) -> Iterator[Fact]:
 def _fifo_facts(machine: Machine, fifo: Fifo) -> Iterator[Fact]:
     hops = [len(stream.hops) for stream in machine.streams if stream.fifo == fifo.name]
     yield "Travels by", f"DMA, over {plural(hops[0], 'hop')}" if hops else "shared memory"
-    for pool in _pools(machine, fifo.name):
-        yield f"On {tile_name(pool.tile)}", _buffers([pool])
+    pools = _pools(machine, fifo.name)
+    if instances(machine):
+        yield "On each core", _buffers(pools[:1])
+    else:
+        yield from ((f"On {tile_name(pool.tile)}", _buffers([pool])) for pool in pools)
     for end in fifo.ends:
         if isinstance(link := machine.design.by_name.get(end.node or ""), Link):
             where = tile_name(machine.placement[link.name])

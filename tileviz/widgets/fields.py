@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, structs
 
+from tileviz.compiler import Schedule
 from tileviz.design import Buffer, Design, Fifo, Link, Tensor, Worker, edits
 from tileviz.design.model import ANYWHERE, Element
 from tileviz.kernels import STOCK, Kernel
 from tileviz.layout import DTYPES, ArrayType, as_dtype
-from tileviz.targets import TARGETS
+from tileviz.targets import TARGETS, compiled
 from tileviz.widgets.body import body_text, with_text
 from tileviz.widgets.document import Document
 from tileviz.widgets.feeds import RAMP
@@ -58,7 +59,7 @@ def fields_of(document: Document, element: Element | None) -> list[Field]:
             Field(Look("Name", design.name), lambda t: structs.replace(design, name=read_name(t))),
             Field(
                 Look("Target", design.target, list(TARGETS)),
-                lambda text: structs.replace(design, target=text),
+                lambda text: _retargeted(design, text),
             ),
         ]
     fields = [Field(Look("Name", element.name), lambda t: _renamed(document, element, t))]
@@ -79,6 +80,15 @@ def fields_of(document: Document, element: Element | None) -> list[Field]:
             look = Look("Offsets", listed(element.offsets or ()), hint="side by side, in order")
             fields.append(Field(look, _setter(design, element, "offsets", read_offsets)))
     return fields
+
+
+def _retargeted(design: Design, target: str) -> Design:
+    """The tile and the cores suited the old target, so the new one chooses its own."""
+    if design.origin is None or target == design.target:
+        return structs.replace(design, target=target)
+    kernel = Schedule.of(design).tiling.grid.kernel
+    fresh = compiled(kernel, target, None, None, design.origin.depth)
+    return structs.replace(fresh, name=design.name)
 
 
 def _setter(

@@ -14,16 +14,17 @@ from tileviz.analysis import STATES, breakdown, over_time, traced
 from tileviz.design import Fifo, Worker
 from tileviz.findings import Finding, Severity, Source
 from tileviz.sim import Run
-from tileviz.views.heatmap_rows import heatmap_rows, stacked_image
+from tileviz.views.heatmap_rows import by_row, heatmap_rows, stacked_image
 from tileviz.views.states import length_of
 from tileviz.views.subjects import blamed, errors_first
-from tileviz.views.text import percent, tile_name
+from tileviz.views.text import percent
 from tileviz.widgets.body import FILE_NAME, line_of
 from tileviz.widgets.document import Document
 from tileviz.widgets.running import Job
 
 _EXAMPLES = Path(examples.__file__).parent
 _BINS = 800
+_BANDS = 2  # so that all three workers of a core show without scrolling
 _PITCH = 9  # a row is drawn twice as many pixels high
 _serials = itertools.count()
 
@@ -62,8 +63,9 @@ class Problem(Struct):
 
 def results_of(run: Run) -> Results:
     machine, trace = traced(run)
-    rows, cycles = heatmap_rows(machine), breakdown(run) / max(trace.end, 1)
-    shares = over_time(run, _BINS)[[row.actor for row in rows]]
+    rows = heatmap_rows(machine, bands=_BANDS)
+    totals = by_row(rows, breakdown(run)) / max(trace.end, 1)
+    shares = by_row(rows, over_time(run, _BINS))
     image = stacked_image(shares, [at * _PITCH for at in range(len(rows))], _PITCH)
     Image.fromarray(image).save(png := io.BytesIO(), "png", compress_level=1)
     tensors = run.design.tensors if run.ok else ()
@@ -74,12 +76,12 @@ def results_of(run: Run) -> Results:
         [
             Row(
                 row.group,
-                tile_name(row.tile) if row.tile else "",
+                row.place,
                 row.label,
                 row.node,
-                dict(zip(STATES, map(percent, cycles[row.actor]), strict=True)),
+                dict(zip(STATES, map(percent, total), strict=True)),
             )
-            for row in rows
+            for row, total in zip(rows, totals, strict=True)
         ],
         f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}",
         [tensor.name for tensor in tensors if tensor.role == "input"],

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import tostring
 
 from msgspec import Struct
 
-from tileviz.design import Design, Fifo
+from tileviz.design import Design, Fifo, Tensor
 from tileviz.design.connect import kind_of
 from tileviz.design.model import Element, Node
 from tileviz.design.sequence import host_sequence
@@ -15,6 +15,7 @@ from tileviz.sim import Run
 from tileviz.views import palette
 from tileviz.views.array_tiles import shared_names
 from tileviz.views.canvas import Canvas
+from tileviz.views.cores import copies
 from tileviz.views.geometry import Box, Point, smooth
 from tileviz.views.graph_picture import part_pictures
 from tileviz.views.wires import wire
@@ -44,6 +45,7 @@ class Part(Struct):
     facts: Sequence[Fact]
     inputs: Sequence[Neighbour]
     outputs: Sequence[Neighbour]
+    copies: tuple[bool, bool]  # whether one arrives, and whether one leaves
     code: int | None  # a position among the scene's programs
 
 
@@ -53,6 +55,8 @@ class Wire(Struct):
     path: str
     marks: str
     shared: bool
+    head: bool
+    colour: str
 
 
 class Scene(Struct):
@@ -66,7 +70,7 @@ class Scene(Struct):
 def scene_of(document: Document, run: Run) -> Scene:
     """`run` is of the same design, but for where its nodes were dragged."""
     design, machine, pictures = document.design, run.machine, part_pictures(run)
-    colours = palette.colours(design)
+    colours, copied = palette.colours(design), copies(design)
     layout = arrange(design, {name: (each.width, each.height) for name, each in pictures.items()})
     moved = displaced(design, layout.boxes)
     texts = {worker.name: _printed(worker.program) for worker in design.workers}
@@ -84,6 +88,7 @@ def scene_of(document: Document, run: Run) -> Scene:
             [field.look for field in fields_of(document, part)],
             list(facts_of(machine, part)),
             *_neighbours(design, part),
+            (any(name == to for _, to in copied), any(name == start for start, _ in copied)),
             programs.index(texts[name]) if name in texts else None,
         )
         for name, part in design.by_name.items()
@@ -105,11 +110,13 @@ def _wire(
     target: str,
     points: Sequence[Point],
 ) -> Wire:
-    """One of its ends is a fifo, unless it leads from a buffer to a worker."""
+    """One of its ends is a fifo, unless it joins a worker to a buffer or a tensor."""
     fifo = next((end for end in (source, target) if isinstance(design.by_name[end], Fifo)), None)
     colour = colours[fifo] if fifo else palette.LIGHT.muted
-    wire(marks := Canvas(), points, colour, shared=fifo in shared, head=fifo == source)
-    return Wire(source, target, smooth(points), _markup(marks), fifo in shared)
+    copied = any(isinstance(design.by_name[end], Tensor) for end in (source, target)) and not fifo
+    head = copied or fifo == source
+    wire(marks := Canvas(), points, colour, shared=fifo in shared, head=head)
+    return Wire(source, target, smooth(points), _markup(marks), fifo in shared, head, colour)
 
 
 def _neighbours(design: Design, part: Element) -> tuple[list[Neighbour], list[Neighbour]]:

@@ -1,12 +1,9 @@
 """The Studio widget: it passes messages to an Editor, and publishes what the Editor holds."""
 
 import threading
-from pathlib import Path
 from typing import Any
 
 import anywidget
-import msgspec
-import traitlets
 
 from tileviz.analysis import hang_of
 from tileviz.design import Design
@@ -17,30 +14,14 @@ from tileviz.views import palette
 from tileviz.views.picture import STYLE
 from tileviz.views.states import MEANINGS
 from tileviz.widgets import messages
+from tileviz.widgets.assets import as_json, script, sheet, synced
 from tileviz.widgets.body import FILE_NAME
 from tileviz.widgets.document import Document
 from tileviz.widgets.editor import EXAMPLES, Editor
 from tileviz.widgets.results import badges_of, problems_of, results_of
 from tileviz.widgets.scene import scene_of
 
-_PACKAGE = Path(__file__).parents[1]
-_INSTALLED = _PACKAGE / "_assets"
-ASSETS = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "widgets" / "dist"
-
 _MOST_DRAFTS_LISTED = 8
-_THEME = "".join(
-    f"--{name.replace('_', '-')}:light-dark({light},{dark});"
-    for name, light, dark in zip(palette.Theme._fields, palette.LIGHT, palette.DARK, strict=True)
-)
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value, enc_hook=float).decode()
-
-
-def _synced(value: object = None) -> Any:
-    """Text, because ipywidgets walks a nested value slowly."""
-    return traitlets.Unicode(_json(value)).tag(sync=True)
 
 
 class Studio(anywidget.AnyWidget):
@@ -50,10 +31,10 @@ class Studio(anywidget.AnyWidget):
     it exists and saved after every edit; without one, edits are kept in ./tileviz-drafts.
     """
 
-    _esm = (ASSETS / "studio.js").read_text("utf-8")
-    _css = f"{(ASSETS / 'studio.css').read_text('utf-8')}.tileviz-studio{{{_THEME}}}{STYLE}"
+    _esm = script("studio")
+    _css = sheet("studio") + STYLE
 
-    _constants = _synced(
+    _constants = synced(
         {
             "examples": list(EXAMPLES),
             "states": [
@@ -62,12 +43,12 @@ class Studio(anywidget.AnyWidget):
             ],
         }
     )
-    _scene = _synced()
-    _status = _synced()
-    _badges = _synced()
-    _results = _synced()
-    _files = _synced()
-    _reply = _synced()  # a trait, so that it arrives together with the changes that it announces
+    _scene = synced()
+    _status = synced()
+    _badges = synced()
+    _results = synced()
+    _files = synced()
+    _reply = synced()  # a trait, so that it arrives together with the changes that it announces
 
     def __init__(
         self,
@@ -126,7 +107,7 @@ class Studio(anywidget.AnyWidget):
                     reply["refusal"] = {"message": f"That failed with {fault!r}."}
                     raise
                 finally:
-                    self._reply = _json(reply)
+                    self._reply = as_json(reply)
                     self._publish()
             self._keep()
 
@@ -137,12 +118,12 @@ class Studio(anywidget.AnyWidget):
             # Only a hang changes the drawing, so other runs need not draw it again.
             drawn = document, job.run if job.run and hang_of(job.run) else job.checked
             if drawn != self._drawn:
-                self._drawn, self._scene = drawn, _json(scene_of(*drawn))
+                self._drawn, self._scene = drawn, as_json(scene_of(*drawn))
             if editor.shown is not self._plotted:
                 self._plotted = editor.shown
-                self._results = _json(editor.shown and results_of(editor.shown))
-            self._badges = _json(badges_of(job.latest))
-            self._status = _json(
+                self._results = as_json(editor.shown and results_of(editor.shown))
+            self._badges = as_json(badges_of(job.latest))
+            self._status = as_json(
                 {
                     "problems": problems_of(document, job),
                     "busy": job.busy,
@@ -159,7 +140,7 @@ class Studio(anywidget.AnyWidget):
         self._editor.keep()
         keeper = self._editor.keeper
         drafts = keeper.drafts()[:_MOST_DRAFTS_LISTED]
-        self._files = _json(
+        self._files = as_json(
             {
                 "path": keeper.path and keeper.path.name,
                 "savedIn": keeper.saved_in and keeper.saved_in.name,

@@ -65,6 +65,7 @@ export interface Part {
   facts: [string, string][];
   inputs: Neighbour[];
   outputs: Neighbour[];
+  copies: [arrives: boolean, leaves: boolean];
   code: number | null;
 }
 
@@ -74,6 +75,8 @@ export interface Wire {
   path: string;
   marks: string;
   shared: boolean;
+  head: boolean;
+  colour: string;
 }
 
 export interface Scene {

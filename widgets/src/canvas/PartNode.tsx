@@ -24,14 +24,14 @@ export const PartNode = memo(
           <Handle
             type="target"
             position={Position.Left}
-            className={part.inputs.length ? "tv-taken" : ""}
+            className={part.inputs.length || part.copies[0] ? "tv-taken" : ""}
           />
         )}
         {isNode(part) && part.kind !== "output" && (
           <Handle
             type="source"
             position={Position.Right}
-            className={part.outputs.length ? "tv-taken" : ""}
+            className={part.outputs.length || part.copies[1] ? "tv-taken" : ""}
           />
         )}
         {severity && (

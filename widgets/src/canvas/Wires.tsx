@@ -17,12 +17,12 @@ export function Wires({ placing }: { placing: Placing }) {
     let marks = <Marks svg={wire.marks} />;
     if (placing.moved.has(wire.source) || placing.moved.has(wire.target)) {
       const [x, y] = entry(placing.boxes.get(wire.target)!);
-      const head = fifo.name === wire.source ? HEAD : 0;
+      const head = wire.head ? HEAD : 0;
       path = curve(exit(placing.boxes.get(wire.source)!), [x - head, y]);
       marks = (
         <>
-          <Line path={path} colour={fifo.colour} shared={wire.shared} />
-          <path d={`M${x} ${y}l${-head} ${-head / 2}v${head}z`} fill={fifo.colour ?? "gray"} />
+          <Line path={path} colour={wire.colour} shared={wire.shared} />
+          <path d={`M${x} ${y}l${-head} ${-head / 2}v${head}z`} fill={wire.colour} />
         </>
       );
     }

@@ -1,7 +1,8 @@
 import { type RefObject, useRef } from "react";
 import { download } from "../actions";
 import { useStudio } from "../context";
-import { Icon, IconButton, type IconName } from "../Icon";
+import { Icon, IconButton } from "../Icon";
+import type { IconName } from "../icons";
 import type { Results, Status } from "../protocol";
 import { plural } from "../words";
 import { Menu } from "./Menu";

@@ -30,7 +30,7 @@ export function Picture({ view }: { view: "array" | "memory" }) {
     for (const group of frame.current!.querySelectorAll<SVGElement>("[data-node]")) {
       group.classList.toggle("tv-chosen", names.has(group.dataset.node!));
     }
-    reveal(frame.current!, ".tv-chosen");
+    reveal(frame.current!, names.size ? ".tv-chosen" : "[data-node]");
   }, [svg, selection]);
 
   function onClick({ target }: MouseEvent) {

@@ -1,0 +1,70 @@
+"""The pass view: a kernel before and after one pass of the compiler, and what that did."""
+
+from tileviz.compiler import Schedule
+from tileviz.design import Design
+from tileviz.findings import refusal
+from tileviz.sim import Run
+from tileviz.views import palette
+from tileviz.views.arrange import heading, paragraph, side_by_side, stacked
+from tileviz.views.listings import ROLES, compared, lines_of, listing
+from tileviz.views.palette import LIGHT
+from tileviz.views.pass_sketches import Sketcher
+from tileviz.views.picture import Picture
+from tileviz.views.plates import WIDTH
+from tileviz.views.subjects import placed
+
+_CODE, _GAP = 372, 14
+
+
+def passes(subject: Design | Run, step: str | int = -1) -> Picture:
+    """One pass of a compiled design, by its name or its place in `tv.passes`."""
+    story = Story(subject)
+    return story.picture(story.index(step))
+
+
+class Story:
+    """The passes of one design."""
+
+    def __init__(self, subject: Design | Run) -> None:
+        self.design = design = placed(subject).design
+        schedule = Schedule.of(design)
+        self.stages = schedule.stages()
+        self.names = [stage.name for stage in self.stages]
+        self.colours = {role: palette.worker_colour(at) for at, role in enumerate(ROLES)}
+        # Where the phases became workers, they have those workers' colours.
+        if len({worker.role for worker in design.workers}) > 1:
+            own = palette.colours(design)
+            self.colours = {"reader": palette.worker_colour(len(ROLES))}
+            self.colours |= {worker.role: own[worker.name] for worker in design.workers}
+        self.sketcher = Sketcher(schedule, self.colours)
+
+    def index(self, step: str | int) -> int:
+        if step in self.names:
+            return self.names.index(str(step))
+        if isinstance(step, str) or step not in range(-len(self.names), len(self.names)):
+            raise refusal(
+                f"There is no pass {step!r}. Use a number from 0 to {len(self.names) - 1}, "
+                f"or one of {', '.join(self.names)}."
+            )
+        return int(step) % len(self.names)
+
+    def picture(self, at: int) -> Picture:
+        stage, room = self.stages[at], 2 * (_CODE + _GAP) + WIDTH
+        program, colours = stage.typed.program, self.colours
+        if at:
+            old, new = compared(self.stages[at - 1].typed.program, program)
+            code = [
+                listing("Before", old, _CODE, colours, is_old=True),
+                listing("After", new, _CODE, colours, is_old=False),
+            ]
+        else:
+            code = [
+                listing("As traced", lines_of(program), 2 * _CODE + _GAP, colours, is_old=False)
+            ]
+        count = f"pass {at} of {len(self.stages) - 1}" if at else "before any pass"
+        detail = f"{count}: {self.design.name} for {self.design.target}"
+        title = stacked(
+            heading(stage.name, detail, room), paragraph(stage.change, room, 12.5, LIGHT.ink), gap=4
+        )
+        body = side_by_side(*code, self.sketcher.sketch(stage.name), gap=_GAP)
+        return stacked(title, body, gap=12).described(f"{stage.name}, {detail}. {stage.change}")
