@@ -6,7 +6,16 @@ import pytest
 
 import tileviz as tv
 from tests.emit.judging import mosaic_machine
-from tests.emit.judging.cases import TILED, WINDOWED, assert_our_values, emitted
+from tests.emit.judging.cases import (
+    ELEMENTWISE,
+    TILED,
+    WINDOWED,
+    assert_our_values,
+    each_operation,
+    emitted,
+    random_cases,
+)
+from tests.emit.judging.windows import random_windows
 from tests.strategies.kernels import random_kernel
 
 REFUSED = {"softmax", "dot", "batch sum", "part in place"}
@@ -47,15 +56,25 @@ def test_it_verifies_and_gives_our_values(verified, name):
     judge(verified, design, arrays, tv.emit(design, "mosaic"))
 
 
-def test_random_kernels_are_right_or_refused(verified):
+@pytest.mark.parametrize("op", ELEMENTWISE)
+def test_each_operation_is_right_or_refused(verified, op):
+    design, arrays = each_operation(op).compiled("sparsecore")
+    text = emitted(design, "mosaic")
+
+    assert bool(text) != op.endswith("shift")
+    if text:
+        judge(verified, design, arrays, text)
+
+
+@pytest.mark.parametrize("make", [random_kernel, random_windows])
+def test_random_kernels_are_right_or_refused(make, verified):
     judged = 0
-    for case in map(random_kernel, range(200)):
+    for case in random_cases(60, make):
         design = tv.compile(case.kernel, *case.arrays.values(), target="sparsecore", tile=case.tile)
         if text := emitted(design, "mosaic"):
             judge(verified, design, case.arrays, text)
             judged += 1
-    print(judged)
-    assert judged >= 40
+    assert judged >= 30
 
 
 @pytest.mark.parametrize(

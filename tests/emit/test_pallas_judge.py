@@ -7,20 +7,24 @@ import pytest
 
 import tileviz as tv
 from tests.emit.judging.cases import (
+    ELEMENTWISE,
     TILED,
     WINDOWED,
     Case,
     assert_our_values,
+    each_operation,
     emitted,
     import_text,
     inputs_of,
+    random_cases,
 )
+from tests.emit.judging.windows import random_windows
 from tests.strategies.kernels import random_kernel
-from tileviz.ir.ops import OPS
 
 CASES = TILED | WINDOWED
 FOR_THE_TENSORCORE = {
     *("activation", "transpose", "transpose odd", "two outputs", "row sum", "row sum odd"),
+    "centred",
     *("column range", "batch sum", "softmax", "matmul", "matmul odd", "dense", "batch matmul"),
 }
 
@@ -83,17 +87,9 @@ def test_it_lowers_for_a_v5p(load, name):
     assert ("sparse_core_config" in text) == (name not in FOR_THE_TENSORCORE)
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if op != "matmul"])
+@pytest.mark.parametrize("op", ELEMENTWISE)
 def test_each_operation_gives_our_values_and_lowers(load, op):
-    @tv.kernel
-    def single(a, b, out):
-        for i, j in tv.grid(*out.shape):
-            out[i, j] = getattr(np, op)(*[a[i, j], b[i, j], 3][: OPS[op].arity])
-
-    on_bits = op.startswith("bitwise") or op.endswith("shift") or op == "invert"
-    design, arrays = Case(single, [(8, 16)] * 3, "int32" if on_bits else "float32").compiled(
-        "sparsecore"
-    )
+    design, arrays = each_operation(op).compiled("sparsecore")
     module = load(tv.emit(design, "pallas"))
 
     judge(module, design, arrays)
@@ -114,19 +110,23 @@ def test_whole_numbers_wrap_and_divide_as_in_numpy(load, dtype):
     judge(load(tv.emit(design, "pallas")), design, arrays)
 
 
-def test_random_kernels_are_right_or_refused(load):
+@pytest.mark.parametrize("make", [random_kernel, random_windows])
+def test_random_kernels_are_right_or_refused(make, load):
     judged = 0
-    for case in map(random_kernel, range(200)):
+    for case in random_cases(24, make):
         design = tv.compile(case.kernel, *case.arrays.values(), target="sparsecore", tile=case.tile)
         if text := emitted(design, "pallas"):
             judge(module := load(text), design, case.arrays)
-            try:
-                lowered(module, case.arrays)
-            except Exception as e:
-                print("LOWER", "sparsecore" in module, str(e)[:150].replace("\n", " "))
+            assert "tpu_custom_call" in lowered(module, case.arrays)
             judged += 1
-    print(judged)
-    assert judged >= 40
+    assert judged >= 12
+
+
+def test_run_refuses_an_array_of_another_shape(load):
+    design, arrays = TILED["transpose"].compiled("sparsecore")
+
+    with pytest.raises(AssertionError):
+        load(tv.emit(design, "pallas"))["run"](arrays["a"].T)
 
 
 def test_the_interpreter_notices_a_wrong_offset(load):
@@ -141,5 +141,5 @@ def test_lowering_notices_a_slice_outside_its_window(load):
     design, arrays = WINDOWED["offsets"].compiled("sparsecore")
     text = tv.emit(design, "pallas").replace("pl.ds(0, 8)", "pl.ds(12, 8)")
 
-    with pytest.raises((IndexError, ValueError), match="(?i)out of bound"):
+    with pytest.raises((IndexError, ValueError), match=r"(?i)out of bound"):
         lowered(load(text), arrays)

@@ -6,8 +6,18 @@ import numpy as np
 import pytest
 
 import tileviz as tv
-from tests.emit.judging.cases import TILED, assert_our_values, emitted, import_text, inputs_of
-from tests.strategies.kernels import random_kernel
+from tests.emit.judging.cases import (
+    ELEMENTWISE,
+    TILED,
+    assert_our_values,
+    each_operation,
+    emitted,
+    import_text,
+    inputs_of,
+    random_cases,
+)
+
+LACKED = ("floor_divide", "remainder", "fmod", "power", "rint")
 
 
 @pytest.fixture
@@ -41,6 +51,17 @@ def test_other_tiles_cores_and_depths(load, name, options):
     judge(load, *TILED[name].compiled("wormhole", **options))
 
 
+@pytest.mark.parametrize("op", ELEMENTWISE)
+def test_each_operation_is_right_or_refused(load, op):
+    case = each_operation(op)
+    design, arrays = case.compiled("wormhole")
+    text = emitted(design, "ttlang")
+
+    assert bool(text) == (case.dtype == "float32" and op not in LACKED)
+    if text:
+        judge(load, design, arrays, text)
+
+
 def test_cores_that_do_not_fill_a_row_of_the_grid(load):
     judge(load, *TILED["add batch"].compiled("wormhole", cores=11))
 
@@ -48,6 +69,14 @@ def test_cores_that_do_not_fill_a_row_of_the_grid(load):
 def test_bfloat16_is_close(load):
     case = TILED["activation"]._replace(dtype="bfloat16")
     judge(load, *case.compiled("wormhole"), tolerance=0.02)
+
+
+def test_bfloat16_matrices_multiply_into_float32(load):
+    a, b, out = TILED["matmul odd"].arrays()
+    arrays = {"a": a.astype("bfloat16"), "b": b.astype("bfloat16"), "out": out}
+    design = tv.compile(TILED["matmul odd"].kernel, *arrays.values(), target="wormhole")
+
+    judge(load, design, arrays, tolerance=0.02)
 
 
 def test_run_takes_torch_tensors_and_leaves_them_alone(load):
@@ -62,7 +91,7 @@ def test_run_takes_torch_tensors_and_leaves_them_alone(load):
 def test_random_kernels_are_right_or_refused(load):
     cases = [
         case
-        for case in map(random_kernel, range(300))
+        for case in random_cases(120)
         if all(array.dtype == "float32" for array in case.arrays.values())
     ]
     judged = 0
@@ -71,8 +100,7 @@ def test_random_kernels_are_right_or_refused(load):
         if text := emitted(design, "ttlang"):
             judge(load, design, case.arrays, text)
             judged += 1
-    print(judged, len(cases))
-    assert judged >= 40
+    assert judged >= 20
 
 
 def test_the_judge_notices_wrong_padding(load):

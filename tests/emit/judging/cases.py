@@ -1,12 +1,17 @@
 """Kernels for the block languages, and what tileviz makes of them."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 import tileviz as tv
+from tests.strategies.kernels import random_kernel
 from tileviz.examples import kernels
+from tileviz.ir.ops import OPS
+
+ELEMENTWISE = [op for op in OPS if op != "matmul"]
 
 
 class Case(NamedTuple):
@@ -27,7 +32,7 @@ class Case(NamedTuple):
 
 
 def assert_our_values(design, arrays, given, results, tolerance=2e-5):
-    """`results` has each tensor that the kernel changes. One that was not `given` starts undefined."""
+    """`results` has each tensor that the kernel changes. One not `given` starts undefined."""
     run = tv.simulate(design, {k: v for k, v in arrays.items() if k in given or k not in results})
     for name in arrays.keys() - results.keys():
         np.testing.assert_array_equal(run[name], arrays[name], f"{name} is missing")
@@ -37,6 +42,12 @@ def assert_our_values(design, arrays, given, results, tolerance=2e-5):
         theirs, ours = np.asarray(result)[defined].astype(float), ours[defined].astype(float)
         scale = 0 if "int" in run[name].dtype.name else tolerance
         np.testing.assert_allclose(theirs, ours, rtol=scale, atol=scale * 5, err_msg=name)
+
+
+def random_cases(count, make=random_kernel):
+    """JUDGED_SEEDS=first:stop tries others."""
+    first, stop = map(int, os.environ.get("JUDGED_SEEDS", f"0:{count}").split(":"))
+    return map(make, range(first, stop))
 
 
 def refusal_of(design, format):
@@ -150,7 +161,20 @@ def filter3(x, taps, out):
             out[i] += x[i + k] * taps[k]
 
 
+@tv.kernel
+def centred(a, mean, out):
+    for i in tv.grid(a.shape[0]):
+        mean[i] = 0
+        for k in tv.range(a.shape[1]):
+            out[i, k] = a[i, k] ** 2
+            mean[i] += out[i, k]
+        mean[i] /= a.shape[1]
+        for k in tv.range(a.shape[1]):
+            out[i, k] -= mean[i]
+
+
 TILED = {
+    "centred": Case(centred, [(33, 70), (33,), (33, 70)]),
     "add": Case(kernels.add, [(64, 256)] * 3),
     "add odd": Case(kernels.add, [(33, 170)] * 3),
     "add vector": Case(kernels.add, [(5000,)] * 3),
@@ -176,6 +200,18 @@ TILED = {
     "dense": Case(dense, [(150, 33), (40, 150), (40,), (33, 40)]),
     "batch matmul": Case(batch_matmul, [(2, 33, 40), (40, 35), (2, 33, 35)]),
 }
+
+
+def each_operation(op):
+    """One NumPy function, on numbers that suit it."""
+    on_bits = op.startswith("bitwise") or op.endswith("shift") or op == "invert"
+
+    @tv.kernel
+    def single(a, b, out):
+        for i, j in tv.grid(*out.shape):
+            out[i, j] = getattr(np, op)(*[a[i, j], np.maximum(b[i, j], 0), 3][: OPS[op].arity])
+
+    return Case(single, [(8, 16)] * 3, "int32" if on_bits else "float32")
 
 
 @tv.kernel

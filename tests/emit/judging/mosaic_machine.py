@@ -8,16 +8,28 @@ import numpy as np
 
 _TYPES = {"i1": bool, "i32": np.int32, "f32": np.float32, "index": np.int64}
 _FUNCTIONS = {
-    **{
-        f"{name}{kind}": f
-        for kind in "if"
-        for name, f in (("add", np.add), ("sub", np.subtract), ("mul", np.multiply))
-    },
-    "divf": np.divide, "floordivsi": np.floor_divide, "remsi": np.fmod, "negf": np.negative,
-    "maxsi": np.maximum, "minsi": np.minimum, "maximumf": np.maximum, "minimumf": np.minimum,
-    "andi": operator.and_, "ori": operator.or_, "xori": operator.xor, "select": np.where,
-    "absf": np.abs, "exp": np.exp, "tanh": np.tanh, "sqrt": np.sqrt, "cos": np.cos,
-    **dict.fromkeys(["index_cast", "sitofp", "fptosi", "extui", "broadcast"], lambda value: value),
+    name: getattr(np, function)
+    for function, names in {
+        "add": "addi addf",
+        "subtract": "subi subf",
+        "multiply": "muli mulf",
+        "maximum": "maxsi maximumf",
+        "minimum": "minsi minimumf",
+        "fmod": "remsi remf",
+        "divide": "divf",
+        "floor_divide": "floordivsi",
+        "negative": "negf",
+        "absolute": "absf",
+        "power": "powf",
+        "rint": "roundeven",
+        "bitwise_and": "andi",
+        "bitwise_or": "ori",
+        "bitwise_xor": "xori",
+        "where": "select",
+        "asarray": "index_cast sitofp fptosi extui broadcast",
+        **{name: name for name in ("exp", "log", "sqrt", "tanh", "sin", "cos", "floor", "ceil")},
+    }.items()
+    for name in names.split()
 }
 _PREDICATES = {
     "cmpi": {0: "eq", 1: "ne", 2: "lt", 3: "le", 4: "gt", 5: "ge"},

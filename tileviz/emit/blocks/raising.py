@@ -36,6 +36,12 @@ class Blocks(NamedTuple):
         return cls(grid, raiser.axes, raiser.memory, raiser)
 
     @property
+    def inner_axes(self) -> list[Axis]:
+        written = (axis for view in self.results for axis in view.axes)
+        used = (axis for term in ancestry(self.results.values()) for axis in term.axes)
+        return sorted({axis for axis in (*written, *used) if axis.is_inner})
+
+    @property
     def loads(self) -> list[View]:
         return [term.detail for term in ancestry(self.results.values()) if term.op == "load"]
 

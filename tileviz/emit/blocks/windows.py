@@ -1,4 +1,4 @@
-"""A kernel as one step over windows: the blocks that are copied in, and what is done inside them."""
+"""A kernel as one step over windows: the blocks that are copied, and what is done in them."""
 
 import math
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from tileviz.layout import Array, ArrayType
 class Window(NamedTuple):
     tensor: str
     type: ArrayType  # of one block
-    index: tuple[n.Expr, ...]  # of the block, from the loops' variables
+    position: tuple[n.Expr, ...]  # of the block, from the loops' variables
     is_output: bool
 
 
@@ -116,7 +116,7 @@ class _Cutter:
         given = self._named(window._replace(is_output=False))
         copy = n.Store(n.Ref(self._named(window)), n.Ref(given), source=write.statement.source)
         last = self.loops[-1]
-        if last.parallel or any(last.var in variables(block) for block in window.index):
+        if last.parallel or any(last.var in variables(block) for block in window.position):
             return [copy]
         return [n.If(apply("equal", n.Var(last.var), 0), (copy,), source=copy.source)]
 
@@ -177,9 +177,9 @@ class _Cutter:
             raise refusal("is written, and a step uses two windows of it. Use one larger window.")
         shape = self.grid.shape(write.tensor)
         counts = [-(-size // side) for size, side in zip(shape, window.type.shape, strict=True)]
-        visits = np.ravel_multi_index(tuple(map(self._over_steps, window.index)), counts)
+        visits = np.ravel_multi_index(tuple(map(self._over_steps, window.position)), counts)
         if not self.loops[-1].parallel and all(
-            self.loops[-1].var not in variables(b) for b in window.index
+            self.loops[-1].var not in variables(b) for b in window.position
         ):
             visits = visits[..., 0]
         if np.unique(visits).size < visits.size:
@@ -205,8 +205,3 @@ def _is_read_first(accesses: list[Access]) -> bool:
         access.writes or any(precedes(earlier, access) for earlier in accesses[:at])
         for at, access in enumerate(accesses)
     )
-
-
-def padding(shape: tuple[int, ...], block: tuple[int, ...]) -> list[tuple[int, int]]:
-    """What makes whole blocks, as `np.pad` takes it."""
-    return [(0, -size % side) for size, side in zip(shape, block, strict=True)]

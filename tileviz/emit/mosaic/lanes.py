@@ -19,7 +19,14 @@ from tileviz.targets.sparsecore import LANES
 
 _ELEMENTS = {"int": "i32", "int64": "i32", "int32": "i32", "float32": "f32", "bool": "i1"}
 # NumPy widens to 64 bits for these, and their results still fit in 32.
-_NEVER_WIDER = ("arith.cmpi", "arith.maxsi", "arith.minsi", "arith.select")
+_NEVER_WIDER = (
+    "arith.index_cast",
+    "arith.extsi",
+    "arith.extui",
+    "arith.maxsi",
+    "arith.minsi",
+    "arith.select",
+)
 _NEED_CONSTANTS = ("arith.floordivsi", "arith.remsi", "arith.shli", "arith.shrsi", "math.powf")
 
 
@@ -121,6 +128,8 @@ class Lanes:
 
     def _access(self, action: str, ref: Load, at: _Context, *stored: Value) -> Value:
         """Neighbouring elements move together, and any others by a vector of indices."""
+        if ref.dtype == "int64":
+            raise self._too_wide(ref.dtype)
         strides = [self._stride(index, at) for index in ref.indices]
         if is_run := strides == [0] * (len(strides) - 1) + [1]:
             indices = [self._value(index, at._replace(lane=None)) for index in ref.indices]
@@ -178,7 +187,7 @@ class Lanes:
             case Load():
                 return self._access("load", operand, at)
         name, given = operand.name, operand.args
-        if operand.dtype == "int64" and not (operand.converts or name in _NEVER_WIDER):
+        if operand.dtype == "int64" and name not in _NEVER_WIDER:
             raise self._too_wide("int64")
         if name in _NEED_CONSTANTS and element == "i32" and not isinstance(given[1], n.Const):
             raise self._refusal("To divide, shift or raise whole numbers, Mosaic needs a constant.")

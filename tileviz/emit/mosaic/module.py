@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tileviz.compiler import Grid, Tiling
 from tileviz.compiler.nests import all_of, apply, counting, extent, peel, substituted, wrap
 from tileviz.design import Design
-from tileviz.emit.blocks import schedule_for
+from tileviz.emit.blocks import require_subcore_room, require_types, schedule_for
 from tileviz.emit.blocks.windows import Window, Windows
 from tileviz.emit.mlir.syntax import Region, element_type, string
 from tileviz.emit.mosaic.lanes import Lanes
@@ -16,7 +16,7 @@ from tileviz.ir.scalar import scalar_form
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import variables
 from tileviz.layout import ArrayType
-from tileviz.targets.sparsecore import LANES, SPARSECORE
+from tileviz.targets.sparsecore import LANES
 
 _DIVISIONS = {"floor_divide": "floordiv", "remainder": "mod"}
 
@@ -24,26 +24,11 @@ _DIVISIONS = {"floor_divide": "floordiv", "remainder": "mod"}
 def write(design: Design) -> str:
     tiling = schedule_for(design, "Mosaic", "sparsecore").tiling
     grid = tiling.grid
-    for access in grid.accesses:
-        name = grid.name(access.tensor)
-        if (dtype := grid.kernel.tensors[name].dtype) not in ("int32", "float32"):
-            message = (
-                f"'{name}' holds {dtype}, and a vector of {LANES} lanes holds int32 or float32."
-            )
-            raise unsupported(message, name, access.statement.source)
+    require_types(grid, ("int32", "float32"), f"a vector of {LANES} lanes holds")
     has_slices = any(grid.typed.facts.type_of(access.ref).shape for access in grid.accesses)
     cut = Windows.of(grid if grid.kernel.windows or has_slices else _by_tiles(tiling))
     program, scratch = scalar_form(cut.typed.program, cut.typed.types)
-    need = sum(2 * type.nbytes for type in cut.typed.types) + sum(
-        t.nbytes for t in scratch.values()
-    )
-    if need > SPARSECORE.rule.memory:
-        raise unsupported(
-            f"As Mosaic windows, two of each, this needs {need:,} bytes, and a subcore has "
-            f"{SPARSECORE.rule.memory:,}. A loop's axis is held whole, and so is one that is read "
-            "with an overlap. Use a smaller tile, or .window().",
-            at=grid.kernel.source,
-        )
+    require_subcore_room(grid, cut.typed.types, sum(type.nbytes for type in scratch.values()))
     scope = verify(program, (*cut.typed.types, *scratch.values()))
     loops, step = peel(program.body, cut.rank)
     body, lanes = Region(), Lanes(scope)
@@ -51,9 +36,8 @@ def write(design: Design) -> str:
     for name, window in cut.windows.items():
         lanes.values[name] = body.value(_memref(window.type), f"{name}_ref")
     for name, type in scratch.items():
-        lanes.values[name] = body.define(
-            f"memref.alloca() : {_memref(type)}", _memref(type), "scratch"
-        )
+        memref = _memref(type)
+        lanes.values[name] = body.define(f"memref.alloca() : {memref}", memref, "scratch")
     for loop, id in zip(loops, ids, strict=True):
         lanes.values[loop.var] = body.define(f"arith.index_cast {id} : i32 to index")
     lanes.write(step, body)
@@ -124,10 +108,10 @@ def _attributes(cut: Windows, grid: Grid) -> list[str]:
         raise unsupported(message, window.tensor, first.statement.source)
 
     kinds = ("parallel" if loop.parallel else "arbitrary" for loop in cut.loops)
-    maps = [
-        f"affine_map<({', '.join(names.values())}) -> ({', '.join(affine(b, w) for b in w.index)})>"
-        for w in cut.windows.values()
-    ]
+    blocks = (
+        ", ".join(affine(b, window) for b in window.position) for window in cut.windows.values()
+    )
+    maps = [f"affine_map<({', '.join(names.values())}) -> ({block})>" for block in blocks]
     return [
         "tpu.core_type = #tpu.core_type<sc_vector_subcore>,",
         f"iteration_bounds = array<i64: {', '.join(str(extent(loop)) for loop in cut.loops)}>,",

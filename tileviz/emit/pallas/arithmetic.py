@@ -89,7 +89,7 @@ def operation(term: Term, args: Sequence[Text]) -> Text:
         same = jnp_type(dtype) == jnp_type(term.dtype)
         return args[0] if same else called(f"{args[0].within()}.astype", jnp_type(term.dtype))
     if _squares(term):
-        return Text(f"{args[0].within()} ** 2", OPS["negative"].precedence)
+        return operator("multiply", args[0], args[0])
     if op == "where" and term.args[1].op == term.args[2].op == "const":
         args = [args[0], typed_number(term.args[1]), args[2]]
     if (

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from tileviz.compiler import Tiling
 from tileviz.design import Design
-from tileviz.emit.blocks import schedule_for
-from tileviz.emit.blocks.windows import padding
+from tileviz.emit.blocks import require_subcore_room, schedule_for
 from tileviz.emit.pallas.arithmetic import jnp_type
 from tileviz.emit.pallas.call import Call, Operand
 from tileviz.emit.pallas.tiled import tiled_call
@@ -83,19 +82,18 @@ def write(design: Design) -> str:
     arrays = {tensor: names(tensor) for tensor in tensors}
     body, made = names(design.name), _call(schedule.tiling, arrays, names)
     refs = [operand.ref for operand in made.inputs + made.outputs]
-    used = {operand.tensor for operand in made.inputs + made.outputs}
-    lacks = [
-        *made.lacks,
-        *("a tensor of bools" for t in tensors if t in used and tensors[t].dtype == "bool"),
+    blocks = [
+        ArrayType(operand.sides, tensors[operand.tensor].dtype if operand.tensor else "int32")
+        for operand in made.inputs + made.outputs
     ]
-    head, launcher, template = (
-        _HEAD + _SUBCORES_IMPORT,
-        "sparsecore",
-        f"{_PORTABLE}\n\n{_SPARSECORE}",
-    )
+    lacks = made.lacks + ["a tensor of bools" for block in blocks if block.dtype == "bool"]
     if lacks:
         head, launcher = _HEAD, "portable"
         template = f"# There is no SparseCore form: JAX cannot lower {lacks[0]} there.\n{_PORTABLE}"
+    else:
+        require_subcore_room(schedule.tiling.grid, blocks)
+        head, launcher = _HEAD + _SUBCORES_IMPORT, "sparsecore"
+        template = f"{_PORTABLE}\n\n{_SPARSECORE}"
     launchers = template.format(
         body=body,
         cores=-(-schedule.cores // SUBCORES),
@@ -123,17 +121,13 @@ def _call(tiling: Tiling, arrays: Mapping[str, str], names: Names) -> Call:
     return windowed_call(grid, arrays, names)
 
 
-def _padding(operand: Operand) -> list[tuple[int, int]]:
-    return padding(operand.shape, tuple(side or 1 for side in operand.block))
-
-
 def _settings(made: Call, tensors: Mapping[str, ArrayType]) -> list[Code]:
     def spec(operand: Operand) -> Code:
-        index_map = f"lambda {', '.join(made.grid)}: {tupled(operand.index)}"
+        index_map = f"lambda {', '.join(made.grid)}: {tupled(operand.position)}"
         return call("pl.BlockSpec", literal(operand.block), index_map)
 
     def result(operand: Operand) -> Code:
-        pads = zip(operand.shape, _padding(operand), strict=True)
+        pads = zip(operand.shape, operand.padding, strict=True)
         shape = tuple(size + after for size, (_, after) in pads)
         return call("jax.ShapeDtypeStruct", literal(shape), jnp_type(tensors[operand.tensor].dtype))
 
@@ -152,7 +146,7 @@ def _run(
     made: Call, tensors: Mapping[str, ArrayType], arrays: Mapping[str, str], launcher: str
 ) -> list[Code]:
     def padded(operand: Operand) -> Code:
-        pads = _padding(operand)
+        pads = operand.padding
         return (
             call("jnp.pad", operand.array, literal(pads)) if any(map(any, pads)) else operand.array
         )
@@ -162,11 +156,12 @@ def _run(
     body: list[Code] = ['"""Gives each output by name."""']
     for tensor in read:
         array, (shape, dtype) = arrays[tensor], (tensors[tensor].shape, tensors[tensor].dtype)
-        body.append(f"{array} = jnp.asarray({array}, {jnp_type(dtype)}).reshape({shape})")
+        body.append(f"{array} = jnp.asarray({array}, {jnp_type(dtype)})")
+        body.append(f"assert {array}.shape == {shape}")
     body.append(assign("results", call(f"(launch or {launcher}())", *map(padded, made.inputs))))
     for at, operand in enumerate(made.outputs):
         array, type = arrays[operand.tensor], tensors[operand.tensor]
-        sides = zip(operand.shape, _padding(operand), strict=True)
+        sides = zip(operand.shape, operand.padding, strict=True)
         items = [f":{size}" if after else ":" for size, (_, after) in sides]
         if operand.is_widened:
             items[-1] = "0"

@@ -35,7 +35,7 @@ def _loaded(ref: str, axes: tuple[Axis, ...]) -> _Array:
 
 
 def tiled_call(tiling: Tiling, arrays: Mapping[str, str], names: Names) -> Call:
-    """What a subcore cannot do is left to the TensorCore, with blocks of the shapes that it takes."""
+    """What a subcore cannot do is left to the TensorCore, in blocks of the shapes it takes."""
     blocks = Blocks.of(tiling.grid)
     sides = {axis: tiling.sides[var] for var, axis in blocks.axes.items()}
     trial = _Body(blocks, sides, tiling.trips or 0, arrays, Names(names.taken))
@@ -104,15 +104,10 @@ class _Body:
     def _streamed_folds(self, trips: int) -> list[Term]:
         """The reductions, if all run along one long axis, and none needs another's result."""
         folds = [term for term in self.uses if term.op == "fold"]
-        axes = {
-            axis
-            for each in (*self.uses, *self.blocks.results)
-            for axis in each.axes
-            if axis.is_inner
-        }
+        axes = self.blocks.inner_axes
         are_apart = all(term.op != "fold" for fold in folds for term in ancestry(fold.args))
         is_written = any(axis.is_inner for view in self.blocks.results for axis in view.axes)
-        is_long = len(axes) == 1 and 1 < trips < axes.pop().size
+        is_long = len(axes) == 1 and 1 < trips < axes[0].size
         return folds if is_long and are_apart and not is_written else []
 
     def _accumulated(self) -> tuple[dict[str, Code], list[Code]]:
@@ -192,7 +187,7 @@ class _Body:
         return Text(f"{text.within()}[{', '.join(items)}]") if "None" in items else text
 
     def _index(self, axis: Axis) -> _Array:
-        """A subcore counts only to 8, so a block's indices are an input. They run on into padding."""
+        """A subcore counts only to 8, so a block's indices are an input, padding and all."""
         if (side := self.sides.get(axis, axis.size)) == 1:
             self.counters.add(axis)
             return _Array(Text(self.indices[axis]), ())

@@ -33,7 +33,7 @@ def windowed_call(grid: Grid, arrays: Mapping[str, str], names: Names) -> Call:
     indices = {loop.var: body.count(loop) for loop in cut.loops}
     operands: dict[bool, list[Operand]] = {False: [], True: []}
     for param, window in cut.windows.items():
-        index = tuple(str(body.text(body.term(block))) for block in window.index)
+        index = tuple(str(body.text(body.term(block))) for block in window.position)
         shape, array = (
             grid.kernel.tensors[window.tensor].shape,
             "" if window.is_output else arrays[window.tensor],

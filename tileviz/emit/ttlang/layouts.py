@@ -4,8 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tileviz.compiler import Tiling
+from tileviz.emit.blocks.raising import Blocks
 from tileviz.emit.blocks.spelling import Text, called
 from tileviz.emit.blocks.terms import Axis
+from tileviz.emit.source import Names, literal
 
 SIDE = 32
 # The axis down the rows, and the one across. With none, the data is in row or column 0.
@@ -17,6 +20,16 @@ WRAP = Axis(False, "wrap", SIDE)
 class Geometry(NamedTuple):
     tiles: Mapping[Axis, int]  # in a block, for each axis that lies in tiles; others are batch axes
     names: Mapping[Axis, str]  # of each axis's block index
+
+    @classmethod
+    def of(cls, blocks: Blocks, tiling: Tiling, tiled: int, names: Names) -> "Geometry":
+        """The grid's last `tiled` axes lie in tiles, with the design's sides rounded up."""
+        inner = blocks.inner_axes
+        wraps = len(blocks.axes) == 1 and not inner
+        tiles = {WRAP: 1} if wraps else dict.fromkeys(inner, -(-(tiling.trips or 1) // SIDE))
+        for var, axis in list(blocks.axes.items())[-tiled:]:
+            tiles[axis] = -(-tiling.sides[var] // SIDE ** (1 + wraps))
+        return cls(tiles, {axis: names(axis.name) for axis in (*blocks.axes.values(), *inner)})
 
     @property
     def wraps(self) -> bool:
@@ -68,6 +81,9 @@ class Geometry(NamedTuple):
         if all(layout):
             return array
         return f"{array}[..., {', '.join(':' if axis else 'None' for axis in layout)}]"
+
+    def fill(self, number: float, layout: Layout) -> Text:
+        return called("ttl.block.fill", literal(float(number)), f"shape={self.shape(layout)}")
 
     def turned(self, block: Text, given: Layout, wanted: Layout) -> Text:
         if any(axis and axis != other for axis, other in zip(given, wanted, strict=True)):

@@ -8,33 +8,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from tileviz.emit.blocks.raising import Blocks
 from tileviz.emit.blocks.spelling import Text, bound, called, operator
 from tileviz.emit.blocks.terms import Axis, Term, ancestry
 from tileviz.emit.blocks.views import View
 from tileviz.emit.refusals import unsupported
-from tileviz.emit.source import Names, literal
+from tileviz.emit.source import Names
 from tileviz.emit.ttlang.layouts import Geometry, Layout
-from tileviz.ir.ops import cast, numpy_dtype
-from tileviz.layout import is_float
-
-FLOATS = ("float32", "bfloat16")
-_EXACT = 2**24  # whole numbers up to this are float32s
-_OPERATORS = ("add", "subtract", "multiply", "divide")
-_FUNCTIONS = {
-    **{op: op for op in ("exp", "log", "sqrt", "square", "tanh", "sin", "cos", "floor", "ceil")},
-    "sign": "sign", "absolute": "abs", "negative": "neg", "maximum": "max", "minimum": "min",
-    "greater": "gt", "less": "lt", "equal": "eq", "not_equal": "ne",
-}
-_ON_BOOLS = {
-    **dict.fromkeys(["bitwise_and", "logical_and", "multiply", "minimum"], "min"),
-    **dict.fromkeys(["bitwise_or", "logical_or", "add", "maximum"], "max"),
-    "bitwise_xor": "ne", "not_equal": "ne", "equal": "eq",
-}
-_STRICT = {"greater_equal": "greater", "less_equal": "less"}
-_MIRRORED = {"greater": "less", "less": "greater", "equal": "equal", "not_equal": "not_equal"}
+from tileviz.emit.ttlang.vocabulary import (
+    fills_exactly,
+    on_numbers,
+    operation,
+    reduction,
+    require_exact,
+    reworded,
+)
 
 
 class Stream(NamedTuple):
@@ -47,6 +35,10 @@ class Stream(NamedTuple):
     tensor: str
     buffer: str
     block: str
+
+    @property
+    def is_short(self) -> bool:
+        return self.term.dtype == "bfloat16"
 
 
 @dataclass
@@ -61,7 +53,7 @@ class Phase:
 
 class Plan:
     def __init__(self, blocks: Blocks, geometry: Geometry, names: Names) -> None:
-        self.geometry, self.names, self.terms = geometry, names, blocks.terms
+        self.blocks, self.geometry, self.names, self.terms = blocks, geometry, names, blocks.terms
         self.inputs: dict[tuple[Term, Layout, float], Stream] = {}
         self.totals: dict[Term, Stream] = {}
         self.outputs: dict[View, Stream] = {}
@@ -72,10 +64,10 @@ class Plan:
         for view, term in blocks.results.items():
             self._write(view, term)
 
-    def fill(self, number: float, layout: Layout) -> Text:
-        return called(
-            "ttl.block.fill", literal(float(number)), f"shape={self.geometry.shape(layout)}"
-        )
+    @property
+    def streams(self) -> list[Stream]:
+        """Those that have a tensor."""
+        return [*self.inputs.values(), *self.outputs.values()]
 
     def _stream(
         self, wish: str, term: Term, axes: tuple[Axis, ...], layout: Layout, padding: float = 0
@@ -101,40 +93,30 @@ class Plan:
         phase.lines.append(f"{stream.block}.store({value})")
 
     def _reduce(self, fold: Term) -> None:
-        (op, axis), (term,), terms = fold.detail, fold.args, self.terms
+        (op, axis), terms = fold.detail, self.terms
         terms.source, kept = fold.source, self._tiled(fold, tuple(sorted(fold.axes)))
         if any(each.is_inner for each in kept):
-            raise terms.refusal(
-                "This reduces inside another loop. Make that one an axis of the grid."
-            )
-        self._require_exact(fold)
+            raise terms.refusal("This reduces inside a loop. Make that loop an axis of the grid.")
+        require_exact(fold)
         self.phases.append(phase := Phase([axis]))
         if len(kept) == 2:
             layout: Layout = kept[0], kept[1]
             part = self._product(fold, *kept)
         else:
-            other = kept[0] if kept else None
-            loads = (each.detail.axes for each in ancestry([term]) if each.op == "load")
-            is_down = any(
-                self.geometry.layout(axes, (None, None)) == (axis, other) for axes in loads if other
-            )
-            whole, layout = (
-                ((axis, other), (None, other)) if is_down else ((other, axis), (other, None))
-            )
-            part = self._neutralised(term, op, axis, whole)
-            part = called("ttl.math.neg", part) if op == "minimum" else part
-            shape = f"shape={self.geometry.shape(layout)}"
-            function = f"ttl.math.reduce_{'sum' if op == 'add' else 'max'}"
-            part = called(function, part, f"dims=[{int(not is_down)}]", shape)
-            part = called("ttl.math.neg", part) if op == "minimum" else part
-        wish = "total" if op == "add" else op
-        neutral = terms.neutral(op, "float32").detail
+            part, layout = self._folded(fold, *kept)
+        neutral, wish = terms.neutral(op, "float32").detail, "total" if op == "add" else op
         phase.total = self.totals[fold] = self._stream(wish, fold, (), layout, neutral)
-        part, before = bound(part, phase.lines, self.names, is_shared=False), Text("before")
-        after = (
-            operator(op, before, part) if op == "add" else _function(_FUNCTIONS[op], before, part)
-        )
-        phase.lines.append(f"after.store({after})")
+        part = bound(part, phase.lines, self.names, is_shared=False)
+        phase.lines.append(f"after.store({on_numbers(op, Text('before'), part)})")
+
+    def _folded(self, fold: Term, kept: Axis | None = None) -> tuple[Text, Layout]:
+        """Down the columns if a matrix lies that way, and otherwise along the rows."""
+        (op, axis), (term,) = fold.detail, fold.args
+        loads = (each.detail.axes for each in ancestry([term]) if each.op == "load")
+        is_down = kept and (axis, kept) in (self.geometry.layout(a, (None, None)) for a in loads)
+        layout: Layout = (None, kept) if is_down else (kept, None)
+        block = self._neutralised(term, op, axis, (axis, kept) if is_down else (kept, axis))
+        return reduction(op, block, int(not is_down), self.geometry.shape(layout)), layout
 
     def _product(self, fold: Term, rows: Axis, columns: Axis) -> Text:
         (op, axis), factors = fold.detail, list(_factors(fold.args[0]))
@@ -168,59 +150,29 @@ class Plan:
     def _value(self, term: Term, layout: Layout, *, is_root: bool = False) -> Text:
         phase = self.phases[-1]
         if (term, layout) not in phase.known:
-            text, is_shared = self._computed(term, layout), self._uses.get(term, 0) > 1
+            text = self._computed(term, layout)
+            is_shared = self._uses.get(term, 0) > 1 and term.op != "const"
             if is_shared or not is_root:
-                text = bound(
-                    text, phase.lines, self.names, is_shared=is_shared and term.op != "const"
-                )
+                text = bound(text, phase.lines, self.names, is_shared=is_shared)
             phase.known[term, layout] = text
         return phase.known[term, layout]
 
     def _computed(self, term: Term, layout: Layout) -> Text:
-        terms = self.terms
-        terms.source = term.source
-        self._require_exact(term)
-        match term.op, term.args:
-            case "const", _ if _fills_exactly(term.detail):
-                return self.fill(term.detail, layout)
-            case "const" | "index" | "load", _:
-                return self._read(term, layout)
-            case "fold", _:
-                total = self.totals[term]
-                return self.geometry.turned(Text(total.block), total.layout, layout)
-            case "cast", [arg] if term.dtype == "bool":
-                return self._value(terms.apply("not_equal", arg, terms.const(0, arg.dtype)), layout)
-            case "cast", [arg]:
-                return self._value(arg, layout)
-            case op, args if op in _STRICT:
-                either = terms.apply(_STRICT[op], *args), terms.apply("equal", *args)
-                return self._value(terms.apply("logical_or", *either), layout)
-            case op, [left, right] if op in _MIRRORED and left.op == "const":
-                return self._value(terms.apply(_MIRRORED[op], right, left), layout)
-            case "power", [base, exponent] if exponent.op == "const" and exponent.detail == 2:
-                return self._value(terms.apply("square", base), layout)
-            case "where", [condition, yes, no] if yes.op == no.op == "const":
-                blocks = (
-                    self._value(condition, layout),
-                    self._read(yes, layout),
-                    self._value(no, layout),
-                )
-                return called("ttl.block.where", *blocks)
-        return self._applied(term, layout)
-
-    def _applied(self, term: Term, layout: Layout) -> Text:
-        op, args = term.op, [self._value(arg, layout) for arg in term.args]
-        on_bools = term.args[0].dtype == "bool"
-        if op == "where":
-            return called("ttl.block.where", *args)
-        if op == "logical_not" or (op == "invert" and on_bools):
-            return _function("eq", *args, self.fill(0, layout))
-        if op in _OPERATORS and not on_bools:
-            return operator(op, *args)
-        if name := (_ON_BOOLS if on_bools else _FUNCTIONS).get(op):
-            return _function(name, *args)
-        message = f"TT-Lang has no np.{op} for blocks of {term.args[0].dtype}."
-        raise unsupported(message, at=term.source)
+        self.terms.source = term.source
+        require_exact(term)
+        if term.op == "const" and fills_exactly(term.detail):
+            return self.geometry.fill(term.detail, layout)
+        if not term.args:
+            return self._read(term, layout)
+        if total := self.totals.get(term):
+            return self.geometry.turned(Text(total.block), total.layout, layout)
+        if plainer := reworded(term, self.terms):
+            return self._value(plainer, layout)
+        args = [self._value(arg, layout) for arg in term.args]
+        if term.op == "where" and term.args[1].op == term.args[2].op == "const":
+            # A choice between two fills would be a bfloat16.
+            args[1] = self._read(term.args[1], layout)
+        return operation(term, args)
 
     def _read(self, leaf: Term, wanted: Layout, padding: float = 0) -> Text:
         axes = leaf.detail.axes if leaf.op == "load" else tuple(leaf.axes)
@@ -233,18 +185,6 @@ class Plan:
         reads += [stream] * (stream not in reads)
         return self.geometry.turned(Text(stream.block), stream.layout, wanted)
 
-    def _require_exact(self, term: Term) -> None:
-        """Indices and conditions are held as floats."""
-        is_small = term.dtype in ("bool", "int", "int32", "int64") and term.bound <= _EXACT
-        if not (is_small or term.dtype in FLOATS):
-            why = "" if is_float(term.dtype) else f", which hold whole numbers up to {_EXACT:,}"
-            message = f"This computes in {term.dtype}, and TT-Lang's blocks are float32s{why}."
-            raise unsupported(message, at=term.source)
-
-
-def _function(name: str, *args: Text) -> Text:
-    return called(f"ttl.math.{name}", *args)
-
 
 def _factors(term: Term) -> Iterator[Term]:
     """Widening a float changes no value, and blocks are computed in float32."""
@@ -253,9 +193,3 @@ def _factors(term: Term) -> Iterator[Term]:
             yield from _factors(arg)
     else:
         yield term
-
-
-def _fills_exactly(number: float) -> bool:
-    """`ttl.block.fill` rounds to bfloat16, so any other constant comes as a tensor."""
-    with np.errstate(all="ignore"):
-        return bool(float(cast(float(number), numpy_dtype("bfloat16"))) == number)
