@@ -13,7 +13,7 @@ from tileviz.analysis import diagnose
 from tileviz.compiler import KernelFunction, Schedule, Stage
 from tileviz.design import Design
 from tileviz.design.announce import announce, listening
-from tileviz.findings import Finding, errors, refusal
+from tileviz.findings import DesignError, Finding, errors, refusal
 from tileviz.layout import ShapeLike, as_shape
 from tileviz.sim import Engine, Inputs, Run
 from tileviz.targets import compiled, lower
@@ -95,6 +95,7 @@ def compile(
     tile: ShapeLike | None = None,
     cores: int | Sequence[int] | None = None,
     depth: int = 2,
+    **named: Any,
 ) -> Design:
     """Tiles a `@tv.kernel` for a target. Arrays give shapes and types; the rest are constants.
 
@@ -103,10 +104,16 @@ def compile(
     """
     if not isinstance(kernel, KernelFunction):
         raise refusal("tv.compile needs a function that is marked @tv.kernel.")
-    most, (copies,) = None if cores is None else math.prod(as_shape(cores)), as_shape(depth)
-    return announce(
-        compiled(kernel.trace(*args), current_watch().target or target, tile, most, copies)
-    )
+    most = None if cores is None else _count("cores", cores)
+    traced, target = kernel.trace(*args, **named), current_watch().target or target
+    return announce(compiled(traced, target, tile, most, _count("depth", depth)))
+
+
+def _count(option: str, value: ShapeLike) -> int:
+    try:
+        return math.prod(as_shape(value))
+    except DesignError:
+        raise refusal(f"{option} is {value!r}. Give a whole number, 1 or more.") from None
 
 
 def passes(design: Design) -> list[Stage]:

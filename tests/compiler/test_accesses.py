@@ -6,6 +6,7 @@ import pytest
 import tileviz as tv
 from tests.compiler.running import assert_gives, numbers, ran
 from tileviz.examples import kernels
+from tileviz.layout import ArrayType
 
 A, B, ROW = numbers(33, 70), numbers(70, 33, high=99), numbers(70)
 
@@ -141,3 +142,40 @@ def test_a_grid_inside_a_step(target):
     expected = A - A.max(1, keepdims=True)
     expected[:, 0] = 0
     assert_gives(expected, centre, A, target=target)
+
+
+@pytest.mark.parametrize("size", [100, 10**7])
+def test_a_guard_is_understood_at_any_size(size):
+    def differences(limit):
+        def kernel(a, out):
+            for i in tv.grid(size):
+                with tv.when((i < limit) | (i >= size - 1)):
+                    out[i] = 0
+                with tv.otherwise():
+                    out[i] = a[i + 1] - a[i - 2]
+
+        return tv.compile(tv.kernel(kernel), *[ArrayType((size,), "int32")] * 2, target="wormhole")
+
+    assert differences(2).origin
+    with pytest.raises(tv.DesignError, match="uses index -1 "):
+        differences(1)
+
+
+def test_six_inputs_find_room(target):
+    @tv.kernel
+    def total(a, b, c, d, e, f, out):
+        for i in tv.grid(4096):
+            out[i] = a[i] + b[i] + c[i] + d[i] + e[i] + f[i]
+
+    terms = numbers(6, 4096)
+    assert_gives(terms.sum(0, np.int32), total, *terms, target=target)
+
+
+def test_dot_and_isnan_are_traced():
+    @tv.kernel
+    def norms(a, out):
+        for i in tv.grid(2):
+            square = np.dot(a[i], a[i])
+            out[i] = np.where(np.isnan(square), -1, square)
+
+    assert_gives(np.float32([25, -1]), norms, np.float32([[3, 4], [1, np.nan]]))

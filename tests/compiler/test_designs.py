@@ -81,3 +81,15 @@ def test_what_a_kernel_does_not_write_stays_undefined(target):
 
     a = numbers(100)
     np.testing.assert_array_equal(ran(positives, a, a, target=target).defined("out"), a > 0)
+
+
+def test_arguments_may_be_named_and_one_array_may_be_given_twice():
+    @tv.kernel
+    def scale(out, a, *, factor=1):
+        for i in tv.grid(len(a)):
+            out[i] = a[i] * factor
+
+    a = np.arange(4)
+    assert tv.simulate(tv.compile(scale, a, a=a, factor=3), {"a": a})["out"][3] == 9
+    scale(a, a, factor=2)
+    assert a.tolist() == [0, 2, 4, 6]

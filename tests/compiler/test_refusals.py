@@ -68,6 +68,11 @@ def no_store(a, out):  # here
         a[i] + 1
 
 
+def own_accumulator(a, out):
+    for i in tv.grid(64):
+        np.zeros(1)[0] = a[i]  # here
+
+
 def nested_grid(a, out):
     for i in tv.grid(8):
         out[8 * i] = 0
@@ -87,6 +92,7 @@ def nested_grid(a, out):
         (past_the_window, "bounds", "element 16 of a window of 16"),
         (past_the_last_window, "bounds", "index 79"),
         (python_if, "unsupported", "tv.when"),
+        (own_accumulator, "unsupported", "store it in an output"),
         (open_loop, "unsupported", "no known limit"),
         (barrier, "unsupported", ""),
         (no_store, "unsupported", "writes"),
@@ -107,10 +113,21 @@ def test_a_kernel_is_refused_with_the_reason_and_the_line(function, code, words,
         ({"target": "tpu"}, "wormhole"),
         ({"tile": (2, 2, 2)}, "more sides"),
         ({"tile": 0}, "0"),
-        ({"cores": 0}, "0"),
-        ({"depth": -1}, "-1"),
+        ({"cores": 0}, "cores is 0"),
+        ({"depth": -1}, "depth is -1"),
+        ({"tiles": 4}, "tiles"),
     ],
 )
 def test_a_bad_option_is_named(options, words):
     with pytest.raises(tv.DesignError, match=words):
         tv.compile(kernels.add, *np.zeros((3, 8, 8), np.int32), **options)
+
+
+def test_a_race_between_the_two_ends_of_a_long_grid_is_found():
+    @tv.kernel
+    def reverse(x):
+        for i in tv.grid(10_000):
+            x[i] = x[9999 - i]
+
+    with pytest.raises(tv.DesignError, match=r"Step \[9999\] writes x\[9999\], which step \[0\]"):
+        tv.compile(reverse, numbers(10_000))

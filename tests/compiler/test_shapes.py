@@ -68,3 +68,8 @@ def test_the_other_examples_compute_what_they_say(target):
     smooth = a.copy()
     smooth[1:-1, 1:-1] = (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]) / 4
     assert_gives(smooth, kernels.stencil, a, target=target)
+
+
+def test_prime_extents_still_get_a_tile_on_the_npu():
+    a, b = numbers(97, 101), numbers(101, 103)
+    assert assert_gives(a @ b, kernels.matmul, a, b).design.origin.tile == (1, 103)

@@ -10,7 +10,9 @@ import tileviz as tv
 from tests.compiler.running import numbers
 from tileviz.examples import kernels
 from tileviz.layout import ArrayType
+from tileviz.machine import Leg
 from tileviz.targets import wormhole
+from tileviz.targets.networks import Network
 
 
 def add(shape, dtype="float32", **options):
@@ -105,3 +107,17 @@ def test_a_drawn_design_is_sent_to_the_compiler(target):
     (finding,) = tv.check(replace(tv.examples.split_join(), target=target))
     assert finding.code == "unsupported"
     assert "@tv.kernel" in finding.message
+
+
+def test_leaving_out_the_links_at_which_nothing_waits_changes_no_time(monkeypatch):
+    def every_link(buses, routes):
+        def path(route):
+            return tuple(Leg(at, buses[at].bandwidth, buses[at].latency) for at in route)
+
+        return Network(tuple(buses), {who: tuple(map(path, each)) for who, each in routes.items()})
+
+    design = add((640, 352), target="wormhole")
+    shortened = tv.simulate(design, data=False).trace.finished
+    monkeypatch.setattr(Network, "of", every_link)
+    monkeypatch.setitem(tv.targets.TARGETS, "wormhole", dataclasses.replace(wormhole.WORMHOLE))
+    assert tv.simulate(design, data=False).trace.finished == pytest.approx(shortened, abs=1)

@@ -37,7 +37,7 @@ def stopped_midway(run: Run, trace: Trace) -> Iterator[Finding]:
 
 def unread_inputs(machine: Machine, trace: Trace) -> Iterator[Finding]:
     """A worker that never releases an input sees its first object again and again."""
-    for core in (actor for actor in machine.actors if isinstance(actor, Processor)):
+    for core in (a for a in machine.actors if isinstance(a, Processor) and not a.instance):
         body = list(statements(core.program.body))
         released = {step.port for step in body if isinstance(step, Release)}
         hoarding = {s.port: s for s in body if isinstance(s, Acquire) and s.port not in released}

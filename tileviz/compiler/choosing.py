@@ -1,5 +1,6 @@
 """Chooses the tile."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -46,9 +47,13 @@ def _choices(
     ones = (1,) * len(extents)
     while True:
         flat = (*ones[1:], math.prod(wished))
-        for sides, pads in ((wished, rule.pads), (flat, rule.pads), (wished, False), (flat, False)):
-            words = (*ones[1:], max(rule.word // item, 1))
-            chosen = tuple(map(fitted, extents, sides, [pads] * len(sides), words))
+        words = (*ones[1:], max(rule.word // item, 1))
+        tries = itertools.product((rule.pads, False), (wished, flat))
+        tiles = [
+            tuple(map(fitted, extents, sides, [pads] * len(ones), words)) for pads, sides in tries
+        ]
+        # Prime extents can leave a crumb of a tile, which is the last resort.
+        for chosen in sorted(tiles, key=lambda sides: 16 * math.prod(sides) < math.prod(wished)):
             if loop:
                 yield chosen, fitted(extent(loop), trips, rule.pads, words[-1])
             yield chosen, None

@@ -1,7 +1,8 @@
 """`@tv.kernel`: a function over whole tensors, written one element or one window at a time."""
 
 import functools
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from tileviz.ir.indexing import Interval, expression, interval, linear, loop_int
 from tileviz.ir.recorder import Recorder
 from tileviz.ir.tracing import argument_names, function_name, require_no_result
 from tileviz.ir.values import View, as_expr
-from tileviz.ir.walk import variables
+from tileviz.ir.walk import statements, variables
 from tileviz.layout import ArrayType, Shape, ShapeLike, as_dtype, as_shape
 
 
@@ -43,35 +44,63 @@ class KernelFunction:
         self.function = function
         functools.update_wrapper(self, function)
 
-    def trace(self, *args: Any) -> TracedKernel:
+    def trace(self, /, *args: Any, **named: Any) -> TracedKernel:
         """Whatever has a shape becomes a tensor. Other arguments are constants."""
         name, tensors, windows = function_name(self.function), {}, dict[str, Shape]()
         with Recorder() as recorder:
-            stand_ins = []
-            for wish, arg in zip(argument_names(self.function, len(args)), args, strict=True):
-                if getattr(arg, "shape", ()):
-                    tensors[wish] = type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
-                    arg = TensorView(recorder.declare(wish, "buffer", type), windows)
-                elif isinstance(arg, list):
+
+            def stand_in(wish: str, arg: Any) -> Any:
+                if isinstance(arg, list):
                     raise refusal(f"'{wish}' is a list, which has no type. Pass a NumPy array.")
-                stand_ins.append(arg)
-            require_no_result(name, self.function(*stand_ins))
+                if isinstance(arg, np.ndarray) and not arg.shape:
+                    raise refusal(
+                        f"'{wish}' has no axes. Pass a number, or an array of shape (1,)."
+                    )
+                if not _is_tensor(arg):
+                    return arg
+                tensors[wish] = type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
+                return TensorView(recorder.declare(wish, "buffer", type), windows)
+
+            require_no_result(name, self._call_with(stand_in, args, named))
         code = getattr(self.function, "__code__", None)
         source = running(code.co_filename, code.co_firstlineno) if code else NOWHERE
         return TracedKernel(recorder.program(name), tensors, windows, source)
 
-    def __call__(self, *args: Any) -> None:
-        kernel, arrays = self.trace(*args), [arg for arg in args if getattr(arg, "shape", ())]
+    def __call__(self, /, *args: Any, **named: Any) -> None:
+        kernel = self.trace(*args, **named)
+        arrays = [arg for _, arg in self._arguments(args, named)[1] if _is_tensor(arg)]
         padded = {
-            param.name: np.pad(
-                array, [(0, a - b) for a, b in zip(type.shape, array.shape, strict=True)]
-            )
+            param.name: np.pad(array, [(0, int(n)) for n in np.subtract(type.shape, array.shape)])
             for param, type, array in zip(kernel.program.params, kernel.types, arrays, strict=True)
         }
         evaluate(kernel.program, kernel.types, padded)
-        for array, result in zip(arrays, padded.values(), strict=True):
-            if array.flags.writeable:
+        written = {s.target.base for s in statements(kernel.program.body) if isinstance(s, n.Store)}
+        for array, (name, result) in zip(arrays, padded.items(), strict=True):
+            if name in written:
                 array[...] = result[tuple(map(slice, array.shape))]
+
+    def _arguments(
+        self, args: Sequence[Any], named: Mapping[str, Any]
+    ) -> tuple[int, list[tuple[str, Any]]]:
+        """How many can be passed by position, and all with their names."""
+        signature = inspect.signature(self.function)
+        try:
+            bound = signature.bind(*args, **named)
+        except TypeError as problem:
+            raise refusal(f"{function_name(self.function)}{signature}: {problem}.") from None
+        names = argument_names(self.function, len(bound.args), bound.kwargs)
+        return len(bound.args), [*zip(names, bound.args, strict=False), *bound.kwargs.items()]
+
+    def _call_with(
+        self, change: Callable[[str, Any], Any], args: Sequence[Any], named: Mapping[str, Any]
+    ) -> object:
+        count, arguments = self._arguments(args, named)
+        changed = [(name, change(name, arg)) for name, arg in arguments]
+        return self.function(*(arg for _, arg in changed[:count]), **dict(changed[count:]))
+
+
+def _is_tensor(arg: Any) -> bool:
+    return bool(getattr(arg, "shape", ()))
 
 
 def kernel(function: Callable[..., object]) -> KernelFunction:

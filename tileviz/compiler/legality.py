@@ -7,7 +7,7 @@ import numpy as np
 
 from tileviz.compiler.accesses import Access, Grid, Reach
 from tileviz.compiler.nests import extent
-from tileviz.compiler.points import points
+from tileviz.compiler.points import guarded_interval, points
 from tileviz.findings import Finding, error
 from tileviz.ir import nodes as n
 from tileviz.ir.indexing import is_injective, steps
@@ -16,6 +16,7 @@ from tileviz.layout import Array
 
 _LONGEST_OPEN_LOOP = 2**16
 _STEPS_SEARCHED = 4096  # for two that collide
+_TRIPS_SAMPLED = 8  # of each loop, where there are too many cases to try
 _REMEDY = "Steps of a tv.grid must be independent: write to another tensor, or use tv.range."
 
 
@@ -75,29 +76,40 @@ def _open_loops(grid: Grid) -> Iterator[Finding]:
             if high - low > _LONGEST_OPEN_LOOP:
                 message = (
                     "This loop's bounds have no known limit, so its data cannot be staged. Limit "
-                    "them, as in tv.range(np.minimum(n, 64))."
+                    "each, as in tv.range(n.clip(0, 64))."
                 )
                 yield error("unsupported", message, at=loop.source)
 
 
 def _out_of_bounds(grid: Grid, access: Access) -> Iterator[Finding]:
     """An index that is data is checked when the design runs."""
-    name, shape = grid.name(access.tensor), grid.shape(access.tensor)
-    axes = zip(grid.spans(access.ref), grid.reach(access, grid.axes), shape, strict=True)
-    for axis, (span, reach, size) in enumerate(axes):
-        low, high = reach.across(grid.axes)
-        is_plain = not reach.is_gather and low >= 0 and high < size
-        if is_plain or grid.typed.facts.reads_memory(span.start):
+    name, source = grid.name(access.tensor), access.statement.source
+    for axis, (span, size) in enumerate(
+        zip(grid.spans(access.ref), grid.shape(access.tensor), strict=True)
+    ):
+        reach = ((span.size or 1) - 1) * span.step
+        first, last = -min(reach, 0), size - 1 - max(reach, 0)  # where it may start
+        low, high = guarded_interval(grid, access, span.start)
+        if (first <= low and high <= last) or grid.typed.facts.reads_memory(span.start):
             continue
-        if (listed := points(grid, access, [span.start])) is not None:
-            ends = np.concatenate([listed[0], listed[0] + ((span.size or 1) - 1) * span.step])
-            low, high = (int(ends.min()), int(ends.max())) if ends.size else (0, 0)
-        if low < 0 or high >= size:
+        every = points(grid, access, [span.start])
+        trips = dict.fromkeys((*grid.axes, *_looped(access)), _TRIPS_SAMPLED)
+        (starts,) = every or points(grid, access, [span.start], trips) or [np.zeros(0)]
+        if starts.size and (starts.min() < first or starts.max() > last):
+            reached = starts.min() - first if starts.min() < first else starts.max() + max(reach, 0)
+            real = grid.kernel.tensors[name].shape[axis]
             message = (
-                f"This uses index {low if low < 0 else high:,} on axis {axis} of '{name}', which "
-                f"runs from 0 to {size - 1:,}. Shorten the loop, or guard it with tv.when."
+                f"This uses index {reached:,} on axis {axis} of '{name}', which runs from 0 to "
+                f"{real - 1:,}. Shorten the loop, or guard it with tv.when."
             )
-            yield error("bounds", message, [name], access.statement.source)
+            message += " A computed index does not count from the end." * bool(reached < 0)
+            yield error("bounds", message, [name], source)
+        elif every is None:
+            message = (
+                f"This is not sure to stay within axis {axis} of '{name}', and has too many cases "
+                "to try. Guard it with a tv.when that compares the index itself."
+            )
+            yield error("unsupported", message, [name], source)
 
 
 def _dependent_steps(grid: Grid, region: list[Access]) -> Iterator[Finding]:
@@ -139,16 +151,14 @@ def _is_at_data(grid: Grid, access: Access) -> bool:
 def _clash(
     grid: Grid, region: list[Access], axes: Mapping[int, int], fixed: Sequence[int]
 ) -> Finding | None:
-    """Searches the first steps along `axes` for two that collide, in one trip of `fixed`."""
-    side = max(round(_STEPS_SEARCHED ** (1 / len(axes))), 2)
-    limits = {var: min(count, side) for var, count in axes.items()}
-    touched = [(a, *found) for a in region if (found := _touched(grid, a, limits, fixed))]
+    """Two of the first and last steps along `axes` that collide, in one trip of `fixed`."""
+    touched = [(a, *found) for a in region if (found := _touched(grid, a, axes, fixed))]
     writes = [rest for access, *rest in touched if access.writes and rest[0].size]
     for (written, writers), (access, elements, users) in itertools.product(writes, touched):
         order = np.argsort(written, kind="stable")
         at = order[np.searchsorted(written, elements, sorter=order).clip(max=written.size - 1)]
         for hit in np.flatnonzero((written[at] == elements) & (writers[at] != users))[:1]:
-            writer, other = (_index(s, [*limits.values()]) for s in (writers[at[hit]], users[hit]))
+            writer, other = (_index(s, [*axes.values()]) for s in (writers[at[hit]], users[hit]))
             name, element = (
                 grid.name(access.tensor),
                 _index(elements[hit], grid.shape(access.tensor)),
@@ -166,16 +176,17 @@ def _index(flat: int, shape: Sequence[int]) -> list[int]:
 
 
 def _touched(
-    grid: Grid, access: Access, limits: Mapping[int, int], fixed: Sequence[int]
+    grid: Grid, access: Access, axes: Mapping[int, int], fixed: Sequence[int]
 ) -> tuple[Array, Array] | None:
     """Flat elements, and the flat number of the step that touches each."""
     spans, shape = grid.spans(access.ref), grid.shape(access.tensor)
-    trips = dict.fromkeys(_looped(access), 64) | dict.fromkeys(fixed, 1) | dict(limits)
-    listed = points(grid, access, [*(s.start for s in spans), *map(n.Var, limits)], trips)
+    trips = dict.fromkeys(_looped(access), 64) | dict.fromkeys(fixed, 1)
+    trips |= dict.fromkeys(axes, max(round(_STEPS_SEARCHED ** (1 / len(axes))), 2))
+    listed = points(grid, access, [*(s.start for s in spans), *map(n.Var, axes)], trips)
     if listed is None:
         return None
     starts = np.ravel_multi_index(tuple(i.astype(np.int64) for i in listed[: len(spans)]), shape)
-    step = np.ravel_multi_index(tuple(listed[len(spans) :]), tuple(limits.values()))
+    step = np.ravel_multi_index(tuple(listed[len(spans) :]), tuple(axes.values()))
     dimensions = grid.typed.facts.dimensions(access.ref)
     within = np.ix_(*(np.arange(min(size, 64)) * stride for size, stride in dimensions))
     offsets = np.ravel(sum(within, 0))[:256]

@@ -1,7 +1,7 @@
 """Lists the elements that an access touches, point by point, where no formula says enough."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,15 @@ import numpy as np
 from tileviz.compiler.accesses import Access, Grid
 from tileviz.ir import nodes as n
 from tileviz.ir.evaluate import value_of
-from tileviz.ir.indexing import steps
+from tileviz.ir.indexing import Interval, Linear, expression, linear, steps
+from tileviz.ir.types import Scope, type_of
 from tileviz.ir.walk import variables
 from tileviz.layout import Array
 
 MOST_POINTS = 2**22
+_FARTHEST = 2**60
+# Operations that say something of both operands when they hold, and when they fail.
+_BOTH = {True: ("logical_and", "bitwise_and"), False: ("logical_or", "bitwise_or")}
 
 
 def points(
@@ -21,7 +25,7 @@ def points(
 ) -> list[Array] | None:
     """The values of `wanted` wherever the access may happen. None if there are too many to list.
 
-    Conditions that depend on data are taken to hold. `limits` shortens loops.
+    Conditions that depend on data are taken to hold. `limits` cuts the middle out of loops.
     """
     facts = grid.typed.facts
     conditions = [*access.conditions, *(c for loop in access.loops for c in bounds_of(loop))]
@@ -31,8 +35,8 @@ def points(
     ranges = {}
     for var in used:
         low, high = facts.ranges[var]
-        values = fixed.get(var) or range(int(low), min(int(high), int(low) + MOST_POINTS) + 1)
-        ranges[var] = values[: (limits or {}).get(var)]
+        values = fixed.get(var) or range(int(max(low, -_FARTHEST)), int(min(high, _FARTHEST)) + 1)
+        ranges[var] = _ends(values, (limits or {}).get(var))
     if math.prod(map(len, ranges.values())) > MOST_POINTS:
         return None
     mesh: dict[Any, Any] = dict(zip(ranges, np.ix_(*map(np.array, ranges.values())), strict=True))
@@ -43,6 +47,38 @@ def points(
         return [
             np.broadcast_to(value_of(e, facts.scope, mesh), happens.shape)[happens] for e in wanted
         ]
+
+
+def _ends(values: range, most: int | None) -> Sequence[int]:
+    if most is None or len(values) <= most:
+        return values
+    return [*values[: most - most // 2], *values[len(values) - most // 2 :]]
+
+
+def guarded_interval(grid: Grid, access: Access, index: n.Expr) -> Interval:
+    """What the comparisons around an access prove of one of its indices, without listing it."""
+    facts = grid.typed.facts
+    form, (low, high) = linear(index, facts.scope), facts.interval(index)
+    for condition in (*access.conditions, *(c for loop in access.loops for c in bounds_of(loop))):
+        for slack in _slacks(condition, facts.scope, holds=True):
+            low = max(low, facts.interval(expression(form.plus(slack, -1)))[0])
+            high = min(high, facts.interval(expression(form.plus(slack)))[1])
+    return low, high
+
+
+def _slacks(condition: n.Expr, scope: Scope, *, holds: bool) -> Iterator[Linear]:
+    """Sums of indices that are 0 or more wherever the condition `holds`, or else fails."""
+    match condition:
+        case n.Apply("logical_not" | "invert", (inner,)) if type_of(inner, scope).dtype == "bool":
+            yield from _slacks(inner, scope, holds=not holds)
+        case n.Apply(op, parts) if op in _BOTH[holds]:
+            for part in parts:
+                yield from _slacks(part, scope, holds=holds)
+        case n.Apply("less" | "less_equal" | "greater" | "greater_equal" as op, sides):
+            if all(type_of(side, scope).dtype == "int" for side in sides):
+                small, large = sides if op.startswith("less") == holds else sides[::-1]
+                gap = linear(large, scope).plus(linear(small, scope), -1)
+                yield gap.plus(Linear(int(op.endswith("equal") != holds), {}), -1)
 
 
 def bounds_of(loop: n.For) -> list[n.Expr]:

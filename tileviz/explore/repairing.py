@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
-from tileviz.api import Device, Watch, complete
+from tileviz.api import Device, Watch, complete, dry_run
 from tileviz.design import Design
 from tileviz.explore.hang_repairs import for_hang, for_unfinished
 from tileviz.explore.proposals import Proposal
@@ -46,8 +46,9 @@ class Repairs(list[Repair]):
         return "\n".join(numbered) or "No repair was found."
 
 
-def repairs(run: Run) -> Repairs:
+def repairs(run: Run | Design) -> Repairs:
     """The smallest edits found that clear an error of `run` and add no finding, the best first."""
+    run = dry_run(run) if isinstance(run, Design) else run
     trials, found = _Trials(run), Repairs()
     for code in dict.fromkeys(finding.code for finding in errors(run.findings)):
         finding, *alike = (each for each in errors(run.findings) if each.code == code)

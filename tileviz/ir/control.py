@@ -100,7 +100,7 @@ def _refusing_carries(index: Any) -> Iterator[Any]:
     if frame and (name := slips.read_before_written(frame, start, slips.rebound(before, frame))):
         raise refusal(
             f"This loop changes the Python variable '{name}' for its next trip, but its body is "
-            "traced only once. Keep the value in a buffer or an object, or work it out from the "
-            "loop's index.",
+            "traced only once. Accumulate in memory, as in `out[i] += ...`, or work the value out "
+            "from the loop's index.",
             "unsupported",
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tileviz.findings import here, refusal
+from tileviz.findings import DesignError, here, refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.tidy import tidy
@@ -45,8 +45,11 @@ class Recorder:
         self._token = _current.set(self)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, problem: BaseException | None, __: object) -> None:
         _current.reset(self._token)
+        # NumPy wraps the refusal of a traced value that is stored in one of its arrays.
+        if isinstance(problem, ValueError) and isinstance(problem.__cause__, DesignError):
+            raise problem.__cause__ from None
 
     def declare(self, wish: str, role: n.Role, type: ArrayType | None) -> str:
         """Adds a parameter, and returns the name that it got."""

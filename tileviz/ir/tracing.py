@@ -1,7 +1,7 @@
 """Makes a Program by running a Python function once on stand-ins."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tileviz.findings import refusal
@@ -49,11 +49,13 @@ def function_name(function: Callable[..., Any]) -> str:
     return name if name.isidentifier() else "body"
 
 
-def argument_names(function: Callable[..., Any], count: int) -> list[str]:
-    """What `function` calls its first `count` arguments."""
+def argument_names(
+    function: Callable[..., Any], count: int, named: Iterable[str] = ()
+) -> list[str]:
+    """What `function` calls its first `count` arguments, and then those that are `named`."""
     signature = inspect.signature(function)
     try:
-        bound = signature.bind(*range(count))
+        bound = signature.bind(*range(count), **dict.fromkeys(named))
     except TypeError:
         raise refusal(
             f"{function_name(function)}{signature} cannot take the {count} arguments that it is "

@@ -80,6 +80,8 @@ class Value(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         (out,) = options.pop("out", (None,))
+        if ufunc is np.isnan and method == "__call__":
+            ufunc, args = np.not_equal, args * 2
         if method != "__call__" or ufunc.__name__ not in OPS or options:
             _cannot_trace(f"np.{ufunc.__name__}")
         result = apply(ufunc.__name__, *args)
@@ -92,6 +94,8 @@ class Value(NDArrayOperatorsMixin):
         name = function.__name__
         if name == "where" and len(args) == 3:
             return apply("where", *args)
+        if name == "dot" and len(args) == 2:
+            return apply("matmul", *args)
         if name not in ("sum", "mean", "max", "min", "clip") or not isinstance(args[0], Value):
             _cannot_trace(f"np.{name}")
         return getattr(args[0], name)(*args[1:], **options)
@@ -124,7 +128,15 @@ class Value(NDArrayOperatorsMixin):
         )
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
-        _cannot_trace("Mixing traced values into a NumPy array")
+        self.__float__()
+
+    def __float__(self) -> NoReturn:
+        raise refusal(
+            "This value is known only when the design runs, so it cannot go into Python's math or "
+            "a NumPy array or number. Use NumPy's functions, convert it with .astype(), and store "
+            "it in an output or a buffer.",
+            "unsupported",
+        )
 
     def __repr__(self) -> str:
         return f"<traced {self.type.dtype} of shape {self.shape}>"
@@ -202,7 +214,7 @@ def compute(expr: n.Expr) -> Value:
 
 def _cannot_trace(what: str) -> NoReturn:
     raise refusal(
-        f"{what} cannot be traced. Spell it out with tv.range loops and indices, or run any "
-        "NumPy code by marking the function with @tv.model(cycles=...).",
+        f"{what} cannot be traced. Spell it out with tv.range loops and indices. A worker can "
+        "also run any NumPy code, in a function marked @tv.model(cycles=...).",
         "unsupported",
     )

@@ -95,6 +95,17 @@ class Bus(NamedTuple):
     latency: int = 0  # cycles to cross it
 
 
+class Leg(NamedTuple):
+    """A bus at which a copy may have to wait."""
+
+    bus: int
+    bandwidth: float
+    latency: int  # cycles from here to the next leg, or to the end
+
+
+Path = tuple[Leg, ...]
+
+
 class Banking(NamedTuple):
     """How tensors lie in the memory that workers copy from: pages go to the banks in turn."""
 
@@ -141,7 +152,7 @@ class Processor:
     bindings: tuple[Binding, ...]
     instance: int | None = None  # its step of the worker's grid
     done: int | None = None  # the semaphore that it gives when it ends
-    paths: tuple[tuple[int, ...], ...] = ()  # for each bank, the buses that its copies cross
+    paths: tuple[Path, ...] = ()  # for each bank, the buses that its copies cross
 
 
 @dataclass(frozen=True)

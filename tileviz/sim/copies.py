@@ -3,14 +3,15 @@
 import functools
 import itertools
 import math
-import operator
 from collections.abc import Callable, Sequence
 
 from tileviz.ir.nodes import Copy
-from tileviz.layout import ArrayType, clipped
-from tileviz.machine import Machine, Processor
+from tileviz.layout import ArrayType, Shape, clipped
+from tileviz.machine import Banking, Machine, Path, Processor
 from tileviz.sim.memory import Cell
 from tileviz.sim.scheduler import Scheduler, Task, Tokens
+
+_BOXES_REMEMBERED = 2**14
 
 
 class Traffic:
@@ -19,11 +20,10 @@ class Traffic:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.free_at = machine, [0.0] * len(machine.buses)
         # Every core has the same copies, so they share what is worked out for them.
-        self._timings = functools.cache(self._times_on_buses)
-        self._pager = functools.cache(_pager)
+        self._finder = functools.cache(_bank_finder)
 
     def timer(
-        self, core: Processor, copy: Copy, tensor: ArrayType, shape: tuple[int, ...]
+        self, core: Processor, copy: Copy, tensor: ArrayType, shape: Shape
     ) -> Callable[..., int]:
         """A function from the time and the box's start to when the copy is complete."""
         banking, costs, free_at = self.machine.banking, self.machine.chip.costs, self.free_at
@@ -31,16 +31,16 @@ class Traffic:
         lead, tail = (costs.read_start, 0) if copy.direction == "read" else (0, costs.write_end)
         page = banking.page_shape(tensor.shape) if banking.page else shape
         size = -(-math.prod(page) * tensor.itemsize // banking.granule) * banking.granule
-        crossings = [[*map(self._timings(size).__getitem__, path)] for path in core.paths]
-        flowing, banks = max(duration for _, duration, _ in crossings[0]) + tail, banking.banks
-        axes = self._pager(tensor.shape, page, shape, copy.within) if banking.page else ()
+        crossings = _crossings(core.paths, size)
+        flowing = max(duration for _, duration, _ in crossings[0]) + tail
+        banks_of = self._finder(banking, tensor.shape, shape, copy.within)
 
         def finish(now: int, *start: int) -> int:
             latest = asked = float(now)
-            for parts in itertools.product(*map(operator.call, axes, start)):
+            for bank in banks_of(start):
                 # Cut-through: a page holds each bus for its length, but moves on after its head.
                 head = asked + lead
-                for bus, duration, latency in crossings[sum(parts) % banks]:
+                for bus, duration, latency in crossings[bank]:
                     if free_at[bus] > head:
                         head = free_at[bus]
                     free_at[bus] = head + duration
@@ -51,24 +51,35 @@ class Traffic:
 
         return finish
 
-    def _times_on_buses(self, size: int) -> list[tuple[int, float, float]]:
-        """Each bus, how long `size` bytes hold it, and its latency."""
-        buses = enumerate(self.machine.buses)
-        return [(at, size / bus.bandwidth, float(bus.latency)) for at, bus in buses]
+
+@functools.lru_cache(maxsize=1024)
+def _crossings(paths: Sequence[Path], size: int) -> list[list[tuple[int, float, float]]]:
+    """For each bank, each bus on the way, how long `size` bytes hold it, and its latency."""
+    return [[(bus, size / rate, float(latency)) for bus, rate, latency in path] for path in paths]
 
 
-def _pager(
-    tensor: Sequence[int], page: Sequence[int], box: Sequence[int], within: Sequence[Sequence[int]]
-) -> list[Callable[[int], Sequence[int]]]:
-    """For each axis, a function from a box's start to what that axis adds to its pages' numbers."""
+def _bank_finder(
+    banking: Banking, tensor: Shape, box: Shape, within: Sequence[Sequence[int]]
+) -> Callable[[Shape], Sequence[int]]:
+    """A function from a box's start to the bank of each page that it touches."""
+    if not banking.page:
+        return lambda _: (0,)
+    page = banking.page_shape(tensor)
     counts = [-(-size // side) for size, side in zip(tensor, page, strict=True)]
 
+    @functools.cache
     def along(axis: int, start: int) -> Sequence[int]:
+        """What one axis adds to the pages' numbers."""
         first, stop = max(start, within[axis][0]), min(start + box[axis], within[axis][1])
         touched = range(first // page[axis], -(-stop // page[axis])) if first < stop else ()
-        return tuple(number * math.prod(counts[axis + 1 :]) for number in touched)
+        return [number * math.prod(counts[axis + 1 :]) for number in touched]
 
-    return [functools.cache(functools.partial(along, axis)) for axis in range(len(box))]
+    @functools.lru_cache(maxsize=_BOXES_REMEMBERED)
+    def banks(start: Shape) -> Sequence[int]:
+        pages = itertools.product(*map(along, itertools.count(), start))
+        return bytes([sum(parts) % banking.banks for parts in pages])
+
+    return banks
 
 
 def move(copy: Copy, tensor: Cell, local: Cell, *start: int) -> None:

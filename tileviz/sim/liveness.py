@@ -102,12 +102,17 @@ def needed_for_timing(machine: Machine, journal: bool) -> Liveness:
     live = Liveness(parameters, set(), set(), {})
     channels = {at: a for at, a in enumerate(machine.actors) if isinstance(a, Channel)}
     senders = {channel.stream: at for at, channel in channels.items() if channel.sends}
-    moves = transfers(machine)
+    processors = {at: a for at, a in enumerate(machine.actors) if isinstance(a, Processor)}
+    moves, firsts = transfers(machine), dict[str | None, int]()
     size = -1
     while size < (size := len(live.pools) + len(live.tensors) + len(live.channels)):
-        for at, actor in enumerate(machine.actors):
-            if isinstance(actor, Processor):
+        for at, actor in processors.items():
+            if (first := firsts.setdefault(actor.node, at)) == at:
                 live.kept[at] = _kept(actor, machine, live, watched_slots(actor, shared, journal))
+            else:  # another instance of the same worker
+                live.kept[at] = live.kept[first]
+                pairs = zip(actor.bindings, processors[first].bindings, strict=True)
+                live.pools.update([own.pool or 0 for own, its in pairs if its.pool in live.pools])
         for at, channel in channels.items():
             pools = (
                 {d.pool for d in channel.descriptors} if isinstance(channel, TileChannel) else set()

@@ -15,6 +15,7 @@ from tileviz.targets.target import Target
 from tileviz.targets.wormhole import WORMHOLE
 
 _TILINGS_TRIED = 12
+_CROWDING = ("channels", "routing")
 
 TARGETS: dict[str, Target] = {**NPUS, "wormhole": WORMHOLE, "sparsecore": SPARSECORE}
 
@@ -45,6 +46,11 @@ def compiled(
         refusals.append(errors(lower(design).findings))
         if not refusals[-1]:
             return design
+        if refusals[-1][0].code in _CROWDING and design.origin:
+            # Another tile would need as many fifos.
+            if design.origin.cores > 1:
+                return compiled(kernel, name, tile, design.origin.cores // 2, depth)
+            break
         # A tile that was asked for changes only where the chip cannot move it.
         if tile is not None and (target.rule.pads or refusals[0][0].code == "memory"):
             break

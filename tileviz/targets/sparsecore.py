@@ -15,7 +15,8 @@ from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.walk import refs, statements
 from tileviz.kernels import VectorUnit
 from tileviz.machine import Banking, Bus, Chip, Costs, Tile
-from tileviz.targets.trios import Network, TrioTarget
+from tileviz.targets.networks import Network
+from tileviz.targets.trios import TrioTarget
 
 SPARSECORES, SUBCORES = 4, 16
 LANES, REGISTER_BYTES = 8, 32
@@ -34,7 +35,7 @@ def _network() -> Network:
         buses += [Bus(f"DMA {way} {tile}", REGISTER_BYTES) for way in ("into", "out of")]
         paths[tile, "reader"] = ((0, len(buses) - 2),)
         paths[tile, "writer"] = ((len(buses) - 1, 0),)
-    return Network(tuple(buses), paths)
+    return Network.of(buses, paths)
 
 
 def _check(design: Design) -> Iterator[Finding]:

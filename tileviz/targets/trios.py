@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tileviz.compiler import Schedule, TileRule, Tiling, cut, outline
 from tileviz.compiler.passes.stage import buffers
 from tileviz.design import Design, End, Fifo, Worker
-from tileviz.design.model import ANYWHERE, WorkerRole
+from tileviz.design.model import ANYWHERE
 from tileviz.design.sequence import host_sequence
 from tileviz.findings import NOWHERE, Finding, error
 from tileviz.ir import nodes as n
@@ -20,7 +19,6 @@ from tileviz.machine import (
     MEMORY,
     Banking,
     Binding,
-    Bus,
     Chip,
     Lowering,
     Machine,
@@ -30,12 +28,7 @@ from tileviz.machine import (
     Tile,
     Usage,
 )
-
-
-class Network(NamedTuple):
-    buses: tuple[Bus, ...]
-    # For each core and role, and then for each bank, the buses that a copy crosses.
-    paths: dict[tuple[Tile, WorkerRole], tuple[tuple[int, ...], ...]]
+from tileviz.targets.networks import Network
 
 
 @dataclass(frozen=True)
@@ -85,7 +78,7 @@ class TrioTarget:
             message = (
                 f"Each {self.chip.titles['core']} needs {usage[0].need:,} {MEMORY} and has "
                 f"{self.rule.memory:,}: {each}. Use a smaller tile or depth. An axis that is "
-                "indexed by data, or by a loop that cannot be tiled, is held whole."
+                "indexed by data, by //, % or a clamp, or by an untiled loop, is held whole."
             )
             largest = max(design.fifos, key=lambda fifo: fifo.type.nbytes)
             found += (error("memory", message, dict(users), largest.source),)

@@ -11,7 +11,8 @@ from tileviz.design.model import WorkerRole
 from tileviz.findings import Finding, error
 from tileviz.kernels import VectorUnit
 from tileviz.machine import Banking, Bus, Chip, Costs, Tile, TileKind
-from tileviz.targets.trios import Network, TrioTarget
+from tileviz.targets.networks import Network
+from tileviz.targets.trios import TrioTarget
 
 COLUMNS, ROWS = 10, 12
 TILE = (32, 32)
@@ -60,15 +61,11 @@ def _network() -> Network:
                 buses.append(Bus(f"NoC {noc} from {start} to {stop}", _LINK_BYTES, _HOP_CYCLES))
             yield links[noc, start, stop]
 
-    paths: dict[tuple[Tile, WorkerRole], tuple[tuple[int, ...], ...]] = {}
+    paths: dict[tuple[Tile, WorkerRole], list[list[int]]] = {}
     for core in CORES:
-        paths[core, "reader"] = tuple(
-            (at, *crossing(bank, core, 0)) for at, bank in enumerate(BANKS)
-        )
-        paths[core, "writer"] = tuple(
-            (*crossing(core, bank, 1), at) for at, bank in enumerate(BANKS)
-        )
-    return Network(tuple(buses), paths)
+        paths[core, "reader"] = [[at, *crossing(bank, core, 0)] for at, bank in enumerate(BANKS)]
+        paths[core, "writer"] = [[*crossing(core, bank, 1), at] for at, bank in enumerate(BANKS)]
+    return Network.of(buses, paths)
 
 
 def _check(design: Design) -> Iterator[Finding]:

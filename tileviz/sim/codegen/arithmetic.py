@@ -67,7 +67,10 @@ def store(statement: n.Store, code: Expressions) -> Iterator[str]:
     direct = isinstance(value, n.Apply) and value.op not in ("where", "matmul")
     if as_view and direct and not folded and code.facts.type_of(value).dtype == dtype:
         assert isinstance(value, n.Apply)
-        yield f"np.{value.op}({', '.join(code.arguments(value))}, out={into})"
+        arrays = [*code.arguments(value), into]
+        if all(array.endswith(".data.T") for array in arrays):  # NumPy is faster with none turned
+            arrays = [array.removesuffix(".T") for array in arrays]
+        yield f"np.{value.op}({', '.join(arrays[:-1])}, out={arrays[-1]})"
     else:
         yield f"{into}{whole} = {result}"
 

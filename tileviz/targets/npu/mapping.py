@@ -27,7 +27,9 @@ _TEAM = 4  # cores to a memory tile: no more streams can come down to it from on
 
 def mapped(tiling: Tiling, cores: int | None, depth: int, array: Array) -> Design:
     _require_whole_boxes(tiling)
-    axis, count = _spread(tiling, min(cores or _TEAM, _TEAM * array.columns))
+    # A worker's relays must be its neighbours, which leaves gaps between workers.
+    room = max(_TEAM * array.columns // (1 + 2 * _relays(tiling)), 1)
+    axis, count = _spread(tiling, min(cores or _TEAM, room))
     order = [*(each for each in range(tiling.rank) if each != axis), axis]
     schedule = Schedule(tiling, count, depth, order)
     compute = cut(schedule.stages()[-1].typed, has_trips=bool(tiling.loop)).compute
@@ -53,6 +55,12 @@ def _require_whole_boxes(tiling: Tiling) -> None:
             raise DesignError(
                 error("unsupported", message, [name], box.accesses[0].statement.source)
             )
+
+
+def _relays(tiling: Tiling) -> int:
+    """The boxes for which a core has no channel."""
+    reads, writes = sum(b.is_read for b in tiling.boxes), sum(b.is_written for b in tiling.boxes)
+    return sum(max(count - LIMITS["core"].channels, 0) for count in (reads, writes))
 
 
 def _spread(tiling: Tiling, most: int) -> tuple[int, int]:
