@@ -83,6 +83,11 @@ class Assembly:
         endings = list(scheduler.endings.values())
         self._start(HOST, await_all(endings, HOST, self.machine.chip.costs.token, scheduler))
 
+    def dismantle(self) -> None:
+        """Actors refer to themselves, so their buffers would otherwise wait for the collector."""
+        for task in self.tasks.values():
+            task.close()
+
     def waiting(self) -> dict[int, int]:
         """The semaphore that each parked actor waits for."""
         parked = (at for at, tokens in enumerate(self.semaphores) if tokens.parked)

@@ -30,9 +30,9 @@ class Engine:
 
     def __init__(self, machine: Machine, *, data: bool = True, journal: bool = False) -> None:
         self.machine, self.data, self.journal = machine, data, journal
-        self._live = everything(machine) if data else needed_for_timing(machine, journal)
         self._resting: Assembly | None = None
         self._fresh: Assembly | None = None
+        self._live = everything(machine) if data else needed_for_timing(machine, journal)
 
     def call(self, inputs: Inputs) -> Generator[int, None, Run]:
         """Yields the number of turns taken so far, often. Stop iterating to cancel."""
@@ -51,16 +51,22 @@ class Engine:
             found = yield from _advance(assembly)
         except Exception as problem:
             found = blame(problem, assembly)
-        if not found and HOST in assembly.scheduler.finished and not machine.banking:
-            self._resting = assembly
         cells = {name: tensor.cell for name, tensor in tensors.items() if tensor.cell}
         trace = recording.trace(faulted=bool(errors(found)))
+        if not found and HOST in assembly.scheduler.finished and not machine.banking:
+            self._resting = assembly
+        else:
+            assembly.dismantle()
         # The run keeps its own copies where it has them, so that the caller may reuse its arrays.
         intact = cells.keys() - written_tensors(machine)
         inputs = {
             name: cells[name].data if name in intact else given for name, given in inputs.items()
         }
         return Run(machine.design, found, machine, trace, cells if self.data else None, inputs)
+
+    def __del__(self) -> None:
+        for assembly in filter(None, (self._resting, self._fresh)):
+            assembly.dismantle()
 
     def _untouched(self) -> Assembly:
         """A chip that was configured, and then left alone."""
