@@ -66,28 +66,24 @@ def row(work, seconds, peer=None):
 def against_simpy(stages, objects):
     design = tv.examples.pipeline(stages, objects, "npu1" if stages <= 16 else "npu2")
     a = np.arange(16 * objects, dtype=np.int32)
-    run, (cycles, results) = (
-        tv.simulate(design, {"a": a}),
-        simpy_chain(stages, objects, a.reshape(-1, 16)),
-    )
+    run = tv.simulate(design, {"a": a})
+    cycles, results = simpy_chain(stages, objects, a.reshape(-1, 16))
     assert np.array_equal(run["c"], np.ravel(results))
-    assert (
-        abs(run.cycles - cycles) < 2500
-    )  # the host's start and end, which SimPy's model leaves out
-    title = f"`pipeline({stages}, {objects})`"
+    # SimPy's model leaves out the host's start and end.
+    assert abs(run.cycles - cycles) < 2500
+    del run, results
     ours, analysed, peer = best(
         lambda: tv.simulate(design, data=False),
         lambda: breakdown(tv.simulate(design, data=False)),
         lambda: simpy_chain(stages, objects),
-        tries=3,
     )
-    row(f"{title}, `data=False`", ours, peer)
+    row(f"`pipeline({stages}, {objects})`, `data=False`", ours, peer)
     row("the same, with its trace turned into arrays and summed", analysed, peer)
-    with_values = (
+    ours, peer = best(
         lambda: tv.simulate(design, {"a": a}),
         lambda: simpy_chain(stages, objects, a.reshape(-1, 16)),
     )
-    row("the same, with values", *best(*with_values, tries=3))
+    row("the same, with values", ours, peer)
 
 
 def place_run_and_draw():

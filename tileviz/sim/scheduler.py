@@ -27,7 +27,7 @@ class Tokens:
     def __init__(self, initial: int = 0) -> None:
         self.posted = [0] * initial  # when each token was given
         self.asked: list[int] = []  # when each was first wanted
-        self.parked: list[Task] = []  # its one acquirer, while that waits
+        self.parked: Task | None = None  # its one acquirer, while that waits
 
 
 class Scheduler:
@@ -82,14 +82,15 @@ class Scheduler:
         at = len(tokens.asked)
         tokens.asked.append(time)
         while len(tokens.posted) <= at:
-            tokens.parked.append(task)
+            tokens.parked = task
             yield
         return max(time, tokens.posted[at])
 
     def give(self, tokens: Tokens, time: int) -> None:
         tokens.posted.append(time)
         if tokens.parked:
-            self.ready.append(tokens.parked.pop())
+            self.ready.append(tokens.parked)
+            tokens.parked = None
 
 
 class Flag:

@@ -74,7 +74,7 @@ def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) ->
             at = len(acquire.asked)
             acquire.asked.append(now)
             if len(acquire.posted) <= at:
-                acquire.parked.append(me)
+                acquire.parked = me
                 yield
             if acquire.posted[at] > now:
                 now = acquire.posted[at]
@@ -92,7 +92,7 @@ def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) ->
                     rooms = tap.rooms
                     rooms.asked.append(now)
                     if not tap.ends:
-                        rooms.parked.append(me)
+                        rooms.parked = me
                         yield
                     tap.reach = tap.ends.popleft() + capacity
                     since = rooms.posted[len(rooms.asked) - 1]
@@ -106,11 +106,13 @@ def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) ->
             times.append(now)
             for tap in taps:
                 if tap.wanted <= position and tap.arrivals.parked:
-                    wake(tap.arrivals.parked.pop())
+                    wake(tap.arrivals.parked)
+                    tap.arrivals.parked = None
         if release:
             release.posted.append(now)
             if release.parked:
-                wake(release.parked.pop())
+                wake(release.parked)
+                release.parked = None
     scheduler.finish(actor, now)
     yield
 
@@ -127,7 +129,7 @@ def receive(steps: Iterable[Step], wire: Wire, tap: Tap, actor: int, scheduler: 
             at = len(acquire.asked)
             acquire.asked.append(now)
             if len(acquire.posted) <= at:
-                acquire.parked.append(me)
+                acquire.parked = me
                 yield
             if acquire.posted[at] > now:
                 now = acquire.posted[at]
@@ -137,11 +139,12 @@ def receive(steps: Iterable[Step], wire: Wire, tap: Tap, actor: int, scheduler: 
             tap.ends.append(position)
             rooms.posted.append(now)
             if rooms.parked:
-                wake(rooms.parked.pop())
+                wake(rooms.parked)
+                rooms.parked = None
             arrivals.asked.append(now)
             if positions[-1] < position:
                 tap.wanted = position
-                arrivals.parked.append(me)
+                arrivals.parked = me
                 yield
             while positions[cursor] < position:
                 cursor += 1
@@ -156,7 +159,8 @@ def receive(steps: Iterable[Step], wire: Wire, tap: Tap, actor: int, scheduler: 
         if release:
             release.posted.append(now)
             if release.parked:
-                wake(release.parked.pop())
+                wake(release.parked)
+                release.parked = None
     scheduler.finish(actor, now)
     yield
 

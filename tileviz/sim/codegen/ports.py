@@ -24,9 +24,9 @@ class Ports:
 
     def open(self, slot: int) -> None:
         self.out.emit(
-            f"take, give, c{slot} = arguments[{slot}]",
-            f"in{slot}, asked{slot}, parked{slot} = take.posted, take.asked, take.parked",
-            f"out{slot}, waiter{slot} = give.posted, give.parked",
+            f"take{slot}, give{slot}, c{slot} = arguments[{slot}]",
+            f"in{slot}, asked{slot} = take{slot}.posted, take{slot}.asked",
+            f"out{slot} = give{slot}.posted",
             f"i{slot} = g{slot} = 0",
         )
 
@@ -62,14 +62,14 @@ class Ports:
         self.out.owed += self.plan.costs.release
         self.out.timed(
             f"out{slot}.append(t)" if count == 1 else f"out{slot}.extend([t] * {count})",
-            f"if waiter{slot}: wake(waiter{slot}.pop())",
+            f"if (u := give{slot}.parked) is not None: wake(u); give{slot}.parked = None",
         )
 
     def _take(self, slot: int) -> None:
         self.out.timed(
             f"asked{slot}.append(t)",
             f"if len(in{slot}) <= i{slot}:",
-            f"    parked{slot}.append(me)",
+            f"    take{slot}.parked = me",
             "    yield",
             f"if (u := in{slot}[i{slot}]) > t: t = u",
             f"i{slot} += 1",
