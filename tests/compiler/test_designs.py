@@ -93,3 +93,14 @@ def test_arguments_may_be_named_and_one_array_may_be_given_twice():
     assert tv.simulate(tv.compile(scale, a, a=a, factor=3), {"a": a})["out"][3] == 9
     scale(a, a, factor=2)
     assert a.tolist() == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize("first", [0, 32, 40])
+def test_only_the_tiles_that_are_written_are_defined(first, target):
+    @tv.kernel
+    def lower_rows(out):
+        for i, j in tv.grid(96 - first, 64):
+            out[first + i, j] = 1
+
+    defined = ran(lower_rows, numbers(96, 64), target=target).defined("out")
+    assert defined.sum(1).tolist() == [0] * first + [64] * (96 - first)

@@ -43,7 +43,7 @@ class Assembly:
         self.tasks: dict[int, Task] = {}
         self.host = Host(self.scheduler, machine.chip.costs)
         self._journal, self._shared = journal, shared_pools(machine)
-        self._compiled: dict[int, Compiled] = {}
+        self._compiled: dict[str | None, tuple[Plan, Compiled]] = {}  # by node
         self.queues: dict[int, Queue] = {}
         self._kernels = {kernel.name: kernel for kernel in machine.design.kernels}
         self._buses = [SharedBus(bus.bandwidth) for bus in machine.buses]
@@ -104,8 +104,8 @@ class Assembly:
     def statement_at(self, actor: int, line: int) -> tuple[int | None, Source]:
         """The position and the user's line of the statement behind a line of generated code."""
         processor = self.machine.actors[actor]
-        if isinstance(processor, Processor) and actor in self._compiled:
-            position = self._compiled[actor].statement_at[line]
+        if isinstance(processor, Processor) and processor.node in self._compiled:
+            position = self._compiled[processor.node][1].statement_at[line]
             if position is not None:
                 return position, list(statements(processor.program.body))[position].source
         return None, NOWHERE
@@ -158,9 +158,34 @@ class Assembly:
         self, at: int, actor: Processor, time: int, tensors: dict[str, HostTensor]
     ) -> Task:
         facts = facts_of(actor.program, actor.types)
+        if not actor.instance:  # later instances share the first one's code
+            plan = self._plan(at, actor, facts)
+            self._compiled[actor.node] = plan, compile_plan(plan)
+        plan, compiled = self._compiled[actor.node]
+        arguments = [
+            tensors[binding.node] if param.role == "tensor" else self._argument(param.role, binding)
+            for param, binding in zip(actor.program.params, actor.bindings, strict=True)
+        ]
+        callees: dict[int, Any] = {}
+        for position, step in enumerate(facts.statements):
+            if isinstance(step, n.Call) and position in plan.kept:
+                callees[position] = self._callee(step, facts)
+            elif isinstance(step, n.Copy):
+                tensor = arguments[facts.slots[step.tensor]].type
+                shape = facts.type_of(step.local).shape
+                callees[position] = self._traffic.timer(actor, step, tensor, shape)
+        memory = next(self._spare) if actor.paths else None
+        nodes = [binding.node for binding in actor.bindings]
+        watch = race_watcher(at, actor, self._kernels, self._shadows) if plan.shared else None
+        if self._journal:
+            watch = self.journals.setdefault(at, []).append
+        context = (arguments, nodes, callees, watch, self.masks.setdefault(at, {}), self.blind)
+        return compiled.start(self.scheduler, self.host, at, time, *context, actor.instance, memory)
+
+    def _plan(self, at: int, actor: Processor, facts: Facts) -> Plan:
         calls = {p: s for p, s in enumerate(facts.statements) if isinstance(s, n.Call)}
         pools = {slot: b.pool for slot, b in enumerate(actor.bindings) if b.pool is not None}
-        plan = Plan(
+        return Plan(
             actor.program,
             actor.types,
             self.machine.chip.costs,
@@ -171,26 +196,6 @@ class Assembly:
             looped=frozenset(s for s in pools if list(pools.values()).count(pools[s]) > 1),
             is_instance=actor.instance is not None,
         )
-        self._compiled[at] = compiled = compile_plan(plan)
-        arguments = [
-            tensors[binding.node] if param.role == "tensor" else self._argument(param.role, binding)
-            for param, binding in zip(actor.program.params, actor.bindings, strict=True)
-        ]
-        callees: dict[int, Any] = {
-            p: self._callee(c, facts) for p, c in calls.items() if p in plan.kept
-        }
-        for position, copy in enumerate(facts.statements):
-            if isinstance(copy, n.Copy):
-                tensor = arguments[facts.slots[copy.tensor]].type
-                shape = facts.type_of(copy.local).shape
-                callees[position] = self._traffic.timer(actor, copy, tensor, shape)
-        memory = next(self._spare) if actor.paths else None
-        nodes = [binding.node for binding in actor.bindings]
-        watch = race_watcher(at, actor, self._kernels, self._shadows) if plan.shared else None
-        if self._journal:
-            watch = self.journals.setdefault(at, []).append
-        context = (arguments, nodes, callees, watch, self.masks.setdefault(at, {}), self.blind)
-        return compiled.start(self.scheduler, self.host, at, time, *context, actor.instance, memory)
 
     def _argument(self, role: n.Role, binding: Binding) -> Any:
         if role == "barrier":

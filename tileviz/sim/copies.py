@@ -3,11 +3,13 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 from tileviz.ir.nodes import Copy
 from tileviz.layout import ArrayType, Shape, clipped
 from tileviz.machine import Banking, Machine, Path, Processor
+from tileviz.sim.host import HostTensor
 from tileviz.sim.memory import Cell
 from tileviz.sim.scheduler import Scheduler, Task, Tokens
 
@@ -82,8 +84,25 @@ def _bank_finder(
     return banks
 
 
-def move(copy: Copy, tensor: Cell, local: Cell, *start: int) -> None:
+def mark_written(host: HostTensor) -> None:
+    """Brings a tensor's mask up to date. Boxes that tile it whole need no marking one by one."""
+    while host.cell and host.unmarked:
+        shape, starts = host.unmarked.popitem()
+        axes = zip(map(set, zip(*starts, strict=True)), shape, strict=True)
+        are_aligned = all(start % side == 0 for used, side in axes for start in used)
+        if are_aligned and len(starts) * math.prod(shape) == host.type.size:
+            host.cell.unset = None
+        elif host.cell.unset is not None:
+            mask = host.cell.unset.reshape(host.type.shape)
+            for start in starts:
+                mask[tuple(map(slice, start, map(operator.add, start, shape)))] = False
+
+
+def move(copy: Copy, host: HostTensor, local: Cell, *start: int) -> None:
     """The general case: a box that is clipped, or that has undefined elements."""
+    mark_written(host)
+    tensor = host.cell
+    assert tensor
     there, here = clipped(start, local.data.shape, copy.within)
     if copy.direction == "read":
         local.data[...] = 0

@@ -8,6 +8,7 @@ from tileviz.findings import Finding, errors
 from tileviz.machine import HOST, Machine
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.blame import blame, too_long
+from tileviz.sim.copies import mark_written
 from tileviz.sim.host import MAX_EVENTS
 from tileviz.sim.inputs import Inputs, host_tensors, obstacles
 from tileviz.sim.leftovers import Leftovers, mark_leftovers
@@ -51,6 +52,8 @@ class Engine:
             found = yield from _advance(assembly)
         except Exception as problem:
             found = blame(problem, assembly)
+        for tensor in tensors.values():
+            mark_written(tensor)
         cells = {name: tensor.cell for name, tensor in tensors.items() if tensor.cell}
         trace = recording.trace(faulted=bool(errors(found)))
         if not found and HOST in assembly.scheduler.finished and not machine.banking:

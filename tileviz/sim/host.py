@@ -1,11 +1,11 @@
 """The host's side of a run: its tensors, and its queues of fills and drains."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tileviz.layout import ArrayType, Pattern
+from tileviz.layout import ArrayType, Pattern, Shape
 from tileviz.machine import Costs, HostChannel
 from tileviz.sim.faults import Fault
 from tileviz.sim.memory import Cell
@@ -21,6 +21,7 @@ class HostTensor(NamedTuple):
     name: str
     type: ArrayType
     cell: Cell | None  # None when its values are not wanted
+    unmarked: defaultdict[Shape, set[Shape]]  # the starts of boxes written, by the boxes' shape
     shadow: Shadow | None = None  # if it is filled and drained, so that their order matters
 
 

@@ -1,5 +1,6 @@
 """Checks what a run is given, and what it needs but lacks."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -103,11 +104,10 @@ def _remedy(kernel: Kernel, data: bool) -> str:
 
 
 def host_tensors(machine: Machine, live: Liveness, inputs: Inputs) -> dict[str, HostTensor]:
+    tensors = machine.design.tensors
+    cells = {t.name: _cell(t, inputs.get(t.name)) for t in tensors if t.name in live.tensors}
     return {
-        t.name: HostTensor(
-            t.name, t.type, _cell(t, inputs.get(t.name)) if t.name in live.tensors else None
-        )
-        for t in machine.design.tensors
+        t.name: HostTensor(t.name, t.type, cells.get(t.name), defaultdict(set)) for t in tensors
     }
 
 

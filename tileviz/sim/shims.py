@@ -62,7 +62,7 @@ def _pieces(queue: Queue, job: Job, scheduler: Scheduler) -> Iterator[Step]:
 
 def _watched_pieces(queue: Queue, job: Job, scheduler: Scheduler, access: Access) -> Iterator[Step]:
     """A tensor that is both filled and drained moves object by object, in the order of time."""
-    _, type, cell, shadow = job.tensor
+    _, type, cell, _, shadow = job.tensor
     assert shadow
     order, count = (
         job.pattern.indices(),

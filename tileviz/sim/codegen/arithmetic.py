@@ -61,9 +61,12 @@ def store(statement: n.Store, code: Expressions) -> Iterator[str]:
     else:
         mask, result = code.mask(value), code.value(value, dtype)
     whole = "[...]" * as_view
-    yield f"if {code.doubt(statement)}:"
+    replaces_all = not folded and into.removesuffix(".T") == f"{cell}.data"
+    yield f"if {(code.doubt(value) or False) if replaces_all else code.doubt(statement)}:"
     yield f"    {marks}{whole} = {mask}"
     yield f"    {cell}.settle()"
+    if replaces_all:
+        yield f"else: {cell}.unset = None"
     direct = isinstance(value, n.Apply) and value.op not in ("where", "matmul")
     if as_view and direct and not folded and code.facts.type_of(value).dtype == dtype:
         assert isinstance(value, n.Apply)

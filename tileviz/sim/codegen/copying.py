@@ -20,7 +20,8 @@ def copy(statement: n.Copy, position: int, code: Expressions, *, moves: bool) ->
 
 def _values(statement: n.Copy, starts: list[str], code: Expressions) -> Iterator[str]:
     """A whole box of defined values takes one NumPy call."""
-    tensor, local = f"b{code.facts.slots[statement.tensor]}.cell", code.cell(statement.local)
+    host, corner = f"b{code.facts.slots[statement.tensor]}", ", ".join(starts)
+    tensor, local = f"{host}.cell", code.cell(statement.local)
     shape, reads = code.facts.type_of(statement.local).shape, statement.direction == "read"
     plain = [f"{tensor if reads else local}.unset is None"]
     for name, start, size, (first, stop) in zip(
@@ -35,10 +36,9 @@ def _values(statement: n.Copy, starts: list[str], code: Expressions) -> Iterator
         yield f"    {local}.data[...] = {tensor}.data[{box}]"
         yield f"    {local}.unset = None"
     else:
-        whole = code.facts.scope[statement.tensor].shape
         yield f"    {tensor}.data[{box}] = {local}.data"
-        yield f"    if {tensor}.unset is not None: {tensor}.unset.reshape({whole})[{box}] = False"
-    yield f"else: move({code.constant(statement)}, {tensor}, {local}, {', '.join(starts)})"
+        yield f"    if {tensor}.unset is not None: {host}.unmarked[{shape}].add(({corner},))"
+    yield f"else: move({code.constant(statement)}, {host}, {local}, {corner})"
 
 
 AWAIT = (
