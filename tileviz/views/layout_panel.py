@@ -39,7 +39,7 @@ class Panel:
 
     @cached_property
     def face_lines(self) -> str:
-        """They would run through the number in the middle of a small box."""
+        """They would leave no room for the number of a small box."""
         is_clear = self.cells.survey.cores is None or self.wide > 4.5
         return self._borders(self._faces, 14) if self.tiles.has_faces and is_clear else ""
 
@@ -111,6 +111,8 @@ class Panel:
         widest = width_of(f"{prefix}{numbers[parts >= 0].max(initial=0)}", 1)
         for name in names if len(names) <= _MOST_NUMBERS else ():
             own = parts == name
+            if self.face_lines:  # which would run through a number in the middle of a box
+                own &= self._faces == self._faces[own][0]
             rows, columns = np.flatnonzero(own.any(axis=1)), np.flatnonzero(own.any(axis=0))
             box = self._scaled(Box(columns[0], rows[0], len(columns), len(rows)))
             size = min(11, (box.width - 3) / widest, box.height - 2)
