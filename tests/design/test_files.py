@@ -57,6 +57,15 @@ def test_format_1_opens_whole_and_runs():
     assert c.tolist() == [[12, 13, 9, 5, 1, 27], [20, 25, 21, 17, 13, 27]]
 
 
+def test_a_compiled_design_in_format_1_runs_and_has_its_passes():
+    design = tv.load(FORMAT_1.with_name("format-1-compiled.tileviz.json"))
+    out = tv.simulate(design, {"x": range(64)})["out"]
+    assert out[48:56].tolist() == list(range(102, 118, 2))
+    assert "4 groups go to 2 cores" in tv.passes(design)[-1].change
+    with pytest.raises(tv.DesignError, match="Compile the kernel again"):
+        tv.passes(loads(dumps(design).replace('"tile": [', '"tile": [2, ')))
+
+
 @given(seeds)
 @settings(max_examples=60)
 def test_what_is_saved_loads_equal(seed):

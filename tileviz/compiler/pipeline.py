@@ -11,6 +11,7 @@ from tileviz.compiler.passes import distribute, group, hoist, mask, pad, seriali
 from tileviz.design import Design, Origin
 from tileviz.findings import refusal
 from tileviz.ir import to_python
+from tileviz.ir.verify import verify
 
 _PASSES = (
     (pad.pad, pad.describe),
@@ -21,6 +22,7 @@ _PASSES = (
     (serialise.serialise, serialise.describe),
     (hoist.hoist, hoist.describe),
 )
+_DAMAGED = "The design's origin does not match its kernel. Compile the kernel again."
 
 
 class Stage(NamedTuple):
@@ -52,7 +54,13 @@ class Schedule(NamedTuple):
                 "unsupported",
             )
         tensors = {tensor.name: tensor.type for tensor in design.tensors}
-        grid = Grid.of(TracedKernel(origin.program, tensors, dict(origin.windows)))
+        kernel = TracedKernel(origin.program, tensors, dict(origin.windows))
+        if len(origin.program.params) != len(tensors):
+            raise refusal(_DAMAGED)
+        verify(kernel.program, kernel.types)
+        grid = Grid.of(kernel)
+        if not sorted(origin.order) == [*range(len(origin.tile))] == [*range(len(grid.axes))]:
+            raise refusal(_DAMAGED)
         tiling = Tiling(grid, origin.tile, origin.trips, origin.clips)
         return cls(tiling, origin.cores, origin.depth, origin.order)
 

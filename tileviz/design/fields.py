@@ -1,6 +1,7 @@
 """Holds values given in Python to the rules of the file format, so that what is saved reopens."""
 
 import functools
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -28,8 +29,7 @@ def changed(part: P, /, **changes: Any) -> P:
             text = msgspec.json.encode(value, enc_hook=_plain)
             sound[name] = _decoder(type(part), name).decode(text)
         except (msgspec.ValidationError, TypeError, UnicodeError) as problem:
-            cause = "it cannot hold control characters" if "regex" in str(problem) else problem
-            raise refusal(f"{value!r} is not a valid {name}: {cause}.") from None
+            raise refusal(f"{value!r} is not a valid {name}: {in_words(problem)}.") from None
     return replace(part, **sound)
 
 
@@ -37,6 +37,13 @@ def checked(part: P) -> P:
     values = {name: getattr(part, name) for name in part.__struct_fields__}
     known = _fields(type(part))
     return changed(part, **{k: v for k, v in values.items() if v is not known[k].default})
+
+
+def in_words(problem: Exception) -> str:
+    """What msgspec objects to. Its only regular expression is that of a name."""
+    return re.sub(
+        r"Expected `str` matching regex '.*'", "it cannot hold control characters", str(problem)
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from tileviz.design.announce import announce
+from tileviz.design.fields import in_words
 from tileviz.design.model import Design
 from tileviz.findings import DesignError, Source, error
 from tileviz.kernels.kernel import UNBOUND
@@ -49,7 +50,7 @@ def _parse(text: str, name: str) -> Design:
             f"is in format {version}, and this tileviz reads format {VERSION}. Upgrade tileviz."
         )
     except (msgspec.MsgspecError, RecursionError, UnicodeError, DesignError) as cause:
-        detail = cause.findings[0].message if isinstance(cause, DesignError) else cause
+        detail = cause.findings[0].message if isinstance(cause, DesignError) else in_words(cause)
         problem = f"is not a whole tileviz design: {detail}. Mend that, or open an earlier copy."
     raise DesignError(error("structure", f"{name} {problem}"))
 

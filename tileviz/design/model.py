@@ -136,9 +136,7 @@ class Origin(Part, frozen=True):
     """The kernel that a design was compiled from. Its parameters are the design's tensors."""
 
     program: Program
-    windows: tuple[
-        tuple[str, Shape], ...
-    ]  # for each parameter that is cut into windows, their shape
+    windows: tuple[tuple[str, Shape], ...]  # for each parameter that is cut into windows
     tile: tuple[Positive, ...]  # steps to a group, for each axis of the grid
     trips: Positive | None  # of the loop that is done a tile at a time, if one is
     clips: bool  # whether boxes may leave their tensors
