@@ -107,3 +107,21 @@ def test_a_repeat_count_that_is_too_small_is_raised():
     b = g.forward(g.input("b", (2, 4), chunk=4), repeat=2)
     g.output("c", g.map(tv.kernels.add, g.input("a", (6, 4), chunk=4), b), (6, 4))
     assert tv.repairs(simulate(g.build()))[0].change == "write `repeat=3`"
+
+
+def test_objects_are_made_smaller_only_where_that_keeps_the_values():
+    def double(x, out):
+        out[:] = x * 2
+
+    def centre(x, out):
+        out[:] = x - x.max()
+
+    def offers(body):
+        g = tv.Builder()
+        g.output("c", g.map(body, g.input("a", 65536, chunk=8192)))
+        return tv.repairs(g.build())
+
+    (offer,) = offers(double)
+    assert offer.change == "write `chunk=2048`"
+    np.testing.assert_array_equal(simulate(offer.design)["c"], 2 * np.arange(65536))
+    assert offers(centre) == []

@@ -10,11 +10,18 @@ from tileviz.analysis.shortfall import Shortfall, queued_bytes, shortfalls
 from tileviz.analysis.waiting import hoarded
 from tileviz.design import Design, Fifo, Link, Tensor, Worker, edits
 from tileviz.design.inference import part_of
-from tileviz.explore.proposals import Ladder, Proposal, buffers_at, resized, writing
-from tileviz.findings import Finding, Source, listed, plural
+from tileviz.explore.proposals import (
+    Ladder,
+    Proposal,
+    buffers_at,
+    iron_type,
+    resized,
+    with_objects_of,
+    writing,
+)
+from tileviz.findings import Finding, Source, plural
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import map_blocks, rewrite, statements
-from tileviz.layout import ArrayType
 from tileviz.machine import HostChannel, Machine
 from tileviz.sim import HostTransfer, Run
 
@@ -94,12 +101,7 @@ def _smaller_objects(design: Design, chain: WaitChain, nbytes: int) -> Ladder:
     """Every fifo on the chain that has the first one's object size takes the new size."""
     fifos = [edits.find(design, hop.fifo, Fifo) for hop in reversed(chain.hops)]
     alike = [fifo for fifo in fifos if fifo.type.nbytes == fifos[0].type.nbytes]
-    for fifo in alike:
-        smaller = part_of(fifo.type, nbytes // fifo.type.itemsize)
-        design = edits.update(design, fifo.name, type=smaller, inferred=False)
-    type = edits.find(design, fifos[0].name, Fifo).type
-    text = f"Use {type.size}-element objects in {listed(fifo.name for fifo in alike)}."
-    yield writing(text, design, fifos[0].source, f"chunk={type.size}", _iron_type(type))
+    yield with_objects_of(design, alike, nbytes)
 
 
 def _resized_transfer(run: Run, channel: int, nbytes: int) -> Ladder:
@@ -125,7 +127,7 @@ def _resized_transfer(run: Run, channel: int, nbytes: int) -> Ladder:
     if whole:
         type = part_of(tensor.type, size)
         design = edits.update(design, tensor.name, type=type, inferred=False)
-        spelled = tensor.source, f"shape={type.shape}", _iron_type(type)
+        spelled = tensor.source, f"shape={type.shape}", iron_type(type)
     else:
         walk = f"[{size}], [1]"
         iron = f"tap=TensorAccessPattern({tensor.type.shape}, {last.pattern.offset}, {walk})"
@@ -173,7 +175,3 @@ def for_unfinished(run: Run, finding: Finding) -> Iterator[Ladder]:
             "write `wait=True`, and finish each task group",
         )
     ]
-
-
-def _iron_type(type: ArrayType) -> str:
-    return f"np.ndarray[{type.shape}, np.dtype[{'np.' * (type.dtype != 'bfloat16')}{type.dtype}]]"

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tileviz.design import Design, End, Fifo, Link, Worker, edits
+from tileviz.design.inference import part_of
 from tileviz.design.links import link_pool
-from tileviz.findings import Source, plural
+from tileviz.findings import Source, listed, plural
+from tileviz.layout import ArrayType
 from tileviz.machine import Machine
 
 _END_CALLS = (("writer", "reader"), ("prod", "cons"))
@@ -44,6 +46,19 @@ def writing(
 
 def with_ends(design: Design, fifo: Fifo, ends: Sequence[End], **changes: Any) -> Design:
     return edits.update(design, fifo.name, producer=ends[0], consumers=ends[1:], **changes)
+
+
+def with_objects_of(design: Design, fifos: Sequence[Fifo], nbytes: int) -> Proposal:
+    """The first of `fifos` is the one that the user gave a size."""
+    types = [part_of(fifo.type, nbytes // fifo.type.itemsize) for fifo in fifos]
+    for fifo, type in zip(fifos, types, strict=True):
+        design = edits.update(design, fifo.name, type=type, inferred=False)
+    text = f"Use {types[0].size:,}-element objects in {listed(fifo.name for fifo in fifos)}."
+    return writing(text, design, fifos[0].source, f"chunk={types[0].size}", iron_type(types[0]))
+
+
+def iron_type(type: ArrayType) -> str:
+    return f"np.ndarray[{type.shape}, np.dtype[{'np.' * (type.dtype != 'bfloat16')}{type.dtype}]]"
 
 
 def resized(machine: Machine, fifo: Fifo, end: End, counts: Iterable[int]) -> Ladder:

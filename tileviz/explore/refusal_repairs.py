@@ -7,9 +7,18 @@ from msgspec.structs import replace
 
 from tileviz.design import Design, Fifo, Link, Worker, edits
 from tileviz.design.model import ANYWHERE
-from tileviz.explore.proposals import Ladder, Proposal, buffers_at, resized, with_ends, writing
+from tileviz.explore.proposals import (
+    Ladder,
+    Proposal,
+    buffers_at,
+    resized,
+    with_ends,
+    with_objects_of,
+    writing,
+)
 from tileviz.findings import NOWHERE, Finding, listed
-from tileviz.ir.walk import largest_acquires
+from tileviz.ir import nodes as n
+from tileviz.ir.walk import largest_acquires, statements, subtree
 from tileviz.machine import Machine
 from tileviz.sim import Run
 from tileviz.targets import TARGETS
@@ -27,6 +36,8 @@ def for_refusal(run: Run, finding: Finding) -> Iterator[Ladder]:
         yield from (_what_it_needs(design, worker) for worker in workers)
     if run.machine and finding.code in ("memory", "descriptors"):
         yield from _fewer_buffers(run.machine, fifos, [*workers, *links])
+    if finding.code == "memory" and _is_elementwise(design):
+        yield _halved_objects(design)
     movable: list[Worker | Link | Fifo] = [*reversed(links), *workers, *fifos]
     yield from (_unpinned(design, [element]) for element in movable)
     yield _unpinned(design, movable)
@@ -72,6 +83,34 @@ def _fewer_buffers(
     for fifo, end in sorted(ends, key=lambda pair: -pair[0].type.nbytes):
         if now := buffers_at(machine, fifo, end):
             yield resized(machine, fifo, end, range(now - 1, 0, -1))
+
+
+def _halved_objects(design: Design) -> Ladder:
+    nbytes, itemsize = design.fifos[0].type.nbytes, design.fifos[0].type.itemsize
+    while nbytes % (2 * itemsize) == 0:
+        nbytes //= 2
+        yield with_objects_of(design, design.fifos, nbytes)
+
+
+def _is_elementwise(design: Design) -> bool:
+    """Whether the size of the objects can have no effect on the values."""
+
+    def is_plain(node: n.Node) -> bool:
+        match node:
+            case n.Ref(index=()) | n.Acquire(objects=(_,)) | n.Release(count=1):
+                return True
+            case n.Apply():
+                return node.op != "matmul"
+        return isinstance(node, n.Forever | n.Let | n.Store | n.Var | n.Const | n.Cast)
+
+    bodies = (statements(worker.program.body) for worker in design.workers)
+    return (
+        len({fifo.type for fifo in design.fifos}) == 1
+        and not design.buffers
+        and not any(fifo.initial or fifo.repeat > 1 for fifo in design.fifos)
+        and not any(end.layout or end.shape for fifo in design.fifos for end in fifo.ends)
+        and all(is_plain(node) for body in bodies for step in body for node in subtree(step))
+    )
 
 
 def _unpinned(design: Design, elements: list[Worker | Link | Fifo]) -> Ladder:
