@@ -46,7 +46,8 @@ class Subject:
         """A design that its script only builds is run on `inputs`, and on ramps for the rest."""
 
         def simulate(design: Design, outcome: Outcome) -> Run:
-            made_up = {name: ramp for name, ramp in ramps(design) if data and name not in inputs}
+            needed = ramps(design) if data else ()
+            made_up = {name: ramp for name, ramp in needed if name not in inputs}
             if made_up:
                 outcome.notes.append(f"Ran on 0, 1, 2, ... for {', '.join(made_up)}; see --input.")
             return api.simulate(design, {**made_up, **inputs}, data=data)
