@@ -218,3 +218,17 @@ def test_everyday_numpy_idioms_are_traced():
         out[3] = np.sum(x, dtype=np.uint8)
 
     assert mapped(body, [1, 200, 100, 6], "uint8")["c"].tolist() == [77, 2, 200, 51]
+
+
+@pytest.mark.parametrize("shape", [(4, 4, 4), (2, 4, 8)])
+def test_an_operand_with_fewer_axes_is_spread_over_the_inner_loops(shape):
+    def scale(a, b, out):
+        for i, j, k in tv.grid(*shape):
+            out[i, j, k] = a[i, j, k] * b[i, j]
+
+    a = np.arange(64).reshape(shape)
+    b, g = a[:, :, 1], tv.Builder()
+    fifos = g.input("a", shape, chunk=shape), g.input("b", b.shape, chunk=b.shape)
+    g.output("c", g.map(scale, *fifos), shape)
+    run = tv.simulate(g.build(), {"a": a, "b": b})
+    np.testing.assert_array_equal(run["c"], a * b[:, :, None])

@@ -71,7 +71,9 @@ def store(statement: n.Store, code: Expressions) -> Iterator[str]:
     if as_view and direct and not folded and code.facts.type_of(value).dtype == dtype:
         assert isinstance(value, n.Apply)
         arrays = [*code.arguments(value), into]
-        if all(array.endswith(".data.T") for array in arrays):  # NumPy is faster with none turned
+        # NumPy is faster with none turned, but would then broadcast a lower rank the other way.
+        ranks = {len(code.facts.scope[ref.base].shape) for ref in refs(statement)}
+        if len(ranks) == 1 and all(array.endswith(".data.T") for array in arrays):
             arrays = [array.removesuffix(".T") for array in arrays]
         yield f"np.{value.op}({', '.join(arrays[:-1])}, out={arrays[-1]})"
     else:
