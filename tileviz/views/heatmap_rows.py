@@ -10,7 +10,7 @@ from tileviz.findings import plural
 from tileviz.layout import Array
 from tileviz.machine import Channel, Machine, Tile
 from tileviz.views.cores import instances
-from tileviz.views.palette import IDLE_OPACITY, STATE_COLOURS
+from tileviz.views.palette import IDLE_OPACITY, STATE_COLOURS, rgb
 from tileviz.views.text import tile_name
 
 BANDS = 8
@@ -76,7 +76,7 @@ def stacked_image(shares: Array, tops: list[int], pitch: int) -> Array:
 
     Each state takes its share of a row's height, so that no colour is a mixture.
     """
-    inks = np.array([(*bytes.fromhex(STATE_COLOURS[state][1:]), 255) for state in STATES], np.uint8)
+    inks = np.array([(*rgb(STATE_COLOURS[state]), 255) for state in STATES], np.uint8)
     inks[STATES.index("idle"), 3] = 255 * IDLE_OPACITY
     lines = _FINE * (pitch - 2)
     heights = (np.arange(lines, 0, -1)[:, None] - 0.5) / lines

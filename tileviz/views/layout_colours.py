@@ -10,7 +10,7 @@ from tileviz.views.arrange import paragraph, swatch
 from tileviz.views.canvas import Canvas
 from tileviz.views.cells import Cells
 from tileviz.views.geometry import Box
-from tileviz.views.palette import LIGHT, WORKER_COLOURS, worker_colour
+from tileviz.views.palette import LIGHT, WORKER_COLOURS, rgb, worker_colour
 from tileviz.views.picture import Picture
 from tileviz.views.tensor_forms import embed
 
@@ -53,7 +53,7 @@ def by_visits(cells: Cells) -> Colouring:
 
 
 def by_core(cells: Cells) -> Colouring:
-    inks = np.array([tuple(bytes.fromhex(colour[1:])) for colour in WORKER_COLOURS], np.uint8)
+    inks = np.array([rgb(colour) for colour in WORKER_COLOURS], np.uint8)
     core = cells.core
     cores = np.unique(core[core >= 0]).tolist()
     listed = cores if len(cores) <= _MOST_SWATCHES + 1 else cores[:2]

@@ -58,12 +58,12 @@ _HUES = ("#0072b2", "#e69f00", "#009e73", "#dd88b6", "#56b4e9", "#d55e00", "#7a5
 _SHARED = ("#7b8794", "#a08c76", "#6f958f", "#94809f", "#8f9468", "#a88085", "#7289b0", "#7f9f7c")
 
 
-def _channels(colour: str) -> bytes:
-    return bytes.fromhex(colour[1:])
+def rgb(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:]))
 
 
 def _blend(colour: str, other: str, amount: float) -> str:
-    pairs = zip(_channels(colour), _channels(other), strict=True)
+    pairs = zip(rgb(colour), rgb(other), strict=True)
     return "#" + bytes(round(a + (b - a) * amount) for a, b in pairs).hex()
 
 
@@ -102,7 +102,7 @@ def colours(design: Design) -> dict[str, str]:
 
 
 def _luminance(colour: str) -> float:
-    weights = zip((0.2126, 0.7152, 0.0722), _channels(colour), strict=True)
+    weights = zip((0.2126, 0.7152, 0.0722), rgb(colour), strict=True)
     return float(sum(weight * (channel / 255) ** 2.2 for weight, channel in weights))
 
 

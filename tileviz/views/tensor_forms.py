@@ -10,7 +10,7 @@ from tileviz.layout import Array
 from tileviz.views.arrange import paragraph, stacked
 from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box, Size
-from tileviz.views.palette import LIGHT, STATE_COLOURS
+from tileviz.views.palette import LIGHT, STATE_COLOURS, rgb
 from tileviz.views.picture import Picture
 from tileviz.views.text import width_of
 
@@ -143,7 +143,7 @@ def _fitted(grid: Array, unset: Array, room: Size) -> tuple[Box, Array, Array]:
 
 def _framed(box: Box, pixels: Array, unset: Array) -> Picture:
     canvas = Canvas()
-    pixels[unset] = tuple(bytes.fromhex(UNDEFINED[1:]))
+    pixels[unset] = rgb(UNDEFINED)
     embed(canvas, box, pixels, lossy=not unset.any())
     canvas.rect(box, stroke=LIGHT.rule)
     return Picture(canvas, box.width, box.height, "")

@@ -12,6 +12,7 @@ from tileviz.design.model import ANYWHERE, Element
 from tileviz.kernels import STOCK, Kernel
 from tileviz.layout import DTYPES, ArrayType, as_dtype
 from tileviz.targets import TARGETS, compiled
+from tileviz.views.text import sides
 from tileviz.widgets.body import body_text, with_text
 from tileviz.widgets.document import Document
 from tileviz.widgets.feeds import RAMP
@@ -123,7 +124,7 @@ def _input_fields(document: Document, tensor: Tensor) -> Iterator[Field]:
         return fed(ArrayType(shape, as_dtype(text)), source)
 
     yield Field(Look("Values", source, feeds.choices), chosen)
-    yield Field(Look("Shape", listed(shape, "×")), reshaped)
+    yield Field(Look("Shape", sides(shape)), reshaped)
     yield Field(Look("Type", dtype, list(DTYPES)), retyped)
 
 
@@ -139,7 +140,7 @@ def _type_fields(design: Design, part: Tensor | Fifo) -> Iterator[Field]:
             return stated(ArrayType(read_shape(text), dtype))
         return edits.update(design, part.name, inferred=True)
 
-    written = listed(shape, "×")
+    written = sides(shape)
     text, hint = ("", f"{written}, {AUTOMATIC}") if part.inferred else (written, AUTOMATIC)
     yield Field(Look("Shape", text, hint=hint), reshaped)
     yield Field(Look("Type", dtype, list(DTYPES)), lambda t: stated(ArrayType(shape, as_dtype(t))))

@@ -11,8 +11,8 @@ from tileviz.kernels.kernel import Option
 _LARGEST = 2**40
 
 
-def listed(numbers: Iterable[int | None], between: str = ", ") -> str:
-    return between.join("any" if number is None else str(number) for number in numbers)
+def listed(numbers: Iterable[int | None]) -> str:
+    return ", ".join("any" if number is None else str(number) for number in numbers)
 
 
 def read_name(text: str) -> str:
