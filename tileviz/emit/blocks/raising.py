@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tileviz.compiler import Grid
 from tileviz.compiler.nests import apply, peel
-from tileviz.emit.blocks.terms import Axis, Term, Terms, ancestry
+from tileviz.emit.blocks.terms import FOLDS, Axis, Term, Terms, ancestry
 from tileviz.emit.blocks.views import Run, View, as_run
 from tileviz.findings import DesignError
 from tileviz.ir import nodes as n
@@ -18,7 +18,6 @@ from tileviz.ir.facts import accumulation
 from tileviz.ir.indexing import steps
 
 _LONGEST_UNROLLED = 16
-_FOLDS = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
 class Blocks(NamedTuple):
@@ -81,7 +80,7 @@ class _Raiser(Terms):
                     self._loop(s)
 
     def _index(self, axis: Axis | None) -> Term:
-        return self.leaf("index", axis, "int", [axis], axis.size) if axis else self.const(0, "int")
+        return self.index(axis) if axis else self.const(0, "int")
 
     def _value(self, expr: n.Expr) -> Term:
         if self._loops and self.facts.type_of(expr).shape:
@@ -115,7 +114,7 @@ class _Raiser(Terms):
         for axis in filter(
             None, _slice_axes(self.facts.type_of(expr.value).shape)[: len(expr.axes)]
         ):
-            term = self.fold(_FOLDS[expr.op], term, axis)
+            term = self.fold(FOLDS[expr.op], term, axis)
         return term
 
     def _view(self, ref: n.Ref, *, writes: bool) -> View:

@@ -13,6 +13,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.ops import WEAK, cast, numpy_dtype, signature
 from tileviz.layout import is_float
 
+FOLDS = {"sum": "add", "max": "maximum", "min": "minimum"}
 _DEEPEST = 128
 
 
@@ -55,6 +56,13 @@ class Terms:
         self, op: str, detail: Any, dtype: n.Scalar, axes: Iterable[Axis] = (), bound: float = 0
     ) -> Term:
         return self._term(op, (), dtype, detail, frozenset(axes), bound or math.inf)
+
+    def index(self, axis: Axis) -> Term:
+        return self.leaf("index", axis, "int", [axis], axis.size)
+
+    def inside(self, axis: Axis) -> Term:
+        """False in the padding past the end of `axis`."""
+        return self.apply("less", self.index(axis), self.const(axis.size, "int"))
 
     def const(self, number: Any, dtype: n.Scalar) -> Term:
         with np.errstate(all="ignore"):

@@ -69,10 +69,8 @@ class Body:
                 region.enclose(head, self.block(s.body, inner))
             case n.If():
                 condition = self._value(select(s.condition, self.scope), region)
-                then = self.block(s.body, Region(region))
-                region.enclose(f"scf.if {condition}", then, None if s.otherwise else "")
-                if s.otherwise:
-                    region.enclose("} else", self.block(s.otherwise, Region(region)))
+                then, otherwise = (self.block(b, Region(region)) for b in (s.body, s.otherwise))
+                region.branch(condition, then, otherwise if s.otherwise else None)
             case n.Acquire():
                 self._acquire(self.ports[s.port], s.objects, region)
             case n.Release():

@@ -100,11 +100,14 @@ class Region:
         self.line(f"{value} = {operation}")
         return value
 
-    def enclose(self, head: str, inner: "Region", tail: str | None = "") -> None:
-        """A `tail` of None leaves the brace open, for an `} else` to close."""
-        self._items += [f"{head} {{", inner]
-        if tail is not None:
-            self.line("}" + tail)
+    def enclose(self, head: str, inner: "Region", tail: str = "") -> None:
+        self._items += [f"{head} {{", inner, "}" + tail]
+
+    def branch(self, condition: Value, then: "Region", otherwise: "Region | None") -> None:
+        self._items += [f"scf.if {condition} {{", then]
+        if otherwise:
+            self._items += ["} else {", otherwise]
+        self.line("}")
 
     def text(self) -> str:
         names: dict[int, str] = {}

@@ -108,9 +108,7 @@ class Lanes:
             self._block(block, at._replace(region=Region(at.region)))
             for block in (branch.body, branch.otherwise)
         )
-        at.region.enclose(f"scf.if {condition}", then, None if branch.otherwise else "")
-        if branch.otherwise:
-            at.region.enclose("} else", otherwise)
+        at.region.branch(condition, then, otherwise if branch.otherwise else None)
 
     def _masked(self, mask: Value, at: _Context) -> _Context:
         if at.mask:

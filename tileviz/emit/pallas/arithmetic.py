@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tileviz.emit.blocks.spelling import Text, called, operator
-from tileviz.emit.blocks.terms import Term
+from tileviz.emit.blocks.terms import FOLDS, Term
 from tileviz.emit.refusals import unsupported
 from tileviz.emit.source import literal
 from tileviz.ir.nodes import Scalar
@@ -33,7 +33,7 @@ _NOT_ON_SUBCORES = (
     "rint",
 )
 SEVERAL_AXES = "a reduction in a block of several axes"
-REDUCTIONS = {"add": "sum", "maximum": "max", "minimum": "min"}
+_METHODS = {op: method for method, op in FOLDS.items()}
 
 
 def narrowed(dtype: Scalar) -> Scalar:
@@ -107,7 +107,7 @@ def reduction(term: Term, op: str, array: Text, axis: object) -> Text:
         require_exact(term, term)
     widens = op == "add" and not is_float(term.dtype) and numpy_dtype(term.dtype).itemsize < 4
     options = [f"dtype={jnp_type(term.dtype)}"] * widens
-    return called(f"{array.within()}.{REDUCTIONS[op]}", f"axis={axis}", *options)
+    return called(f"{array.within()}.{_METHODS[op]}", f"axis={axis}", *options)
 
 
 def product(left: Text, right: Text) -> Text:

@@ -224,7 +224,6 @@ class _Body:
         terms = self.blocks.terms
         if not axis.size % self.sides.get(axis, 1) or (op == "add" and term.op == "load"):
             return self._array(term)
-        index = terms.leaf("index", axis, "int", [axis], axis.size)
-        inside = terms.apply("less", index, terms.const(axis.size, "int"))
+        inside = terms.inside(axis)
         neutral = terms.cast(terms.neutral(op, narrowed(term.dtype)), term.dtype)
         return self._array(terms.apply("where", inside, term, neutral))

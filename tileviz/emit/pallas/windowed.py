@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from tileviz.compiler import Grid
 from tileviz.compiler.nests import extent
 from tileviz.emit.blocks.spelling import Text, called
-from tileviz.emit.blocks.terms import Term, Terms
+from tileviz.emit.blocks.terms import FOLDS, Term, Terms
 from tileviz.emit.blocks.windows import Windows
 from tileviz.emit.pallas.arithmetic import (
-    REDUCTIONS,
     SEVERAL_AXES,
     lacked,
     number,
@@ -23,8 +22,6 @@ from tileviz.emit.source import Code, Names, function, paragraphs
 from tileviz.ir import nodes as n
 from tileviz.ir.ops import OPS
 from tileviz.ir.walk import statements, variables
-
-_FOLDS = {name: op for op, name in REDUCTIONS.items()}
 
 
 def windowed_call(grid: Grid, arrays: Mapping[str, str], names: Names) -> Call:
@@ -162,7 +159,7 @@ class _Body(Terms):
             case n.Cast():
                 return self.cast(self.term(expr.value), dtype)
             case n.Reduce():
-                term, op = self.cast(self.term(expr.value), dtype), _FOLDS[expr.op]
+                term, op = self.cast(self.term(expr.value), dtype), FOLDS[expr.op]
                 self.lacks += [SEVERAL_AXES] * (len(shape) + len(expr.axes) > 1)
                 axes = expr.axes[0] if len(expr.axes) == 1 else expr.axes
                 bound = term.bound * (self.facts.type_of(expr.value).size if op == "add" else 1)

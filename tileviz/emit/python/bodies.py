@@ -14,7 +14,7 @@ from tileviz.ir import to_python
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.tidy import tidy
 from tileviz.ir.verify import verify
-from tileviz.ir.walk import map_blocks, map_operands, operands, statements, subtree
+from tileviz.ir.walk import map_operands, operands, rewrite, statements, subtree
 
 
 @dataclass(frozen=True)
@@ -121,4 +121,4 @@ def _rebased(block: n.Block, names: dict[int, str]) -> n.Block:
             node = replace(node, base=names[node.base])
         return map_operands(node, rebase)
 
-    return tuple(map_blocks(rebase(s), lambda inner: _rebased(inner, names)) for s in block)
+    return rewrite(block, lambda statement: [rebase(statement)])

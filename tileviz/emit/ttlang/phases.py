@@ -140,8 +140,7 @@ class Plan:
             return self._value(term, layout)
         if are_loads and len(factors) == 1:
             return self._read(factors[0], layout, neutral.detail)
-        index = terms.leaf("index", axis, "int", [axis], axis.size)
-        inside = self._value(terms.apply("less", index, terms.const(axis.size, "int")), layout)
+        inside = self._value(terms.inside(axis), layout)
         masked = called(
             "ttl.block.where", inside, self._value(term, layout), self._value(neutral, layout)
         )
