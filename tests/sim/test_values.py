@@ -1,5 +1,7 @@
 """Real data moves through the real buffers."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -232,3 +234,23 @@ def test_an_operand_with_fewer_axes_is_spread_over_the_inner_loops(shape):
     g.output("c", g.map(scale, *fifos), shape)
     run = tv.simulate(g.build(), {"a": a, "b": b})
     np.testing.assert_array_equal(run["c"], a * b[:, :, None])
+
+
+@pytest.mark.parametrize("order", ["ijk", "kji", "jik"])
+@pytest.mark.parametrize("shape", [(3, 3, 3), (2, 1, 4)])
+def test_operands_may_take_any_of_the_loops_in_any_order(shape, order):
+    sides = dict(zip("ijk", shape, strict=True))
+    for axes in ("".join(p) for count in (1, 2, 3) for p in itertools.permutations("ijk", count)):
+
+        def product(a, b, out, axes=axes):
+            for index in tv.grid(*shape):
+                here, there = (tuple(index["ijk".index(x)] for x in each) for each in (order, axes))
+                out[here] = a[here] * b[there]
+
+        shapes = [[sides[axis] for axis in each] for each in (order, axes)]
+        a, b = (1 + np.arange(np.prod(each)).reshape(each) for each in shapes)
+        g = tv.Builder()
+        fifos = g.input("a", a.shape, chunk=a.shape), g.input("b", b.shape, chunk=b.shape)
+        g.output("c", g.map(product, *fifos), a.shape)
+        run = tv.simulate(g.build(), {"a": a, "b": b})
+        np.testing.assert_array_equal(run["c"], np.einsum(f"{order},{axes}->{order}", a, b), axes)

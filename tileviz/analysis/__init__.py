@@ -29,7 +29,8 @@ __all__ = [
 def diagnose(run: Run) -> tuple[Finding, ...]:
     """What the trace shows to be wrong with a run that no fault stopped."""
     machine, trace = traced(run)
-    ending = [explain_hang(run)] if hang_of(run) else list(unfinished_drains(machine, trace))
+    chain = hang_of(run)
+    ending = [explain_hang(run, chain)] if chain else list(unfinished_drains(machine, trace))
     found = (*ending, *race_findings(machine, trace))
     if not errors(found):
         found += (*undefined_outputs(run, machine, trace), *unread_inputs(machine, trace))

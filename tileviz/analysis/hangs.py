@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tileviz.analysis.activity import traced
 from tileviz.analysis.pools import occupancy
 from tileviz.analysis.shortfall import Shortfall, queued_bytes, shortfalls, waited_pool
-from tileviz.analysis.waiting import Hop, hoarded, wait_chain
+from tileviz.analysis.waiting import Hop, WaitChain, hoarded
 from tileviz.design import Fifo, Link, Tensor, Worker
 from tileviz.design.edits import find
 from tileviz.findings import Finding, Note, Source, error, figure, plural
@@ -19,15 +19,15 @@ from tileviz.sim import Run
 Cause = tuple[str, Source]
 
 
-def explain_hang(run: Run) -> Finding:
-    return _Hang(run).finding()
+def explain_hang(run: Run, chain: WaitChain) -> Finding:
+    return _Hang(run, chain).finding()
 
 
 class _Hang:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, chain: WaitChain) -> None:
         self.design, (self.machine, self.trace) = run.design, traced(run)
-        self.chain = wait_chain(self.machine, self.trace)
-        self.hops = self.chain.hops
+        self.chain, self.hops = chain, chain.hops
+        self.nodes = [self.design.by_name.get(hop.node or "") for hop in self.hops]
         self.counts = shortfalls(self.machine, self.trace, self.chain)
         self.full = occupancy(run)
 
@@ -99,7 +99,11 @@ class _Hang:
         places = range(self.chain.cycle, len(self.hops))
         loop = [self.hops[at] for at in places]
         blocked = [hop for hop in loop if hop.wait == "blocked"]
-        joins = [hop for hop in loop if self._who(hop.node).startswith("the join")]
+        joins = [
+            each
+            for each in self.nodes[places.start :]
+            if isinstance(each, Link) and each.kind == "join"
+        ]
         if barrier := next((hop for hop in loop if hop.wait == "idle"), None):
             remedy = "Have the host set the barrier to that value before it waits."
             if self.counts[0].gets:
@@ -165,12 +169,8 @@ class _Hang:
                 f"{self._waits(0)}. Send {enough:,} elements{less}, "
                 f"or use {math.gcd(gets, unit) // item:,}-element objects."
             )
-        workers = [
-            at for at, each in enumerate(self.hops) if self._who(each.node).startswith("worker")
-        ]
-        at = next(
-            (at for at in reversed(workers) if self.hops[at].wait == "starved"), len(self.hops) - 1
-        )
+        workers = (at for at, node in enumerate(self.nodes) if isinstance(node, Worker))
+        at = max((at for at in workers if self.hops[at].wait == "starved"), default=-1)
         more = "more" if needs is None else f"{needs // item:,}"
         return (
             f"{self._waits(at)}, because the host sends only {plural(elements, 'element')} of "
@@ -180,8 +180,7 @@ class _Hang:
 
     def _windows(self) -> str:
         """Says how a sliding window on the chain gives fewer objects than it takes."""
-        for at, hop in enumerate(self.hops):
-            worker = self.design.by_name.get(hop.node or "")
+        for at, (hop, worker) in enumerate(zip(self.hops, self.nodes, strict=True)):
             stuck = self.trace.stuck[hop.actors[0]].statement
             if isinstance(worker, Worker) and stuck is not None and hop.wait == "starved":
                 acquire = list(statements(worker.program.body))[stuck]

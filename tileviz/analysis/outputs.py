@@ -71,8 +71,9 @@ def overfull_queues(machine: Machine, trace: Trace) -> Iterator[Finding]:
 
 
 def undefined_outputs(run: Run, machine: Machine, trace: Trace) -> Iterator[Finding]:
+    written = written_tensors(machine)
     for name, cell in (run.tensors or {}).items():
-        if name in written_tensors(machine) and (count := int(np.count_nonzero(cell.mask()))):
+        if name in written and (count := int(np.count_nonzero(cell.mask()))):
             amount = f"'{name}' has {plural(count, 'element')} (of {cell.flat.size:,})"
             first = f"The first is element {cell.mask().argmax():,}."
             culprits = trace.leftovers or trace.careless

@@ -51,7 +51,8 @@ def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
 def too_long(assembly: Assembly, limit: int | None) -> Finding:
     """With no `limit`, it was stopped for looping without any effect."""
     design, finished = assembly.machine.design, assembly.scheduler.finished
-    moving = (at for at in assembly.tasks if at not in finished and at not in assembly.waiting())
+    resting = {*finished, *assembly.waiting()}
+    moving = (at for at in assembly.tasks if at not in resting)
     active = list(dict.fromkeys(filter(None, (assembly.machine.actors[at].node for at in moving))))
     source = design.by_name[active[0]].source if active else NOWHERE
     if HOST in finished:

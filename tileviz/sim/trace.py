@@ -34,10 +34,6 @@ class Handovers(NamedTuple):
     posted: Array  # NEVER if it was not given
     asked: Array  # NEVER if it was not wanted
 
-    @property
-    def taken(self) -> Array:
-        return np.maximum(self.posted, self.asked)
-
 
 class Waits(NamedTuple):
     """One row for each time that an actor stood still, clipped to the run."""
