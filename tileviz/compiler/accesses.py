@@ -100,10 +100,9 @@ class Grid:
     def spans(self, ref: n.Ref) -> list[n.Slice]:
         """A reference's index, as a slice with a size on every axis."""
         shape = self.shape(str(ref.base))
-        index = (*ref.index, *[n.Slice()] * (len(shape) - len(ref.index)))
         return [
             replace(item, size=item.size or size) if isinstance(item, n.Slice) else n.Slice(item, 1)
-            for item, size in zip(index, shape, strict=True)
+            for item, size in zip(ref.full_index(len(shape)), shape, strict=True)
         ]
 
     def reach(self, access: Access, counts: Mapping[int, int]) -> list[Reach]:

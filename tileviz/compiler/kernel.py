@@ -47,6 +47,8 @@ class KernelFunction:
     def trace(self, /, *args: Any, **named: Any) -> TracedKernel:
         """Whatever has a shape becomes a tensor. Other arguments are constants."""
         name, tensors, windows = function_name(self.function), {}, dict[str, Shape]()
+        bound = self._bind(args, named)
+        wishes = argument_names(self.function, len(bound.args), bound.kwargs)
         with Recorder() as recorder:
 
             def stand_in(wish: str, arg: Any) -> Any:
@@ -61,14 +63,16 @@ class KernelFunction:
                 tensors[wish] = type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
                 return TensorView(recorder.declare(wish, "buffer", type), windows)
 
-            require_no_result(name, self._call_with(stand_in, args, named))
+            by_position = list(map(stand_in, wishes, bound.args))
+            by_name = {wish: stand_in(wish, arg) for wish, arg in bound.kwargs.items()}
+            require_no_result(name, self.function(*by_position, **by_name))
         code = getattr(self.function, "__code__", None)
         source = running(code.co_filename, code.co_firstlineno) if code else NOWHERE
         return TracedKernel(recorder.program(name), tensors, windows, source)
 
     def __call__(self, /, *args: Any, **named: Any) -> None:
-        kernel = self.trace(*args, **named)
-        arrays = [arg for _, arg in self._arguments(args, named)[1] if _is_tensor(arg)]
+        kernel, bound = self.trace(*args, **named), self._bind(args, named)
+        arrays = list(filter(_is_tensor, (*bound.args, *bound.kwargs.values())))
         padded = {
             param.name: np.pad(array, [(0, int(n)) for n in np.subtract(type.shape, array.shape)])
             for param, type, array in zip(kernel.program.params, kernel.types, arrays, strict=True)
@@ -79,24 +83,12 @@ class KernelFunction:
             if name in written:
                 array[...] = result[tuple(map(slice, array.shape))]
 
-    def _arguments(
-        self, args: Sequence[Any], named: Mapping[str, Any]
-    ) -> tuple[int, list[tuple[str, Any]]]:
-        """How many can be passed by position, and all with their names."""
+    def _bind(self, args: Sequence[Any], named: Mapping[str, Any]) -> inspect.BoundArguments:
         signature = inspect.signature(self.function)
         try:
-            bound = signature.bind(*args, **named)
+            return signature.bind(*args, **named)
         except TypeError as problem:
             raise refusal(f"{function_name(self.function)}{signature}: {problem}.") from None
-        names = argument_names(self.function, len(bound.args), bound.kwargs)
-        return len(bound.args), [*zip(names, bound.args, strict=False), *bound.kwargs.items()]
-
-    def _call_with(
-        self, change: Callable[[str, Any], Any], args: Sequence[Any], named: Mapping[str, Any]
-    ) -> object:
-        count, arguments = self._arguments(args, named)
-        changed = [(name, change(name, arg)) for name, arg in arguments]
-        return self.function(*(arg for _, arg in changed[:count]), **dict(changed[count:]))
 
 
 def _is_tensor(arg: Any) -> bool:

@@ -28,8 +28,7 @@ def points(
     Conditions that depend on data are taken to hold. `limits` cuts the middle out of loops.
     """
     facts = grid.typed.facts
-    conditions = [*access.conditions, *(c for loop in access.loops for c in bounds_of(loop))]
-    conditions = [condition for condition in conditions if not facts.reads_memory(condition)]
+    conditions = [guard for guard in _guards(access) if not facts.reads_memory(guard)]
     used = dict.fromkeys(var for expr in (*wanted, *conditions) for var in variables(expr))
     fixed = {loop.var: steps(loop) for loop in access.loops}
     ranges = {}
@@ -49,6 +48,11 @@ def points(
         ]
 
 
+def _guards(access: Access) -> list[n.Expr]:
+    """All that holds where the access happens: its conditions, and the bounds of its loops."""
+    return [*access.conditions, *(bound for loop in access.loops for bound in bounds_of(loop))]
+
+
 def _ends(values: range, most: int | None) -> Sequence[int]:
     if most is None or len(values) <= most:
         return values
@@ -59,7 +63,7 @@ def guarded_interval(grid: Grid, access: Access, index: n.Expr) -> Interval:
     """What the comparisons around an access prove of one of its indices, without listing it."""
     facts = grid.typed.facts
     form, (low, high) = linear(index, facts.scope), facts.interval(index)
-    for condition in (*access.conditions, *(c for loop in access.loops for c in bounds_of(loop))):
+    for condition in _guards(access):
         for slack in _slacks(condition, facts.scope, holds=True):
             low = max(low, facts.interval(expression(form.plus(slack, -1)))[0])
             high = min(high, facts.interval(expression(form.plus(slack)))[1])

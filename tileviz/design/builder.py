@@ -14,7 +14,7 @@ from tileviz.design.inference import collected_type, default_chunk, joined, part
 from tileviz.design.model import ANYWHERE, Fifo, Pin, Tensor
 from tileviz.findings import here, refusal
 from tileviz.ir.naming import fresh_name, numbered_name
-from tileviz.layout import ArrayType, Pattern, ShapeLike, as_dtype, as_shape
+from tileviz.layout import ArrayType, Pattern, ShapeLike, as_shape
 
 Step = TypeVar("Step", bound=Callable[..., Any])
 
@@ -128,7 +128,7 @@ class Builder(Draft):
             if first is None and shape is None:
                 raise refusal("A worker with no input needs the shape of its output: shape=...")
             like = first or ArrayType((1,), "int32")
-            made = ArrayType(as_shape(shape or like.shape), as_dtype(dtype or like.dtype))
+            made = array_type(shape or like.shape, dtype or like.dtype)
             into = self._new_fifo(f"{name}_out", made, depth, inferred=made == first)
         parts.append(self._end(into, "writer"))
         body = each_object(function, [self._worker_slot(part) for part in parts], window)

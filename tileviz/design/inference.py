@@ -11,7 +11,7 @@ from tileviz.ir.walk import largest_acquires
 from tileviz.layout import ArrayType
 
 _COMFORTABLE_BYTES = 4096  # of one worker's object
-_WORD = 4
+WORD = 4  # bytes; a DMA moves nothing smaller
 
 Carried = dict[str, int]  # elements, for each fifo whose count is known
 
@@ -28,7 +28,7 @@ def default_chunk(tensor: ArrayType, branches: int = 1) -> ArrayType:
             for count in range(branches, min(rows, _COMFORTABLE_BYTES * branches) + 1, branches)
             if rows % count == 0
             and count // branches * row_bytes <= _COMFORTABLE_BYTES
-            and count // branches * row_bytes % _WORD == 0
+            and count // branches * row_bytes % WORD == 0
         ]
         if fitting:
             best = max(fitting, key=lambda count: (count < rows, count))

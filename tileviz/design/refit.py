@@ -6,11 +6,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tileviz.design.inference import collected_type, default_chunk, joined, part_of
+from tileviz.design.inference import WORD, collected_type, default_chunk, joined, part_of
 from tileviz.design.model import Design, End, Fifo, Link, Tensor, Worker
 from tileviz.layout import ArrayType
-
-_WORD = 4  # bytes; a DMA moves nothing smaller
 
 
 def refit(design: Design) -> Design:
@@ -22,7 +20,7 @@ def refit(design: Design) -> Design:
 
 def shares(whole: ArrayType, size: int, count: int) -> list[ArrayType]:
     """`size` elements of an object in `count` parts, as even as whole words allow."""
-    word = max(_WORD // whole.itemsize, 1)
+    word = max(WORD // whole.itemsize, 1)
     unit = word if size % word == 0 and size >= count * word else 1
     each, spare = divmod(size // unit, count)
     return [part_of(whole, max((each + (at < spare)) * unit, 1)) for at in range(count)]
@@ -93,7 +91,7 @@ class _Flow:
 def _chunk(tensor: ArrayType, ways: int) -> ArrayType:
     """A tensor that only cuts into crumbs travels whole, and is split unevenly."""
     chunk = default_chunk(tensor, ways)
-    return tensor if chunk.nbytes < ways * _WORD else chunk
+    return tensor if chunk.nbytes < ways * WORD else chunk
 
 
 def _gaps(marks: Sequence[int]) -> list[int]:

@@ -70,10 +70,9 @@ class Facts:
     def dimensions(self, ref: n.Ref) -> list[tuple[int, int]]:
         """The size and stride, in its flat buffer, of each axis of a reference's value."""
         shape = self.scope[ref.base].shape
-        index = (*ref.index, *[n.Slice()] * (len(shape) - len(ref.index)))
         return [
             (item.size or shape[axis], item.step * math.prod(shape[axis + 1 :]))
-            for axis, item in enumerate(index)
+            for axis, item in enumerate(ref.full_index(len(shape)))
             if isinstance(item, n.Slice)
         ]
 

@@ -60,6 +60,10 @@ class Ref(Node, frozen=True):
     base: str | int
     index: "tuple[Expr | Slice, ...]" = ()
 
+    def full_index(self, rank: int) -> "tuple[Expr | Slice, ...]":
+        """With an entry for each of `rank` axes."""
+        return (*self.index, *[Slice()] * (rank - len(self.index)))
+
 
 class Apply(Node, frozen=True):
     """A NumPy function from `ops.OPS`."""

@@ -32,9 +32,7 @@ def hoist(typed: Typed, tiling: Tiling) -> Typed:
             if isinstance(node, n.Apply) and not facts.reads_memory(node):
                 used = set(variables(node))
                 if used and used.isdisjoint(changing) and facts.type_of(node).dtype == "int":
-                    return n.Var(
-                        found[node] if node in found else found.setdefault(node, next(fresh))
-                    )
+                    return n.Var(found.setdefault(node, next(fresh)))
             return map_operands(node, replaced)
 
         rewritten = rewrite((loop,), lambda statement: [replaced(statement)])

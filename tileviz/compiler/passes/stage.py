@@ -106,12 +106,11 @@ def _relative(ref: n.Ref, corner: list[Linear], scope: Scope) -> tuple[n.Expr | 
         return expression(form.plus(origin, -1))
 
     shape = scope[ref.base].shape
-    index = (*ref.index, *[n.Slice()] * (len(shape) - len(ref.index)))
     return tuple(
         n.Slice(moved(item.start, origin), item.size or size, item.step)
         if isinstance(item, n.Slice)
         else moved(item, origin)
-        for item, origin, size in zip(index, corner, shape, strict=True)
+        for item, origin, size in zip(ref.full_index(len(shape)), corner, shape, strict=True)
     )
 
 

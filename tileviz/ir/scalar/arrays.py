@@ -79,8 +79,7 @@ class ArrayWriter(Writer):
         return element
 
     def addresses(self, ref: n.Ref) -> Callable[[Index], n.Ref]:
-        rank = len(self.scope[ref.base].shape)
-        axes = [*ref.index, *[n.Slice()] * (rank - len(ref.index))]
+        axes = ref.full_index(len(self.scope[ref.base].shape))
         starts = [self.index(axis.start if isinstance(axis, n.Slice) else axis) for axis in axes]
 
         def address(at: Index) -> n.Ref:
