@@ -60,6 +60,23 @@ def test_examples_keep_their_values_and_cycles(make):
     assert_round_trip(design, designs.inputs_for(design))
 
 
+@pytest.mark.parametrize("target", ["npu1", "npu2"])
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("add", [(33, 70)] * 3),
+        ("transpose", [(64, 96), (96, 64)]),
+        ("row_sum", [(64, 96), (64,)]),
+        ("matmul", [(64, 96), (96, 128), (64, 128)]),
+        ("windows", [(256,)] * 2),
+    ],
+)
+def test_compiled_kernels_keep_their_values_and_cycles(name, shapes, target):
+    arrays = [np.zeros(shape, np.int32) for shape in shapes]
+    design = tv.compile(getattr(tv.examples.kernels, name), *arrays, target=target)
+    assert_round_trip(design, designs.inputs_for(design))
+
+
 @given(seeds)
 @settings(max_examples=60)
 def test_random_graphs_keep_their_values_and_cycles(seed):
