@@ -44,6 +44,7 @@ OPS: dict[str, Op] = {
     **dict.fromkeys(["sin", "cos", "floor", "ceil", "rint", "logical_not"], Op(1)),
     "where": Op(3),
 }
+FOLDS = {"sum": "add", "max": "maximum", "min": "minimum"}  # the operation behind each reduction
 WEAK: dict[str, Scalar] = {"int": "int64", "float": "float64"}
 
 

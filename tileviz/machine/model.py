@@ -206,6 +206,10 @@ class Usage(NamedTuple):
     def need(self) -> int:
         return sum(amount for _, amount in self.users)
 
+    @property
+    def is_over(self) -> bool:
+        return self.need > self.limit
+
 
 @dataclass(frozen=True)
 class Machine:

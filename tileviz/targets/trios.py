@@ -73,7 +73,7 @@ class TrioTarget:
         users = tuple((fifo.name, fifo.depth * fifo.type.nbytes) for fifo in design.fifos)
         tiles = self.cores[: _instances(design.workers[0])]
         usage = tuple(Usage(tile, MEMORY, self.rule.memory, users) for tile in tiles)
-        if usage[0].need > self.rule.memory:
+        if usage[0].is_over:
             each = ", ".join(f"{f.name} {f.depth} × {f.type.nbytes:,}" for f in design.fifos)
             message = (
                 f"Each {self.chip.titles['core']} needs {usage[0].need:,} {MEMORY} and has "

@@ -60,7 +60,7 @@ def _box(tile: Tile, rows: int) -> Box:
 def _draw_core(
     canvas: Canvas, box: Box, number: int, usage: Usage, workers: dict[str, str]
 ) -> None:
-    is_over = usage.need > usage.limit
+    is_over = usage.is_over
     fill, stroke = (LIGHT.error_wash, LIGHT.error) if is_over else (LIGHT.panel, LIGHT.rule)
     canvas.rect(box, fill, 5, stroke=stroke)
     inner = box.grown(-5)
@@ -82,5 +82,5 @@ def _entries(machine: Machine, usage: Usage, has_spare: bool) -> list[Picture]:
         swatch(LIGHT.rule, titles["memory"]) if "memory" in titles else paragraph(""),
         key_entry(dot, 6, titles["interface"]) if "interface" in titles else paragraph(""),
         key_entry(gauge, 26, memory),
-        badge_entry("error", "over the limit") if usage.need > usage.limit else paragraph(""),
+        badge_entry("error", "over the limit") if usage.is_over else paragraph(""),
     ]

@@ -32,7 +32,7 @@ class Face:
 
     @property
     def overruns(self) -> list[Usage]:
-        return [usage for usage in self.usage.values() if usage.need > usage.limit]
+        return [usage for usage in self.usage.values() if usage.is_over]
 
     @property
     def notices(self) -> list[str]:
@@ -131,7 +131,7 @@ def draw_gauge(canvas: Canvas, track: Box, usage: Usage) -> None:
 
 
 def _ink(usage: Usage) -> str:
-    return LIGHT.error if usage.need > usage.limit else LIGHT.muted
+    return LIGHT.error if usage.is_over else LIGHT.muted
 
 
 def _draw_meters(canvas: Canvas, box: Box, face: Face) -> None:
@@ -143,9 +143,9 @@ def _draw_meters(canvas: Canvas, box: Box, face: Face) -> None:
     for resource, word in _CHANNELS.items():
         if usage := face.usage.get(resource):
             text = f"{usage.need}/{usage.limit} {word}"
-            x += 9 + canvas.text((x, y), text, 9, _ink(usage), bold=usage.need > usage.limit)
+            x += 9 + canvas.text((x, y), text, 9, _ink(usage), bold=usage.is_over)
     y += _LINE * (x > box.x)
     if usage := face.usage.get(MEMORY):
         text = f"{in_bytes(usage.need)} of {in_bytes(usage.limit)}"
-        canvas.text((box.x, y), text, 9, _ink(usage), bold=usage.need > usage.limit)
+        canvas.text((box.x, y), text, 9, _ink(usage), bold=usage.is_over)
         draw_gauge(canvas, Box(box.x, y + 6.5, box.width, 3), usage)

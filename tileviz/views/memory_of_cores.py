@@ -35,7 +35,7 @@ def memory_of_cores(machine: Machine) -> Picture:
 
 def _card(machine: Machine, usage: Usage, count: int) -> Picture:
     chip, colours, canvas = machine.chip, palette.colours(machine.design), Canvas()
-    kind, is_over = chip.titles[chip.tiles[usage.tile]], usage.need > usage.limit
+    kind, is_over = chip.titles[chip.tiles[usage.tile]], usage.is_over
     name = f"Each of {plural(count, kind)}" if count > 1 else f"{kind} {tile_name(usage.tile)}"
     share = percent(usage.need / max(usage.limit, 1))
     total = f"{in_bytes(usage.need)} of {in_bytes(usage.limit)}, or {share}"

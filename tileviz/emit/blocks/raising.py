@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from tileviz.compiler import Grid
 from tileviz.compiler.nests import apply, peel
-from tileviz.emit.blocks.terms import FOLDS, Axis, Term, Terms, ancestry
+from tileviz.emit.blocks.terms import Axis, Term, Terms, ancestry
 from tileviz.emit.blocks.views import Run, View, as_run
 from tileviz.findings import DesignError
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import accumulation
 from tileviz.ir.indexing import steps
+from tileviz.ir.ops import FOLDS
 
 _LONGEST_UNROLLED = 16
 

@@ -13,7 +13,6 @@ from tileviz.ir import nodes as n
 from tileviz.ir.ops import WEAK, cast, numpy_dtype, signature
 from tileviz.layout import is_float
 
-FOLDS = {"sum": "add", "max": "maximum", "min": "minimum"}
 _DEEPEST = 128
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from tileviz.emit.blocks.spelling import Text, called, operator
-from tileviz.emit.blocks.terms import FOLDS, Term
+from tileviz.emit.blocks.terms import Term
 from tileviz.emit.refusals import unsupported
 from tileviz.emit.source import literal
 from tileviz.ir.nodes import Scalar
-from tileviz.ir.ops import OPS, cast, numpy_dtype
+from tileviz.ir.ops import FOLDS, OPS, cast, numpy_dtype
 from tileviz.layout import is_float
 
 _NARROWED: dict[Scalar, Scalar] = {

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import numbered_name
-from tileviz.ir.ops import WEAK, signature
+from tileviz.ir.ops import FOLDS, WEAK, signature
 from tileviz.ir.scalar.arithmetic import compute
 from tileviz.ir.scalar.values import Number, Writer, constant, exact
 from tileviz.ir.types import Scope, Type, type_of
@@ -18,7 +18,6 @@ Index = Sequence[Number]
 Elements = Callable[[Index], Number]  # writes the code for one element, and gives its value
 
 _UNROLLED = 8  # a reduction this short needs no loop and no accumulator
-_COMBINE = {"sum": "add", "max": "maximum", "min": "minimum"}
 _FIRST = constant(0, "int")
 
 
@@ -147,7 +146,7 @@ class ArrayWriter(Writer):
                 return value([next(reduced if a in expr.axes else kept) for a in range(len(shape))])
 
             sizes = [shape[axis] for axis in sorted(expr.axes)]
-            return self._accumulate(_COMBINE[expr.op], term, sizes, dtype)
+            return self._accumulate(FOLDS[expr.op], term, sizes, dtype)
 
         return element
 
