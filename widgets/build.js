@@ -1,15 +1,21 @@
 // Bundles src/ into dist/, beside the licence of every library that went in.
+// `node build.js NAME` builds just one bundle.
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";
+import { parse } from "node:path";
 import { build } from "esbuild";
 
+const [, , only] = process.argv;
+const entries = [
+  { in: "src/index.tsx", out: "studio" },
+  { in: "src/styles/index.css", out: "studio" },
+  ...readdirSync("src/entries").map((file) => ({
+    in: `src/entries/${file}`,
+    out: parse(file).name,
+  })),
+];
+
 const { metafile } = await build({
-  entryPoints: [
-    { in: "src/index.tsx", out: "studio" },
-    { in: "src/styles/index.css", out: "studio" },
-    { in: "src/small/stepper.ts", out: "stepper" },
-    { in: "src/small/viewer.ts", out: "viewer" },
-    { in: "src/small/small.css", out: "small" },
-  ],
+  entryPoints: entries.filter(({ out }) => !only || out === only),
   outdir: "dist",
   bundle: true,
   minify: true,
@@ -30,4 +36,4 @@ const notices = [...new Set(folders)].sort().map((folder) => {
   const file = readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));
   return `${name} ${version} (${license})\n\n${readFileSync(`${folder}/${file}`, "utf8").trim()}\n`;
 });
-writeFileSync("dist/licences.txt", notices.join(`\n${"-".repeat(80)}\n\n`));
+if (!only) writeFileSync("dist/licences.txt", notices.join(`\n${"-".repeat(80)}\n\n`));

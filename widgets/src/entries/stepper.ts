@@ -1,5 +1,5 @@
 import type { RenderProps } from "@anywidget/types";
-import { frame, iconButton, make, tabs } from "./dom";
+import { frame, iconButton, make, tabs } from "../small/dom";
 
 function render({ model, el }: RenderProps) {
   const passes: [name: string, svg: string][] = JSON.parse(model.get("_passes"));

@@ -1,8 +1,8 @@
 import type { RenderProps } from "@anywidget/types";
-import { frame as widget, iconButton, make, tabs } from "./dom";
-import { type Frame, type Wish, describe, frameOf, zoomed } from "./frame";
-import { Playback } from "./playback";
-import { Stage } from "./stage";
+import { frame as widget, iconButton, make, tabs } from "../small/dom";
+import { type Frame, type Wish, describe, frameOf, zoomed } from "../small/frame";
+import { Playback } from "../small/playback";
+import { Stage } from "../small/stage";
 
 type Slider = [label: string, value: number, least: number, most: number, step: number];
 
