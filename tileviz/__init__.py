@@ -12,9 +12,10 @@ from tileviz.design.edits import bind
 from tileviz.emit import emit
 from tileviz.explore import first_wrong, provenance, repairs
 from tileviz.findings import DesignError, Finding
-from tileviz.ir.control import forever, grid, otherwise, when
+from tileviz.ir.control import forever, grid, otherwise, threads, when
 from tileviz.ir.control import steps as range
 from tileviz.ir.handles import call, finish, sync
+from tileviz.ir.queues import local, pop, push, queue, read_barrier, write_barrier
 from tileviz.kernels import model
 from tileviz.layout import Pattern
 from tileviz.sim import Run
@@ -49,17 +50,24 @@ __all__ = [
     "kernel",
     "kernels",
     "load",
+    "local",
     "model",
     "otherwise",
     "passes",
+    "pop",
     "provenance",
+    "push",
+    "queue",
     "range",
+    "read_barrier",
     "repairs",
     "save",
     "simulate",
     "sync",
+    "threads",
     "views",
     "when",
+    "write_barrier",
 ]
 
 

@@ -1,22 +1,23 @@
 """The pipeline: kernel, to Design, to Machine, to Run, to findings."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import structs
 
 from tileviz.analysis import diagnose
-from tileviz.compiler import KernelFunction, Schedule, Stage
+from tileviz.compiler import KernelFunction, Options, Stage
+from tileviz.compiler.options import Synchronisation
 from tileviz.design import Design
 from tileviz.design.announce import announce, listening
 from tileviz.findings import DesignError, Finding, errors, refusal
 from tileviz.layout import ShapeLike, as_shape
 from tileviz.sim import Engine, Inputs, Run
-from tileviz.targets import compiled, lower
+from tileviz.targets import compiled, lower, stages
 
 
 @dataclass
@@ -95,18 +96,24 @@ def compile(
     tile: ShapeLike | None = None,
     cores: int | Sequence[int] | None = None,
     depth: int = 2,
+    sync: Synchronisation = "auto",
+    mapping: Mapping[str, Any] | None = None,
     **named: Any,
 ) -> Design:
     """Tiles a `@tv.kernel` for a target. Arrays give shapes and types; the rest are constants.
 
     `tile` is a side, or one for each of the grid's last axes. `cores` is the most to use, and
-    `depth` the copies of each local buffer.
+    `depth` the copies of each local buffer. With `sync="manual"` a coprocessor gets only the
+    kernel's own synchronisation. `mapping` says on which of an IPU's tiles each tensor lies.
     """
     if not isinstance(kernel, KernelFunction):
         raise refusal("tv.compile needs a function that is marked @tv.kernel.")
+    if sync not in get_args(Synchronisation):
+        raise refusal(f"sync is {sync!r}. Use 'auto' or 'manual'.")
     most = None if cores is None else _count("cores", cores)
     traced, target = kernel.trace(*args, **named), current_watch().target or target
-    return announce(compiled(traced, target, tile, most, _count("depth", depth)))
+    options = Options(tile, most, _count("depth", depth), sync, mapping)
+    return announce(compiled(traced, target, options))
 
 
 def _count(option: str, value: ShapeLike) -> int:
@@ -118,7 +125,7 @@ def _count(option: str, value: ShapeLike) -> int:
 
 def passes(design: Design) -> list[Stage]:
     """The kernel of a compiled design, and then its Program after each pass."""
-    return Schedule.of(design).stages()
+    return stages(design)
 
 
 def simulate(design: Design, inputs: Inputs | None = None, *, data: bool = True) -> Run:

@@ -3,8 +3,9 @@
 from tileviz.compiler.accesses import Grid
 from tileviz.compiler.boxes import Box, Tiling
 from tileviz.compiler.choosing import TileRule, tilings
-from tileviz.compiler.kernel import KernelFunction, kernel
+from tileviz.compiler.kernel import KernelFunction, TracedKernel, kernel
 from tileviz.compiler.legality import check_kernel
+from tileviz.compiler.options import Options
 from tileviz.compiler.pipeline import Schedule, Stage
 from tileviz.compiler.workers import Workers, cut, outline
 
@@ -12,10 +13,12 @@ __all__ = [
     "Box",
     "Grid",
     "KernelFunction",
+    "Options",
     "Schedule",
     "Stage",
     "TileRule",
     "Tiling",
+    "TracedKernel",
     "Workers",
     "check_kernel",
     "cut",

@@ -11,11 +11,13 @@ from tileviz.compiler.kernel import TracedKernel
 from tileviz.compiler.nests import Typed, apply, counting, extent, peel, substituted, wrap
 from tileviz.findings import DesignError, Source, error
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import QUEUEING
 from tileviz.ir.indexing import Interval, interval, linear, loop_interval
 from tileviz.ir.tidy import without_unused
 from tileviz.ir.walk import map_blocks, refs, rewrite, statements, substitute
 
 _ALLOWED = (n.Let, n.Store, n.For, n.If)
+_QUEUED = "is for a coprocessor's queues. Compile with target='coproc', or leave it out."
 
 
 class Access(NamedTuple):
@@ -55,7 +57,11 @@ class Grid:
         """A kernel with no `tv.grid` is a grid of one step."""
         typed = Typed(kernel.program, kernel.types)
         body = _with_indices_spelled_out(typed)
+        if kernel.scratch:
+            raise _refusal(f"tv.local {_QUEUED}", kernel.source)
         for statement in statements(body):
+            if isinstance(statement, QUEUEING):
+                raise _refusal(f"This line {_QUEUED}", statement.source)
             if not isinstance(statement, _ALLOWED):
                 raise _refusal(
                     "A kernel may hold only arithmetic, loops and conditions.", statement.source
@@ -167,7 +173,8 @@ def _labelled(block: n.Block, depth: int = 0) -> n.Block:
 
 def _in_order(statement: n.Stmt) -> list[n.Stmt]:
     """A grid inside a step stays on one core."""
-    return [replace(statement, parallel=False) if isinstance(statement, n.For) else statement]
+    is_loop = isinstance(statement, n.For)
+    return [replace(statement, parallel=False, threads=False) if is_loop else statement]
 
 
 def _with_indices_spelled_out(typed: Typed) -> n.Block:

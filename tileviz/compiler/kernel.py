@@ -3,10 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tileviz.design import Design, Tensor
 from tileviz.findings import NOWHERE, Source, refusal, running
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
@@ -15,8 +16,11 @@ from tileviz.ir.indexing import Interval, expression, interval, linear, loop_int
 from tileviz.ir.recorder import Recorder
 from tileviz.ir.tracing import argument_names, function_name, require_no_result
 from tileviz.ir.values import View, as_expr
-from tileviz.ir.walk import statements, variables
-from tileviz.layout import ArrayType, Shape, ShapeLike, as_dtype, as_shape
+from tileviz.ir.verify import verify
+from tileviz.ir.walk import refs, statements, variables
+from tileviz.layout import DTYPES, ArrayType, Shape, ShapeLike, as_dtype, as_shape
+
+DAMAGED = "The design's origin does not match its kernel. Compile the kernel again."
 
 
 class TracedKernel(NamedTuple):
@@ -24,17 +28,51 @@ class TracedKernel(NamedTuple):
     tensors: Mapping[str, ArrayType]  # by the user's names, in the order of the parameters
     windows: Mapping[str, Shape]  # by parameter
     source: Source = NOWHERE
+    scratch: tuple[ArrayType, ...] = ()  # of the parameters that `tv.local` added
+
+    @classmethod
+    def of(cls, design: Design) -> "TracedKernel":
+        """The kernel that a design was compiled from."""
+        origin = design.origin
+        if origin is None:
+            raise refusal(
+                f"'{design.name}' has no kernel behind it: it was drawn or built, or edited after "
+                "it was compiled. Use a design straight from tv.compile.",
+                "unsupported",
+            )
+        tensors = {tensor.name: tensor.type for tensor in design.tensors}
+        if len(origin.program.params) != len(tensors) + len(origin.scratch):
+            raise refusal(DAMAGED)
+        source = design.tensors[0].source if tensors else NOWHERE
+        kernel = cls(origin.program, tensors, dict(origin.windows), source, origin.scratch)
+        verify(kernel.program, kernel.types)
+        return kernel
 
     @property
     def types(self) -> tuple[ArrayType, ...]:
         """The shapes that the Program may reach: a last window overhangs its tensor."""
         reached = []
-        for param, type in zip(self.program.params, self.tensors.values(), strict=True):
+        for param, type in zip(self.program.params, self.tensors.values(), strict=False):
             sides = zip(type.shape, self.windows.get(param.name, type.shape), strict=True)
             reached.append(
                 ArrayType(tuple(size + -size % side for size, side in sides), type.dtype)
             )
-        return tuple(reached)
+        return (*reached, *self.scratch)
+
+    def declared(self) -> tuple[Tensor, ...]:
+        """Its tensors as a design has them. An input is read before it is written."""
+        roles: dict[str | int, Literal["input", "output"]] = {}
+        for statement in statements(self.program.body):
+            loads = refs(statement)
+            target = loads.pop(0) if isinstance(statement, n.Store) else None
+            for load in loads:
+                roles.setdefault(load.base, "input")
+            if target:
+                roles.setdefault(target.base, "output")
+        return tuple(
+            Tensor(name, type, roles.get(param.name, "output"), source=self.source)
+            for param, (name, type) in zip(self.program.params, self.tensors.items(), strict=False)
+        )
 
 
 class KernelFunction:
@@ -68,11 +106,14 @@ class KernelFunction:
             require_no_result(name, self.function(*by_position, **by_name))
         code = getattr(self.function, "__code__", None)
         source = running(code.co_filename, code.co_firstlineno) if code else NOWHERE
-        return TracedKernel(recorder.program(name), tensors, windows, source)
+        extra = list(recorder.params)[len(tensors) :]
+        scratch = tuple(ArrayType(*recorder.scope[each]) for each in extra)  # type: ignore[arg-type]
+        return TracedKernel(recorder.program(name), tensors, windows, source, scratch)
 
     def __call__(self, /, *args: Any, **named: Any) -> None:
         kernel, bound = self.trace(*args, **named), self._bind(args, named)
         arrays = list(filter(_is_tensor, (*bound.args, *bound.kwargs.values())))
+        arrays += [np.zeros(type.shape, DTYPES[type.dtype]) for type in kernel.scratch]
         padded = {
             param.name: np.pad(array, [(0, int(n)) for n in np.subtract(type.shape, array.shape)])
             for param, type, array in zip(kernel.program.params, kernel.types, arrays, strict=True)

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from tileviz.compiler.accesses import Grid
 from tileviz.compiler.boxes import Tiling
-from tileviz.compiler.kernel import TracedKernel
+from tileviz.compiler.kernel import DAMAGED, TracedKernel
 from tileviz.compiler.nests import Typed
 from tileviz.compiler.passes import distribute, group, hoist, mask, pad, serialise, split, stage
 from tileviz.design import Design, Origin
 from tileviz.findings import refusal
 from tileviz.ir import to_python
-from tileviz.ir.verify import verify
 
 _PASSES = (
     (pad.pad, pad.describe),
@@ -22,7 +21,6 @@ _PASSES = (
     (serialise.serialise, serialise.describe),
     (hoist.hoist, hoist.describe),
 )
-_DAMAGED = "The design's origin does not match its kernel. Compile the kernel again."
 
 
 class Stage(NamedTuple):
@@ -46,21 +44,10 @@ class Schedule(NamedTuple):
 
     @classmethod
     def of(cls, design: Design) -> "Schedule":
-        origin = design.origin
-        if origin is None:
-            raise refusal(
-                f"'{design.name}' has no kernel behind it: it was drawn or built, or edited after "
-                "it was compiled. Use a design straight from tv.compile.",
-                "unsupported",
-            )
-        tensors = {tensor.name: tensor.type for tensor in design.tensors}
-        kernel = TracedKernel(origin.program, tensors, dict(origin.windows))
-        if len(origin.program.params) != len(tensors):
-            raise refusal(_DAMAGED)
-        verify(kernel.program, kernel.types)
-        grid = Grid.of(kernel)
+        grid, origin = Grid.of(TracedKernel.of(design)), design.origin
+        assert origin
         if not sorted(origin.order) == [*range(len(origin.tile))] == [*range(len(grid.axes))]:
-            raise refusal(_DAMAGED)
+            raise refusal(DAMAGED)
         tiling = Tiling(grid, origin.tile, origin.trips, origin.clips)
         return cls(tiling, origin.cores, origin.depth, origin.order)
 

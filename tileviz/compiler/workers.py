@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tileviz.compiler.nests import Typed
 from tileviz.compiler.pipeline import Schedule
-from tileviz.design import Design, Tensor
+from tileviz.design import Design
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.tidy import renumber, without_unused
@@ -81,19 +81,9 @@ def cut(typed: Typed, *, has_trips: bool) -> Workers:
 
 
 def outline(schedule: Schedule, target: str) -> Design:
-    """A design with just the kernel's tensors. An input is read before it is written."""
-    grid = schedule.tiling.grid
-    kernel, first = grid.kernel, {grid.name(a.tensor): a for a in reversed(grid.accesses)}
-    tensors = tuple(
-        Tensor(
-            name,
-            type,
-            "input" if name in first and not first[name].writes else "output",
-            source=kernel.source,
-        )
-        for name, type in kernel.tensors.items()
-    )
-    return Design(kernel.program.name, target, tensors)
+    """A design with just the kernel's tensors."""
+    kernel = schedule.tiling.grid.kernel
+    return Design(kernel.program.name, target, kernel.declared())
 
 
 def _port(copy: n.Copy) -> str:

@@ -143,6 +143,8 @@ class Origin(Part, frozen=True):
     cores: Positive
     depth: Positive
     order: tuple[Count, ...]  # the grid's axes as the cores go through them, the fastest last
+    manual: bool = False  # whether the kernel's own synchronisation is all that it gets
+    scratch: tuple[ArrayType, ...] = ()  # of the Program's parameters after the tensors
 
 
 Node = Tensor | Worker | Link
@@ -174,6 +176,17 @@ class Design(Part, frozen=True, dict=True):
     @cached_property
     def by_name(self) -> dict[str, Element]:
         return {element.name: element for element in self.elements}
+
+    @property
+    def is_one_program(self) -> bool:
+        """Whether the sequence computes on the tensors itself. Its target then shares that out."""
+        sequence = self.sequence
+        return sequence is not None and any(
+            param.role == "buffer" and isinstance(argument, Tensor)
+            for param, argument in zip(
+                sequence.program.params, self.arguments(sequence), strict=True
+            )
+        )
 
     def inputs(self, node: str) -> list[Attachment]:
         """The fifos that end at a node, in the order of its ports."""

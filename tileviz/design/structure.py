@@ -19,6 +19,7 @@ from tileviz.design.model import (
 from tileviz.design.sequence import host_sequence
 from tileviz.findings import DesignError, Finding, error, errors, plural, warning
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import QUEUEING
 from tileviz.ir.lifetimes import uses_after_release
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements
@@ -222,12 +223,15 @@ def _check_sequence(design: Design, sequence: Sequence) -> Iterator[Finding]:
 def _check_program(design: Design, owner: Worker | Sequence) -> Iterator[Finding]:
     nodes = (owner.name,) if isinstance(owner, Worker) else ()
     who = f"Worker '{owner.name}'" if isinstance(owner, Worker) else "The host sequence"
-    params = owner.program.params
+    params, is_alone = owner.program.params, owner is design.sequence and design.is_one_program
     if len({p.name for p in params}) < len(params) or len(set(owner.uses)) < len(owner.uses):
         yield error("structure", f"{who} is given one thing twice.", nodes, owner.source)
         return
     for param, argument in zip(params, design.arguments(owner), strict=True):
-        if not isinstance(argument, _KIND_FOR_ROLE.get(param.role, Fifo)):
+        in_place = is_alone and param.role == "buffer"
+        if not isinstance(
+            argument, (Buffer, Tensor) if in_place else _KIND_FOR_ROLE.get(param.role, Fifo)
+        ):
             message = f"{who} needs a {param.role} for '{param.name}', and the design has none."
             yield error("structure", message, nodes, owner.source)
             return
@@ -246,6 +250,10 @@ def _check_program(design: Design, owner: Worker | Sequence) -> Iterator[Finding
         yield error("protocol", message, [*nodes, fifo], statement.source)
     kernels = {kernel.name: kernel for kernel in design.kernels}
     for call in statements(owner.program.body):
+        if isinstance(call, QUEUEING) and not is_alone:
+            message = f"{who} uses a coprocessor's queues, which only a @tv.kernel for coproc can."
+            yield error("unsupported", message, nodes, call.source)
+            return
         if isinstance(call, n.Call) and (problem := _bad_call(call, kernels.get(call.kernel))):
             yield error("structure", f"{who} calls '{call.kernel}'{problem}", nodes, call.source)
 

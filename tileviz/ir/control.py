@@ -14,14 +14,16 @@ from tileviz.ir.recorder import current
 from tileviz.ir.values import Value, as_expr
 from tileviz.layout import as_shape
 
+MAX_THREADS = 16
 
-def loop(start: Any, stop: Any = None, step: int = 1, parallel: bool = False) -> Iterator[Value]:
+
+def loop(start: Any, stop: Any = None, step: int = 1, **kind: Any) -> Iterator[Value]:
     """A loop whose Python body runs once. Nothing carries over between trips but memory."""
     bounds = (0, start) if stop is None else (start, stop)
     first, last = (as_expr(int(b) if isinstance(b, np.integer) else b) for b in bounds)
     recorder = current()
     var = recorder.variable()
-    with recorder.inside(n.For(var, first, last, operator.index(step), (), parallel)):
+    with recorder.inside(n.For(var, first, last, operator.index(step), (), **kind)):
         yield Value(n.Var(var))
 
 
@@ -40,6 +42,14 @@ def grid(*extents: int) -> Iterator[Any]:
 
     for indices in nested(as_shape(extents)):
         yield from _refusing_carries(indices if extents[1:] else indices[0])
+
+
+def threads(count: int) -> Iterator[Value]:
+    """Steps that do not depend on each other, and take turns on a coprocessor's queues."""
+    if not isinstance(count, int | np.integer) or not 1 <= count <= MAX_THREADS:
+        raise refusal(f"tv.threads takes a constant from 1 to {MAX_THREADS}.")
+    for index in loop(count, threads=True):
+        yield from _refusing_carries(index)
 
 
 def forever() -> Iterator[None]:

@@ -122,7 +122,9 @@ class _Evaluator:
                 self.released[s.port] += [self.held[s.port].pop(0) for _ in range(s.count)]
             case n.Copy():
                 self._copy(s)
-            case n.Sync():
+            case n.Region():
+                self.run(s.body)
+            case n.Sync() | n.Token() | n.CacheBarrier():
                 pass
             case _:
                 raise ValueError(f"{type(s).__name__} has a meaning only among other actors.")

@@ -12,7 +12,8 @@ from tileviz.ir.verify import ParamTypes, verify
 from tileviz.ir.walk import ports_of_objects, refs, statements, variables
 from tileviz.layout import is_float
 
-SYNCHRONISING = (n.Acquire, n.Release, n.Signal, n.Transfer, n.Finish, n.Forever, n.Copy)
+QUEUEING = (n.Region, n.Token, n.CacheBarrier)
+SYNCHRONISING = (n.Acquire, n.Release, n.Signal, n.Transfer, n.Finish, n.Forever, n.Copy, *QUEUEING)
 
 
 class Facts:

@@ -123,7 +123,7 @@ def finish(group: int = 0, *, wait: bool = True, free: bool = True) -> None:
 
 
 def sync() -> None:
-    """A barrier between two phases of a kernel."""
+    """A barrier between two phases of a kernel. A coprocessor's host waits for its queues."""
     current().add(n.Sync())
 
 

@@ -15,6 +15,8 @@ Role = Literal["reader", "writer", "buffer", "barrier", "tensor", "channel"]
 Identifier = Annotated[str, Meta(pattern=r"^[^\W\d]\w*\Z")]
 # "int" and "float" are Python's numbers: they take the type of the operand beside them.
 Scalar = DType | Literal["int", "float"]
+QUEUES = (1, 2, 3)
+Queue = Annotated[int, Meta(ge=min(QUEUES), le=max(QUEUES))]
 
 
 class Node(
@@ -118,7 +120,8 @@ UNNAMED = Label()
 
 
 class For(Statement, frozen=True):
-    """The steps of a `parallel` loop do not depend on each other."""
+    """The steps of a `parallel` loop do not depend on each other. Nor do those of a loop of
+    `threads`, which take turns on a coprocessor."""
 
     var: int
     start: Expr
@@ -127,6 +130,7 @@ class For(Statement, frozen=True):
     body: "Block"
     parallel: bool = False
     label: Label = UNNAMED
+    threads: bool = False
 
 
 class Forever(Statement, frozen=True):
@@ -201,6 +205,31 @@ class Sync(Statement, frozen=True):
     """A barrier between two phases: all that is before it ends before anything after it begins."""
 
 
+class Region(Statement, frozen=True):
+    """The host puts `body` on a coprocessor's queue, and goes on."""
+
+    queue: Queue
+    body: "Block"
+
+
+class Token(Statement, frozen=True):
+    """A push runs on the sender's queue and gives a token. A pop waits for it on the receiver's."""
+
+    action: Literal["push", "pop"]
+    sender: Queue
+    receiver: Queue
+
+
+class CacheBarrier(Statement, frozen=True):
+    """Before the queues read a range of a flat buffer, the host flushes it from its cache. After
+    they write one, it invalidates it."""
+
+    kind: Literal["read", "write"]
+    buffer: str
+    start: Expr
+    count: Expr
+
+
 Stmt = (
     Let
     | Store
@@ -215,6 +244,9 @@ Stmt = (
     | Finish
     | Copy
     | Sync
+    | Region
+    | Token
+    | CacheBarrier
 )
 Block = tuple[Stmt, ...]
 

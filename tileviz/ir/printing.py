@@ -41,7 +41,7 @@ class _Printer:
             yield f"{indent}pass", None
         for statement in block:
             yield indent + self.statement(statement), statement
-            if isinstance(statement, n.For | n.Forever | n.If):
+            if isinstance(statement, n.For | n.Forever | n.If | n.Region):
                 yield from self.block(statement.body, level + 1)
             if isinstance(statement, n.For):
                 self.taken.remove(self.names[statement.var])
@@ -68,7 +68,7 @@ class _Printer:
                     bounds = bounds[1:2] if s.start == n.Const(0) else bounds[:2]
                 free = (name for name in _LOOP_NAMES if name not in self.taken)
                 wish = s.label.name or next(free, "i")
-                loop = "grid" if s.parallel else "range"
+                loop = "grid" if s.parallel else "threads" if s.threads else "range"
                 return f"for {self.define(s.var, wish)} in tv.{loop}({', '.join(bounds)}):"
             case n.Forever():
                 return f"for {fresh_identifier('_', self.taken)} in tv.forever():"
@@ -95,6 +95,13 @@ class _Printer:
                 return f"{self.names[s.tensor]}.{s.direction}({', '.join(args)})"
             case n.Sync():
                 return "tv.sync()"
+            case n.Region():
+                return f"with tv.queue({s.queue}):"
+            case n.Token():
+                return f"tv.{s.action}({s.sender}, {s.receiver})"
+            case n.CacheBarrier():
+                args = [self.names[s.buffer], self.expr(s.start), self.expr(s.count)]
+                return f"tv.{s.kind}_barrier({', '.join(args)})"
             case n.Finish():
                 args = [str(s.group)] * (s.group != 0)
                 args += ["wait=False"] * (not s.wait) + ["free=False"] * (not s.free)

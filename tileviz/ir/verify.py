@@ -69,6 +69,12 @@ def check_statement(
             param(statement.port, "reader", "writer")
         case n.Signal():
             param(statement.barrier, "barrier")
+        case n.Token() if statement.sender == statement.receiver:
+            raise IllTyped("A queue runs in order, and needs no token from itself.")
+        case n.CacheBarrier():
+            param(statement.buffer, "buffer")
+            require_integer(statement.start, scope, "A barrier's start")
+            require_integer(statement.count, scope, "A barrier's count")
         case n.Copy():
             tensor, local = param(statement.tensor, "tensor"), type_of(statement.local, scope)
             for start in statement.start:

@@ -13,6 +13,7 @@ from tileviz.ir.nodes import (
     If,
     Node,
     Ref,
+    Region,
     Statement,
     Stmt,
     Var,
@@ -23,7 +24,7 @@ N = TypeVar("N", bound=Node)
 
 def blocks(statement: Stmt) -> tuple[Block, ...]:
     match statement:
-        case For() | Forever():
+        case For() | Forever() | Region():
             return (statement.body,)
         case If():
             return statement.body, statement.otherwise
@@ -80,7 +81,7 @@ def map_operands(node: N, change: Callable[[Any], Any]) -> N:
 
 def map_blocks(statement: Stmt, change: Callable[[Block], Block]) -> Stmt:
     match statement:
-        case For() | Forever():
+        case For() | Forever() | Region():
             return replace(statement, body=change(statement.body))
         case If():
             body = change(statement.body)

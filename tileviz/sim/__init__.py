@@ -4,17 +4,20 @@ from tileviz.sim.engine import Engine
 from tileviz.sim.inputs import Inputs, ramp, ramps, required_inputs
 from tileviz.sim.ordering import Access, Race
 from tileviz.sim.run import NoValues, Run
-from tileviz.sim.trace import NEVER, HostTransfer, Trace
+from tileviz.sim.trace import NEVER, PHASES, HostTransfer, Meeting, Spans, Trace
 
 __all__ = [
     "NEVER",
+    "PHASES",
     "Access",
     "Engine",
     "HostTransfer",
     "Inputs",
+    "Meeting",
     "NoValues",
     "Race",
     "Run",
+    "Spans",
     "Trace",
     "ramp",
     "ramps",

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from tileviz.sim.scheduler import Tokens
 from tileviz.sim.watching import Entry
 
 NEVER = 2**62
+
+Phase = Literal["compute", "load", "store", "exchange", "issue", "cache", "push", "pop"]
+PHASES: tuple[Phase, ...] = get_args(Phase)
 
 
 class Log(NamedTuple):
@@ -66,6 +69,31 @@ class HostTransfer(NamedTuple):
     forgotten_after: int | None  # when the host finished its group
 
 
+class Spans(NamedTuple):
+    """One row for each piece of a one-program design that an actor did, in order for each actor.
+
+    An actor's busy time that no row covers is its own arithmetic. A pop's row covers its wait.
+    """
+
+    actor: Array
+    phase: Array  # a position in PHASES
+    statement: Array  # the position in the host's Program
+    start: Array
+    end: Array
+
+
+class Meeting(NamedTuple):
+    """One passing of a `Sync` in a one-program design."""
+
+    statement: int  # its position in the host's Program
+    actors: Array
+    arrived: Array  # when each of them had done all that comes before it
+    released: int
+
+
+NO_SPANS = Spans(*np.zeros((len(Spans._fields), 0), np.int64))
+
+
 @dataclass(frozen=True)
 class Trace:
     end: int  # when the host finished, or else when the last thing happened
@@ -82,6 +110,8 @@ class Trace:
     journals: Mapping[int, Sequence[Entry]] = field(repr=False)  # only if asked for
     logs: Sequence[Log] = field(repr=False)
     origin: int = field(repr=False)  # the logs' time at the start of this run
+    spans: Spans = field(default=NO_SPANS, repr=False)
+    meetings: Sequence[Meeting] = field(default=(), repr=False)
 
     def given(self, semaphore: int, cycle: float = NEVER) -> int:
         """The tokens given up to `cycle`, since the chip was configured."""

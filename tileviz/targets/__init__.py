@@ -1,61 +1,42 @@
 """The chips that a design can name as its target."""
 
-import itertools
-
-from tileviz.compiler import Grid, check_kernel, tilings
-from tileviz.compiler.kernel import TracedKernel
+from tileviz.compiler import Options, Stage, TracedKernel
 from tileviz.design import Design
-from tileviz.design.structure import check_structure
-from tileviz.findings import DesignError, Finding, error, errors
-from tileviz.layout import ShapeLike
+from tileviz.findings import DesignError, error, refusal
 from tileviz.machine import Lowering
 from tileviz.targets.npu import NPUS
 from tileviz.targets.sparsecore import SPARSECORE
-from tileviz.targets.target import Target
+from tileviz.targets.target import Target, lower_on
 from tileviz.targets.wormhole import WORMHOLE
-
-_TILINGS_TRIED = 12
-_CROWDING = ("channels", "routing")
 
 TARGETS: dict[str, Target] = {**NPUS, "wormhole": WORMHOLE, "sparsecore": SPARSECORE}
 
 
 def lower(design: Design) -> Lowering:
     """Checks, places and routes a design on its target."""
-    if design.target not in TARGETS:
-        return Lowering(None, (_unknown(design.target),))
-    found = tuple(check_structure(design))
-    if errors(found):
-        return Lowering(None, found)
-    machine, more = TARGETS[design.target].lower(design)
-    return Lowering(machine, found + more)
+    try:
+        target = _named(design.target)
+    except DesignError as unknown:
+        return Lowering(None, unknown.findings)
+    return lower_on(target, design)
 
 
-def compiled(
-    kernel: TracedKernel, name: str, tile: ShapeLike | None, cores: int | None, depth: int
-) -> Design:
-    """The design for the best tiling that the target accepts. Raises with why the best was not."""
+def compiled(kernel: TracedKernel, name: str, options: Options) -> Design:
+    """A tile, cores or a depth may go to any target, so that one call can be tried on all."""
+    target = _named(name)
+    for option in ("sync", "mapping"):
+        if option not in target.options and getattr(options, option) != getattr(Options(), option):
+            takers = " or ".join(key for key, each in TARGETS.items() if option in each.options)
+            raise refusal(f"{option}= is for the target {takers}, not {name}. Leave it out.")
+    return target.compile(kernel, options)
+
+
+def stages(design: Design) -> list[Stage]:
+    return _named(design.target).stages(design)
+
+
+def _named(name: str) -> Target:
     if name not in TARGETS:
-        raise DesignError(_unknown(name))
-    target, grid = TARGETS[name], Grid.of(kernel)
-    if found := check_kernel(grid):
-        raise DesignError(*found)
-    refusals = []
-    for tiling in itertools.islice(tilings(grid, target.rule, tile, depth), _TILINGS_TRIED):
-        design = target.compile(tiling, cores, depth)
-        refusals.append(errors(lower(design).findings))
-        if not refusals[-1]:
-            return design
-        if refusals[-1][0].code in _CROWDING and design.origin:
-            # Another tile would need as many fifos.
-            if design.origin.cores > 1:
-                return compiled(kernel, name, tile, design.origin.cores // 2, depth)
-            break
-        # A tile that was asked for changes only where the chip cannot move it.
-        if tile is not None and (target.rule.pads or refusals[0][0].code == "memory"):
-            break
-    raise DesignError(*refusals[0])
-
-
-def _unknown(name: str) -> Finding:
-    return error("unsupported", f"There is no target '{name}'. Use one of {', '.join(TARGETS)}.")
+        message = f"There is no target '{name}'. Use one of {', '.join(TARGETS)}."
+        raise DesignError(error("unsupported", message))
+    return TARGETS[name]

@@ -2,8 +2,10 @@
 
 from typing import Protocol
 
-from tileviz.compiler import TileRule, Tiling
+from tileviz.compiler import Options, Stage, TracedKernel
 from tileviz.design import Design
+from tileviz.design.structure import check_structure
+from tileviz.findings import errors
 from tileviz.machine import Chip, Lowering
 
 
@@ -12,10 +14,22 @@ class Target(Protocol):
     def chip(self) -> Chip: ...
 
     @property
-    def rule(self) -> TileRule: ...
+    def options(self) -> tuple[str, ...]:
+        """The fields of Options that mean something here."""
 
-    def compile(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
-        """Puts a tiled kernel on at most `cores` cores. None leaves the number to the target."""
+    def compile(self, kernel: TracedKernel, options: Options) -> Design:
+        """Raises DesignError for a kernel that it refuses."""
+
+    def stages(self, design: Design) -> list[Stage]:
+        """The kernel of a design that it compiled, and then the Program after each pass."""
 
     def lower(self, design: Design) -> Lowering:
         """Checks, places and routes a design whose structure is sound."""
+
+
+def lower_on(target: Target, design: Design) -> Lowering:
+    found = tuple(check_structure(design))
+    if errors(found):
+        return Lowering(None, found)
+    machine, more = target.lower(design)
+    return Lowering(machine, found + more)

@@ -29,10 +29,11 @@ from tileviz.machine import (
     Usage,
 )
 from tileviz.targets.networks import Network
+from tileviz.targets.tiled import TiledTarget
 
 
 @dataclass(frozen=True)
-class TrioTarget:
+class TrioTarget(TiledTarget):
     chip: Chip
     cores: tuple[Tile, ...]  # in the order in which they are used
     rule: TileRule
@@ -44,7 +45,7 @@ class TrioTarget:
     def network(self) -> Network:
         return self.make_network()
 
-    def compile(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
+    def spread(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
         count = min(cores or len(self.cores), tiling.group_count)
         schedule = Schedule(tiling, count, depth, range(tiling.rank))
         design, grid = outline(schedule, self.chip.name), tiling.grid
@@ -66,7 +67,7 @@ class TrioTarget:
                 fifos.append(Fifo(name, box.type, producer, (consumer,), depth, source=source))
         return replace(design, workers=tuple(workers), fifos=tuple(fifos), origin=schedule.origin)
 
-    def lower(self, design: Design) -> Lowering:
+    def lower_graph(self, design: Design) -> Lowering:
         if found := tuple(self._unfit(design)):
             return Lowering(None, found)
         found = tuple(self.check(design))
@@ -85,7 +86,7 @@ class TrioTarget:
         return Lowering(self._machine(design, tiles, usage), found)
 
     def _unfit(self, design: Design) -> Iterator[Finding]:
-        """Only what `compile` makes can run here, though its depths and bodies may be edited."""
+        """Only what `spread` makes can run here, though its depths and bodies may be edited."""
         counts = {_instances(worker) for worker in design.workers}
         roles = [worker.role for worker in design.workers]
         is_trio = len(counts) == 1 and 0 not in counts and len(set(roles)) == len(roles)

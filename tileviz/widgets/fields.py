@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, structs
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import Options, TracedKernel
 from tileviz.design import Buffer, Design, Fifo, Link, Tensor, Worker, edits
 from tileviz.design.model import ANYWHERE, Element
 from tileviz.kernels import STOCK, Kernel
@@ -87,8 +87,8 @@ def _retargeted(design: Design, target: str) -> Design:
     """The tile and the cores suited the old target, so the new one chooses its own."""
     if design.origin is None or target == design.target:
         return structs.replace(design, target=target)
-    kernel = Schedule.of(design).tiling.grid.kernel
-    fresh = compiled(kernel, target, None, None, design.origin.depth)
+    kernel = TracedKernel.of(design)
+    fresh = compiled(kernel, target, Options(depth=design.origin.depth))
     return structs.replace(fresh, name=design.name)
 
 

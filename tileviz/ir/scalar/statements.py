@@ -72,8 +72,8 @@ class _StatementWriter(ArrayWriter):
         match header:
             case n.For():
                 self._loop(header)
-            case n.Forever():
-                self.add(n.Forever(self._block(header.body)))
+            case n.Forever() | n.Region():
+                self.add(replace(header, body=self._block(header.body)))
             case n.If():
                 self.add(n.If(header.condition, *map(self._block, (header.body, header.otherwise))))
             case n.Statement():
@@ -99,6 +99,8 @@ class _StatementWriter(ArrayWriter):
                 return replace(s, condition=self.convert(self.number(s.condition), "bool").expr)
             case n.Transfer():
                 return replace(s, offset=self.index(s.offset).expr)
+            case n.CacheBarrier():
+                return replace(s, start=self.index(s.start).expr, count=self.index(s.count).expr)
         return s
 
     def _loop(self, loop: n.For) -> None:

@@ -11,10 +11,11 @@ from tileviz.targets.npu.mapping import mapped
 from tileviz.targets.npu.patterns import check_patterns
 from tileviz.targets.npu.placement import place
 from tileviz.targets.npu.rules import check_pins, check_rules
+from tileviz.targets.tiled import TiledTarget
 
 
 @dataclass(frozen=True)
-class Npu:
+class Npu(TiledTarget):
     array: Array
 
     @property
@@ -25,10 +26,10 @@ class Npu:
     def rule(self) -> TileRule:
         return TileRule((32, 32), LIMITS["core"].memory - DEFAULT_STACK, pads=False, word=WORD)
 
-    def compile(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
+    def spread(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
         return mapped(tiling, cores, depth, self.array)
 
-    def lower(self, design: Design) -> Lowering:
+    def lower_graph(self, design: Design) -> Lowering:
         found = (*check_rules(design), *check_patterns(design))
         unplaceable = tuple(check_pins(design, self.array))
         if errors(unplaceable):

@@ -1,0 +1,29 @@
+"""What a trace shows to be wrong."""
+
+from tileviz.analysis.activity import traced
+from tileviz.analysis.hangs import explain_hang
+from tileviz.analysis.outputs import overfull_queues, undefined_outputs, unfinished_drains
+from tileviz.analysis.races import race_findings
+from tileviz.analysis.waiting import WaitChain, wait_chain
+from tileviz.analysis.workers import blind_steering, stopped_midway, unread_inputs
+from tileviz.findings import Finding, errors
+from tileviz.machine import HOST
+from tileviz.sim import Run
+
+
+def diagnose(run: Run) -> tuple[Finding, ...]:
+    """What the trace shows to be wrong with a run that no fault stopped."""
+    machine, trace = traced(run)
+    chain = hang_of(run)
+    ending = [explain_hang(run, chain)] if chain else list(unfinished_drains(machine, trace))
+    found = (*ending, *race_findings(machine, trace))
+    if not errors(found):
+        found += (*undefined_outputs(run, machine, trace), *unread_inputs(machine, trace))
+    steering = (*blind_steering(machine, trace), *stopped_midway(run, trace))
+    return (*found, *steering, *overfull_queues(machine, trace))
+
+
+def hang_of(run: Run) -> WaitChain | None:
+    """The waits that hold up the host, if the run hung."""
+    hung = run.machine and run.trace and HOST in run.trace.stuck
+    return wait_chain(*traced(run)) if hung else None

@@ -1,0 +1,76 @@
+"""Targets that cut a kernel's grid into tiles, and run those as a graph of workers and fifos."""
+
+import itertools
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+from tileviz.compiler import (
+    Grid,
+    Options,
+    Schedule,
+    Stage,
+    TileRule,
+    Tiling,
+    TracedKernel,
+    check_kernel,
+    tilings,
+)
+from tileviz.design import Design
+from tileviz.findings import DesignError, error, errors
+from tileviz.machine import Chip, Lowering
+from tileviz.targets.target import lower_on
+
+_TILINGS_TRIED = 12
+_CROWDING = ("channels", "routing")
+
+
+class TiledTarget(ABC):
+    options = ("tile", "cores", "depth")
+
+    if TYPE_CHECKING:  # a subclass may have these as fields or as properties
+
+        @property
+        def chip(self) -> Chip: ...
+
+        @property
+        def rule(self) -> TileRule: ...
+
+    @abstractmethod
+    def spread(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
+        """Puts a tiled kernel on at most `cores` cores. None leaves the number to the target."""
+
+    @abstractmethod
+    def lower_graph(self, design: Design) -> Lowering: ...
+
+    def lower(self, design: Design) -> Lowering:
+        if not design.is_one_program:
+            return self.lower_graph(design)
+        message = (
+            f"'{design.name}' is one program over whole tensors, and {self.chip.name} runs workers "
+            f"and fifos. Compile its kernel with target={self.chip.name!r}."
+        )
+        return Lowering(None, (error("unsupported", message),))
+
+    def compile(self, kernel: TracedKernel, options: Options) -> Design:
+        """With the best tiling that the chip accepts. Raises with why the best was not."""
+        grid, tile, depth = Grid.of(kernel), options.tile, options.depth
+        if found := check_kernel(grid):
+            raise DesignError(*found)
+        refusals = []
+        for tiling in itertools.islice(tilings(grid, self.rule, tile, depth), _TILINGS_TRIED):
+            design = self.spread(tiling, options.cores, depth)
+            refusals.append(errors(lower_on(self, design).findings))
+            if not refusals[-1]:
+                return design
+            if refusals[-1][0].code in _CROWDING and design.origin:
+                # Another tile would need as many fifos.
+                if design.origin.cores > 1:
+                    return self.compile(kernel, options._replace(cores=design.origin.cores // 2))
+                break
+            # A tile that was asked for changes only where the chip cannot move it.
+            if tile is not None and (self.rule.pads or refusals[0][0].code == "memory"):
+                break
+        raise DesignError(*refusals[0])
+
+    def stages(self, design: Design) -> list[Stage]:
+        return Schedule.of(design).stages()
