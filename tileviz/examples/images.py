@@ -45,3 +45,23 @@ def vertical_edges(target: str = "npu1") -> Design:
     brightness = g.map(grey, rows, shape=(1, width), name="grey")
     g.output("edges", g.map(contrast, brightness, window=3, name="contrast"))
     return g.build()
+
+
+def smooth_down(above: View, row: View, below: View, out: View) -> None:
+    out[:] = (above + 2 * row + below) // 4
+
+
+def smooth_across(row: View, out: View) -> None:
+    out[:] = row
+    out[0, 1:-1] = (row[0, :-2] + 2 * row[0, 1:-1] + row[0, 2:]) // 4
+
+
+def blur(target: str = "npu1") -> Design:
+    """A 3×3 blur as two 1-2-1 filters: down, over a window of rows, and then along each row."""
+    _, width, colours = PHOTOGRAPH_SHAPE
+    g = Builder(target, name="blur")
+    rows = g.input("photo", PHOTOGRAPH_SHAPE, "uint8", chunk=(1, width, colours))
+    brightness = g.map(grey, rows, shape=(1, width), dtype="int16", name="grey")
+    smoothed = g.map(smooth_down, brightness, window=3, name="down")
+    g.output("blurred", g.map(smooth_across, smoothed, dtype="uint8", name="across"))
+    return g.build()

@@ -62,3 +62,10 @@ def windows(x: Any, out: Any) -> None:
     for t in grid(x.shape[0] // 16):
         source, target = x.window(16, t), out.window(16, t)
         target[:8] = source[t % 8 : t % 8 + 8] * 2
+
+
+@kernel
+def embedding(table: Any, ids: Any, out: Any) -> None:
+    """Row `ids[i]` of the table, for each i."""
+    for i, j in grid(*out.shape):
+        out[i, j] = table[ids[i], j]

@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+
+import tileviz as tv
+from tileviz.examples import GALLERY
+
+
+@pytest.mark.parametrize("example", GALLERY.values(), ids=GALLERY)
+def test_an_example_runs_clean_and_equals_numpy(example):
+    design, inputs = example.make(), example.inputs(seed=7)
+    run, expected = tv.simulate(design, inputs), example.reference(**inputs)
+    assert design.target == example.target
+    assert run.findings == ()
+    assert expected.keys() >= {t.name for t in design.tensors if t.role == "output"}
+    for name, values in expected.items():
+        assert run.defined(name).all() and len(set(values.flat)) > 1
+        np.testing.assert_allclose(run[name], values, rtol=1e-4 * (values.dtype.kind == "f"))

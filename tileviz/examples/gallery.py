@@ -1,0 +1,164 @@
+"""The gallery: every example, with inputs to try it on and the answer according to NumPy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from tileviz import api
+from tileviz.compiler import KernelFunction
+from tileviz.design import Design
+from tileviz.examples import basics, images, kernels, matrices, references
+from tileviz.examples.gemm import whole_array_gemm
+from tileviz.examples.samples import Sampler, below, random_inputs
+from tileviz.layout import Array
+
+Reference = Callable[..., dict[str, Array]]
+
+
+@dataclass(frozen=True)
+class Example:
+    """`make()` gives the design, and `reference(**inputs())` its outputs by name."""
+
+    name: str
+    title: str
+    target: str
+    make: Callable[[], Design]
+    reference: Reference
+    samplers: Mapping[str, Sampler] = field(default_factory=dict)  # where noise would not do
+    kernel: KernelFunction | None = None  # what `make` compiles, if it does
+
+    def inputs(self, seed: int | None = 0) -> dict[str, Array]:
+        return random_inputs(self.make(), np.random.default_rng(seed), self.samplers)
+
+
+def _compiled(
+    name: str,
+    title: str,
+    target: str,
+    kernel: KernelFunction,
+    arguments: Sequence[object],
+    reference: Reference,
+    **samplers: Sampler,
+) -> Example:
+    make = partial(api.compile, kernel, *arguments, target=target)
+    return Example(name, title, target, make, reference, samplers, kernel)
+
+
+def _like(*shape: int, dtype: str = "float32") -> Array:
+    """A shape and a type, with no memory behind them."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+_PHOTO: dict[str, Sampler] = {"photo": lambda *_: images.photograph()}
+
+_EXAMPLES = (
+    Example("split_join", "Split and join", "npu1", basics.split_join, lambda a: {"c": a + 1}),
+    Example(
+        "posterise",
+        "Posterise a photograph",
+        "npu1",
+        images.posterise,
+        lambda photo: {"poster": photo // 64 * 85},
+        _PHOTO,
+    ),
+    Example(
+        "vertical_edges",
+        "Edges, with a sliding window",
+        "npu1",
+        images.vertical_edges,
+        references.vertical_edges,
+        _PHOTO,
+    ),
+    Example("blur", "A 3×3 blur, in two passes", "npu1", images.blur, references.blur, _PHOTO),
+    Example(
+        "pipeline",
+        "A pipeline of four stages",
+        "npu1",
+        partial(basics.pipeline, stages=4, objects=32),
+        lambda a: {"c": a + 4},
+    ),
+    Example(
+        "running_total",
+        "Running total, with feedback",
+        "npu1",
+        basics.running_total,
+        lambda a: {"c": a.cumsum(axis=0)},
+    ),
+    Example(
+        "dma_transpose", "Transpose by DMA", "npu1", matrices.dma_transpose, lambda a: {"c": a.T}
+    ),
+    Example(
+        "tree_maximum",
+        "Maxima, by a tree of workers",
+        "npu1",
+        matrices.tree_maximum,
+        lambda a: {"c": a.max(axis=1)},
+    ),
+    Example(
+        "whole_array_gemm",
+        "Matrix product on 16 cores",
+        "npu1",
+        whole_array_gemm,
+        lambda A, B: {"C": references.product(A, B)},
+    ),
+    Example(
+        "dense_layer",
+        "A dense layer with ReLU",
+        "npu2",
+        matrices.dense_layer,
+        lambda x, weights: {"y": np.maximum(references.product(x, weights), 0)},
+    ),
+    _compiled(
+        "npu_softmax",
+        "Softmax, compiled",
+        "npu2",
+        kernels.softmax,
+        [_like(128, 64)] * 2,
+        references.softmax,
+    ),
+    _compiled(
+        "tiled_matmul",
+        "Matrix product in 32×32 tiles",
+        "wormhole",
+        kernels.matmul,
+        [_like(128, 128)] * 3,
+        lambda a, b: {"out": a @ b},
+    ),
+    _compiled(
+        "softmax",
+        "Softmax of each row",
+        "wormhole",
+        kernels.softmax,
+        [_like(256, 100)] * 2,
+        references.softmax,
+    ),
+    _compiled(
+        "stencil",
+        "A five-point stencil",
+        "wormhole",
+        kernels.stencil,
+        [_like(100, 130)] * 2,
+        lambda a: {"out": references.stencil(a)},
+    ),
+    _compiled(
+        "embedding",
+        "Embedding lookup",
+        "sparsecore",
+        kernels.embedding,
+        [_like(500, 32), _like(256, dtype="int32"), _like(256, 32)],
+        lambda table, ids: {"out": table[ids]},
+        ids=below(500),
+    ),
+    _compiled(
+        "row_sum",
+        "Sum of each row",
+        "sparsecore",
+        kernels.row_sum,
+        [_like(256, 200), _like(256)],
+        lambda a: {"out": a.sum(axis=1)},
+    ),
+)
+
+GALLERY: Mapping[str, Example] = {example.name: example for example in _EXAMPLES}

@@ -1,0 +1,37 @@
+"""What the gallery's designs compute, in plain NumPy, where that takes more than a line."""
+
+import numpy as np
+
+from tileviz.layout import Array
+
+
+def grey(photo: Array) -> Array:
+    return np.asarray(photo.sum(axis=2, dtype=int) // 3)
+
+
+def vertical_edges(photo: Array) -> dict[str, Array]:
+    rows = grey(photo)
+    return {"edges": abs(rows[2:] - rows[:-2])}
+
+
+def blur(photo: Array) -> dict[str, Array]:
+    rows = grey(photo)
+    down = (rows[:-2] + 2 * rows[1:-1] + rows[2:]) // 4
+    down[:, 1:-1] = (down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]) // 4
+    return {"blurred": down}
+
+
+def product(a: Array, b: Array) -> Array:
+    """Of integers. Doubles hold the sums exactly, and multiply many times as fast."""
+    return np.asarray(a.astype(float) @ b.astype(float)).astype(np.int64)
+
+
+def softmax(a: Array) -> dict[str, Array]:
+    weights = np.exp(a.astype(float))
+    return {"out": weights / weights.sum(axis=1, keepdims=True)}
+
+
+def stencil(a: Array) -> Array:
+    out = a.copy()
+    out[1:-1, 1:-1] = (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]) / 4
+    return out
