@@ -5,16 +5,15 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from tileviz import api, examples, views
-from tileviz.design import Design, connect
-from tileviz.design.files import PathLike, dumps, loads
+from tileviz import api, examples
+from tileviz.design import Design
+from tileviz.design.files import PathLike, loads
 from tileviz.findings import refusal
 from tileviz.kernels import Kernel
 from tileviz.layout import ArrayType
 from tileviz.sim import Inputs, Run
 from tileviz.widgets import messages as m
 from tileviz.widgets.document import Document
-from tileviz.widgets.drafts import SUFFIX, file_stem
 from tileviz.widgets.editing import edited
 from tileviz.widgets.feeds import Feeds
 from tileviz.widgets.keeping import Keeper
@@ -57,10 +56,8 @@ class Editor:
         self.job = Job(self.document)
         self._advance(_FIRST_SLICE)
 
-    def handle(self, request: m.Edit | m.Command | m.Question) -> object:
-        """Returns what the browser is waiting for. A refusal changes nothing."""
-        if isinstance(request, m.Question):
-            return self._answer(request)
+    def handle(self, request: m.Edit | m.Command) -> list[str]:
+        """Returns the names that are new. A refusal changes nothing."""
         before = self.document.design.by_name
         if isinstance(request, m.Command):
             self._obey(request)
@@ -118,22 +115,6 @@ class Editor:
                 if action == "start":
                     self.job.start()
                 self._advance(_SLICE)
-
-    def _answer(self, question: m.Question) -> object:
-        design = self.document.design
-        match question:
-            case m.Reasons(node, backward):
-                others = (other.name for other in design.nodes)
-                pairs = {other: (other, node) if backward else (node, other) for other in others}
-                return [(other, connect.why_not(design, *pair)) for other, pair in pairs.items()]
-            case m.Draw(view):
-                return {"array": views.array, "memory": views.memory}[view](self.job.latest).svg
-            case m.Show(tensor, size, form):
-                if self.shown is None:
-                    raise refusal("Nothing has run yet.")
-                return views.tensors(self.shown, tensor, form=form, size=size).svg
-            case m.Download():
-                return {"file": file_stem(design) + SUFFIX, "text": dumps(design)}
 
     def _repair(self, description: str) -> None:
         repair = next((each for each in self.job.repairs if each.description == description), None)

@@ -14,11 +14,13 @@ from tileviz.views import palette
 from tileviz.views.picture import STYLE
 from tileviz.views.states import MEANINGS
 from tileviz.widgets import messages
+from tileviz.widgets.answering import answer
 from tileviz.widgets.assets import as_json, script, sheet, synced
 from tileviz.widgets.body import FILE_NAME
 from tileviz.widgets.document import Document
 from tileviz.widgets.editor import EXAMPLES, Editor
-from tileviz.widgets.results import badges_of, problems_of, results_of
+from tileviz.widgets.problems import badges_of, problems_of
+from tileviz.widgets.results import results_of
 from tileviz.widgets.scene import scene_of
 
 _MOST_DRAFTS_LISTED = 8
@@ -97,7 +99,7 @@ class Studio(anywidget.AnyWidget):
         with self._turn:
             with self.hold_sync():
                 try:
-                    reply["answer"] = self._editor.handle(messages.read(envelope["message"]))
+                    reply["answer"] = self._serve(envelope["message"])
                 except DesignError as refusal:
                     first = refusal.findings[0]
                     line = first.line if first.file == FILE_NAME else None
@@ -110,6 +112,12 @@ class Studio(anywidget.AnyWidget):
                     self._reply = as_json(reply)
                     self._publish()
             self._keep()
+
+    def _serve(self, message: object) -> object:
+        request = messages.read(message)
+        if isinstance(request, messages.Question):
+            return answer(self._editor, request)
+        return self._editor.handle(request)
 
     def _publish(self) -> None:
         editor = self._editor

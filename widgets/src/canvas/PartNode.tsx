@@ -16,7 +16,11 @@ export const PartNode = memo(
     const [, , width, height] = part.box;
     const offer = reason === undefined ? "" : reason ? "tv-barred" : "tv-welcoming";
     return (
-      <div className={`tv-part tv-${part.kind} ${offer}`} title={part.description}>
+      <div
+        className={`tv-part tv-${part.kind} ${offer}`}
+        title={part.description}
+        data-node={part.name}
+      >
         <svg className="tileviz-picture" width={width} height={height} aria-hidden>
           <Marks svg={part.marks} />
         </svg>

@@ -31,6 +31,8 @@ export function Wires({ placing }: { placing: Placing }) {
         <path
           className={selection.includes(fifo) ? "tv-halo tv-chosen" : "tv-halo"}
           d={path}
+          data-source={wire.source}
+          data-target={wire.target}
           onClick={(event) => {
             event.stopPropagation();
             select([fifo.name]);
