@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tileviz.design import Barrier, Buffer, Design, Fifo, Link, Tensor, Worker
 from tileviz.design.model import ANYWHERE, Pin
-from tileviz.views.canvas import Canvas
+from tileviz.views.canvas import Canvas, legal
 from tileviz.views.geometry import Box, polygon
 from tileviz.views.palette import LIGHT, text_on
 from tileviz.views.picture import Picture
@@ -41,7 +41,7 @@ def worker_node(design: Design, worker: Worker, colour: str, tile: Pin, cores: i
     named = min(width_of(worker.name, 12, True), LONGEST) + 8 * bool(place) + width_of(place, 10)
     width = max(named, min(width_of(body, 10.5), LONGEST), 40) + 18
     box = Box(0, 0, width, _tall_enough(design, worker.name))
-    canvas.rect(box, colour, 6)
+    canvas.rect(box, colour, 6, data_worker=legal(worker.name))
     canvas.text((9, box.middle - 7), worker.name, 12, ink, bold=True, room=LONGEST)
     canvas.text((width - 9, box.middle - 6.3), place, 10, ink, anchor="end")
     canvas.text((9, box.middle + 8), body, 10.5, ink, room=LONGEST)
@@ -86,9 +86,10 @@ def fifo_node(fifo: Fifo, colour: str, levels: Sequence[Level] = ()) -> Picture:
     canvas.rect(box, LIGHT.paper, fill_opacity=0)  # something to point at
     canvas.text((box.centre, 6), fifo.name, 10.5, anchor="middle", room=LONGEST)
     canvas.text((box.centre, 36), detail, 9.5, LIGHT.muted, anchor="middle", room=LONGEST)
-    x = box.centre - across / 2
+    middle, x = (box.centre, box.middle), -across / 2
+    cells = canvas.group(at=middle, data_cells=legal(fifo.name), data_room=box.width)
     for each in pools:
-        each.draw_on(canvas, (x, box.middle - each.height / 2))
+        each.draw_on(cells, (x, -each.height / 2))
         x += each.width + 8
     tip = f"fifo {fifo.name}: {detail}, depth {fifo.depth}"
     return Picture(canvas, box.width, box.height, tip + (f", {initial} initial" if initial else ""))

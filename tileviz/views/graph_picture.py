@@ -20,7 +20,7 @@ from tileviz.views.graph_nodes import Level
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
 from tileviz.views.subjects import blamed, placed
-from tileviz.views.wires import copy_entries, copy_wire, wire, wire_entries
+from tileviz.views.wires import Leg, copy_entries, copy_wire, wire, wire_entries
 
 _ROOM = 10  # around the drawing, for badges
 
@@ -125,8 +125,8 @@ def _draw_wires(
     fifos = {fifo.name: groups[fifo.name] for fifo in design.fifos}
     for each in layout.wires:
         if name := next((end for end in each[:2] if end in fifos), None):
-            points, leaving = _whole(design, layout, each), name == each.source
-            wire(fifos[name], points, colours[name], shared=name in shared, head=leaving)
+            points, leaving, leg = _whole(design, layout, each), name == each.source, Leg(*each[:2])
+            wire(fifos[name], points, colours[name], shared=name in shared, head=leaving, leg=leg)
         elif each[:2] in copied:
             copy_wire(groups[each.source], each.points)
         else:

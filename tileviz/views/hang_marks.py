@@ -1,12 +1,10 @@
 """What the graph of a run that hung adds: who waits on which fifo, and how full each pool is."""
 
-from collections import defaultdict
-
 from tileviz.analysis import Hop, WaitChain, occupancy
 from tileviz.design import Design, Fifo
-from tileviz.machine import TileChannel
 from tileviz.sim import Run
 from tileviz.views.canvas import Canvas
+from tileviz.views.fifo_ends import PoolEnd, pool_ends
 from tileviz.views.finding_marks import badge
 from tileviz.views.graph_nodes import Level
 from tileviz.views.palette import LIGHT
@@ -36,22 +34,17 @@ def levels(run: Run, chain: WaitChain) -> dict[str, list[Level]]:
     assert run.machine
     machine, full = run.machine, occupancy(run)
     on_chain = {(hop.fifo, node) for hop in chain.hops for node in (hop.node, hop.peer)}
-    ends: dict[str, dict[bool, list[tuple[bool, Level]]]] = defaultdict(dict)
-    for channel in machine.actors:
-        if isinstance(channel, TileChannel):
-            fifo = machine.streams[channel.stream].fifo
-            slices = {descriptor.pool for descriptor in channel.descriptors}
-            # A joined object is there once all its slices are; a split one until all have gone.
-            count = (min if channel.sends else max)(full[at] for at in slices)
-            level = Level(count, machine.pools[min(slices)].depth)
-            waited_on = (fifo, channel.node) in on_chain
-            ends[fifo].setdefault(channel.sends, []).append((waited_on, level))
-    found = {
-        fifo: [max(sides[sends])[1] for sends in (True, False) if sends in sides]
-        for fifo, sides in ends.items()
-    }
-    shared = zip(machine.pools, full, strict=True)
-    return {pool.node: [Level(count, pool.depth)] for pool, count in shared} | found
+
+    def rank(fifo: str, end: PoolEnd) -> tuple[bool, Level]:
+        # A joined object is there once all its slices are; a split one until all have gone.
+        count = (min if end.sends else max)(full[at] for at in end.pools)
+        return (fifo, end.node) in on_chain, Level(count, machine.pools[end.pools[0]].depth)
+
+    def shown(fifo: str, ends: list[PoolEnd]) -> list[Level]:
+        sides = ([rank(fifo, end) for end in ends if end.sends == sends] for sends in (True, False))
+        return [max(side)[1] for side in sides if side]
+
+    return {fifo: shown(fifo, ends) for fifo, ends in pool_ends(machine).items()}
 
 
 def with_waits(part: Picture, name: str, chain: WaitChain) -> Picture:

@@ -56,7 +56,8 @@ def memory(subject: Design | Run, link: str | None = None) -> Picture:
 
 def _card(run: Run, machine: Machine, link: Link, colours: dict[str, str]) -> Picture:
     pool = link_pool(run.design, link)
-    body = _diagram(link, pool, colours)
+    first = [each.node for each in machine.pools].index(link.name)
+    body = _diagram(link, pool, first, colours)
     content = stacked(_title(machine, link, pool, body.width), body, gap=10)
     canvas, severity = Canvas(), blamed(run.findings).get(link.name)
     framed = card(content, SEVERITY_COLOURS[severity] if severity else LIGHT.rule)
@@ -80,14 +81,17 @@ def _title(machine: Machine, link: Link, pool: LinkPool, room: float) -> Picture
     return stacked(heading(link.name, place, room), line, gap=3)
 
 
-def _diagram(link: Link, pool: LinkPool, colours: dict[str, str]) -> Picture:
-    """Data flows downward: in at the top, through the buffers, and out at the bottom."""
+def _diagram(link: Link, pool: LinkPool, first: int, colours: dict[str, str]) -> Picture:
+    """Data flows downward: in at the top, through the buffers, and out at the bottom.
+
+    `first` is the position of its first slice among the Machine's pools.
+    """
     canvas, slices = Canvas(), _slices(pool)
     whole = Box(_GUTTER, 0, slices[-1].right - _GUTTER, 0)
     shown = min(pool.depth, _MOST_BUFFERS)
     top = _PORTS if pool.shares[0].input else 0
     bars = [top + at * (_BAR + 3) for at in range(shown)]
-    numbers = [*map(str, range(shown - 1)), str(pool.depth - 1)]
+    numbers = [*range(shown - 1), pool.depth - 1]
     if pool.depth > shown:
         bars[-1] += 12
         more = f"{pool.depth - shown:,} more"
@@ -99,13 +103,13 @@ def _diagram(link: Link, pool: LinkPool, colours: dict[str, str]) -> Picture:
         unused = Box(whole.x, top, slices[0].x - whole.x - 2, bottom - top)
         canvas.rect(unused, radius=3, stroke=LIGHT.muted, stroke_dasharray="2 3")
         canvas.text((unused.centre, unused.middle), "unused", 9.5, LIGHT.muted, anchor="middle")
-    for share, place in zip(pool.shares, slices, strict=True):
+    for at, (share, place) in enumerate(zip(pool.shares, slices, strict=True), first):
         fifo, _ = share.input if link.kind == "join" and share.input else share.output
         colour, ink = colours[fifo.name], text_on(colours[fifo.name])
         last = share.offset + share.size - 1
         marks = canvas.group(fifo.name, f"{fifo.name}: elements {share.offset:,} to {last:,}")
-        for y in bars:
-            marks.rect(Box(place.x, y, place.width, _BAR), colour, 3)
+        for y, number in zip(bars, numbers, strict=True):
+            marks.rect(Box(place.x, y, place.width, _BAR), colour, 3, data_buffer=f"{at} {number}")
             for down, text in ((8.5, f"offset {share.offset:,}"), (19.5, f"length {share.size:,}")):
                 marks.text((place.centre, y + down), text, 9.5, ink, anchor="middle")
         _lock(marks, (place.centre + 13, top - 8 if link.kind == "join" else bottom + 9))

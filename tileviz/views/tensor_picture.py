@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from tileviz.findings import refusal
-from tileviz.layout import Array
+from tileviz.layout import Array, ArrayType
 from tileviz.sim import Run
 from tileviz.views.arrange import PAGE, flow, heading, stacked, swatch
 from tileviz.views.geometry import Size
@@ -47,6 +47,17 @@ def tensors(run: Run, *names: str, form: Form | None = None, size: Size | None =
 def _panel(run: Run, name: str, form: Form | None, size: Size | None) -> Picture:
     values, undefined = run[name], ~run.defined(name)
     (type,) = (tensor.type for tensor in run.design.tensors if tensor.name == name)
+    return values_panel(name, type, values, undefined, form, size)
+
+
+def values_panel(
+    name: str,
+    type: ArrayType,
+    values: Array,
+    undefined: Array,
+    form: Form | None = None,
+    size: Size | None = None,
+) -> Picture:
     if type.dtype == "bfp16":
         return heading(name, f"{type}, which tileviz moves but does not read", 300)
     if "float" in type.dtype:

@@ -1,19 +1,39 @@
 """The two ways that a fifo travels, drawn alike in every view."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tileviz.views.arrange import key_entry
-from tileviz.views.canvas import Canvas
+from tileviz.views.canvas import Canvas, legal
 from tileviz.views.geometry import Point, towards
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
 
 
+class Leg(NamedTuple):
+    """A wire that playback moves objects along. One of its ends is a fifo."""
+
+    source: str
+    target: str | None
+    is_route: bool = False  # all the way from the fifo's producer
+
+    def attributes(self) -> dict[str, str]:
+        start = "data_route" if self.is_route else "data_source"
+        return {start: legal(self.source), "data_target": legal(self.target or "")}
+
+
 def wire(
-    canvas: Canvas, points: Sequence[Point], colour: str, *, shared: bool = False, head: bool = True
+    canvas: Canvas,
+    points: Sequence[Point],
+    colour: str,
+    *,
+    shared: bool = False,
+    head: bool = True,
+    leg: Leg | None = None,
 ) -> None:
     """A single line is a stream between DMA channels; a double line is shared memory."""
-    (canvas.arrow if head else canvas.line)(points, colour, 4.4 if shared else 1.6)
+    labels = leg.attributes() if leg else {}
+    (canvas.arrow if head else canvas.line)(points, colour, 4.4 if shared else 1.6, **labels)
     if shared:
         end = towards(points[-1], points[-2], 10.5 * head)
         canvas.line([*points[:-1], end], LIGHT.paper, 1.8)

@@ -1,0 +1,104 @@
+"""A run as step functions of time, from which the state of the chip at any cycle can be read."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tileviz.analysis.activity import BUSY, pauses, traced
+from tileviz.layout import Array
+from tileviz.sim import NEVER, Run
+
+NO_SPAN = -1
+
+
+class Track(NamedTuple):
+    """`values[i]` holds from `times[i]` until the next time. The first time is 0."""
+
+    times: Array
+    values: Array
+
+    def steps_at(self, cycles: Array | int) -> Array:
+        return np.asarray(np.searchsorted(self.times, cycles, "right") - 1)
+
+    def at(self, cycle: int) -> int:
+        return int(self.values[self.steps_at(cycle)])
+
+
+class Counts(NamedTuple):
+    """How many objects of a pool have reached each stage. Object k is in buffer k % depth."""
+
+    begun: Track  # its writer has it, and has started work
+    filled: Track
+    taken: Track  # its reader has it, and has started work
+    freed: Track
+
+
+def state_tracks(run: Run) -> list[Track]:
+    """For each actor, its state as a position in STATES."""
+    return list(_by_actor(run, *pauses(run), between=BUSY))
+
+
+def span_tracks(run: Run) -> list[Track]:
+    """For each actor, its row of `trace.spans`, or NO_SPAN."""
+    spans = traced(run)[1].spans
+    rows = np.arange(spans.actor.size)
+    return list(_by_actor(run, spans.actor, rows, spans.start, spans.end, between=NO_SPAN))
+
+
+def pool_counts(run: Run, states: list[Track]) -> dict[int, Counts]:
+    """For each pool that has locks."""
+    machine, trace = traced(run)
+    semaphore, posted, asked = trace.handovers
+    edges = np.searchsorted(semaphore, np.arange(len(trace.logs) + 1))
+
+    def counter(at: int, times: Array, offset: int) -> Track:
+        counts = trace.logs[at].first + offset + np.arange(times.size + 1)
+        return _track(np.append(0, times), counts, trace.end)
+
+    def given(at: int, offset: int) -> Track:
+        return counter(at, posted[edges[at] : edges[at + 1]], offset)
+
+    def started(at: int, offset: int) -> Track:
+        rows, holder = slice(edges[at], edges[at + 1]), trace.dependencies[at].acquirer
+        times = np.maximum(posted[rows], asked[rows])
+        return counter(at, times if holder is None else _next_busy(states[holder], times), offset)
+
+    found = {}
+    for at, pool in enumerate(machine.pools):
+        if pool.free is not None and pool.full is not None:
+            ready, room = (trace.dependencies[each].initial for each in (pool.full, pool.free))
+            writing = started(pool.free, ready), given(pool.full, 0)
+            found[at] = Counts(*writing, started(pool.full, 0), given(pool.free, -room))
+    return found
+
+
+def _by_actor(
+    run: Run, actor: Array, value: Array, start: Array, end: Array, *, between: int
+) -> Iterator[Track]:
+    """From rows that do not overlap. One that lasts to the end of the run still holds there."""
+    machine, trace = traced(run)
+    order = np.lexsort((end, start, actor))
+    times = np.column_stack((start, np.where(end < trace.end, end, NEVER)))[order]
+    values = np.column_stack((value, np.full(value.size, between)))[order]
+    lasting = (start < end)[order]
+    times, values = times[lasting], values[lasting]
+    edges = np.searchsorted(actor[order][lasting], np.arange(len(machine.actors) + 1))
+    for first, stop in itertools.pairwise(edges):
+        steps = np.append(0, times[first:stop]), np.append(between, values[first:stop])
+        yield _track(*steps, trace.end)
+
+
+def _track(times: Array, values: Array, end: int) -> Track:
+    """Of several steps at one time, only the last shows."""
+    shows = np.append(times[1:] != times[:-1], True) & (times <= end)
+    times, values = times[shows], values[shows]
+    changes = np.append(True, values[1:] != values[:-1])
+    return Track(times[changes], values[changes])
+
+
+def _next_busy(states: Track, times: Array) -> Array:
+    starts = np.where(states.values == BUSY, states.times, NEVER)
+    upcoming = np.minimum.accumulate(starts[::-1])[::-1]
+    return np.asarray(np.maximum(times, upcoming[states.steps_at(times)]))

@@ -1,0 +1,115 @@
+"""Who and what appears in playback: the parts of a Machine behind each mark of the pictures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from tileviz.design import Fifo, Link
+from tileviz.design.links import link_pool
+from tileviz.machine import Channel, Machine
+from tileviz.views import palette
+from tileviz.views.fifo_ends import PoolEnd, pool_ends
+from tileviz.views.text import tile_name
+
+Slices = Sequence[int]  # the pools that together hold one object
+
+
+class Actor(Struct):
+    name: str
+    node: str | None
+    tile: str | None  # as in data-tile
+
+
+class Pool(Struct):
+    nodes: Sequence[str]  # the parts whose buffers these are
+    place: str
+    depth: int
+    colour: str
+
+
+class Flow(NamedTuple):
+    """The object on a wire is the one that these pools are filling, or else draining."""
+
+    pools: Slices
+    fills: bool
+
+
+class Cast(Struct):
+    actors: Sequence[Actor | None]  # None for a DMA channel
+    pools: Sequence[Pool]
+    cells: Sequence[tuple[str, Sequence[Sequence[Slices]]]]  # by fifo, by side, by receiver
+    legs: Sequence[tuple[str, str, Flow]]
+    routes: Sequence[tuple[str, str, Flow]]
+
+
+def cast_of(machine: Machine) -> Cast:
+    actors = [
+        None
+        if isinstance(actor, Channel)
+        else Actor(actor.name, actor.node, actor.tile and "{},{}".format(*actor.tile))
+        for actor in machine.actors
+    ]
+    ends = pool_ends(machine)
+    fifos = [_Passage(machine, fifo, ends.get(fifo.name, [])) for fifo in machine.design.fifos]
+    return Cast(
+        actors,
+        list(_pools(machine, ends)),
+        [(each.fifo.name, each.cells()) for each in fifos],
+        [leg for each in fifos for leg in each.legs()],
+        [route for each in fifos for route in each.routes()],
+    )
+
+
+def _pools(machine: Machine, ends: dict[str, list[PoolEnd]]) -> Iterator[Pool]:
+    """A slice has the colour of the branch that it belongs to."""
+    colours, touching = palette.colours(machine.design), defaultdict(list)
+    for fifo, its_ends in ends.items():
+        for end in its_ends:
+            for at in end.pools:
+                touching[at].append((len(end.pools), fifo, end.node))
+    for at, pool in enumerate(machine.pools):
+        _, fifo, node = min(touching[at], key=lambda each: each[0], default=(0, pool.node, None))
+        place = f"{node} {tile_name(pool.tile)}" if node else f"tile {tile_name(pool.tile)}"
+        if node == pool.node:
+            place += f", elements {pool.offset:,} to {pool.offset + pool.type.size - 1:,}"
+        nodes = list(dict.fromkeys([pool.node, *(each[1] for each in touching[at])]))
+        yield Pool(nodes, place, pool.depth, colours.get(fifo, palette.LIGHT.muted))
+
+
+class _Passage:
+    """One fifo. A link's pool is drawn once, on the fifo whose objects it holds."""
+
+    def __init__(self, machine: Machine, fifo: Fifo, ends: list[PoolEnd]) -> None:
+        design, self.fifo, self.ends = machine.design, fifo, ends
+
+        def is_drawn(end: PoolEnd) -> bool:
+            link = design.by_name.get(end.node or "")
+            return not isinstance(link, Link) or link_pool(design, link).owner is fifo
+
+        self.drawn = sorted(filter(is_drawn, ends), key=lambda end: not end.sends)
+
+    def cells(self) -> list[list[Slices]]:
+        sides = ([end.pools for end in self.drawn if end.sends == sends] for sends in (True, False))
+        return [list(side) for side in sides if side]
+
+    def legs(self) -> Iterator[tuple[str, str, Flow]]:
+        """Objects come to a fifo's cells as they are filled, and leave as they are drained."""
+        name, producer, drawn = self.fifo.name, self.fifo.producer, self.drawn
+        if producer and producer.node and self.ends:
+            flow = Flow(drawn[0].pools, fills=True) if drawn else self._transfer(None)
+            yield producer.node, name, flow
+        for consumer in (end.node for end in self.fifo.consumers if end.node and self.ends):
+            own = [end for end in drawn if end.sends or end.node in (consumer, None)]
+            flow = Flow(own[-1].pools, fills=False) if own else self._transfer(consumer)
+            yield name, consumer, flow
+
+    def routes(self) -> Iterator[tuple[str, str, Flow]]:
+        for end in self.fifo.consumers if self.ends else ():
+            yield self.fifo.name, end.node or "", self._transfer(end.node)
+
+    def _transfer(self, consumer: str | None) -> Flow:
+        """What the DMA is moving, as the consumer sees it if that has a pool."""
+        end = max(self.ends, key=lambda end: (not end.sends and end.node == consumer, end.sends))
+        return Flow(end.pools, fills=not end.sends and end.node is not None)
