@@ -84,18 +84,17 @@ def whole_array_gemm(
         b: list[HostChannel],
         c: list[HostChannel],
     ) -> None:
-        """Works through C two bands at a time, and queues one pair while the last is running."""
+        """Works through C two bands at a time. As in IRON's design, only the first pairs overlap."""
         pairs = [range(bands)[first : first + 2] for first in range(0, bands, 2)]
-        for group, pair in enumerate(pairs):
+        for number, pair in enumerate(pairs):
             c_walk = Pattern((len(pair), across, SIDE * m, n), (SIDE * m * N, SIDE * n, N, 1))
             for at in range(SIDE):
-                c[at].drain(C, c_walk, offset=pair[0] * SIDE * m * N + at * n, group=group)
+                c[at].drain(C, c_walk, offset=pair[0] * SIDE * m * N + at * n)
                 for band in pair:
-                    a[at].fill(A, a_walk, offset=(band * SIDE + at) * m * K, group=group)
-                    b[at].fill(B, b_walk, offset=at * n * (K if b_col_major else 1), group=group)
-            if group:
-                finish(group - 1)
-        finish(len(pairs) - 1)
+                    a[at].fill(A, a_walk, offset=(band * SIDE + at) * m * K)
+                    b[at].fill(B, b_walk, offset=at * n * (K if b_col_major else 1))
+            if number or len(pairs) == 1:
+                finish()
 
     tensors = (
         g.tensor("A", (M, K), dtype),

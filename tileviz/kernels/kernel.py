@@ -96,6 +96,10 @@ class Kernel(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
         return replace(self, options=tuple((known | plain).items()))
 
+    def taking(self, cycles: Cycles) -> Self:
+        """This kernel with a cost that you measured: a number, or a function of the shapes."""
+        return replace(self, model=Model(self.model.function, cycles))
+
     def __call__(self, *args: Any) -> None:
         """Inside a worker, records a call. On NumPy arrays, runs the model."""
         if self.model.function and any(isinstance(arg, np.ndarray) for arg in args):

@@ -1,20 +1,21 @@
 """Stock kernels for matrix products."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tileviz.findings import refusal
 from tileviz.ir.types import Type
-from tileviz.kernels.kernel import VectorUnit
+from tileviz.kernels.kernel import Option, VectorUnit
 from tileviz.kernels.stock import stock
 from tileviz.layout import Array, Shape
 
-# Fitted to ignite-xdna's timings of IRON's matrix kernel on npu1; see docs/kernels.md.
-_EFFICIENCY = {"int8": 0.81, "bfloat16": 0.485}  # the share of the peak rate in the inner loop
-_SETUP_CYCLES = 50
-_CYCLES_PER_OUTPUT = 0.3  # to load and store the accumulators
+# Fitted to ignite-xdna's timings of IRON's matrix kernel on npu1; see docs/accuracy.md.
+_EFFICIENCY = {"int8": 0.8, "bfloat16": 0.49}  # the share of the peak rate in the inner loop
+_SETUP_CYCLES = 43
+_CYCLES_PER_OUTPUT = 0.305  # to load and store the accumulators
+_USES_OF_A_LOAD = 4  # block products for each block of b that it loads
 
 
 def multiply_accumulate(a: Array, b: Array, out: Array) -> None:
@@ -53,6 +54,15 @@ def _matmul_cost(types: Sequence[Type], unit: VectorUnit) -> int:
     return unit.call_cycles + round(accumulators + multiply_cycles(macs, a.dtype, unit))
 
 
+def _transposes(types: Sequence[Type], options: Mapping[str, Option]) -> int:
+    """The kernel turns each block of a column-major b as it loads it, in a cycle."""
+    if not options["b_col_major"]:
+        return 0
+    a, b, out = types
+    block = math.prod(int(options[side]) for side in "rst")
+    return math.isqrt(a.size * b.size * out.size) // (block * _USES_OF_A_LOAD)
+
+
 def _matrix(stored: Array, shape: Shape, block: Shape, transposed: bool) -> Array:
     """A view with the axes of `from_blocks`, of a matrix whose transpose may be what is stored."""
     if transposed:
@@ -60,7 +70,7 @@ def _matrix(stored: Array, shape: Shape, block: Shape, transposed: bool) -> Arra
     return from_blocks(stored, shape, block)
 
 
-@stock(_matmul_cost, accumulates=True)
+@stock(_matmul_cost, accumulates=True, surcharge=_transposes)
 def matmul(
     a: Array,
     b: Array,

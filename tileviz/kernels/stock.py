@@ -2,14 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.types import Type
-from tileviz.kernels.kernel import Kernel, Model, VectorUnit
+from tileviz.kernels.kernel import Kernel, Model, Option, VectorUnit
 
 Cost = Callable[[Sequence[Type], VectorUnit], int]
+Surcharge = Callable[[Sequence[Type], Mapping[str, Option]], int]
 
 
 class Stock(NamedTuple):
@@ -20,13 +21,19 @@ class Stock(NamedTuple):
     reads: tuple[int, ...]  # positions of the arguments whose contents it uses
     writes: tuple[int, ...]
     simple: bool = True  # it takes arrays alone, of any element type
+    surcharge: Surcharge | None = None  # the cycles that its options add
+
+    def cycles(self, kernel: Kernel, types: Sequence[Type], unit: VectorUnit) -> int:
+        """Of one call of `kernel`, which is this one with its own options."""
+        extra = self.surcharge(types, dict(kernel.options)) if self.surcharge else 0
+        return self.cost(types, unit) + extra
 
 
 STOCK: dict[str, Stock] = {}
 
 
 def stock(
-    cost: Cost, *, accumulates: bool = False, library: str = ""
+    cost: Cost, *, accumulates: bool = False, library: str = "", surcharge: Surcharge | None = None
 ) -> Callable[[Callable[..., object]], Kernel]:
     """Registers a model. It writes the arguments named `out...`; keyword-only ones are options."""
 
@@ -38,7 +45,7 @@ def stock(
         reads = tuple(at for at in range(len(arguments)) if at not in writes or accumulates)
         key = f"{library}.{name}" if library else name
         kernel = Kernel(name, key, options, model=Model(function))
-        STOCK[key] = Stock(kernel, function, cost, arguments, reads, writes, simple=not library)
+        STOCK[key] = Stock(kernel, function, cost, arguments, reads, writes, not library, surcharge)
         return kernel
 
     return register

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tileviz.layout import ArrayType, Pattern, Shape
-from tileviz.machine import Costs, HostChannel
+from tileviz.machine import Bus, Costs, HostChannel, Machine
 from tileviz.sim.faults import Fault
 from tileviz.sim.memory import Cell
 from tileviz.sim.ordering import Shadow
@@ -34,6 +34,8 @@ class Job:
     pattern: Pattern
     wait: bool
     statement: int  # its position in the host's Program
+    bus: int = 0  # once it has begun: the bus that it crosses, and for how many cycles in all
+    bus_cycles: float = 0
     done_at: int | None = None  # the cycle
     awaited_after: int | None = None
     forgotten_after: int | None = None  # its group was finished, so it is taken to be done
@@ -41,8 +43,16 @@ class Job:
 
 @dataclass
 class SharedBus:
-    bandwidth: float
+    spec: Bus
     free_at: float = 0
+    within: "SharedBus | None" = None
+
+
+def shared_buses(machine: Machine) -> list[SharedBus]:
+    buses = [SharedBus(bus) for bus in machine.buses]
+    for bus in buses:
+        bus.within = None if bus.spec.within is None else buses[bus.spec.within]
+    return buses
 
 
 @dataclass

@@ -12,6 +12,7 @@ from tileviz.ir.indexing import is_injective
 from tileviz.ir.walk import statements
 from tileviz.layout import Array, Pattern
 from tileviz.machine import Machine
+from tileviz.machine.ddr import cycles_on
 from tileviz.sim.host import Job, Queue
 from tileviz.sim.memory import Bytes, Cell, Payload, Walk, by_element
 from tileviz.sim.ordering import Access
@@ -19,30 +20,37 @@ from tileviz.sim.scheduler import Pause, Scheduler, Task
 from tileviz.sim.streams import Step
 
 Gate = Callable[[int, Task], Pause]
+Turn = Callable[..., Gate]  # `_turn`, for one job
 
 
 def queue_steps(queue: Queue, scheduler: Scheduler, machine: Machine) -> Iterator[Step]:
     channel, semaphores, costs = queue.channel, queue.semaphores, machine.chip.costs
     lead, tail = (costs.read_start, 0) if channel.sends else (0, costs.write_end)
+    bandwidth = machine.streams[channel.stream].bandwidth
     while True:
         yield Step(acquire=semaphores[channel.tasks], release=semaphores[channel.places])
         job = queue.waiting.popleft()
+        job.bus, pattern = int(channel.sends), job.pattern
+        job.bus_cycles = cycles_on(
+            machine.buses[job.bus], pattern.sizes, pattern.strides, job.tensor.type.itemsize
+        )
         yield Step(gate=_delay(lead))
+        turn = functools.partial(_turn, queue, job, bandwidth, scheduler)
         if job.tensor.shadow:
             written = next(
                 itertools.islice(statements(machine.host.program.body), job.statement, None)
             )
             yield from _watched_pieces(
-                queue, job, scheduler, Access(queue.actor, not channel.sends, written.source)
+                queue, job, turn, Access(queue.actor, not channel.sends, written.source)
             )
         else:
-            yield from _pieces(queue, job, scheduler)
+            yield from _pieces(queue, job, turn)
         yield Step(
             gate=_completion(job, tail), release=semaphores[channel.tokens] if job.wait else None
         )
 
 
-def _pieces(queue: Queue, job: Job, scheduler: Scheduler) -> Iterator[Step]:
+def _pieces(queue: Queue, job: Job, turn: Turn) -> Iterator[Step]:
     """The values move all at once. A drain's bytes come object by object, as do any on a bus."""
     total = job.pattern.length * job.tensor.type.itemsize
     grain = total if queue.channel.sends and not queue.bus else queue.channel.grain
@@ -54,13 +62,13 @@ def _pieces(queue: Queue, job: Job, scheduler: Scheduler) -> Iterator[Step]:
     if queue.channel.sends:
         yield moving
     for size, times in ((grain, count), (rest, rest > 0)):
-        gate = _turn(queue, size, scheduler) if queue.bus else None
+        gate = turn(size) if queue.bus else None
         yield from itertools.repeat(Step(size=size, gate=gate).plain(), times)
     if not queue.channel.sends:
         yield moving
 
 
-def _watched_pieces(queue: Queue, job: Job, scheduler: Scheduler, access: Access) -> Iterator[Step]:
+def _watched_pieces(queue: Queue, job: Job, turn: Turn, access: Access) -> Iterator[Step]:
     """A tensor that is both filled and drained moves object by object, in the order of time."""
     _, type, cell, _, shadow = job.tensor
     assert shadow
@@ -71,12 +79,12 @@ def _watched_pieces(queue: Queue, job: Job, scheduler: Scheduler, access: Access
     for start in range(0, order.size, count):
         elements = order[start : start + count]
         size = elements.size * type.itemsize
-        turn = _turn(queue, size, scheduler, functools.partial(shadow.touch, access, elements))
+        gate = turn(size, functools.partial(shadow.touch, access, elements))
         if queue.live and cell:
             walk = Walk(cell, elements)
-            yield Step(size=size, read=walk.read, write=walk.write, written=size, gate=turn)
+            yield Step(size=size, read=walk.read, write=walk.write, written=size, gate=gate)
         else:
-            yield Step(size=size, gate=turn)
+            yield Step(size=size, gate=gate)
 
 
 class _Block(NamedTuple):
@@ -123,21 +131,37 @@ def _completion(job: Job, cycles: int) -> Gate:
 
 
 def _turn(
-    queue: Queue, size: int, scheduler: Scheduler, then: Callable[[], None] | None = None
+    queue: Queue,
+    job: Job,
+    bandwidth: int,
+    scheduler: Scheduler,
+    size: int,
+    then: Callable[[], None] | None = None,
 ) -> Gate:
-    """A fill takes the bus before its bytes go, and a drain as they arrive."""
-    bus, sends = queue.bus, queue.channel.sends
-    needed = size / bus.bandwidth if bus else 0
+    """A fill takes the bus before its bytes go, and a drain as they arrive.
+
+    The bus and the stream work at the same time, so only what the bus needs beyond that shows.
+    """
+    bus, sends, actor = queue.bus, queue.channel.sends, queue.actor
+    needed = job.bus_cycles * size / (job.pattern.length * job.tensor.type.itemsize)
+    hidden = min(needed, size / bandwidth)
+    early, late = (0, needed - hidden) if sends else (hidden, needed)
+    wider = bus and bus.within
+    share = size / wider.spec.bandwidth if wider else 0
 
     def gate(now: int, me: Task) -> Pause:
-        scheduler.wait_turn(now, queue.actor, me)
+        scheduler.wait_turn(now, actor, me)
         yield
         if then:
             then()
         if bus is None:
             return now
-        start = max(now if sends else now - needed, bus.free_at)
+        asked = now - early
+        start = asked if asked > bus.free_at else bus.free_at
         bus.free_at = start + needed
-        return max(now, round(start if sends else bus.free_at))
+        if wider:
+            admitted = max(asked, wider.free_at)
+            wider.free_at, start = admitted + share, max(start, admitted)
+        return round(start + late)
 
     return gate

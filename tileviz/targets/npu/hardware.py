@@ -1,4 +1,4 @@
-"""The NPUs' limits and costs. docs/targets.md gives the sources in full.
+"""The NPUs' limits and costs. docs/accuracy.md gives the sources in full.
 
 TM: mlir-aie's target model. AM020: AMD's architecture manual.
 EMU, IG, AL: measurements published by xdna-emu, ignite-xdna and artlite.
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tileviz.kernels import VectorUnit
 from tileviz.machine import Chip, Costs, Tile, TileKind
 from tileviz.machine.routing import Widths
+from tileviz.targets.npu.ddr import Ddr
 
 WORD = 4  # bytes; every DMA address, length and stride is a multiple
 DEFAULT_STACK = 1024
@@ -40,28 +41,48 @@ LIMITS: dict[TileKind, TileLimits] = {
     "interface": TileLimits("shim", 0, 2, 16, 16, 4, 1023, 2**20),
 }
 
-COSTS = Costs(
-    operation=4,  # a scalar load, multiply and store take 12 cycles (mlir-aie's guide, 4c)
-    release=15,  # IG
-    task=414,  # 0.08 us to write a descriptor and 0.15 us to push it, on npu2 (AL)
-    token=540,  # 0.3 us, on npu2 (AL)
-    read_start=747,  # EMU, on npu1
-    write_end=171,  # EMU, on npu1
-)
-
 
 class Family(NamedTuple):
     name: str
     columns: int
     stream_bytes: int  # per cycle
-    ddr_bytes: float  # per cycle, each way (IG, AL)
+    ddr: Ddr
+    costs: Costs
+    launch_seconds: float
     vector_unit: VectorUnit
+    calibration: str
 
 
-FAMILIES = (
-    Family("npu1", 4, 4, 15, VectorUnit(32, {"int8": 256, "int16": 64, "bfloat16": 128}, 20)),
-    Family("npu2", 8, 8, 32, VectorUnit(64, {"int8": 512, "int16": 128, "bfloat16": 128}, 20)),
+_COSTS = Costs(
+    operation=4,  # a scalar load, multiply and store take 12 cycles (mlir-aie's guide, 4c)
+    release=15,  # IG
+    task=3113,  # from the start of one queued task to that of the next (EMU)
+    token=540,  # 0.3 us, on npu2 (AL)
+    read_start=747,  # EMU
+    write_end=171,  # EMU
 )
+# The launch and both Ddrs are what `python -m tests.calibration` fits.
+NPU1 = Family(
+    name="npu1",
+    columns=4,
+    stream_bytes=4,
+    ddr=Ddr(one_way=16.3, page_cycles=7.0),
+    costs=_COSTS,
+    launch_seconds=172e-6,
+    vector_unit=VectorUnit(32, {"int8": 256, "int16": 64, "bfloat16": 128}, 20),
+    calibration="calibrated on matrix products (median error 6%)",
+)
+NPU2 = Family(
+    name="npu2",
+    columns=8,
+    stream_bytes=8,
+    ddr=Ddr(one_way=36, page_cycles=20, both_ways=42),
+    costs=_COSTS._replace(task=414),  # 0.08 us to write a descriptor and 0.15 us to push it (AL)
+    launch_seconds=NPU1.launch_seconds,
+    vector_unit=VectorUnit(64, {"int8": 512, "int16": 128, "bfloat16": 128}, 20),
+    calibration="DDR fitted to within 20%, compute uncalibrated",
+)
+FAMILIES = (NPU1, NPU2)
 
 
 def route_capacity(hops: int) -> int:
@@ -97,10 +118,10 @@ class Array:
             tiles={(c, r): kind for c in range(self.columns) for r, kind in enumerate(ROW_KINDS)},
             titles={kind: limits.title for kind, limits in LIMITS.items()},
             clock_hz=1.8e9,  # IG, AL
-            launch_seconds=170e-6,  # IG, on npu1
-            costs=COSTS,
+            launch_seconds=self.family.launch_seconds,
+            costs=self.family.costs,
             vector_unit=self.family.vector_unit,
-            calibration="uncalibrated estimate",
+            calibration=self.family.calibration,
         )
 
     @cached_property

@@ -10,7 +10,6 @@ from tileviz.layout import ArrayType
 from tileviz.machine import (
     Actor,
     Binding,
-    Bus,
     Descriptor,
     HostChannel,
     Machine,
@@ -23,7 +22,7 @@ from tileviz.machine import (
     Wait,
 )
 from tileviz.machine.routing import Net, path_length, route
-from tileviz.targets.npu import hardware, pools
+from tileviz.targets.npu import ddr, hardware, pools
 from tileviz.targets.npu.patterns import programmed_layout
 from tileviz.targets.npu.sites import Placement, Site, sites_of
 
@@ -53,6 +52,8 @@ class _Wiring:
         self.ports: dict[tuple[str | None, int], int] = {}  # the pool behind a worker's port
         self.slices: dict[tuple[str, bool, str], list[int]] = {}  # by link, sending, and fifo
         self.homes = {buffer.name: self._home(buffer) for buffer in design.buffers}
+        self.buses = array.family.ddr.buses()
+        self.contended = ddr.contended(design, self.buses, array.family.stream_bytes)
 
     def machine(self) -> Machine:
         design = self.design
@@ -86,7 +87,6 @@ class _Wiring:
             if isinstance(channel, HostChannel)
         }
         host = self._processor(host_sequence(design), buffers, queues)
-        ddr = self.array.family.ddr_bytes
         return Machine(
             design,
             self.array.chip,
@@ -97,7 +97,7 @@ class _Wiring:
             tuple(self.flags),
             tuple(self.pools),
             tuple(streams),
-            (Bus("DDR writes", ddr), Bus("DDR reads", ddr)),
+            self.buses,
             usage=(),
         )
 
@@ -158,9 +158,7 @@ class _Wiring:
                 rounds = fifo.iterations if hardware.kind_of(tile) == "memory" else None
                 channels.append(TileChannel(*common, chain, *layout, rounds))
             else:
-                channels.append(
-                    HostChannel(*common, *self._queue(terminal), *self._bus(terminal, terminals))
-                )
+                channels.append(HostChannel(*common, *self._queue(terminal), *self._bus(terminal)))
         return channels
 
     def _queue(self, terminal: _Terminal) -> tuple[int, int, int, int, int]:
@@ -169,12 +167,10 @@ class _Wiring:
         places = self._semaphore(name, "blocked", hardware.QUEUE_DEPTH)
         return tasks, places, self._semaphore(name, "starved"), hardware.QUEUE_DEPTH, hardware.WORD
 
-    def _bus(self, terminal: _Terminal, terminals: list[_Terminal]) -> tuple[int | None, int]:
-        family = self.array.family
-        rivals = sum(t.sends == terminal.sends and not isinstance(t.site, str) for t in terminals)
-        contended = rivals * family.stream_bytes > family.ddr_bytes
+    def _bus(self, terminal: _Terminal) -> tuple[int | None, int]:
+        way = ddr.READS if terminal.sends else ddr.WRITES
         grain = math.lcm(terminal.fifo.type.nbytes, hardware.WORD)
-        return int(terminal.sends) if contended else None, grain
+        return way if way in self.contended else None, grain
 
     def _chain(self, terminal: _Terminal) -> tuple[Descriptor, ...]:
         """One descriptor for each buffer, slice and repeat, in the order visited."""
