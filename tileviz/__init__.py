@@ -10,7 +10,7 @@ from tileviz.compiler import kernel
 from tileviz.design import Builder, Design, edits, load, save
 from tileviz.design.edits import bind
 from tileviz.emit import emit
-from tileviz.explore import first_wrong, provenance, repairs
+from tileviz.explore import first_wrong, provenance, repairs, sweep
 from tileviz.findings import DesignError, Finding
 from tileviz.ir.control import forever, grid, otherwise, threads, when
 from tileviz.ir.control import steps as range
@@ -63,6 +63,7 @@ __all__ = [
     "repairs",
     "save",
     "simulate",
+    "sweep",
     "sync",
     "threads",
     "views",
@@ -70,13 +71,25 @@ __all__ = [
     "write_barrier",
 ]
 
+_LAZY_MODULES = ("course", "iron", "views")
+_LAZY_NAMES = {
+    "LayoutViewer": "widgets.viewer",
+    "PassStepper": "widgets.stepper",
+    "PhaseViewer": "widgets.phases",
+    "Player": "widgets.player",
+    "Sliders": "widgets",
+    "Studio": "widgets.studio",
+    "SweepViewer": "widgets",
+    "report": "widgets.report",
+}
+
 
 def __getattr__(name: str) -> Any:
     """Pictures and widgets load on first use, because their libraries are slow to import."""
-    if name in ("views", "iron"):
+    if name in _LAZY_MODULES:
         return importlib.import_module(f"tileviz.{name}")
-    if name in ("Studio", "PassStepper", "LayoutViewer"):
-        return getattr(importlib.import_module("tileviz.widgets"), name)
+    if name in _LAZY_NAMES:
+        return getattr(importlib.import_module(f"tileviz.{_LAZY_NAMES[name]}"), name)
     raise AttributeError(f"module 'tileviz' has no attribute {name!r}")
 
 

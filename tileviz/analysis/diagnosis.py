@@ -3,6 +3,7 @@
 from tileviz.analysis.activity import traced
 from tileviz.analysis.hangs import explain_hang
 from tileviz.analysis.outputs import overfull_queues, undefined_outputs, unfinished_drains
+from tileviz.analysis.queues import queue_findings
 from tileviz.analysis.races import race_findings
 from tileviz.analysis.waiting import WaitChain, wait_chain
 from tileviz.analysis.workers import blind_steering, stopped_midway, unread_inputs
@@ -16,6 +17,7 @@ def diagnose(run: Run) -> tuple[Finding, ...]:
     machine, trace = traced(run)
     chain = hang_of(run)
     ending = [explain_hang(run, chain)] if chain else list(unfinished_drains(machine, trace))
+    ending += queue_findings(machine, trace) if machine.command_queues else ()
     found = (*ending, *race_findings(machine, trace))
     if not errors(found):
         found += (*undefined_outputs(run, machine, trace), *unread_inputs(machine, trace))
@@ -25,5 +27,5 @@ def diagnose(run: Run) -> tuple[Finding, ...]:
 
 def hang_of(run: Run) -> WaitChain | None:
     """The waits that hold up the host, if the run hung."""
-    hung = run.machine and run.trace and HOST in run.trace.stuck
+    hung = run.machine and run.trace and HOST in run.trace.stuck and not run.design.is_one_program
     return wait_chain(*traced(run)) if hung else None

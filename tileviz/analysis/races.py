@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tileviz.analysis.outputs import host_channels
+from tileviz.analysis.queue_races import queue_races
 from tileviz.design import Tensor
 from tileviz.design.edits import find
 from tileviz.findings import Finding, Note, error
@@ -18,8 +19,11 @@ _LARGEST_TENSOR = 2**28  # elements; marking more would take too much memory
 
 def race_findings(machine: Machine, trace: Trace) -> Iterator[Finding]:
     """One for each memory, however many actors race on it."""
+    if machine.command_queues:
+        yield from queue_races(machine, trace)
+        return
     races = (*trace.races, *_overlapping_drains(machine, trace))
-    for memory, element, *accesses in {race.memory: race for race in reversed(races)}.values():
+    for memory, element, *accesses, _ in {race.memory: race for race in reversed(races)}.values():
         deeds = [f"{_who(machine, a.actor)} {'writes' if a.writes else 'reads'}" for a in accesses]
         remedy = "Pass the values through a fifo, or have the reader wait at a barrier first."
         if isinstance(machine.design.by_name[memory], Tensor):

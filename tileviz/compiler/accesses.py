@@ -8,13 +8,20 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tileviz.compiler.kernel import TracedKernel
-from tileviz.compiler.nests import Typed, apply, counting, extent, peel, substituted, wrap
+from tileviz.compiler.nests import (
+    Typed,
+    apply,
+    counting,
+    extent,
+    peel,
+    spelled_out,
+    wrap,
+)
 from tileviz.findings import DesignError, Source, error
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import QUEUEING
 from tileviz.ir.indexing import Interval, interval, linear, loop_interval
-from tileviz.ir.tidy import without_unused
-from tileviz.ir.walk import map_blocks, refs, rewrite, statements, substitute
+from tileviz.ir.walk import map_blocks, refs, rewrite, statements
 
 _ALLOWED = (n.Let, n.Store, n.For, n.If)
 _QUEUED = "is for a coprocessor's queues. Compile with target='coproc', or leave it out."
@@ -56,7 +63,7 @@ class Grid:
     def of(cls, kernel: TracedKernel) -> "Grid":
         """A kernel with no `tv.grid` is a grid of one step."""
         typed = Typed(kernel.program, kernel.types)
-        body = _with_indices_spelled_out(typed)
+        body = spelled_out(typed)
         if kernel.scratch:
             raise _refusal(f"tv.local {_QUEUED}", kernel.source)
         for statement in statements(body):
@@ -175,15 +182,6 @@ def _in_order(statement: n.Stmt) -> list[n.Stmt]:
     """A grid inside a step stays on one core."""
     is_loop = isinstance(statement, n.For)
     return [replace(statement, parallel=False, threads=False) if is_loop else statement]
-
-
-def _with_indices_spelled_out(typed: Typed) -> n.Block:
-    """Variables that depend on no data are replaced by their definitions."""
-    values: dict[int, n.Expr] = {}
-    for let in (s for s in statements(typed.body) if isinstance(s, n.Let)):
-        if let.var not in typed.facts.loaded:
-            values[let.var] = substitute(let.value, values)
-    return without_unused(substituted(typed.body, values))
 
 
 def _refusal(message: str, source: Source) -> DesignError:

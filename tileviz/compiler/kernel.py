@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tileviz.design import Design, Tensor
+from tileviz.design import Design, Origin, Tensor
 from tileviz.findings import NOWHERE, Source, refusal, running
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
@@ -59,6 +59,11 @@ class TracedKernel(NamedTuple):
             )
         return (*reached, *self.scratch)
 
+    def origin(self, cores: int, depth: int) -> Origin:
+        """For a design that is compiled from it without tiling."""
+        windows, untiled = tuple(self.windows.items()), ((), None, False)
+        return Origin(self.program, windows, *untiled, cores, depth, (), scratch=self.scratch)
+
     def declared(self) -> tuple[Tensor, ...]:
         """Its tensors as a design has them. An input is read before it is written."""
         roles: dict[str | int, Literal["input", "output"]] = {}
@@ -106,8 +111,8 @@ class KernelFunction:
             require_no_result(name, self.function(*by_position, **by_name))
         code = getattr(self.function, "__code__", None)
         source = running(code.co_filename, code.co_firstlineno) if code else NOWHERE
-        extra = list(recorder.params)[len(tensors) :]
-        scratch = tuple(ArrayType(*recorder.scope[each]) for each in extra)  # type: ignore[arg-type]
+        types = [ArrayType(t.shape, as_dtype(t.dtype)) for _, t in recorder.params.values() if t]
+        scratch = tuple(types[len(tensors) :])
         return TracedKernel(recorder.program(name), tensors, windows, source, scratch)
 
     def __call__(self, /, *args: Any, **named: Any) -> None:

@@ -11,7 +11,7 @@ from tileviz.findings import Source
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import Facts, facts_of
-from tileviz.ir.tidy import renumber
+from tileviz.ir.tidy import renumber, without_unused
 from tileviz.ir.walk import rewrite, statements, substitute
 from tileviz.layout import ArrayType
 
@@ -74,6 +74,20 @@ def inside_groups(typed: Typed, rank: int, change: Callable[[n.Block], n.Block])
 
 def substituted(block: n.Block, values: Mapping[int, n.Expr]) -> n.Block:
     return rewrite(block, lambda statement: [substitute(statement, dict(values))])
+
+
+def index_definitions(typed: Typed) -> dict[int, n.Expr]:
+    """Each variable that depends on no data, in terms of the loops' indices."""
+    values: dict[int, n.Expr] = {}
+    for let in (s for s in statements(typed.body) if isinstance(s, n.Let)):
+        if let.var not in typed.facts.loaded:
+            values[let.var] = substitute(let.value, values)
+    return values
+
+
+def spelled_out(typed: Typed) -> n.Block:
+    """With those variables replaced by their definitions."""
+    return without_unused(substituted(typed.body, index_definitions(typed)))
 
 
 def apply(op: str, *args: Any) -> n.Apply:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from tileviz.design import Origin
 from tileviz.layout import ShapeLike
 
 Synchronisation = Literal["auto", "manual"]
@@ -16,3 +17,9 @@ class Options(NamedTuple):
     depth: int = 2  # copies of each local buffer
     sync: Synchronisation = "auto"
     mapping: Mapping[str, Any] | None = None  # where each tensor lies, by its name
+
+    @classmethod
+    def of(cls, origin: Origin) -> "Options":
+        """What a design was compiled with, or else what its target chose."""
+        sync: Synchronisation = "manual" if origin.manual else "auto"
+        return cls(origin.tile or None, origin.cores, origin.depth, sync)

@@ -30,6 +30,10 @@ class Stage(NamedTuple):
     change: str  # in a sentence or two
     typed: Typed
 
+    @classmethod
+    def of(cls, kernel: TracedKernel) -> "Stage":
+        return cls("kernel", "The kernel as it was written.", Typed(kernel.program, kernel.types))
+
     def __repr__(self) -> str:
         return f"# {self.name}: {self.change}\n{to_python(self.typed.program)}"
 
@@ -59,7 +63,7 @@ class Schedule(NamedTuple):
 
     def stages(self) -> list[Stage]:
         tiling = self.tiling
-        done = [Stage("kernel", "The kernel as it was written.", tiling.grid.typed)]
+        done = [Stage.of(tiling.grid.kernel)._replace(typed=tiling.grid.typed)]
         for rewrite, describe in _PASSES:
             before = done[-1].typed
             after = rewrite(before, tiling)

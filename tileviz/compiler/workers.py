@@ -45,15 +45,15 @@ def cut(typed: Typed, *, has_trips: bool) -> Workers:
         return nested + acquires(direct) + tuple(direct) + releases(direct)
 
     def computing(loop: n.For) -> n.Block:
-        reader, arithmetic, _ = _phases(loop.body)
+        reader, arithmetic, _ = phases(loop.body)
         streamed = [part for part in reader if isinstance(part, n.Copy)] if has_trips else copies
         held = [copy for copy in copies if copy not in streamed]
-        body = _indices(loop.body) + acquires(streamed) + arithmetic + releases(streamed)
+        body = group_indices(loop.body) + acquires(streamed) + arithmetic + releases(streamed)
         return (*acquires(held), replace(loop, body=body), *releases(held))
 
     def mover(at: int) -> Callable[[n.For], n.Block]:
         return lambda loop: (
-            replace(loop, body=_indices(loop.body) + moving(_phases(loop.body)[at])),
+            replace(loop, body=group_indices(loop.body) + moving(phases(loop.body)[at])),
         )
 
     def in_object(node: Any) -> Any:
@@ -63,7 +63,7 @@ def cut(typed: Typed, *, has_trips: bool) -> Workers:
     def program(
         name: str, params: Iterator[n.Param], change: Callable[[n.For], n.Block]
     ) -> Program:
-        body = rewrite(_at_barriers(typed.body, change), lambda statement: [in_object(statement)])
+        body = rewrite(at_barriers(typed.body, change), lambda statement: [in_object(statement)])
         return Program(name, tuple(dict.fromkeys(params)), renumber(without_unused(body)))
 
     def moved(direction: str, role: n.Role) -> Iterator[n.Param]:
@@ -90,7 +90,7 @@ def _port(copy: n.Copy) -> str:
     return str(copy.local.base)
 
 
-def _indices(block: n.Block) -> n.Block:
+def group_indices(block: n.Block) -> n.Block:
     """The group's indices, which every phase may need."""
     return tuple(part for part in block[: _barriers(block)[0]] if isinstance(part, n.Let))
 
@@ -99,12 +99,12 @@ def _barriers(block: n.Block) -> list[int]:
     return [at for at, part in enumerate(block) if isinstance(part, n.Sync)]
 
 
-def _phases(block: n.Block) -> tuple[n.Block, n.Block, n.Block]:
+def phases(block: n.Block) -> tuple[n.Block, n.Block, n.Block]:
     first, second = _barriers(block)
-    return block[len(_indices(block)) : first], block[first + 1 : second], block[second + 1 :]
+    return block[len(group_indices(block)) : first], block[first + 1 : second], block[second + 1 :]
 
 
-def _at_barriers(block: n.Block, change: Callable[[n.For], n.Block]) -> n.Block:
+def at_barriers(block: n.Block, change: Callable[[n.For], n.Block]) -> n.Block:
     """Changes the loop whose body has the barriers."""
     return rewrite(
         block, lambda s: change(s) if isinstance(s, n.For) and _barriers(s.body) else [s]

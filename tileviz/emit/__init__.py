@@ -6,7 +6,7 @@ from tileviz.design import Design
 from tileviz.findings import refusal
 
 # Each is a module of this package with a function `write`, and loads on first use.
-FORMATS = ("iron", "mlir", "ttlang", "pallas", "mosaic", "python", "dot")
+FORMATS = ("iron", "mlir", "ttlang", "pallas", "mosaic", "program", "python", "dot")
 
 __all__ = ["FORMATS", "emit"]
 

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+import numpy as np
 
 from tileviz.ir import nodes as n
-from tileviz.ir.indexing import ZERO, Interval, Linear, interval, linear, loop_interval
+from tileviz.ir.indexing import ZERO, Interval, Linear, interval, linear, loop_interval, steps
 from tileviz.ir.ops import signature
 from tileviz.ir.types import Type, type_of
 from tileviz.ir.verify import ParamTypes, verify
-from tileviz.ir.walk import ports_of_objects, refs, statements, variables
-from tileviz.layout import is_float
+from tileviz.ir.walk import blocks, ports_of_objects, refs, statements, variables
+from tileviz.layout import Array, is_float
 
 QUEUEING = (n.Region, n.Token, n.CacheBarrier)
 SYNCHRONISING = (n.Acquire, n.Release, n.Signal, n.Transfer, n.Finish, n.Forever, n.Copy, *QUEUEING)
@@ -77,12 +79,41 @@ class Facts:
             if isinstance(item, n.Slice)
         ]
 
+    def offsets(self, ref: n.Ref) -> Array:
+        """How far from a reference's start each of its elements is, in the shape of its value."""
+        axes = np.ix_(*(np.arange(size) * stride for size, stride in self.dimensions(ref)))
+        return np.asarray(sum(axes, 0))
+
+    @cached_property
+    def stored_slots(self) -> list[int]:
+        stores = (statement for statement in self.statements if isinstance(statement, n.Store))
+        return sorted({self.slot_of(store.target) for store in stores})
+
 
 facts_of = lru_cache(maxsize=256)(Facts)
 
 
 def synchronises(block: n.Block, unless: type | None = None) -> bool:
     return any(isinstance(s, SYNCHRONISING) and type(s) is not unless for s in statements(block))
+
+
+def needs_host(statement: n.Stmt) -> bool:
+    """Within a queue's region: whether it cannot be part of a single instruction."""
+    return any(isinstance(s, n.Sync | n.Token | n.CacheBarrier) for s in statements((statement,)))
+
+
+def times_issued(block: n.Block) -> int:
+    """About how many instructions a host gives its queues. A loop with no constant count is one."""
+    return sum(
+        isinstance(s, QUEUEING)
+        + sum(map(times_issued, blocks(s))) * (_trips(s) if isinstance(s, n.For) else 1)
+        for s in block
+    )
+
+
+def _trips(loop: n.For) -> int:
+    values = steps(loop)
+    return 1 if values is None else len(values[: 2**62])
 
 
 def address(ref: n.Ref, facts: Facts) -> Linear:

@@ -79,14 +79,17 @@ def map_operands(node: N, change: Callable[[Any], Any]) -> N:
     return replace(node, **changed) if changed else node
 
 
+def with_blocks(statement: Stmt, new: Sequence[Block]) -> Stmt:
+    """The inverse of `blocks`."""
+    return (
+        replace(statement, **dict(zip(("body", "otherwise"), new, strict=False)))
+        if new
+        else statement
+    )
+
+
 def map_blocks(statement: Stmt, change: Callable[[Block], Block]) -> Stmt:
-    match statement:
-        case For() | Forever() | Region():
-            return replace(statement, body=change(statement.body))
-        case If():
-            body = change(statement.body)
-            return replace(statement, body=body, otherwise=change(statement.otherwise))
-    return statement
+    return with_blocks(statement, [*map(change, blocks(statement))])
 
 
 def rewrite(block: Block, change: Callable[[Stmt], Sequence[Stmt]]) -> Block:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from tileviz.design import Design
@@ -34,6 +35,7 @@ class Costs(NamedTuple):
     write_end: int  # from the last word of a drain or a write to its completion
     lanes: int = 1  # operations done at once, where traced bodies run on a vector unit
     macs: int | None = None  # in a cycle, where a matrix unit does their matrix products
+    line: int = 64  # bytes that a cache barrier covers in one operation
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,10 @@ class Bus(NamedTuple):
     name: str
     bandwidth: float  # bytes per cycle
     latency: int = 0  # cycles to cross it
+    hop: Hop | None = None  # if it is a link, and not a memory; a tile's own port is (tile, tile)
+    burst: int = 1  # bytes; each contiguous run takes a multiple of it
+    page_cycles: float = 0  # to open a page that was not visited lately
+    within: int | None = None  # a wider bus that its bytes cross too
 
 
 class Leg(NamedTuple):
@@ -101,6 +107,7 @@ class Leg(NamedTuple):
     bus: int
     bandwidth: float
     latency: int  # cycles from here to the next leg, or to the end
+    onward: tuple[int, ...] = ()  # the buses on the way there, at which nothing waits
 
 
 Path = tuple[Leg, ...]
@@ -153,6 +160,18 @@ class Processor:
     instance: int | None = None  # its step of the worker's grid
     done: int | None = None  # the semaphore that it gives when it ends
     paths: tuple[Path, ...] = ()  # for each bank, the buses that its copies cross
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandQueue(Processor):
+    """Does in order what the host's Program issues to it. Its own Program is empty."""
+
+    number: int
+    duty: str  # the phase that its work is shown as
+    costs: Costs
+    tasks: int  # semaphores: instructions issued, and its answers to a sync
+    drained: int
+    tokens: Mapping[int, int]  # the semaphore from each other queue, by that one's number
 
 
 @dataclass(frozen=True)
@@ -230,6 +249,16 @@ class Machine:
         host = self.actors[HOST]
         assert isinstance(host, Processor)
         return host
+
+    @cached_property
+    def command_queues(self) -> dict[int, CommandQueue]:
+        """By their positions among the actors."""
+        return {at: each for at, each in enumerate(self.actors) if isinstance(each, CommandQueue)}
+
+    @property
+    def keeps_state(self) -> bool:
+        """Whether one run goes on from where the last left off."""
+        return not (self.banking or self.design.is_one_program)
 
     def core_of(self, worker: str) -> int:
         """The actor that runs a worker."""

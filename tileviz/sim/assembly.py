@@ -15,9 +15,10 @@ from tileviz.sim.calls import Callee
 from tileviz.sim.codegen.actor import Compiled, compile_plan
 from tileviz.sim.codegen.plan import Plan
 from tileviz.sim.copies import Traffic, await_all
+from tileviz.sim.coprocessor import Coprocessor
 from tileviz.sim.dependencies import dependencies_of
 from tileviz.sim.descriptors import chain_steps
-from tileviz.sim.host import Host, HostTensor, Queue, SharedBus
+from tileviz.sim.host import Host, HostTensor, Queue, shared_buses
 from tileviz.sim.liveness import Liveness, shared_pools, two_way_tensors, uses_of, watched_slots
 from tileviz.sim.memory import Cell
 from tileviz.sim.ordering import Messages, Ordering, Overheard, ParameterShadow, Shadow
@@ -30,7 +31,9 @@ from tileviz.sim.watching import Entry, race_watcher
 class Assembly:
     """Everything but the host is running once this is made, as on a chip that is configured."""
 
-    def __init__(self, machine: Machine, live: Liveness, journal: bool) -> None:
+    def __init__(
+        self, machine: Machine, live: Liveness, journal: bool, visits: bool = False
+    ) -> None:
         self.machine, self.live, self.scheduler = machine, live, Scheduler()
         self.dependencies = dependencies_of(machine)
         self.semaphores = [Tokens(dependency.initial) for dependency in self.dependencies]
@@ -38,6 +41,7 @@ class Assembly:
         self.tainted: set[int] = set()  # pools that hold values from an earlier run
         self.wires = [Wire(stream) for stream in machine.streams]
         self.journals: dict[int, list[Entry]] = {}
+        self.visits: dict[int, list[int]] | None = {} if visits else None
         self.masks: dict[int, dict[int, Any]] = {}  # for each processor, those of its variables
         self.blind: set[tuple[int, int]] = set()  # actors and statements steered by the undefined
         self.tasks: dict[int, Task] = {}
@@ -46,16 +50,24 @@ class Assembly:
         self._compiled: dict[str | None, tuple[Plan, Compiled]] = {}  # by node
         self.queues: dict[int, Queue] = {}
         self._kernels = {kernel.name: kernel for kernel in machine.design.kernels}
-        self._buses = [SharedBus(bus.bandwidth) for bus in machine.buses]
+        self._buses = shared_buses(machine)
         self._shadows: dict[int | None, Shadow] = {}
-        self.ordering = self._order() if self._shared or two_way_tensors(machine) else None
+        may_race = self._shared or two_way_tensors(machine) or machine.command_queues
+        self.ordering = self._order() if may_race else None
+        self.tensors: dict[str, HostTensor] = {}
+        self.coprocessor: Coprocessor | None = None
+        if machine.command_queues and self.ordering:
+            self.coprocessor = Coprocessor(machine, self.semaphores, self.scheduler, self.ordering)
+            self._shadows = self.coprocessor.shadows
         # In the order in which `dependencies_of` lists them.
         self._spare = iter(self.semaphores[len(machine.semaphores) :])
         self._flags = [Flag(next(self._spare), self.ordering) for _ in machine.flags]
-        self._traffic = Traffic(machine)
+        self.traffic = Traffic(machine)
         for at, actor in enumerate(machine.actors):
             if not isinstance(actor, Processor):
                 self._start(at, self._channel(at, actor))
+            elif self.coprocessor and at != HOST:
+                self._start(at, self.coprocessor.serve(at))
             elif at != HOST and not machine.banking:
                 self._start(at, self._processor(at, actor, 0, {}))
 
@@ -68,6 +80,10 @@ class Assembly:
             for name in two_way_tensors(self.machine):
                 shadow = Shadow(name, tensors[name].type.size, self.ordering)
                 tensors = tensors | {name: tensors[name]._replace(shadow=shadow)}
+        self.tensors = tensors
+        for at, pool in enumerate(self.machine.pools):
+            if pool.node in tensors and (cell := tensors[pool.node].cell):
+                self.cells[at] = [cell]
         if self.machine.banking:
             self._launch(tensors)
         else:
@@ -105,10 +121,25 @@ class Assembly:
         """The position and the user's line of the statement behind a line of generated code."""
         processor = self.machine.actors[actor]
         if isinstance(processor, Processor) and processor.node in self._compiled:
-            position = self._compiled[processor.node][1].statement_at[line]
-            if position is not None:
-                return position, list(statements(processor.program.body))[position].source
+            return self._located(actor, self._compiled[processor.node][1].statement_at[line])
         return None, NOWHERE
+
+    def stopped_at(self, actor: int) -> tuple[int | None, Source]:
+        """Likewise for an actor that waits."""
+        if self.coprocessor and actor != HOST:
+            return self._located(actor, self.coprocessor.doing.get(actor))
+        return self.statement_at(actor, self.frame_of(actor).f_lineno)
+
+    def program_of(self, actor: int) -> n.Program:
+        """A queue's statements are among the host's."""
+        processor = self.machine.actors[HOST if self.coprocessor else actor]
+        assert isinstance(processor, Processor)
+        return processor.program
+
+    def _located(self, actor: int, position: int | None) -> tuple[int | None, Source]:
+        if position is None:
+            return None, NOWHERE
+        return position, list(statements(self.program_of(actor).body))[position].source
 
     def _start(self, actor: int, task: Task) -> None:
         self.tasks[actor] = task
@@ -116,7 +147,8 @@ class Assembly:
 
     def _cells(self, at: int) -> list[Cell]:
         pool = self.machine.pools[at]
-        size, slots = pool.type.nbytes, range(pool.depth if at in self.live.pools else 0)
+        is_own = at in self.live.pools and pool.node not in self.live.tensors
+        size, slots = pool.type.nbytes, range(pool.depth if is_own else 0)
         return [Cell.holding(pool.type, pool.initial[slot * size :][:size]) for slot in slots]
 
     def _order(self) -> Ordering:
@@ -173,28 +205,35 @@ class Assembly:
             elif isinstance(step, n.Copy):
                 tensor = arguments[facts.slots[step.tensor]].type
                 shape = facts.type_of(step.local).shape
-                callees[position] = self._traffic.timer(actor, step, tensor, shape)
+                callees[position] = self.traffic.timer(actor, step, tensor, shape)
+            elif self.coprocessor:
+                callees[position] = self.coprocessor.callee(position, step)
         memory = next(self._spare) if actor.paths else None
         nodes = [binding.node for binding in actor.bindings]
-        watch = race_watcher(at, actor, self._kernels, self._shadows) if plan.shared else None
+        watch = race_watcher(at, actor, self._kernels, self._shadows) if plan.watched else None
         if self._journal:
             watch = self.journals.setdefault(at, []).append
         context = (arguments, nodes, callees, watch, self.masks.setdefault(at, {}), self.blind)
-        return compiled.start(self.scheduler, self.host, at, time, *context, actor.instance, memory)
+        visits = None if self.visits is None else self.visits.setdefault(at, [])
+        own = actor.instance, memory, visits
+        return compiled.start(self.scheduler, self.host, at, time, *context, *own)
 
     def _plan(self, at: int, actor: Processor, facts: Facts) -> Plan:
         calls = {p: s for p, s in enumerate(facts.statements) if isinstance(s, n.Call)}
         pools = {slot: b.pool for slot, b in enumerate(actor.bindings) if b.pool is not None}
+        queue = next(iter(self.machine.command_queues.values()), None)
         return Plan(
             actor.program,
             actor.types,
             self.machine.chip.costs,
             call_cycles=tuple((p, self._cycles(call, facts)) for p, call in calls.items()),
             kept=self.live.kept[at],
-            shared=watched_slots(actor, self._shared, journal=False),
-            watched=watched_slots(actor, self._shared, self._journal),
+            shared=frozenset(slot for slot, pool in pools.items() if pool in self._shared),
+            watched=watched_slots(actor, self.machine, self._shared, self._journal),
             looped=frozenset(s for s in pools if list(pools.values()).count(pools[s]) > 1),
             is_instance=actor.instance is not None,
+            is_visited=self.visits is not None,
+            queue_costs=queue and queue.costs,
         )
 
     def _argument(self, role: n.Role, binding: Binding) -> Any:
@@ -214,7 +253,7 @@ class Assembly:
         if stated is None:
             stated = kernel.model.cycles_for([type.shape for type in types])
         if stated is None and kernel.stock:
-            return STOCK[kernel.stock].cost(types, self.machine.chip.vector_unit)
+            return STOCK[kernel.stock].cycles(kernel, types, self.machine.chip.vector_unit)
         return stated or 0
 
     def _callee(self, call: n.Call, facts: Facts) -> Callee:

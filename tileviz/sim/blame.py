@@ -16,7 +16,7 @@ from tileviz.findings import (
 )
 from tileviz.ir.nodes import Call
 from tileviz.ir.walk import statements
-from tileviz.machine import HOST, Processor
+from tileviz.machine import HOST
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.codegen.actor import FILE_NAME
 from tileviz.sim.faults import Fault
@@ -29,9 +29,13 @@ def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
     if entry is None:
         raise problem
     actor = next(at for at, task in assembly.tasks.items() if task is assembly.scheduler.current)
-    node = assembly.machine.actors[actor].node
+    node, name = assembly.machine.actors[actor].node, assembly.machine.actors[actor].name
     position, source = assembly.statement_at(actor, frames[entry][1])
-    who, nodes = (f"Worker '{node}'", (node,)) if node else ("The host", ())
+    who, nodes = (
+        (f"Worker '{node}'", (node,))
+        if node
+        else ("The host" if actor == HOST else name.capitalize(), ())
+    )
     if isinstance(problem, Fault):
         return (error(problem.code, f"{who} {problem.text}", (*nodes, *problem.nodes), source),)
     if isinstance(problem, DesignError):
@@ -40,9 +44,8 @@ def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
             for finding in problem.findings
         )
     inside = (running(file, line) for file, line in frames[entry + 1 :] if is_users_file(file))
-    processor = assembly.machine.actors[actor]
-    assert isinstance(processor, Processor) and position is not None
-    statement = list(statements(processor.program.body))[position]
+    assert position is not None
+    statement = list(statements(assembly.program_of(actor).body))[position]
     where = f" in kernel '{statement.kernel}'" if isinstance(statement, Call) else ""
     message = f"{who} stopped{where} with {type(problem).__name__}: {problem}"
     return (error("structure", message, nodes, next(inside, source)),)

@@ -5,6 +5,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from tileviz.ir.nodes import Copy
 from tileviz.layout import ArrayType, Shape, clipped
@@ -16,11 +17,20 @@ from tileviz.sim.scheduler import Scheduler, Task, Tokens
 _BOXES_REMEMBERED = 2**14
 
 
+class CopyLog(NamedTuple):
+    """Every time that one core did one Copy."""
+
+    core: Processor
+    page_bytes: int
+    entries: list[Any]  # three for each: when it was issued, when it was done, its pages' banks
+
+
 class Traffic:
     """When each bus is next free. Copies reach it in the order of time."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.free_at = machine, [0.0] * len(machine.buses)
+        self.logs: list[CopyLog] = []
         # Every core has the same copies, so they share what is worked out for them.
         self._finder = functools.cache(_bank_finder)
 
@@ -36,10 +46,12 @@ class Traffic:
         crossings = _crossings(core.paths, size)
         flowing = max(duration for _, duration, _ in crossings[0]) + tail
         banks_of = self._finder(banking, tensor.shape, shape, copy.within)
+        self.logs.append(CopyLog(core, size, entries := []))
+        note = entries.extend
 
         def finish(now: int, *start: int) -> int:
             latest = asked = float(now)
-            for bank in banks_of(start):
+            for bank in (banks := banks_of(start)):
                 # Cut-through: a page holds each bus for its length, but moves on after its head.
                 head = asked + lead
                 for bus, duration, latency in crossings[bank]:
@@ -49,7 +61,8 @@ class Traffic:
                     head += latency
                 if head > latest:
                     latest = head
-            return int(latest + flowing)
+            note((now, done := int(latest + flowing), banks))
+            return done
 
         return finish
 
@@ -57,7 +70,7 @@ class Traffic:
 @functools.lru_cache(maxsize=1024)
 def _crossings(paths: Sequence[Path], size: int) -> list[list[tuple[int, float, float]]]:
     """For each bank, each bus on the way, how long `size` bytes hold it, and its latency."""
-    return [[(bus, size / rate, float(latency)) for bus, rate, latency in path] for path in paths]
+    return [[(leg.bus, size / leg.bandwidth, float(leg.latency)) for leg in path] for path in paths]
 
 
 def _bank_finder(

@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-from tileviz.machine import HOST, Channel, HostChannel, Machine, Processor, TileChannel, Wait
+from tileviz.machine import (
+    HOST,
+    Channel,
+    CommandQueue,
+    HostChannel,
+    Machine,
+    Processor,
+    TileChannel,
+    Wait,
+)
 
 
 class Dependency(NamedTuple):
@@ -21,7 +30,13 @@ def dependencies_of(machine: Machine) -> list[Dependency]:
     releasers: dict[int | None, int] = {}
     owners: dict[int, int] = {}
     for at, actor in enumerate(machine.actors):
-        if isinstance(actor, Processor):
+        if isinstance(actor, CommandQueue):
+            senders = {queue.number: other for other, queue in machine.command_queues.items()}
+            acquirers.update({actor.tasks: at, actor.drained: HOST})
+            releasers.update({actor.tasks: HOST, actor.drained: at})
+            for number, tokens in actor.tokens.items():
+                acquirers[tokens], releasers[tokens] = at, senders[number]
+        elif isinstance(actor, Processor):
             acquirers[actor.done], releasers[actor.done] = HOST, at
             for param, binding in zip(actor.program.params, actor.bindings, strict=True):
                 owners.update(dict.fromkeys(binding.flags, at))

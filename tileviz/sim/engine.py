@@ -1,6 +1,6 @@
 """Runs a Machine, call after call."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 import numpy as np
 
@@ -26,11 +26,21 @@ _EVENTS_TO_REST = 200_000  # once the host has finished or is stuck, on top of a
 class Engine:
     """A configured chip. Its state carries over from one call to the next, unless a call fails.
 
-    With `journal`, the trace also lists every access that the workers make.
+    With `journal`, the trace also lists every access that the workers make, and with `visits`
+    every statement that they begin. `prepare` is given the chip just before each run.
     """
 
-    def __init__(self, machine: Machine, *, data: bool = True, journal: bool = False) -> None:
-        self.machine, self.data, self.journal = machine, data, journal
+    def __init__(
+        self,
+        machine: Machine,
+        *,
+        data: bool = True,
+        journal: bool = False,
+        visits: bool = False,
+        prepare: Callable[[Assembly], None] | None = None,
+    ) -> None:
+        self.prepare = prepare
+        self.machine, self.data, self.journal, self.visits = machine, data, journal, visits
         self._resting: Assembly | None = None
         self._fresh: Assembly | None = None
         self._live = everything(machine) if data else needed_for_timing(machine, journal)
@@ -45,9 +55,11 @@ class Engine:
         leftovers = (
             mark_leftovers(assembly, self._untouched()) if assembly and self.data else Leftovers()
         )
-        assembly = assembly or Assembly(machine, self._live, self.journal)
+        assembly = assembly or Assembly(machine, self._live, self.journal, self.visits)
         recording = Recording(assembly, leftovers)
         assembly.start_host(recording.origin, tensors)
+        if self.prepare:
+            self.prepare(assembly)
         try:
             found = yield from _advance(assembly)
         except Exception as problem:
@@ -56,7 +68,7 @@ class Engine:
             mark_written(tensor)
         cells = {name: tensor.cell for name, tensor in tensors.items() if tensor.cell}
         trace = recording.trace(faulted=bool(errors(found)))
-        if not found and HOST in assembly.scheduler.finished and not machine.banking:
+        if not found and HOST in assembly.scheduler.finished and machine.keeps_state:
             self._resting = assembly
         else:
             assembly.dismantle()

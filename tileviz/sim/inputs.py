@@ -26,7 +26,11 @@ Inputs = Mapping[str, ArrayLike]
 
 def required_inputs(design: Design) -> list[Tensor]:
     """The tensors that are read before they are written. The compiler marks those of a kernel."""
-    if design.origin or any(any(design.users(tensor.name)) for tensor in design.tensors):
+    if (
+        design.origin
+        or design.is_one_program
+        or any(any(design.users(tensor.name)) for tensor in design.tensors)
+    ):
         return [tensor for tensor in design.tensors if tensor.role == "input"]
     sequence = host_sequence(design)
     bound = design.bound(sequence)

@@ -69,6 +69,9 @@ def shared_pools(machine: Machine) -> set[int]:
 
 def written_tensors(machine: Machine) -> set[str]:
     drained = {tensor for step, _, tensor in transfers(machine) if step.direction == "drain"}
+    facts = facts_of(machine.host.program, machine.host.types)
+    stored = {machine.host.bindings[slot].node for slot in facts.stored_slots}
+    drained |= stored.intersection(tensor.name for tensor in machine.design.tensors)
     return drained.union(*(w.uses for w in machine.design.workers if w.role == "writer"))
 
 
@@ -77,11 +80,13 @@ def two_way_tensors(machine: Machine) -> list[str]:
     return sorted(tensor for tensor, way in ways if way == "fill" and (tensor, "drain") in ways)
 
 
-def watched_slots(actor: Processor, shared: set[int], journal: bool) -> frozenset[int]:
-    """The parameters whose every access is reported."""
-    return frozenset(
-        s for s, binding in enumerate(actor.bindings) if journal or binding.pool in shared
-    )
+def watched_slots(
+    actor: Processor, machine: Machine, shared: set[int], journal: bool
+) -> frozenset[int]:
+    """The parameters whose every access is reported. With queues, any that is written may race."""
+    written = facts_of(actor.program, actor.types).stored_slots if machine.command_queues else ()
+    slots = enumerate(actor.bindings)
+    return frozenset(s for s, binding in slots if journal or binding.pool in shared or s in written)
 
 
 def everything(machine: Machine) -> Liveness:
@@ -99,16 +104,18 @@ def needed_for_timing(machine: Machine, journal: bool) -> Liveness:
     """Starts from what steers each Program, and goes upstream until nothing is added."""
     shared = shared_pools(machine)
     parameters = {binding.pool for binding in machine.host.bindings if binding.pool is not None}
-    live = Liveness(parameters, set(), set(), {})
+    live = Liveness(set() if machine.design.is_one_program else parameters, set(), set(), {})
     channels = {at: a for at, a in enumerate(machine.actors) if isinstance(a, Channel)}
     senders = {channel.stream: at for at, channel in channels.items() if channel.sends}
     processors = {at: a for at, a in enumerate(machine.actors) if isinstance(a, Processor)}
-    moves, firsts = transfers(machine), dict[str | None, int]()
+    moves, firsts = transfers(machine), dict[str, int]()
     size = -1
     while size < (size := len(live.pools) + len(live.tensors) + len(live.channels)):
         for at, actor in processors.items():
-            if (first := firsts.setdefault(actor.node, at)) == at:
-                live.kept[at] = _kept(actor, machine, live, watched_slots(actor, shared, journal))
+            if (first := firsts.setdefault(actor.node or actor.name, at)) == at:
+                live.kept[at] = _kept(
+                    actor, machine, live, watched_slots(actor, machine, shared, journal)
+                )
             else:  # another instance of the same worker
                 live.kept[at] = live.kept[first]
                 pairs = zip(actor.bindings, processors[first].bindings, strict=True)
@@ -123,6 +130,8 @@ def needed_for_timing(machine: Machine, journal: bool) -> Liveness:
             if at in live.channels:
                 live.pools.update(pools)
                 live.tensors.update(tensors)
+    in_place = {machine.pools[at].node for at in live.pools}
+    live.tensors.update(tensor.name for tensor in machine.design.tensors if tensor.name in in_place)
     return live
 
 

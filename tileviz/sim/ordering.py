@@ -4,7 +4,8 @@ Each actor knows how many accesses of each other actor came before its own next 
 carry that knowledge. It costs time, so it is switched on only for designs with such memory.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,11 @@ from tileviz.layout import Array
 from tileviz.sim.memory import Cell
 
 Knowledge = dict[int, int]  # never changed once made, so tokens can share it
+
+
+# Besides accesses that nothing orders: a write still in the host's cache when a queue reads, the
+# host's read of an outdated copy, and a write that may come after the run's end.
+RaceKind = Literal["unordered", "unflushed", "stale", "unfinished"]
 
 
 class Access(NamedTuple):
@@ -26,12 +32,24 @@ class Race(NamedTuple):
     element: int
     first: Access
     second: Access
+    kind: RaceKind = "unordered"
 
 
 class Ordering:
     def __init__(self, actors: int) -> None:
         self.known: list[Knowledge] = [{} for _ in range(actors)]
         self.races: dict[tuple[str, frozenset[int]], Race] = {}  # one for each pair of actors
+        self.history: list[list[Access]] = [[] for _ in range(actors)]
+
+    def step(self, access: Access) -> int:
+        """Counts an access, and returns its number among its actor's, from 1."""
+        history = self.history[access.actor]
+        history.append(access)
+        self.known[access.actor] = self.known[access.actor] | {access.actor: len(history)}
+        return len(history)
+
+    def report(self, race: Race) -> None:
+        self.races.setdefault((race.memory, frozenset([race.first.actor, race.second.actor])), race)
 
     def learn(self, actor: int, news: Knowledge) -> None:
         mine = self.known[actor]
@@ -78,24 +96,31 @@ class Shadow:
 
     def __init__(self, name: str, size: int, ordering: Ordering) -> None:
         self.name, self.size, self.ordering = name, size, ordering
-        self._last: dict[tuple[int, bool], tuple[Array, Access]] = {}
+        self._last: dict[tuple[int, bool], Array] = {}  # by actor, and whether it wrote
 
     def touch(self, access: Access, elements: Array) -> None:
-        known = self.ordering.known[access.actor]
-        for (actor, writes), (counts, earlier) in self._last.items():
-            if actor != access.actor and (writes or access.writes):
-                clashes = elements[counts[elements] > known.get(actor, 0)]
-                if clashes.size:
-                    race = Race(self.name, int(clashes[0]), earlier, access)
-                    self.ordering.races.setdefault(
-                        (self.name, frozenset([actor, access.actor])), race
-                    )
-        count = known.get(access.actor, 0) + 1
-        self.ordering.known[access.actor] = known | {access.actor: count}
-        key = access.actor, access.writes
-        counts = self._last[key][0] if key in self._last else np.zeros(self.size, np.int32)
-        counts[elements] = count
-        self._last[key] = counts, access
+        ordering = self.ordering
+        known = ordering.known[access.actor]
+        for (actor, writes), counts in self._last.items():
+            seen = known.get(actor, 0)
+            if (writes or access.writes) and seen < len(ordering.history[actor]):
+                for element in elements[counts[elements] > seen][:1]:
+                    earlier = ordering.history[actor][counts[element] - 1]
+                    ordering.report(Race(self.name, int(element), earlier, access))
+        if (key := (access.actor, access.writes)) not in self._last:
+            self._last[key] = np.zeros(self.size, np.int32)
+        self._last[key][elements] = ordering.step(access)
+
+    def last_write(self, actor: int, element: int) -> Access:
+        write: Access = self.ordering.history[actor][self._last[actor, True][element] - 1]
+        return write
+
+    def unknown_writes(self, observer: int) -> Iterator[tuple[int, Access]]:
+        """For each actor with writes that `observer` has not heard of, one of them."""
+        known = self.ordering.known[observer]
+        for (actor, writes), counts in self._last.items():
+            for element in np.flatnonzero(counts > known.get(actor, 0))[:1] if writes else ():
+                yield int(element), self.last_write(actor, element)
 
 
 class ParameterShadow(Shadow):

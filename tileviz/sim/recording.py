@@ -6,7 +6,8 @@ from tileviz.ir.walk import statements
 from tileviz.machine import HOST, Processor
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.leftovers import Leftovers
-from tileviz.sim.trace import NEVER, HostTransfer, Log, Stuck, Trace
+from tileviz.sim.streams import Wire
+from tileviz.sim.trace import NEVER, NO_SPANS, Flow, HostTransfer, Log, Stuck, Trace
 
 
 class Recording:
@@ -14,12 +15,15 @@ class Recording:
         self.assembly, self.leftovers = assembly, leftovers
         self.origin = self._latest()
         self._firsts = [min(len(s.posted), len(s.asked)) for s in assembly.semaphores]
+        self._numbers = {id(tokens): at for at, tokens in enumerate(assembly.semaphores)}
         self._sent_before = [wire.positions[-1] for wire in assembly.wires]
 
     def trace(self, *, faulted: bool) -> Trace:
         assembly, origin = self.assembly, self.origin
         finished, wires = assembly.scheduler.finished, assembly.wires
         written = list(statements(assembly.machine.host.program.body))
+        queues, races = assembly.coprocessor, assembly.ordering.races if assembly.ordering else {}
+        unfinished = queues.unfinished() if queues and HOST in finished else ()
         return Trace(
             end=finished.get(HOST, self._latest()) - origin,
             dependencies=assembly.dependencies,
@@ -39,7 +43,7 @@ class Recording:
                 for job in assembly.host.jobs
             ],
             sent=[w.positions[-1] - n for w, n in zip(wires, self._sent_before, strict=True)],
-            races=tuple(assembly.ordering.races.values()) if assembly.ordering else (),
+            races=(*races.values(), *unfinished),
             blind=sorted(assembly.blind),
             careless=list(dict.fromkeys(self._careless_writers())),
             leftovers=self.leftovers.holders,
@@ -50,6 +54,11 @@ class Recording:
                 for tokens, first in zip(assembly.semaphores, self._firsts, strict=True)
             ],
             origin=origin,
+            spans=queues.spans() if queues else NO_SPANS,
+            meetings=queues.meetings if queues else (),
+            flows=[self._flow(wire) for wire in wires],
+            copies=assembly.traffic.logs,
+            visits=assembly.visits or {},
         )
 
     def _careless_writers(self) -> Iterator[str]:
@@ -67,11 +76,14 @@ class Recording:
             if {param.role for param, binding in ports if is_spoilt(binding.pool)} == {"writer"}:
                 yield core.node or core.name
 
+    def _flow(self, wire: Wire) -> Flow:
+        ends = {self._numbers[id(tap.arrivals)]: tap.ends for tap in wire.taps}
+        return Flow(wire.positions, wire.times, ends)
+
     def _latest(self) -> int:
         logs = (log for tokens in self.assembly.semaphores for log in (tokens.posted, tokens.asked))
         ends = self.assembly.scheduler.finished.values()
         return max((*(log[-1] for log in logs if log), *ends, 0))
 
     def _stuck(self, actor: int, semaphore: int) -> Stuck:
-        line = self.assembly.frame_of(actor).f_lineno
-        return Stuck(semaphore, *self.assembly.statement_at(actor, line))
+        return Stuck(semaphore, *self.assembly.stopped_at(actor))

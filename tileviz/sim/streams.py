@@ -48,7 +48,7 @@ class Tap:
         live: bool,
     ) -> None:
         self.rooms, self.arrivals, self.times = rooms, arrivals, times
-        self.ends: deque[int] = deque()  # the stream position up to which each room reaches
+        self.ends: list[int] = []  # the stream position up to which each room reaches
         self.reach = capacity  # how far the sender may go on what it knows
         self.wanted = 0  # the position that the receiver waits for
         self.payloads: deque[Payload] | None = deque() if live else None
@@ -90,12 +90,13 @@ def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) ->
             for tap in taps:
                 if tap.reach <= position:
                     rooms = tap.rooms
+                    at = len(rooms.asked)
                     rooms.asked.append(now)
-                    if not tap.ends:
+                    if len(tap.ends) <= at:
                         rooms.parked = me
                         yield
-                    tap.reach = tap.ends.popleft() + capacity
-                    since = rooms.posted[len(rooms.asked) - 1]
+                    tap.reach = tap.ends[at] + capacity
+                    since = rooms.posted[at]
                     if since > now:
                         now = since
                 if tap.reach < reach:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tileviz.findings import Source
 from tileviz.layout import Array, Pattern
+from tileviz.sim.copies import CopyLog
 from tileviz.sim.dependencies import Dependency
 from tileviz.sim.ordering import Race
 from tileviz.sim.scheduler import Tokens
@@ -69,6 +70,14 @@ class HostTransfer(NamedTuple):
     forgotten_after: int | None  # when the host finished its group
 
 
+class Flow(NamedTuple):
+    """One stream's progress since the chip was configured, in the logs' time."""
+
+    positions: Sequence[int]  # the bytes sent by the end of each unbroken burst
+    times: Sequence[int]
+    ends: Mapping[int, Sequence[int]]  # for each semaphore of arrivals, the position of each token
+
+
 class Spans(NamedTuple):
     """One row for each piece of a one-program design that an actor did, in order for each actor.
 
@@ -110,6 +119,10 @@ class Trace:
     journals: Mapping[int, Sequence[Entry]] = field(repr=False)  # only if asked for
     logs: Sequence[Log] = field(repr=False)
     origin: int = field(repr=False)  # the logs' time at the start of this run
+    flows: Sequence[Flow] = field(default=(), repr=False)  # for each stream
+    copies: Sequence[CopyLog] = field(default=(), repr=False)
+    # Only if asked for. For each processor, every statement that it began and the logs' time then.
+    visits: Mapping[int, Sequence[int]] = field(default_factory=dict, repr=False)
     spans: Spans = field(default=NO_SPANS, repr=False)
     meetings: Sequence[Meeting] = field(default=(), repr=False)
 

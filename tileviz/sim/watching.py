@@ -1,5 +1,6 @@
 """Listens to the memory accesses of generated code, to find races or to keep a journal."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -23,8 +24,7 @@ Entry = tuple[int, tuple[int, ...], Sequence[Place | None]]
 
 def elements_of(ref: n.Ref, start: Any, facts: Facts) -> Array:
     """The flat position of each element that a reference names, in the shape of its value."""
-    steps = np.ix_(*(np.arange(size) * stride for size, stride in facts.dimensions(ref)))
-    return np.asarray(sum(steps, start))
+    return np.asarray(facts.offsets(ref) + start)
 
 
 def race_watcher(
@@ -32,14 +32,26 @@ def race_watcher(
 ) -> Callable[[Entry], None]:
     facts, written = facts_of(actor.program, actor.types), list(statements(actor.program.body))
 
-    def watch(entry: Entry) -> None:
-        position, _, places = entry
+    @functools.cache
+    def accesses(position: int) -> list[tuple[int, Shadow, Access, Array]]:
+        """A statement's reads, and then its writes."""
         statement = written[position]
         targets = written_refs(statement, kernels, facts)
-        for ref, place in reversed(list(zip(refs(statement), places, strict=True))):
-            shadow = shadows.get(actor.bindings[facts.slot_of(ref)].pool)
-            if place and shadow:
-                access = Access(at, any(ref is target for target in targets), statement.source)
-                shadow.touch(access, elements_of(ref, place[1], facts).ravel())
+        return [
+            (
+                number,
+                shadow,
+                Access(at, any(ref is t for t in targets), statement.source),
+                facts.offsets(ref).ravel(),
+            )
+            for number, ref in reversed(list(enumerate(refs(statement))))
+            if (shadow := shadows.get(actor.bindings[facts.slot_of(ref)].pool))
+        ]
+
+    def watch(entry: Entry) -> None:
+        position, _, places = entry
+        for number, shadow, access, offsets in accesses(position):
+            if place := places[number]:
+                shadow.touch(access, (offsets + place[1]).ravel())
 
     return watch

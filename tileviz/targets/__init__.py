@@ -4,12 +4,18 @@ from tileviz.compiler import Options, Stage, TracedKernel
 from tileviz.design import Design
 from tileviz.findings import DesignError, error, refusal
 from tileviz.machine import Lowering
+from tileviz.targets.coproc import COPROC
 from tileviz.targets.npu import NPUS
 from tileviz.targets.sparsecore import SPARSECORE
 from tileviz.targets.target import Target, lower_on
 from tileviz.targets.wormhole import WORMHOLE
 
-TARGETS: dict[str, Target] = {**NPUS, "wormhole": WORMHOLE, "sparsecore": SPARSECORE}
+TARGETS: dict[str, Target] = {
+    **NPUS,
+    "wormhole": WORMHOLE,
+    "sparsecore": SPARSECORE,
+    "coproc": COPROC,
+}
 
 
 def lower(design: Design) -> Lowering:

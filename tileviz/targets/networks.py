@@ -27,9 +27,11 @@ class Network(NamedTuple):
         def path(route: Sequence[int]) -> Path:
             legs: list[Leg] = []
             for at in route:
-                _, bandwidth, latency = buses[at]
+                bandwidth, latency = buses[at].bandwidth, buses[at].latency
                 if legs and len(feeders[at]) == 1 and bandwidth >= legs[-1].bandwidth:
-                    legs[-1] = legs[-1]._replace(latency=legs[-1].latency + latency)
+                    last = legs.pop()
+                    onward = (*last.onward, at)
+                    legs.append(last._replace(latency=last.latency + latency, onward=onward))
                 else:
                     legs.append(Leg(at, bandwidth, latency))
             return tuple(legs)

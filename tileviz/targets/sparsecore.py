@@ -32,7 +32,8 @@ def _network() -> Network:
     buses = [Bus("HBM", _HBM_BYTES)]
     paths: dict[tuple[Tile, WorkerRole], tuple[tuple[int, ...], ...]] = {}
     for tile in CORES:
-        buses += [Bus(f"DMA {way} {tile}", REGISTER_BYTES) for way in ("into", "out of")]
+        names = (f"DMA {way} {tile}" for way in ("into", "out of"))
+        buses += [Bus(name, REGISTER_BYTES, hop=(tile, tile)) for name in names]
         paths[tile, "reader"] = ((0, len(buses) - 2),)
         paths[tile, "writer"] = ((len(buses) - 1, 0),)
     return Network.of(buses, paths)
@@ -86,4 +87,5 @@ SPARSECORE = TrioTarget(
     Banking(1, None, granule=32),
     _network,
     _check,
+    ("pallas", "mosaic"),
 )

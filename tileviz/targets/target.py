@@ -17,6 +17,10 @@ class Target(Protocol):
     def options(self) -> tuple[str, ...]:
         """The fields of Options that mean something here."""
 
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """The languages that its designs are written out in, the usual one first."""
+
     def compile(self, kernel: TracedKernel, options: Options) -> Design:
         """Raises DesignError for a kernel that it refuses."""
 

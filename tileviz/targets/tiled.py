@@ -26,6 +26,7 @@ _CROWDING = ("channels", "routing")
 
 class TiledTarget(ABC):
     options = ("tile", "cores", "depth")
+    formats: tuple[str, ...] = ("iron", "mlir")
 
     if TYPE_CHECKING:  # a subclass may have these as fields or as properties
 

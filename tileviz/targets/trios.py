@@ -40,6 +40,7 @@ class TrioTarget(TiledTarget):
     banking: Banking
     make_network: Callable[[], Network]
     check: Callable[[Design], Iterator[Finding]]  # the chip's own rules
+    formats: tuple[str, ...] = ()
 
     @cached_property
     def network(self) -> Network:

@@ -58,7 +58,8 @@ def _network() -> Network:
         for start, stop in route(source, sink, noc):
             if (noc, start, stop) not in links:
                 links[noc, start, stop] = len(buses)
-                buses.append(Bus(f"NoC {noc} from {start} to {stop}", _LINK_BYTES, _HOP_CYCLES))
+                name = f"NoC {noc} from {start} to {stop}"
+                buses.append(Bus(name, _LINK_BYTES, _HOP_CYCLES, (start, stop)))
             yield links[noc, start, stop]
 
     paths: dict[tuple[Tile, WorkerRole], list[list[int]]] = {}
@@ -106,4 +107,5 @@ WORMHOLE = TrioTarget(
     Banking(len(BANKS), TILE, granule=32, face=(16, 16), sites=BANKS),
     _network,
     _check,
+    ("ttlang",),
 )

@@ -76,7 +76,8 @@ class Kernels:
     def _source(self, routine: Routine) -> Code:
         assert routine.code
         unit = NPUS[self.target].chip.vector_unit
-        cycles = STOCK[routine.kernel.stock or ""].cost([*map(Type.of, routine.parameters)], unit)
+        types = [*map(Type.of, routine.parameters)]
+        cycles = STOCK[routine.kernel.stock or ""].cycles(routine.kernel, types, unit)
         lines = [
             "// tileviz costs this as a vectorised kernel. On a chip these loops may be slower.",
             f"// tileviz: {routine.symbol} takes {cycles} cycles",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import facts_of, synchronises
 from tileviz.ir.walk import refs, size_of, statements
-from tileviz.sim.codegen import arithmetic, copying
+from tileviz.sim.codegen import arithmetic, copying, issuing
 from tileviz.sim.codegen.expressions import Expressions
 from tileviz.sim.codegen.listing import Listing
 from tileviz.sim.codegen.plan import Plan
@@ -21,7 +21,9 @@ from tileviz.sim.codegen.stretches import Stretches
 from tileviz.sim.scheduler import Task
 
 FILE_NAME = "<tileviz actor>"
-_PARAMETERS = "scheduler, host, actor, t, arguments, nodes, callees, watch, m, blind, step, memory"
+_PARAMETERS = (
+    "scheduler, host, actor, t, arguments, nodes, callees, watch, m, blind, step, memory, visits"
+)
 # A loop that might never block lets the others catch up after this many trips.
 _BREATH = 1024
 
@@ -45,6 +47,9 @@ class _Writer:
         self.plan, self.facts, self.out = plan, facts_of(plan.program, plan.types), Listing()
         self.code = Expressions(self.facts)
         self.stretches = Stretches(plan, self.code, self.out)
+        queue_plan = plan._replace(costs=plan.queue_costs or plan.costs)
+        self._queue_stretches = Stretches(queue_plan, self.code, self.out)
+        self._region: int | None = None  # the position of the one that is being written
         self.ports = Ports(plan, self.facts, self.out)
         self.has_copies = any(isinstance(each, n.Copy) for each in self.facts.statements)
 
@@ -56,6 +61,7 @@ class _Writer:
                     self.ports.open(slot)
                 else:
                     self.out.emit(f"b{slot} = arguments[{slot}]")
+            self.out.emit(*(f"v{var} = None" for var in issuing.queue_variables(self.facts)))
             body = self.plan.program.body
             if self.plan.is_instance and isinstance(grid := body[0], n.For):
                 self.out.position += 1
@@ -81,18 +87,43 @@ class _Writer:
             self._wait_turn()
 
     def _block(self, block: n.Block) -> None:
+        if self._region is None or self.stretches is self._queue_stretches:
+            self._statements(block)
+        else:
+            self._issue(block)
+
+    def _issue(self, block: n.Block) -> None:
+        """Part of a region: each run of statements that needs no host is one instruction."""
+        for is_hosts, piece in issuing.pieces(block, self.facts):
+            if is_hosts:
+                self._statements(piece)
+                continue
+            header, lines = issuing.opening(piece, self.facts, self.plan.kept)
+            hosts, self.stretches = self.stretches, self._queue_stretches
+            with self.out.indented(header):
+                self.out.emit(*lines)
+                self._statements(piece)
+                self.out.timed("return t")
+            self.stretches = hosts
+            self.out.emit(f"t = callees[{self._region}](work, t)")
+
+    def _statements(self, block: n.Block) -> None:
         out = self.out
         for statement in block:
+            if self.plan.is_visited:
+                out.timed(f"visits += {out.position + 1}, t")
             if (cycles := self.stretches.fixed_cycles(statement, out.position + 1)) is not None:
                 self._take_turn_for(statements((statement,)))
                 self.stretches.write(statement)
-                out.owed += -(-cycles // self.plan.costs.lanes)
+                out.owed += -(-cycles // self.stretches.plan.costs.lanes)
                 continue
             self._take_turn_for([statement])
             out.position += 1
             steering = arithmetic.steering(statement, out.position, self.code)
             out.emit(*self.stretches.guarded(statement, steering))
-            out.owed += -(-self.stretches.own_cycles(out.position) // self.plan.costs.lanes)
+            out.owed += -(
+                -self.stretches.own_cycles(out.position) // self.stretches.plan.costs.lanes
+            )
             self._control(statement)
 
     def _control(self, statement: n.Stmt) -> None:
@@ -130,6 +161,12 @@ class _Writer:
                 self._signal(statement)
             case n.Transfer():
                 self._transfer(statement)
+            case n.Region():
+                self._region = out.position
+                self._issue(statement.body)
+                self._region = None
+            case n.Sync() | n.Token() | n.CacheBarrier() if self.plan.queue_costs:
+                out.timed(issuing.host_action(statement, out.position, self.code))
             case n.Finish(group, wait):
                 out.timed(f"t = yield from host.finish({int(group)}, {bool(wait)}, t, me)")
 

@@ -17,3 +17,5 @@ class Plan(NamedTuple):
     watched: frozenset[int]  # slots whose accesses are passed to `watch`
     looped: frozenset[int]  # slots of ports whose other end is this same actor
     is_instance: bool  # it does one step of the grid that is the Program's body
+    is_visited: bool  # it logs the position and the time of each statement that it begins
+    queue_costs: Costs | None  # if it is a host that issues work to queues

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from tileviz.ir import nodes as n
 from tileviz.ir.indexing import steps
 from tileviz.ir.scalar import operation_counts
-from tileviz.ir.walk import refs, size_of, statements
+from tileviz.ir.walk import refs, size_of, statements, subtree
 from tileviz.sim.codegen import arithmetic
 from tileviz.sim.codegen.expressions import Expressions
 from tileviz.sim.codegen.lanes import is_vectorisable, matrix_product
@@ -24,8 +24,17 @@ class Stretches:
 
     def own_cycles(self, position: int) -> int:
         """What a statement itself costs, without its blocks. Costs here are for one lane."""
-        scalar = self._operations[position] * self.plan.costs.operation
-        return scalar + self._call_cycles.get(position, 0) * self.plan.costs.lanes
+        costs = self.plan.costs
+        if costs.macs and (macs := self._macs(self.facts.statements[position])):
+            return macs * costs.lanes // costs.macs
+        scalar = self._operations[position] * costs.operation
+        return scalar + self._call_cycles.get(position, 0) * costs.lanes
+
+    def _macs(self, statement: n.Stmt) -> int:
+        """Of the matrix products that it writes with `@`."""
+        products = (p for p in subtree(statement) if isinstance(p, n.Apply) and p.op == "matmul")
+        type_of = self.facts.type_of
+        return sum(type_of(each).size * type_of(each.args[0]).shape[-1] for each in products)
 
     def fixed_cycles(self, statement: n.Stmt, position: int) -> int | None:
         """What a whole statement costs, or None if it is not a stretch."""
