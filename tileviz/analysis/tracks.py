@@ -9,8 +9,10 @@ import numpy as np
 from tileviz.analysis.activity import BUSY, pauses, traced
 from tileviz.layout import Array
 from tileviz.sim import NEVER, Run
+from tileviz.sim.trace import PHASES
 
-NO_SPAN = -1
+NO_WORK = -1
+DOINGS = (*PHASES, "")
 
 
 class Track(NamedTuple):
@@ -40,11 +42,23 @@ def state_tracks(run: Run) -> list[Track]:
     return list(_by_actor(run, *pauses(run), between=BUSY))
 
 
-def span_tracks(run: Run) -> list[Track]:
-    """For each actor, its row of `trace.spans`, or NO_SPAN."""
-    spans = traced(run)[1].spans
-    rows = np.arange(spans.actor.size)
-    return list(_by_actor(run, spans.actor, rows, spans.start, spans.end, between=NO_SPAN))
+def work_tracks(run: Run) -> list[Track]:
+    """For each actor, NO_WORK, or its statement's position times len(DOINGS), plus what it does.
+
+    This comes from the trace's spans if it has any, and otherwise from its visits.
+    """
+    machine, trace = traced(run)
+    actor, phase, statement, start, end = trace.spans
+    if actor.size:
+        work = statement.astype(np.int64) * len(DOINGS) + phase
+        return list(_by_actor(run, actor, work, start, end, between=NO_WORK))
+    tracks = []
+    for at in range(len(machine.actors)):
+        statement, start = np.array(trace.visits.get(at, ()), np.int64).reshape(-1, 2).T
+        times = np.concatenate(([0], start, [trace.finished.get(at, NEVER)]))
+        work = statement * len(DOINGS) + DOINGS.index("")
+        tracks.append(_track(times, np.concatenate(([NO_WORK], work, [NO_WORK])), trace.end))
+    return tracks
 
 
 def pool_counts(run: Run, states: list[Track]) -> dict[int, Counts]:

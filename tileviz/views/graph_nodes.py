@@ -111,6 +111,14 @@ def pool(level: Level, colour: str, counted: bool = False) -> Picture:
     return Picture(canvas, box.width, box.height, "")
 
 
+def tag(text: str) -> Picture:
+    canvas, box = Canvas(), Box(0, 0, min(width_of(text, 9.5, True), LONGEST) + 10, 14)
+    canvas.rect(box, LIGHT.ink, 7, stroke=LIGHT.paper)
+    middle = box.centre, box.middle
+    canvas.text(middle, text, 9.5, LIGHT.paper, anchor="middle", bold=True, room=LONGEST)
+    return Picture(canvas, box.width, box.height, "")
+
+
 def _place(tile: Pin) -> str:
     return "" if tile == ANYWHERE else tile_name(tile)
 

@@ -1,6 +1,6 @@
 """The graph view: a design from left to right, marked with what is wrong with it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tileviz.analysis import WaitChain, hang_of
 from tileviz.design import Design, Fifo, Link, Tensor, Worker
@@ -25,10 +25,12 @@ from tileviz.views.wires import Leg, copy_entries, copy_wire, wire, wire_entries
 _ROOM = 10  # around the drawing, for badges
 
 
-def graph(subject: Design | Run, highlight: Iterable[str] = ()) -> Picture:
+def graph(
+    subject: Design | Run, highlight: Iterable[str] = (), notes: Mapping[str, str] | None = None
+) -> Picture:
     """Tensors, workers and links, and the fifos between them. A run that hung shows why.
 
-    If `highlight` names any parts, all the others are faded.
+    If `highlight` names any parts, all the others are faded. `notes` tags parts with a word.
     """
     run = placed(subject)
     design, chain = run.design, hang_of(run)
@@ -37,7 +39,7 @@ def graph(subject: Design | Run, highlight: Iterable[str] = ()) -> Picture:
     # The chain says more than a ring round each part that it names.
     marked = blamed(f for f in run.findings if not (chain and f.code == "deadlock"))
     marked = {name: severity for name, severity in marked.items() if name in design.by_name}
-    drawing = _drawing(run, chain, shared, marked, faded)
+    drawing = _drawing(run, chain, shared, marked, faded, notes or {})
     streamed = bool(run.machine and run.machine.streams)
     entries = [
         *(copy_entries() if instances(run.machine) else wire_entries(streamed, bool(shared))),
@@ -79,6 +81,7 @@ def _drawing(
     shared: set[str],
     marked: dict[str, Severity],
     faded: set[str],
+    notes: Mapping[str, str],
 ) -> Picture:
     design, parts = run.design, part_pictures(run)
     sizes = {name: (part.width, part.height) for name, part in parts.items()}
@@ -99,6 +102,11 @@ def _drawing(
         ring, box = marks.group(name), layout.boxes[name].grown(3.5)
         ring.rect(box, radius=9, stroke=SEVERITY_COLOURS[severity], stroke_width=1.5)
         badge(ring, (box.right, box.y), severity)
+    for name in filter(notes.__contains__, parts):
+        tag, box = nodes.tag(notes[name]), layout.boxes[name]
+        # A fifo has its name along its top.
+        lift = tag.height - (2 if isinstance(design.by_name[name], Fifo) else 6)
+        tag.draw_on(marks.group(name), (box.right - tag.width + 5, max(box.y - lift, -_ROOM)))
     return Picture(canvas, layout.width + 2 * _ROOM, layout.height + 2 * _ROOM, "")
 
 

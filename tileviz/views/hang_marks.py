@@ -4,7 +4,7 @@ from tileviz.analysis import Hop, WaitChain, occupancy
 from tileviz.design import Design, Fifo
 from tileviz.sim import Run
 from tileviz.views.canvas import Canvas
-from tileviz.views.fifo_ends import PoolEnd, pool_ends
+from tileviz.analysis.pool_ends import PoolEnd, pool_ends
 from tileviz.views.finding_marks import badge
 from tileviz.views.graph_nodes import Level
 from tileviz.views.palette import LIGHT

@@ -4,6 +4,10 @@ import functools
 import unicodedata
 from collections.abc import Iterable
 
+from tileviz.analysis.units import in_bytes as in_bytes
+from tileviz.analysis.units import in_seconds as in_seconds
+from tileviz.analysis.units import percent as percent
+
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"  # all three have the same widths
 MONOSPACE = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 MONOSPACE_EM = 0.61
@@ -58,25 +62,6 @@ def wrap(text: str, room: float, size: float) -> list[str]:
             else:
                 lines.append(word)
     return lines
-
-
-def in_bytes(count: int) -> str:
-    for unit, size in (("MiB", 2**20), ("KiB", 2**10)):
-        if count >= size:
-            return f"{count / size:,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{count} B"
-
-
-def in_seconds(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= size * 0.9995:
-            return f"{float(f'{seconds / size:.3g}'):,g} {unit}"
-    return f"{seconds * 1e9:.3g} ns"
-
-
-def percent(share: float) -> str:
-    """Only none is 0%, and only all is 100%."""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def tile_name(tile: tuple[int | None, int | None]) -> str:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tileviz.design import Fifo, Link
+from tileviz.design import Fifo, Link, Worker
 from tileviz.design.links import link_pool
-from tileviz.machine import Channel, Machine
+from tileviz.machine import Channel, Machine, Processor
 from tileviz.views import palette
-from tileviz.views.fifo_ends import PoolEnd, pool_ends
+from tileviz.analysis.pool_ends import PoolEnd, pool_ends
 from tileviz.views.text import tile_name
 
 Slices = Sequence[int]  # the pools that together hold one object
@@ -19,6 +19,7 @@ Slices = Sequence[int]  # the pools that together hold one object
 class Actor(Struct):
     name: str
     node: str | None
+    is_worker: bool  # if not, its statements are those of the host's Program
     tile: str | None  # as in data-tile
 
 
@@ -45,21 +46,22 @@ class Cast(Struct):
 
 
 def cast_of(machine: Machine) -> Cast:
-    actors = [
-        None
-        if isinstance(actor, Channel)
-        else Actor(actor.name, actor.node, actor.tile and "{},{}".format(*actor.tile))
-        for actor in machine.actors
-    ]
     ends = pool_ends(machine)
     fifos = [_Passage(machine, fifo, ends.get(fifo.name, [])) for fifo in machine.design.fifos]
     return Cast(
-        actors,
+        [_actor(machine, actor) for actor in machine.actors],
         list(_pools(machine, ends)),
         [(each.fifo.name, each.cells()) for each in fifos],
         [leg for each in fifos for leg in each.legs()],
         [route for each in fifos for route in each.routes()],
     )
+
+
+def _actor(machine: Machine, actor: Processor | Channel) -> Actor | None:
+    if isinstance(actor, Channel):
+        return None
+    is_worker = isinstance(machine.design.by_name.get(actor.node or ""), Worker)
+    return Actor(actor.name, actor.node, is_worker, actor.tile and "{},{}".format(*actor.tile))
 
 
 def _pools(machine: Machine, ends: dict[str, list[PoolEnd]]) -> Iterator[Pool]:

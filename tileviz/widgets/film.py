@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import Struct
 
 from tileviz.analysis import STATES, traced
-from tileviz.analysis.tracks import NO_SPAN, Track, pool_counts, span_tracks, state_tracks
+from tileviz.analysis.tracks import DOINGS, Track, pool_counts, state_tracks, work_tracks
+from tileviz.api import complete
 from tileviz.layout import Array
-from tileviz.sim import Run
-from tileviz.sim.trace import PHASES
+from tileviz.sim import Engine, Run
 from tileviz.views import palette
 from tileviz.views.states import MEANINGS
 from tileviz.widgets.cast import Cast, cast_of
@@ -32,14 +32,16 @@ class Look(NamedTuple):
 
 
 class Opening(Struct):
-    """With no samples, `reel` is the whole run. Otherwise it is true only at the samples."""
+    """With no samples, `reel` is the whole run. Otherwise it is true only at the samples.
+
+    Its tracks are each actor's state, then each actor's work, and then the pools' counts.
+    """
 
     end: int
     beat: float  # cycles that a typical object or span takes
     cast: Cast
     looks: Sequence[Look]
-    phases: Sequence[str]
-    spans: int | None  # the first of these tracks, which are one for each actor, as the states are
+    doings: Sequence[str]
     counts: Sequence[int | None]  # for each pool, the first of its four tracks
     samples: Sequence[int]
     chapters: Sequence[int]  # the cycle at which each begins
@@ -51,13 +53,13 @@ class Film:
         self.machine, self.trace = traced(run)
         states = state_tracks(run)
         self._counts = pool_counts(run, states)
-        self._spans = list(map(self._as_work, span_tracks(run))) if self._has_spans else []
+        self._work = work_tracks(_with_statements(run))
         counters = [track for counts in self._counts.values() for track in counts]
-        self.tracks = [*states, *self._spans, *counters]
+        self.tracks = [*states, *self._work, *counters]
 
     def opening(self) -> Opening:
         actors, end = len(self.machine.actors), self.trace.end
-        firsts = {pool: actors + len(self._spans) + 4 * at for at, pool in enumerate(self._counts)}
+        firsts = {pool: 2 * actors + 4 * at for at, pool in enumerate(self._counts)}
         samples, reel = np.zeros(0, int), self.tracks
         if len(self.chapters) > 1:
             count = np.clip(MOST_STEPS // (2 * len(self.tracks)), _SAMPLES[0], _SAMPLES[-1])
@@ -72,8 +74,7 @@ class Film:
             self._beat(),
             cast_of(self.machine),
             looks,
-            PHASES,
-            actors if self._spans else None,
+            DOINGS,
             [firsts.get(at) for at in range(len(self.machine.pools))],
             samples.tolist(),
             self.chapters,
@@ -91,21 +92,20 @@ class Film:
         spread = np.sort(times[::_STRIDE])
         return np.unique(np.append(0, spread[:: MOST_STEPS // _STRIDE][1:])).tolist()
 
-    @property
-    def _has_spans(self) -> bool:
-        return bool(self.trace.spans.actor.size)
-
-    def _as_work(self, rows: Track) -> Track:
-        """A span's statement and phase as one number."""
-        spans = self.trace.spans
-        work = spans.statement[rows.values].astype(int) * len(PHASES) + spans.phase[rows.values]
-        return Track(rows.times, np.where(rows.values == NO_SPAN, NO_SPAN, work))
-
     def _beat(self) -> float:
-        paces = [*(counts.filled for counts in self._counts.values()), *self._spans]
+        paces = [counts.filled for counts in self._counts.values()] or self._work
         gaps = [np.diff(track.times[1 : _SAMPLES[-1]]) for track in paces]
         every = np.concatenate([[], *gaps])
         return max(float(np.median(every)) if every.size else self.trace.end / 8, 1)
+
+
+def _with_statements(run: Run) -> Run:
+    """A short run of workers is timed again, to note when each of their statements begins."""
+    machine, trace = traced(run)
+    if trace.spans.actor.size or trace.origin or trace.handovers.posted.size > MOST_STEPS // 2:
+        return run
+    again = complete(Engine(machine, data=False, visits=True).call(run.inputs))
+    return again if again.trace and again.trace.end == trace.end else run
 
 
 def _sampled(track: Track, samples: Array) -> Track:

@@ -1,4 +1,4 @@
-"""The pools at the ends of each fifo, for the pictures that show how full they are."""
+"""The pools at the ends of each fifo."""
 
 from collections import defaultdict
 from typing import NamedTuple

@@ -1,0 +1,103 @@
+"""What did this buffer hold at that cycle?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from tileviz.analysis import traced
+from tileviz.analysis.pool_ends import pool_ends
+from tileviz.findings import DesignError, listed, refusal
+from tileviz.layout import Array
+from tileviz.machine import Machine, Tile
+from tileviz.sim import Engine, Run
+from tileviz.sim.assembly import Assembly
+from tileviz.sim.witness import Witness, listen
+
+Place = tuple[int, int]  # a position among the Machine's pools, and a buffer of that pool
+
+_MOST_BUFFERS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """One buffer, or one slice of a link's buffer, from cycle `since` until just before `until`."""
+
+    node: str  # the fifo, link or buffer that it belongs to
+    tile: Tile
+    buffer: int  # its number in its pool
+    offset: int  # of a slice, in elements
+    values: Array
+    defined: Array
+    since: int
+    until: int | None  # None if it stays so to the end of the run
+
+    def __repr__(self) -> str:
+        marked = np.where(self.defined, self.values.astype(object), "?")
+        shown = np.array2string(marked, threshold=64, formatter={"all": str})
+        place = f"buffer {self.buffer}" + f", offset {self.offset:,}" * bool(self.offset)
+        return f"<{self.node} on {self.tile}, {place}, since cycle {self.since:,}: {shown}>"
+
+
+def buffers_at(run: Run, name: str, cycle: int) -> list[Contents]:
+    """Runs the design again, and gives each buffer of a fifo, link or buffer as it was at `cycle`.
+
+    A fifo's buffers are those of the pools at its ends, a link's included.
+    """
+    if not isinstance(run, Run):
+        raise refusal(f"This needs a Run, not a {type(run).__name__}. Pass what tv.simulate gives.")
+    machine, trace = traced(run)
+    if not isinstance(cycle, Integral) or not 0 <= int(cycle) <= trace.end:
+        raise refusal(f"The cycle is {cycle!r}. Give a whole number from 0 to {trace.end:,}.")
+    pools = _pools_of(machine, name)
+    if sum(machine.pools[pool].depth for pool in pools) > _MOST_BUFFERS:
+        raise refusal(f"'{name}' has more than {_MOST_BUFFERS:,} buffers.", "limit", [name])
+    places = [(pool, slot) for pool in pools for slot in range(machine.pools[pool].depth)]
+    return [contents(run, each, int(cycle)) for each in witnessed(run, places, int(cycle))]
+
+
+def witnessed(run: Run, places: Sequence[Place], cycle: int) -> list[Witness]:
+    """From a run of the same design and inputs, which stops once the witnesses have seen enough."""
+    machine, trace = traced(run)
+    if trace.origin:
+        message = "This run went on from an earlier one on its Device, so it cannot be repeated."
+        raise refusal(f"{message} Ask of a run that tv.simulate made.", "unsupported")
+    witnesses: list[Witness] = []
+
+    def prepare(assembly: Assembly) -> None:
+        witnesses.extend(Witness(assembly, *place, cycle, 1 / len(places)) for place in places)
+        listen(assembly, witnesses)
+
+    slices = Engine(machine, prepare=prepare).call(run.inputs)
+    try:
+        while not (witnesses and all(each.has_seen_enough for each in witnesses)):
+            next(slices)
+    except StopIteration as end:
+        if end.value.trace is None:
+            raise DesignError(*end.value.findings) from None
+        for witness in witnesses:
+            witness.look(trace.end)  # what an actor did just before it failed
+    except DesignError:
+        raise refusal("This run has no values. Simulate again without data=False.") from None
+    return witnesses
+
+
+def contents(run: Run, witness: Witness, cycle: int) -> Contents:
+    machine, trace = traced(run)
+    pool, (values, unset) = machine.pools[witness.pool], witness.held_at(cycle)
+    times = [change.time for change in witness.changes]
+    since = max([witness.since, *(time for time in times if time <= cycle)])
+    until = min([witness.until, *(time for time in times if time > cycle)])
+    span = since, until if until <= trace.end else None
+    return Contents(pool.node, pool.tile, witness.slot, pool.offset, values, ~unset, *span)
+
+
+def _pools_of(machine: Machine, name: str) -> list[int]:
+    ends = pool_ends(machine)
+    own = [at for at, pool in enumerate(machine.pools) if pool.node == name]
+    if found := {*own, *(at for end in ends.get(name, ()) for at in end.pools)}:
+        return sorted(found)
+    names = list(dict.fromkeys([*(pool.node for pool in machine.pools), *ends]))
+    known = f"Those that do are {listed(names)}." if names else "Nothing in this design does."
+    raise refusal(f"{name!r} has no buffers on the chip. {known}")

@@ -1,0 +1,171 @@
+"""Records what one buffer holds over time, during a run that is made for the purpose.
+
+Actors run ahead of each other, so the simulator is never "at" a cycle. But an actor says what time
+it is whenever it synchronises. A witness looks at its buffer then, and dates what has changed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tileviz.layout import Array
+from tileviz.machine import Machine, Processor, TileChannel
+from tileviz.sim.assembly import Assembly
+from tileviz.sim.scheduler import Task
+from tileviz.sim.trace import NEVER
+
+_MOST_CHANGES = 2048
+_MOST_BYTES = 2**26
+
+
+class Change(NamedTuple):
+    time: int
+    where: Array | slice
+    bits: Array
+    unset: Array
+
+
+class Witness:
+    """Knows the buffer from `since` until just before `until`, a stretch that includes `cycle`."""
+
+    def __init__(self, assembly: Assembly, pool: int, slot: int, cycle: int, share: float) -> None:
+        self.pool, self.slot, self.cycle = pool, slot, cycle
+        self.since, self.until = 0, NEVER
+        self.changes: list[Change] = []
+        self._assembly, self._cell = assembly, assembly.cells[pool][slot]
+        # Bits, because a NaN differs from itself.
+        width = self._cell.flat.itemsize
+        self._live = self._cell.flat.view(f"{'u' if width in (1, 2, 4, 8) else 'V'}{width}")
+        self._has_locks = assembly.machine.pools[pool].full is not None
+        self._first = self._live.copy(), self._cell.mask().copy()
+        self._seen = self._live.tobytes(), self._mask_bytes()
+        self._bytes, self._room = 0, share * _MOST_BYTES
+
+    @property
+    def has_seen_enough(self) -> bool:
+        """Locks hand a buffer on in the order of time, so no earlier change can follow."""
+        return self.until < NEVER and self._has_locks
+
+    def held_at(self, cycle: int) -> tuple[Array, Array]:
+        """The values, and which of them are undefined."""
+        bits, unset = (each.copy() for each in self._first)
+        for change in (change for change in self.changes if change.time <= cycle):
+            bits[change.where], unset[change.where] = change.bits, change.unset
+        data = self._cell.data
+        return bits.view(data.dtype).reshape(data.shape), unset.reshape(data.shape)
+
+    def hear(self, actor: int, time: int) -> None:
+        if not self.has_seen_enough and self._may_hold(actor):
+            self.look(time)
+
+    def look(self, time: int) -> None:
+        before, self._seen = self._seen, (self._live.tobytes(), self._mask_bytes())
+        if before == self._seen:
+            return
+        if len(self.changes) >= _MOST_CHANGES or self._bytes > self._room:
+            self._make_room(time)
+        if time < self.until:
+            where = slice(None) if self._has_locks else self._differing(*before)
+            change = Change(time, where, self._live[where].copy(), self._cell.mask()[where].copy())
+            self.changes.append(change)
+            self._bytes += _size(change)
+
+    def _differing(self, content: bytes, unset: bytes) -> Array:
+        """Without locks, actors may write different elements out of the order of time."""
+        redefined = self._cell.mask() != (bool(unset) and np.frombuffer(unset, bool))
+        return np.flatnonzero(redefined | (self._live != np.frombuffer(content, self._live.dtype)))
+
+    def _make_room(self, time: int) -> None:
+        if time > self.cycle:
+            self.until = min(self.until, time)
+        elif past := [change.time for change in self.changes if change.time <= self.cycle]:
+            values, unset = self.held_at(self.cycle)
+            self._first = values.reshape(-1).view(self._live.dtype), unset.reshape(-1)
+            self.since = max(self.since, *past)
+            self.changes = [change for change in self.changes if change.time > self.cycle]
+            self._bytes = sum(map(_size, self.changes))
+
+    def _mask_bytes(self) -> bytes:
+        unset = self._cell.unset
+        return unset.tobytes() if unset is not None and unset.any() else b""
+
+    def _may_hold(self, actor: int) -> bool:
+        """The other end of a pool is at another time, and must not date this end's work."""
+        assembly = self._assembly
+        pool = assembly.machine.pools[self.pool]
+        if pool.free is None or pool.full is None:
+            return True
+        filled, freed = (len(assembly.semaphores[at].posted) for at in (pool.full, pool.free))
+        freed -= assembly.dependencies[pool.free].initial
+        is_full = (self.slot - freed) % pool.depth < filled - freed
+        return actor == assembly.dependencies[pool.full if is_full else pool.free].acquirer
+
+
+def _size(change: Change) -> int:
+    return sum(getattr(each, "nbytes", 0) for each in change)
+
+
+def listen(assembly: Assembly, witnesses: Sequence[Witness]) -> None:
+    """Has each witness hear of every synchronisation of the actors that use its pool."""
+    users, hearers = _users(assembly.machine), defaultdict(list)
+    for witness in witnesses:
+        for actor in users[witness.pool]:
+            hearers[actor].append(witness)
+
+    def tell(actor: int, time: int) -> None:
+        for witness in hearers.get(actor, ()):
+            witness.hear(actor, time)
+
+    for tokens, who in zip(assembly.semaphores, assembly.dependencies, strict=True):
+        # What no actor gives is the end of the acquirer's own copies, and their values land then.
+        is_own = who.releaser is None
+        ends = ("posted", who.acquirer if is_own else who.releaser), ("asked", who.acquirer)
+        for log, actor in ends[:1] if is_own else ends:
+            if actor is not None and actor in hearers:
+                setattr(tokens, log, _Overheard(getattr(tokens, log), partial(tell, actor)))
+
+    scheduler = assembly.scheduler
+    wait_turn, finish = scheduler.wait_turn, scheduler.finish
+
+    def tell_and_wait(time: int, actor: int, task: Task) -> None:
+        tell(actor, time)
+        wait_turn(time, actor, task)
+
+    def tell_and_finish(actor: int, time: int) -> None:
+        tell(actor, time)
+        finish(actor, time)
+
+    vars(scheduler).update(wait_turn=tell_and_wait, finish=tell_and_finish)
+
+
+def _users(machine: Machine) -> dict[int | None, set[int]]:
+    found = defaultdict(set)
+    for at, actor in enumerate(machine.actors):
+        if isinstance(actor, Processor | TileChannel):
+            for each in actor.bindings if isinstance(actor, Processor) else actor.descriptors:
+                found[each.pool] |= {at, *machine.command_queues}
+    return found
+
+
+class _Overheard:
+    """Stands in for a log, and tells of each time just before it is added."""
+
+    def __init__(self, log: list[int], listener: Callable[[int], None]) -> None:
+        self.log, self.listener = log, listener
+
+    def append(self, time: int) -> None:
+        self.listener(time)
+        self.log.append(time)
+
+    def extend(self, times: Iterable[int]) -> None:
+        for time in times:
+            self.append(time)
+
+    def __len__(self) -> int:
+        return len(self.log)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self.log[at]
