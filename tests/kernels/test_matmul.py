@@ -1,14 +1,10 @@
-import csv
-import re
 
 import numpy as np
 import pytest
 
 import tileviz as tv
-from tileviz.ir.types import Type
-from tileviz.kernels import STOCK, aie, matmul
+from tileviz.kernels import aie, matmul
 from tileviz.layout import Pattern
-from tileviz.targets import TARGETS
 
 
 def stored(matrix, block, transposed=False):
@@ -41,19 +37,3 @@ def test_matvec_takes_its_matrix_transposed_in_pairs():
     )
     aie.matrices.matvec(a.view(np.int32).T.copy().view(np.int16), x, out)
     assert out.tolist() == (a @ x + 1).tolist()
-
-
-def test_the_cost_is_within_4_percent_of_the_measured_kernels(shared):
-    with (shared / "data" / "aie-measurements.tsv").open() as file:
-        rows = {
-            row["id"]: float(row["value"])
-            for row in csv.DictReader(file, delimiter="\t")
-            if re.fullmatch(r"kernel-(bf16|i8)-\d+x\d+x\d+", row["id"])
-        }
-    assert len(rows) == 8
-    for name, cycles in rows.items():
-        m, k, n = map(int, name.rpartition("-")[2].split("x"))
-        dtype = "int8" if "i8" in name else "bfloat16"
-        types = [Type((m, k), dtype), Type((k, n), dtype), Type((m, n), "int32")]
-        estimate = STOCK["matmul"].cost(types, TARGETS["npu1"].chip.vector_unit)
-        assert estimate == pytest.approx(cycles, rel=0.04)

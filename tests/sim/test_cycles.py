@@ -1,16 +1,25 @@
-"""Cycle counts derived on paper, from the costs in docs/targets.md."""
+"""Cycle counts derived on paper, from the costs in docs/accuracy.md."""
 
 import numpy as np
 import pytest
 
 import tileviz as tv
 from tileviz.analysis import STATES, breakdown, occupancy, over_time
+from tileviz.targets.npu import Npu
+from tileviz.targets.npu.hardware import NPU1, Array
 
 TASK, READ_START, WRITE_END, TOKEN, RELEASE, OPERATION = 414, 747, 171, 540, 15, 4
 FIRST_WORD = TASK + READ_START
 ENDING = WRITE_END + TOKEN
 ONE_HOP, TWO_HOPS = 7, 11
 WORDS = 256  # in an object; npu1 moves one a cycle
+
+
+@pytest.fixture(autouse=True)
+def quick_host(monkeypatch):
+    """With npu2's cost for a task, the drain is queued in time, and the host is out of the sums."""
+    family = NPU1._replace(costs=NPU1.costs._replace(task=TASK))
+    monkeypatch.setitem(tv.targets.TARGETS, "npu1", Npu(Array(family, family.columns)))
 
 
 def one_worker(objects, cycles, depth=2, target="npu1"):
@@ -66,13 +75,13 @@ def test_eight_channels_share_the_memory_bus():
     g, size = tv.Builder(), 2**18
     for at in range(8):
         g.output(f"c{at}", g.forward(g.input(f"a{at}", size, chunk=1024)))
-    bus_bound = 8 * size * 4 / 15
+    bus_bound = 8 * (size * 4 / 16.4 + size // 1024 * 7.3)  # its bytes and its pages
     assert bus_bound < tv.simulate(g.build(), data=False).cycles < 1.02 * bus_bound
 
 
 def test_seconds_add_the_launch():
     run = one_worker(1, 1000)
-    assert run.seconds == pytest.approx(170e-6 + run.cycles / 1.8e9)
+    assert run.seconds == pytest.approx(171e-6 + run.cycles / 1.8e9)
 
 
 def test_a_workers_time_is_accounted_for():

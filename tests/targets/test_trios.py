@@ -45,7 +45,7 @@ def test_a_read_takes_its_start_its_hops_and_its_bytes():
     )
     first = run.trace.handovers.posted[run.trace.handovers.semaphore == run.machine.pools[0].full]
     # From bank 0 at (0, 11) to the core at (1, 1) is three hops.
-    assert first.tolist() == [10 + 150 + 3 * 9 + 4096 // 24 + 10]
+    assert first.tolist() == [45 + 111 + 3 * 9 + 4096 // 24 + 10]
 
 
 def test_the_banks_bound_the_bandwidth_of_many_cores():

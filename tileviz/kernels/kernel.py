@@ -27,6 +27,7 @@ class VectorUnit(NamedTuple):
     vector_bytes: int
     macs: Mapping[str, int]  # multiply-accumulates per cycle, by element type
     call_cycles: int
+    measured: tuple[str, ...] = ()  # the element types whose matrix products were timed on it
 
 
 class Model:

@@ -1,6 +1,7 @@
 """The steps of a tile's DMA channel: its chain of descriptors, over and over."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -20,11 +21,11 @@ def chain_steps(
     cells: Sequence[list[Cell]] | None,
 ) -> Iterable[Step]:
     """With no cells, the steps take their time and move nothing."""
-    order = sent_order(channel, 0) if channel.layout else None
+    order = sent_order(channel, 0) if channel.layout and cells else None
     steps = []
     for pool, slot, acquire, release in channel.descriptors:
         type = machine.pools[pool].type
-        size = type.nbytes if order is None else order.size * type.itemsize
+        size = _sent_elements(channel, type.size) * type.itemsize
         take, give = (None if at is None else semaphores[at] for at in (acquire, release))
         step = Step(take, size, release=give)
         if cells:
@@ -45,6 +46,15 @@ def sent_order(channel: TileChannel, size: int) -> Array:
         return np.arange(size)
     order = channel.layout.indices().reshape(channel.layout.sizes)
     return np.pad(order, channel.padding or 0, constant_values=-1).ravel()
+
+
+def _sent_elements(channel: TileChannel, size: int) -> int:
+    """The length of `sent_order`."""
+    if channel.layout is None:
+        return size
+    sizes = channel.layout.sizes
+    pairs = zip(sizes, channel.padding or [(0, 0)] * len(sizes), strict=True)
+    return math.prod(side + sum(pads) for side, pads in pairs)
 
 
 def _padded(walk: Walk, blanks: Array, value: int) -> Callable[[], Payload]:

@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 
 from tileviz.design import Design
 from tileviz.findings import DesignError, Finding, errors, plural, refusal
-from tileviz.ir.nodes import Call
+from tileviz.ir.facts import facts_of
+from tileviz.ir.nodes import Call, Store
 from tileviz.ir.walk import statements
+from tileviz.kernels import matmul, zero
 from tileviz.layout import Array
 from tileviz.machine import Machine
 from tileviz.sim.memory import Cell
@@ -56,6 +58,8 @@ class Run:
             return ""
         chip = self.machine.chip
         text = f"{chip.clock_hz / 1e9:g} GHz, {chip.calibration}"
+        if chip.vector_unit.measured and _has_estimated_compute(self.machine):
+            text += ", compute uncalibrated"
         if self.uncosted:
             return f"{text}; a lower bound, with no cost for {', '.join(self.uncosted)}"
         return text
@@ -109,3 +113,20 @@ class Run:
         outcome += " or more" * bool(self.ok and self.trace and self.uncosted)
         lines = [f"<Run of {self.design.name!r} on {self.design.target}: {outcome}>"]
         return "\n".join([*lines, *map(str, self.findings)])
+
+
+def _has_estimated_compute(machine: Machine) -> bool:
+    """Whether a worker does something that the user did not time, and no measured design did."""
+    design, measured = machine.design, machine.chip.vector_unit.measured
+    stock = {kernel.name: kernel.stock for kernel in design.kernels}
+    for worker in design.workers:
+        facts = facts_of(worker.program, design.parameter_types(worker))
+        for step in facts.statements:
+            if isinstance(step, Store):
+                return True
+            if isinstance(step, Call) and step.cycles is None:
+                kind = stock[step.kernel]
+                is_timed = kind == matmul.stock and facts.type_of(step.args[0]).dtype in measured
+                if kind not in (None, zero.stock) and not is_timed:
+                    return True
+    return False

@@ -1,9 +1,11 @@
 """Tenstorrent's Wormhole (n150): Tensix cores and DRAM banks on two one-way tori.
 
 ISA: tenstorrent/tt-isa-documentation. METAL: tenstorrent/tt-metal. NPE: tenstorrent/tt-npe.
+`python -m tests.calibration` fits `task`, `read_start` and the port's rate to NPE's traces.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tileviz.compiler import TileRule
 from tileviz.design import Design
@@ -24,14 +26,16 @@ CORES = tuple((column, row) for row in _TENSIX_ROWS[:8] for column in _TENSIX_CO
 
 _L1_BYTES = 1_466_368  # what TT-Lang lets circular buffers take, of 1,499,136
 _MOST_BUFFERS = _DEEPEST = 32
-_LINK_BYTES, _BANK_BYTES, _HOP_CYCLES = 30, 24, 9  # per cycle (NPE, ISA); ISA
+_LINK_BYTES, _HOP_CYCLES = 32, 9  # a flit in each cycle (ISA)
+# For each core and role, where each of its copies may go from and to, and on which NoC.
+Journeys = dict[tuple[Tile, WorkerRole], list[tuple[Tile, Tile, int]]]
 
 _COSTS = Costs(
     operation=1,
     release=10,
-    task=10,
+    task=45,
     token=0,
-    read_start=150,  # with the hops back, near NPE's 154 to 270 for a whole read
+    read_start=111,
     write_end=40,  # NPE
     lanes=64,
     macs=1024,  # a tile product in 32 cycles, at HiFi2 (METAL)
@@ -49,24 +53,47 @@ def route(source: Tile, sink: Tile, noc: int) -> list[tuple[Tile, Tile]]:
     return hops
 
 
+class Noc(NamedTuple):
+    """Bytes per cycle."""
+
+    bank: float
+    port: float  # from a core into either NoC
+
+    def network(self, journeys: Journeys) -> Network:
+        buses = [Bus(f"DRAM bank {bank}", self.bank) for bank in range(len(BANKS))]
+        numbers: dict[str, int] = {}
+
+        def number(bus: Bus) -> int:
+            if bus.name not in numbers:
+                numbers[bus.name] = len(buses)
+                buses.append(bus)
+            return numbers[bus.name]
+
+        def crossed(source: Tile, sink: Tile, noc: int) -> Iterator[int]:
+            if source in BANKS:
+                yield BANKS.index(source)
+            else:
+                yield number(Bus(f"{source} into NoC {noc}", self.port, hop=(source, source)))
+            for hop in route(source, sink, noc):
+                name = f"NoC {noc} from {hop[0]} to {hop[1]}"
+                yield number(Bus(name, _LINK_BYTES, _HOP_CYCLES, hop))
+            if sink in BANKS:
+                yield BANKS.index(sink)
+
+        routes = {who: [list(crossed(*trip)) for trip in each] for who, each in journeys.items()}
+        return Network.of(buses, routes)
+
+
+NOC = Noc(bank=24, port=30.9)  # the bank's is nominal (ISA)
+
+
 def _network() -> Network:
     """Readers use NoC 0 and writers NoC 1, the pairing that reaches the most bandwidth (ISA)."""
-    buses = [Bus(f"DRAM bank {bank}", _BANK_BYTES) for bank in range(len(BANKS))]
-    links: dict[tuple[int, Tile, Tile], int] = {}
-
-    def crossing(source: Tile, sink: Tile, noc: int) -> Iterator[int]:
-        for start, stop in route(source, sink, noc):
-            if (noc, start, stop) not in links:
-                links[noc, start, stop] = len(buses)
-                name = f"NoC {noc} from {start} to {stop}"
-                buses.append(Bus(name, _LINK_BYTES, _HOP_CYCLES, (start, stop)))
-            yield links[noc, start, stop]
-
-    paths: dict[tuple[Tile, WorkerRole], list[list[int]]] = {}
+    journeys: Journeys = {}
     for core in CORES:
-        paths[core, "reader"] = [[at, *crossing(bank, core, 0)] for at, bank in enumerate(BANKS)]
-        paths[core, "writer"] = [[*crossing(core, bank, 1), at] for at, bank in enumerate(BANKS)]
-    return Network.of(buses, paths)
+        journeys[core, "reader"] = [(bank, core, 0) for bank in BANKS]
+        journeys[core, "writer"] = [(core, bank, 1) for bank in BANKS]
+    return NOC.network(journeys)
 
 
 def _check(design: Design) -> Iterator[Finding]:
@@ -100,7 +127,7 @@ WORMHOLE = TrioTarget(
         launch_seconds=360e-6,  # the floor of small matrix products, timed on the host (METAL)
         costs=_COSTS,
         vector_unit=VectorUnit(128, {"bfloat16": 1024, "float32": 1024}, 10),
-        calibration="uncalibrated estimate",
+        calibration="NoC reads calibrated (median error 7%), compute uncalibrated",
     ),
     CORES,
     TileRule(TILE, _L1_BYTES, pads=True),

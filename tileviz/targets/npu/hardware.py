@@ -66,21 +66,23 @@ NPU1 = Family(
     name="npu1",
     columns=4,
     stream_bytes=4,
-    ddr=Ddr(one_way=16.3, page_cycles=7.0),
+    ddr=Ddr(one_way=16.4, page_cycles=7.3),
     costs=_COSTS,
-    launch_seconds=172e-6,
-    vector_unit=VectorUnit(32, {"int8": 256, "int16": 64, "bfloat16": 128}, 20),
-    calibration="calibrated on matrix products (median error 6%)",
+    launch_seconds=171e-6,
+    vector_unit=VectorUnit(
+        32, {"int8": 256, "int16": 64, "bfloat16": 128}, 20, ("int8", "bfloat16")
+    ),
+    calibration="calibrated (median error 4% on GEMMs)",
 )
 NPU2 = Family(
     name="npu2",
     columns=8,
     stream_bytes=8,
-    ddr=Ddr(one_way=36, page_cycles=20, both_ways=42),
+    ddr=Ddr(one_way=35.9, page_cycles=20.3, both_ways=42.8),
     costs=_COSTS._replace(task=414),  # 0.08 us to write a descriptor and 0.15 us to push it (AL)
     launch_seconds=NPU1.launch_seconds,
     vector_unit=VectorUnit(64, {"int8": 512, "int16": 128, "bfloat16": 128}, 20),
-    calibration="DDR fitted to within 20%, compute uncalibrated",
+    calibration="DDR fitted (within 15%), compute uncalibrated",
 )
 FAMILIES = (NPU1, NPU2)
 

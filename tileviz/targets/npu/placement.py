@@ -1,7 +1,7 @@
 """Chooses a tile for everything: a greedy first guess, then a search if that does not fit."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tileviz.design import Design, Fifo
@@ -27,6 +27,9 @@ def place(design: Design, array: Array) -> Lowering:
     """The placement is judged by the same accounts that the findings come from."""
     choices = {site: demand.choices(array.chip) for site, demand in demands(design).items()}
 
+    def movable(sites: Iterable[Site]) -> bool:
+        return any(len(choices[site]) > 1 for site in sites)
+
     def judge(placement: Placement) -> Verdict[Site, Lowering]:
         machine = wire(design, array, placement)
         ledger = account(machine)
@@ -39,6 +42,9 @@ def place(design: Design, array: Array) -> Lowering:
         crowded = list(_crowded_links(machine, array))
         excess = len(problems) + len(crowded) + sum(over.need / over.limit for over in overruns)
         problems = problems or crowded
+        if any(over.is_hopeless for over in overruns):
+            # No search can make this fit, so it leaves out what one might have mended.
+            problems = [(f, []) for f, sites in problems if not movable(sites)]
         suspects = list(dict.fromkeys(site for _, sites in problems for site in sites))
         lowering = Lowering(replace(machine, usage=ledger.usage()), tuple(f for f, _ in problems))
         return Verdict(excess, suspects, lowering)
@@ -49,7 +55,7 @@ def place(design: Design, array: Array) -> Lowering:
     verdicts = []
     for start in _starts(design, choices):
         verdicts.append(verdict := repair(start, choices, judge, budget))
-        if not any(len(choices[site]) > 1 for site in verdict.suspects):
+        if not movable(verdict.suspects):
             break
     return min(verdicts, key=lambda verdict: verdict.excess).result
 

@@ -1,0 +1,65 @@
+"""Fits the chips' costs to ../shared/data, cross-validates them, and draws the docs' plot.
+
+Run `python -m tests.calibration` from the checkout. It takes about five minutes.
+"""
+
+from pathlib import Path
+
+from tests.calibration import noc, npu
+from tests.calibration.fitting import cross_validate, errors, fit, percentiles, spearman
+from tests.calibration.plot import draw
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+STEPS = 3
+
+
+def report(title, relative):
+    median, ninetieth, worst = percentiles(relative)
+    print(f"  {title}: median {median:.1%}, 90th percentile {ninetieth:.1%}, worst {worst:.1%}")
+
+
+def held_out(cases, folds, start):
+    """Each case of `folds`, with its measurement and its held-out prediction."""
+    found = cross_validate(cases, folds, start, STEPS)
+    report(f"held out, in {len(folds)} folds", found.values())
+    tried = (case for case in cases if case.name in found)
+    return {case.name: (case.measured, case.measured * (1 + found[case.name])) for case in tried}
+
+
+def npu1():
+    products, copies = npu.products(SHARED), npu.copies(SHARED)
+    cases = products + copies
+    print("npu1's matrix kernel:", npu.fit_kernel(SHARED))
+    print("npu1:", fit(cases, npu.ROUGH_NPU1, STEPS))
+    report("products, as shipped", errors(products, npu.SHIPPED_NPU1))
+    report("copies, as shipped", errors(copies, npu.SHIPPED_NPU1))
+    times = held_out(cases, npu.by_problem(products), npu.ROUGH_NPU1)
+    print(f"  Spearman, held out: {spearman(*zip(*times.values(), strict=True)):.3f}")
+    contestants = npu.contest(products)
+    others = [case for case in cases if case not in contestants]
+    picked = npu.pick(contestants, fit(others, npu.ROUGH_NPU1, STEPS))
+    behind = picked.measured / min(case.measured for case in contestants) - 1
+    print(f"  held-out pick: {picked.name}, {behind:.1%} behind the best")
+    return times
+
+
+def npu2():
+    cases = npu.bandwidths(SHARED)
+    print("npu2:", fit(cases, npu.ROUGH_NPU2, 2 * STEPS))
+    report("bandwidths, as shipped", errors(cases, npu.SHIPPED_NPU2))
+
+
+def wormhole():
+    gaps = noc.gaps(SHARED)
+    cases = noc.replays(SHARED, gaps.probe)
+    print("wormhole:", gaps, fit(cases, noc.ROUGH_READS, STEPS))
+    report("as shipped", errors(cases, noc.SHIPPED_READS))
+    report("without the profiler's cost", errors(noc.replays(SHARED, 0), noc.SHIPPED_READS))
+    report("not fitted", errors(cases, noc.ROUGH_READS))
+    return held_out(cases, [cases[first::5] for first in range(5)], noc.ROUGH_READS)
+
+
+if __name__ == "__main__":
+    npu2()
+    draw(npu1(), wormhole()).savefig(ROOT / "docs/images/accuracy.svg", metadata={"Date": None})

@@ -1,0 +1,86 @@
+"""Holds the simulator to the measurements in ../shared/data.
+
+Each fold here is refitted by one step from the shipped constants, which is quick, and close to the
+whole refit that `python -m tests.calibration` does.
+"""
+
+import re
+
+import numpy as np
+import pytest
+
+import tileviz as tv
+from tests.calibration import noc, npu
+from tests.calibration.fitting import Case, cross_validate, errors, fit, percentiles, spearman
+from tileviz.ir.types import Type
+from tileviz.kernels import STOCK
+from tileviz.targets import TARGETS
+
+
+def claimed(target):
+    """The error that a chip's label states."""
+    return int(re.search(r"(\d+)%", TARGETS[target].chip.calibration)[1]) / 100
+
+
+def test_a_fit_finds_known_constants_and_a_fold_does_not_see_itself():
+    def case(size, measured):
+        return Case(str(size), measured, lambda given: given.read_start + size / given.port)
+
+    cases = [case(size, 90 + size / 25) for size in (100, 1000, 10_000)]
+    assert fit(cases, noc.ROUGH_READS, 12) == pytest.approx((25, 90), rel=1e-3)
+    outlier = case(250, 200)
+    found = cross_validate([*cases, outlier], [[outlier]], noc.ROUGH_READS, 12)
+    assert found == {"250": pytest.approx(-0.5, rel=1e-3)}
+
+
+def test_matrix_products_are_predicted_with_their_problem_size_held_out(shared):
+    products = npu.products(shared)
+    folds = npu.by_problem(products)
+    found = cross_validate(products + npu.copies(shared), folds, npu.SHIPPED_NPU1, steps=1)
+    median, ninetieth, _ = percentiles(found.values())
+    assert len(found) == 27 and median <= 0.10 and ninetieth <= 0.25
+    assert median == pytest.approx(claimed("npu1"), abs=0.01)
+    times = [(case.measured, case.measured * (1 + found[case.name])) for case in products]
+    assert spearman(*zip(*times, strict=True)) >= 0.95
+
+
+def test_the_shipped_constants_are_the_fitted_ones_and_reach_run_seconds(shared):
+    first, *_ = cases = npu.products(shared) + npu.copies(shared)
+    assert fit(cases, npu.SHIPPED_NPU1, steps=1) == pytest.approx(npu.SHIPPED_NPU1, rel=0.02)
+    run = tv.simulate(tv.examples.whole_array_gemm(**npu.gemm_arguments(first.name)), data=False)
+    assert run.seconds == pytest.approx(first.predict(npu.SHIPPED_NPU1))
+
+
+def test_a_sweep_picks_a_fast_design_from_seven_that_the_fit_did_not_see(shared):
+    contestants = npu.contest(npu.products(shared))
+    others = [case for case in npu.products(shared) + npu.copies(shared) if case not in contestants]
+    picked = npu.pick(contestants, fit(others, npu.SHIPPED_NPU1, steps=1))
+    assert len(contestants) == 7
+    assert picked.measured <= 1.15 * min(case.measured for case in contestants)
+
+
+def test_copies_are_within_10_percent(shared):
+    assert np.abs(errors(npu.copies(shared), npu.SHIPPED_NPU1)).max() <= 0.10
+
+
+def test_npu2s_bandwidths_are_as_close_as_its_label_says(shared):
+    worst = np.abs(errors(npu.bandwidths(shared), npu.SHIPPED_NPU2)).max()
+    assert worst <= claimed("npu2") <= 0.20
+
+
+def test_the_matrix_kernel_is_within_4_percent(shared):
+    calls = list(npu.kernel_calls(shared))
+    assert len(calls) == 8
+    for dtype, (m, k, n), cycles in calls:
+        types = [Type((m, k), dtype), Type((k, n), dtype), Type((m, n), "int32")]
+        estimate = STOCK["matmul"].cost(types, TARGETS["npu1"].chip.vector_unit)
+        assert estimate == pytest.approx(cycles, rel=0.04)
+
+
+def test_wormholes_traces_replay_within_a_median_15_percent(shared):
+    probe, issue = noc.gaps(shared)
+    assert issue == TARGETS["wormhole"].chip.costs.task
+    cases = noc.replays(shared, probe)
+    median, *_ = percentiles(errors(cases, noc.SHIPPED_READS))
+    assert len(cases) == 27 and median <= 0.15
+    assert median == pytest.approx(claimed("wormhole"), abs=0.01)
