@@ -11,6 +11,7 @@ from tileviz.design import Builder, Design, edits, load, save
 from tileviz.design.edits import bind
 from tileviz.emit import emit
 from tileviz.explore import first_wrong, provenance, repairs, sweep
+from tileviz.explore.contents import buffers_at
 from tileviz.findings import DesignError, Finding
 from tileviz.ir.control import forever, grid, otherwise, threads, when
 from tileviz.ir.control import steps as range
@@ -36,6 +37,7 @@ __all__ = [
     "Run",
     "Studio",
     "bind",
+    "buffers_at",
     "call",
     "check",
     "compile",

@@ -37,7 +37,7 @@ def _message(machine: Machine, race: Race) -> str:
         case "unflushed":
             return (
                 f"{second.capitalize()} {element} while the host's write to it is still in the "
-                "cache, so it gets the old value. Put a tv.read_barrier that covers it between them."
+                "cache, so it gets the old value. Put a tv.read_barrier for it between them."
             )
         case "stale":
             return (

@@ -71,6 +71,6 @@ def _spare_tokens(machine: Machine, trace: Trace) -> Iterator[Finding]:
             if (spare := trace.given(tokens) - trace.wanted(tokens)) > 0:
                 message = (
                     f"Queue {sender} pushes {plural(spare, 'token')} that {queue.name} never pops. "
-                    f"The next program would take them for its own: add tv.pop({sender}, {queue.number})."
+                    f"The next program would find them there: add tv.pop({sender}, {queue.number})."
                 )
                 yield warning("protocol", message, at=sequence.source)

@@ -21,7 +21,7 @@ from tileviz.findings import DesignError, Source, error
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import QUEUEING
 from tileviz.ir.indexing import Interval, interval, linear, loop_interval
-from tileviz.ir.walk import map_blocks, refs, rewrite, statements
+from tileviz.ir.walk import map_blocks, rewrite, statements, touched
 
 _ALLOWED = (n.Let, n.Store, n.For, n.If)
 _QUEUED = "is for a coprocessor's queues. Compile with target='coproc', or leave it out."
@@ -150,11 +150,9 @@ class Grid:
 def _accesses(
     statement: n.Stmt, conditions: tuple[n.Expr, ...], loops: tuple[n.For, ...], part: int
 ) -> Iterator[Access]:
-    found = refs(statement)
-    target = found.pop(0) if isinstance(statement, n.Store) else None
-    yield from (Access(ref, statement, False, conditions, loops, part) for ref in found)
-    if target:
-        yield Access(target, statement, True, conditions, loops, part)
+    for writes in (False, True):
+        for ref in touched(statement, writes=writes):
+            yield Access(ref, statement, writes, conditions, loops, part)
     if isinstance(statement, n.For):
         for inner in statement.body:
             yield from _accesses(inner, conditions, (*loops, statement), part)

@@ -17,7 +17,7 @@ from tileviz.ir.recorder import Recorder
 from tileviz.ir.tracing import argument_names, function_name, require_no_result
 from tileviz.ir.values import View, as_expr
 from tileviz.ir.verify import verify
-from tileviz.ir.walk import refs, statements, variables
+from tileviz.ir.walk import statements, touched, variables
 from tileviz.layout import DTYPES, ArrayType, Shape, ShapeLike, as_dtype, as_shape
 
 DAMAGED = "The design's origin does not match its kernel. Compile the kernel again."
@@ -68,12 +68,10 @@ class TracedKernel(NamedTuple):
         """Its tensors as a design has them. An input is read before it is written."""
         roles: dict[str | int, Literal["input", "output"]] = {}
         for statement in statements(self.program.body):
-            loads = refs(statement)
-            target = loads.pop(0) if isinstance(statement, n.Store) else None
-            for load in loads:
-                roles.setdefault(load.base, "input")
-            if target:
-                roles.setdefault(target.base, "output")
+            for ref in touched(statement, writes=False):
+                roles.setdefault(ref.base, "input")
+            for ref in touched(statement, writes=True):
+                roles.setdefault(ref.base, "output")
         return tuple(
             Tensor(name, type, roles.get(param.name, "output"), source=self.source)
             for param, (name, type) in zip(self.program.params, self.tensors.items(), strict=False)

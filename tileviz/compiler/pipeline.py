@@ -48,8 +48,13 @@ class Schedule(NamedTuple):
 
     @classmethod
     def of(cls, design: Design) -> "Schedule":
-        grid, origin = Grid.of(TracedKernel.of(design)), design.origin
-        assert origin
+        kernel, origin = TracedKernel.of(design), design.origin
+        if not (origin and origin.tile):
+            message = (
+                f"'{design.name}' was not cut into tiles when it was compiled for {design.target}."
+            )
+            raise refusal(f"{message} Compile a tv.grid kernel for another target.", "unsupported")
+        grid = Grid.of(kernel)
         if not sorted(origin.order) == [*range(len(origin.tile))] == [*range(len(grid.axes))]:
             raise refusal(DAMAGED)
         tiling = Tiling(grid, origin.tile, origin.trips, origin.clips)

@@ -67,7 +67,7 @@ class _Printer:
                 if s.step == 1:
                     bounds = bounds[1:2] if s.start == n.Const(0) else bounds[:2]
                 free = (name for name in _LOOP_NAMES if name not in self.taken)
-                wish = s.label.name or next(free, "i")
+                wish = s.label.name or ("t" if s.threads else next(free, "i"))
                 loop = "grid" if s.parallel else "threads" if s.threads else "range"
                 return f"for {self.define(s.var, wish)} in tv.{loop}({', '.join(bounds)}):"
             case n.Forever():
@@ -144,8 +144,12 @@ class _Printer:
         if isinstance(index.start, n.Const):
             stop = index.start.number + reach
             return f"{index.start.number}:{stop if stop >= 0 else ''}{step}"
-        stop_text = self.expr(n.Apply("add", (index.start, n.Const(reach))))
-        return f"{self.expr(index.start)} : {stop_text}{step}"
+        base = index.start
+        match base:
+            case n.Apply("add", (first, n.Const(int(more), "int"))):
+                base, reach = first, reach + more
+        end = n.Apply("add", (base, n.Const(reach))) if reach else base
+        return f"{self.expr(index.start)} : {self.expr(end)}{step}"
 
 
 def _constant(const: n.Const) -> str:

@@ -16,6 +16,7 @@ from tileviz.ir.nodes import (
     Region,
     Statement,
     Stmt,
+    Store,
     Var,
 )
 
@@ -62,6 +63,12 @@ def subtree(node: Node) -> Iterator[Node]:
 
 def refs(node: Node) -> list[Ref]:
     return [part for part in subtree(node) if isinstance(part, Ref)]
+
+
+def touched(statement: Stmt, *, writes: bool) -> list[Ref]:
+    """What a statement itself writes, or else reads."""
+    found, count = refs(statement), int(isinstance(statement, Store))
+    return found[:count] if writes else found[count:]
 
 
 def variables(node: Node) -> list[int]:

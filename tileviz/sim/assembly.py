@@ -11,7 +11,7 @@ from tileviz.ir.facts import Facts, facts_of
 from tileviz.ir.walk import statements
 from tileviz.kernels import STOCK, Kernel
 from tileviz.machine import HOST, Binding, HostChannel, Machine, Processor, TileChannel
-from tileviz.sim.calls import Callee
+from tileviz.sim.calls import Callee, call_cycles
 from tileviz.sim.codegen.actor import Compiled, compile_plan
 from tileviz.sim.codegen.plan import Plan
 from tileviz.sim.copies import Traffic, await_all
@@ -226,7 +226,9 @@ class Assembly:
             actor.program,
             actor.types,
             self.machine.chip.costs,
-            call_cycles=tuple((p, self._cycles(call, facts)) for p, call in calls.items()),
+            call_cycles=tuple(
+                (p, call_cycles(call, facts, self.machine)) for p, call in calls.items()
+            ),
             kept=self.live.kept[at],
             shared=frozenset(slot for slot, pool in pools.items() if pool in self._shared),
             watched=watched_slots(actor, self.machine, self._shared, self._journal),
@@ -246,15 +248,6 @@ class Assembly:
             return cells[0] if cells else None
         take, give = (pool.full, pool.free) if role == "reader" else (pool.free, pool.full)
         return self.semaphores[take], self.semaphores[give], cells
-
-    def _cycles(self, call: n.Call, facts: Facts) -> int:
-        kernel, types = self._kernels[call.kernel], list(map(facts.type_of, call.args))
-        stated = call.cycles
-        if stated is None:
-            stated = kernel.model.cycles_for([type.shape for type in types])
-        if stated is None and kernel.stock:
-            return STOCK[kernel.stock].cycles(kernel, types, self.machine.chip.vector_unit)
-        return stated or 0
 
     def _callee(self, call: n.Call, facts: Facts) -> Callee:
         kernel = self._kernels[call.kernel]

@@ -5,7 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tileviz.ir.facts import Facts
+from tileviz.ir.nodes import Call
+from tileviz.kernels import STOCK
 from tileviz.layout import Array
+from tileviz.machine import Machine
 from tileviz.sim.faults import Fault
 
 # What a model may do with an argument: a scratch buffer might be read, written or both.
@@ -64,3 +68,14 @@ def _with_extremes(arg: Any, mask: Any, high: bool) -> Any:
         extreme = np.array(high) if values.dtype == bool else extreme
     np.copyto(values, extreme, where=mask)
     return values[()]
+
+
+def call_cycles(call: Call, facts: Facts, machine: Machine) -> int:
+    """What was stated for it, or else the stock kernel's estimate, or else nothing."""
+    kernel = next(kernel for kernel in machine.design.kernels if kernel.name == call.kernel)
+    stated, types = call.cycles, list(map(facts.type_of, call.args))
+    if stated is None:
+        stated = kernel.model.cycles_for([type.shape for type in types])
+    if stated is None and kernel.stock:
+        return STOCK[kernel.stock].cycles(kernel, types, machine.chip.vector_unit)
+    return stated or 0

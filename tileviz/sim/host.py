@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tileviz.layout import ArrayType, Pattern, Shape
-from tileviz.machine import Bus, Costs, HostChannel, Machine
+from tileviz.machine import HOST, Bus, Costs, HostChannel, Machine
 from tileviz.sim.faults import Fault
 from tileviz.sim.memory import Cell
 from tileviz.sim.ordering import Shadow
@@ -75,6 +75,8 @@ class Host:
     def __init__(self, scheduler: Scheduler, costs: Costs) -> None:
         self.scheduler, self.costs = scheduler, costs
         self.jobs: list[Job] = []
+        # For each: its statement, when each actor had come to it, and when the host went on.
+        self.finishes: list[tuple[int, dict[int, int], int]] = []
         self._groups: dict[int, list[tuple[Queue, Job]]] = {}
 
     def transfer(
@@ -120,11 +122,13 @@ class Host:
         self.scheduler.give(queue.semaphores[queue.channel.tasks], now)
         return now
 
-    def finish(self, group: int, wait: bool, now: int, me: Task) -> Pause:
+    def finish(self, group: int, wait: bool, statement: int, now: int, me: Task) -> Pause:
         """A wait takes the channel's next token, whichever transfer gave it."""
-        members = self._groups.pop(group, [])
+        members, arrived = self._groups.pop(group, []), {HOST: now}
         for queue in [queue for queue, job in members if wait and job.wait]:
-            now = yield from self.scheduler.take(queue.semaphores[queue.channel.tokens], now, me)
+            tokens = queue.semaphores[queue.channel.tokens]
+            now = yield from self.scheduler.take(tokens, now, me)
+            arrived[queue.actor] = tokens.posted[len(tokens.asked) - 1]
             now += self.costs.token
             done = None
             while not (done and done.wait):
@@ -132,4 +136,6 @@ class Host:
                 done.awaited_after = len(self.jobs)
         for _, job in members:
             job.forgotten_after = len(self.jobs)
+        if wait:
+            self.finishes.append((statement, arrived, now))
         return now

@@ -53,6 +53,8 @@ def transfers(machine: Machine) -> list[tuple[n.Transfer, int, str]]:
 
 
 def written_refs(statement: n.Stmt, kernels: Mapping[str, Kernel], facts: Facts) -> list[n.Ref]:
+    if isinstance(statement, n.Copy):
+        return [statement.local] if statement.direction == "read" else []
     if not isinstance(statement, n.Call):
         return [statement.target] if isinstance(statement, n.Store) else []
     uses = uses_of(statement, kernels[statement.kernel], facts)

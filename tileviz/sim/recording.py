@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tileviz.ir.walk import statements
 from tileviz.machine import HOST, Processor
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.leftovers import Leftovers
 from tileviz.sim.streams import Wire
-from tileviz.sim.trace import NEVER, NO_SPANS, Flow, HostTransfer, Log, Stuck, Trace
+from tileviz.sim.trace import NEVER, NO_SPANS, Flow, HostTransfer, Log, Meeting, Stuck, Trace
 
 
 class Recording:
@@ -39,6 +41,8 @@ class Recording:
                     NEVER if job.done_at is None else job.done_at - origin,
                     job.awaited_after,
                     job.forgotten_after,
+                    job.bus,
+                    job.bus_cycles,
                 )
                 for job in assembly.host.jobs
             ],
@@ -56,6 +60,10 @@ class Recording:
             origin=origin,
             spans=queues.spans() if queues else NO_SPANS,
             meetings=queues.meetings if queues else (),
+            finishes=[
+                Meeting(at, np.array([*came]), np.array([*came.values()]) - origin, went - origin)
+                for at, came, went in assembly.host.finishes
+            ],
             flows=[self._flow(wire) for wire in wires],
             copies=assembly.traffic.logs,
             visits=assembly.visits or {},

@@ -68,6 +68,8 @@ class HostTransfer(NamedTuple):
     done_at: int  # the cycle, or NEVER
     awaited_after: int | None  # when the host knew that it was done
     forgotten_after: int | None  # when the host finished its group
+    bus: int
+    bus_cycles: float  # for which it holds the bus, in all
 
 
 class Flow(NamedTuple):
@@ -92,7 +94,7 @@ class Spans(NamedTuple):
 
 
 class Meeting(NamedTuple):
-    """One passing of a `Sync` in a one-program design."""
+    """One passing of a `Sync` in a one-program design, or of the host's `Finish`."""
 
     statement: int  # its position in the host's Program
     actors: Array
@@ -125,6 +127,7 @@ class Trace:
     visits: Mapping[int, Sequence[int]] = field(default_factory=dict, repr=False)
     spans: Spans = field(default=NO_SPANS, repr=False)
     meetings: Sequence[Meeting] = field(default=(), repr=False)
+    finishes: Sequence[Meeting] = field(default=(), repr=False)
 
     def given(self, semaphore: int, cycle: float = NEVER) -> int:
         """The tokens given up to `cycle`, since the chip was configured."""

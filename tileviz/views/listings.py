@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from tileviz.design.model import WorkerRole
 from tileviz.ir import Program
-from tileviz.ir.nodes import Let, Sync
+from tileviz.ir.nodes import Copy, Let, Region, Sync
 from tileviz.ir.printing import printed_lines
 from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box
@@ -33,15 +33,24 @@ class Line:
     level: int
     tokens: list[str]
     role: WorkerRole | None = None
+    band: str = ""  # what to call its role, if not that
     changed: set[int] = field(default_factory=set)  # positions in `tokens`
 
 
 def lines_of(program: Program) -> list[Line]:
-    """Where two barriers divide a block, its lines have roles."""
+    """Where two barriers divide a block of copies and arithmetic, its lines have roles. So have
+    those on a queue."""
     printed = printed_lines(program)
     lines = [Line((len(t) - len(t.lstrip())) // 4, _TOKEN.findall(t.lstrip())) for t, _ in printed]
     barriers = [at for at, (_, statement) in enumerate(printed) if isinstance(statement, Sync)]
-    if len(barriers) == 2:
+    for at, (_, region) in enumerate(printed):
+        if isinstance(region, Region):
+            inside = itertools.takewhile(
+                lambda line, at=at: line.level > lines[at].level, lines[at + 1 :]
+            )
+            for line in (lines[at], *inside):
+                line.role, line.band = ROLES[region.queue - 1], f"queue {region.queue}"
+    if len(barriers) == 2 and any(isinstance(statement, Copy) for _, statement in printed):
         outside = [at for at, line in enumerate(lines) if line.level < lines[barriers[0]].level]
         start = max(at for at in outside if at < barriers[0]) + 1
         while isinstance(printed[start][1], Let):  # the group's indices, which all three need
@@ -94,7 +103,7 @@ def listing(
     back, code = canvas.group(), canvas.group(font_family=MONOSPACE)
     room = width - _GUTTER - _PAD - _BAND * any(line.role for line in lines)
     y, phases = 20.0 + _PAD, []
-    for role, run in itertools.groupby(lines, lambda line: line.role):
+    for (role, name), run in itertools.groupby(lines, lambda line: (line.role, line.band)):
         top = y
         for line in run:
             if line.changed:
@@ -103,13 +112,13 @@ def listing(
                 _draw_row(code, Box(_GUTTER + indent * _EM, y, 0, _LEADING), line, span, ink)
                 y += _LEADING
         if role:
-            phases.append((role, Box(0, top, width, y - top)))
+            phases.append((role, name or role, Box(0, top, width, y - top)))
     back.rect(Box(0, 20, width, y + _PAD - 20), LIGHT.panel, 6, stroke=LIGHT.rule)
-    for role, box in phases:
+    for role, name, box in phases:
         marks, band = back.group(data_role=role), box._replace(x=width - _BAND, width=_BAND)
         marks.rect(box, colours[role], fill_opacity=0.09)
         marks.rect(band, colours[role])
-        marks.text((band.centre, band.middle), role, 9.5, text_on(colours[role]), anchor="middle")
+        marks.text((band.centre, band.middle), name, 9.5, text_on(colours[role]), anchor="middle")
     return Picture(canvas, width, y + _PAD, "")
 
 

@@ -4,6 +4,7 @@ from tileviz.compiler import Schedule
 from tileviz.design import Design
 from tileviz.findings import refusal
 from tileviz.sim import Run
+from tileviz.targets import stages
 from tileviz.views import palette
 from tileviz.views.arrange import heading, paragraph, side_by_side, stacked
 from tileviz.views.listings import ROLES, compared, lines_of, listing
@@ -27,8 +28,7 @@ class Story:
 
     def __init__(self, subject: Design | Run) -> None:
         self.design = design = placed(subject).design
-        schedule = Schedule.of(design)
-        self.stages = schedule.stages()
+        self.stages = stages(design)
         self.names = [stage.name for stage in self.stages]
         self.colours = {role: palette.worker_colour(at) for at, role in enumerate(ROLES)}
         # Where the phases became workers, they have those workers' colours.
@@ -36,7 +36,8 @@ class Story:
             own = palette.colours(design)
             self.colours = {"reader": palette.worker_colour(len(ROLES))}
             self.colours |= {worker.role: own[worker.name] for worker in design.workers}
-        self.sketcher = Sketcher(schedule, self.colours)
+        is_tiled = design.origin and design.origin.tile
+        self.sketcher = Sketcher(Schedule.of(design), self.colours) if is_tiled else None
 
     def index(self, step: str | int) -> int:
         if step in self.names:
@@ -51,20 +52,22 @@ class Story:
     def picture(self, at: int) -> Picture:
         stage, room = self.stages[at], 2 * (_CODE + _GAP) + WIDTH
         program, colours = stage.typed.program, self.colours
+        sketch = self.sketcher and self.sketcher.sketch(stage.name)
+        width = _CODE if sketch else (room - _GAP) / 2
         if at:
             old, new = compared(self.stages[at - 1].typed.program, program)
             code = [
-                listing("Before", old, _CODE, colours, is_old=True),
-                listing("After", new, _CODE, colours, is_old=False),
+                listing("Before", old, width, colours, is_old=True),
+                listing("After", new, width, colours, is_old=False),
             ]
         else:
             code = [
-                listing("As traced", lines_of(program), 2 * _CODE + _GAP, colours, is_old=False)
+                listing("As traced", lines_of(program), 2 * width + _GAP, colours, is_old=False)
             ]
         count = f"pass {at} of {len(self.stages) - 1}" if at else "before any pass"
         detail = f"{count}: {self.design.name} for {self.design.target}"
         title = stacked(
             heading(stage.name, detail, room), paragraph(stage.change, room, 12.5, LIGHT.ink), gap=4
         )
-        body = side_by_side(*code, self.sketcher.sketch(stage.name), gap=_GAP)
+        body = side_by_side(*code, *filter(None, [sketch]), gap=_GAP)
         return stacked(title, body, gap=12).described(f"{stage.name}, {detail}. {stage.change}")

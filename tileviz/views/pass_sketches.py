@@ -30,7 +30,7 @@ class Sketcher(NamedTuple):
     schedule: Schedule
     colours: Mapping[WorkerRole, str]
 
-    def sketch(self, name: str) -> Picture:
+    def sketch(self, name: str) -> Picture | None:
         sketches: dict[str, Callable[[], Picture]] = {
             "kernel": lambda: self._grid("The grid of steps", padded=False),
             "pad": lambda: self._grid("Padded to whole tiles"),
@@ -42,7 +42,7 @@ class Sketcher(NamedTuple):
             "hoist": lambda: self._loops("Before the loops, and in them", hoisted=True),
             "distribute": self._cores,
         }
-        return sketches[name]()
+        return sketches[name]() if name in sketches else None
 
     def _grid(self, title: str, *, padded: bool = True, cut: bool = False) -> Picture:
         tiling, ink = self.schedule.tiling, self.colours["compute"]

@@ -3,6 +3,7 @@
 from tileviz.analysis import State, breakdown
 from tileviz.design import Design
 from tileviz.findings import errors, plural
+from tileviz.machine import HOST
 from tileviz.sim import Run
 from tileviz.views import palette
 from tileviz.views.arrange import PAGE, flow, heading, key, paragraph, stacked, swatch
@@ -13,6 +14,7 @@ from tileviz.views.graph_picture import graph
 from tileviz.views.heatmap_rows import by_row, heatmap_rows
 from tileviz.views.palette import LIGHT, STATE_COLOURS, opacity_of
 from tileviz.views.picture import Picture
+from tileviz.views.queue_picture import queue_colour
 from tileviz.views.states import MEANINGS
 from tileviz.views.subjects import placed
 from tileviz.views.text import in_seconds, percent, width_of
@@ -32,8 +34,9 @@ def summary(subject: Design | Run) -> Picture:
     where = f"{run.design.name} on {run.design.target}"
     if run.machine and run.trace and run.ok:
         outcome = plural(run.cycles, "cycle")
-        launch = in_seconds(run.machine.chip.launch_seconds)
-        times = f"{in_seconds(run.seconds)}, of which {launch} is the launch, at {run.accuracy}"
+        launch = run.machine.chip.launch_seconds
+        share = f", of which {in_seconds(launch)} is the launch," if launch else ""
+        times = f"{in_seconds(run.seconds)}{share} at {run.accuracy}"
         title = stacked(heading(outcome, where, _TEXT), paragraph(times, _TEXT), gap=3)
         verdict = "" if run.findings else "No findings. "
         limits = f"Not checked: {'; '.join(run.unchecked)}." if run.unchecked else ""
@@ -54,10 +57,15 @@ def _failure(run: Run) -> str:
 
 def _state_bars(run: Run) -> Picture:
     assert run.machine
-    rows = [row for row in heatmap_rows(run.machine, channels=False, bands=1) if row.node]
+    rows = [
+        row for row in heatmap_rows(run.machine, channels=False, bands=1) if row.actors != (HOST,)
+    ]
     if not rows:
         return paragraph("")
     shares, colours = by_row(rows, breakdown(run)) / max(run.cycles, 1), palette.colours(run.design)
+    colours |= {
+        queue.name: queue_colour(queue.number) for queue in run.machine.command_queues.values()
+    }
     names = min(max(width_of(row.label, 11) for row in rows), 130)
     columns = 1 if len(rows) <= _COLUMN else 2
     length, down = (PAGE // 2 - 70 - names if columns > 1 else 460), -(-len(rows) // columns)
@@ -68,7 +76,7 @@ def _state_bars(run: Run) -> Picture:
             parts = dict(zip(STATE_COLOURS, shares[first + line], strict=True))
             tip = ", ".join(f"{percent(share)} {state}" for state, share in parts.items())
             marks, y = canvas.group(row.node, f"{row.label}: {tip}"), line * _PITCH + 7
-            marks.rect(Box(0, y - 4.5, 9, 9), colours[row.node or ""], 2)
+            marks.rect(Box(0, y - 4.5, 9, 9), colours.get(row.node or row.label, LIGHT.muted), 2)
             marks.text((14, y), row.label, room=names)
             _draw_shares(marks, Box(names + 22, y - 7, length, 14), parts)
         pictures.append(Picture(canvas, names + 22 + length, down * _PITCH - 4, ""))

@@ -8,7 +8,7 @@ from tileviz.findings import Source
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import address
 from tileviz.ir.indexing import ZERO, Linear, expression, linear, steps
-from tileviz.ir.walk import blocks, refs, substitute, variables
+from tileviz.ir.walk import blocks, substitute, touched, variables
 
 _MOST_ENDS = 6  # more would make a barrier's range unreadable, so it covers the buffer
 _ONE = Linear(1, {})
@@ -22,12 +22,6 @@ class Extent(NamedTuple):
 
 
 Footprint = Mapping[str, Extent]  # by buffer
-
-
-def touched(statement: n.Stmt, *, writes: bool) -> list[n.Ref]:
-    """What a statement itself writes, or else reads."""
-    found, count = refs(statement), int(isinstance(statement, n.Store))
-    return found[:count] if writes else found[count:]
 
 
 class Extents:

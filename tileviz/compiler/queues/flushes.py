@@ -9,10 +9,10 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from tileviz.compiler.nests import Typed
-from tileviz.compiler.queues.extents import Extent, Extents, Footprint, touched
+from tileviz.compiler.queues.extents import Extent, Extents, Footprint
 from tileviz.findings import Source
 from tileviz.ir import nodes as n
-from tileviz.ir.walk import blocks, with_blocks
+from tileviz.ir.walk import blocks, touched, with_blocks
 
 
 class _Flushed(NamedTuple):

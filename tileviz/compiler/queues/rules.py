@@ -27,7 +27,7 @@ def _check_region(region: n.Region, typed: Typed) -> Iterator[Finding]:
             yield error("protocol", message, at=inner.source)
         elif needs_host(inner) and typed.facts.reads_memory(inner):
             message = (
-                f"Synchronisation is issued by the host, which cannot see what queue {region.queue} "
-                "reads. Move this out of the queue's block."
+                f"Synchronisation is issued by the host, which cannot see what queue "
+                f"{region.queue} reads. Move this out of the queue's block."
             )
             yield error("unsupported", message, at=inner.source)

@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tileviz.compiler.nests import Typed
-from tileviz.compiler.queues.extents import Extent, Extents, touched
+from tileviz.compiler.queues.extents import Extent, Extents
 from tileviz.findings import Source
 from tileviz.ir import nodes as n
-from tileviz.ir.walk import blocks, statements, with_blocks
+from tileviz.ir.walk import blocks, statements, touched, with_blocks
 
 Use = tuple[str, bool]  # a buffer, and whether it is written
 

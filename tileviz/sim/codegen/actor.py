@@ -110,7 +110,7 @@ class _Writer:
     def _statements(self, block: n.Block) -> None:
         out = self.out
         for statement in block:
-            if self.plan.is_visited:
+            if self.plan.is_visited and self.stretches is not self._queue_stretches:
                 out.timed(f"visits += {out.position + 1}, t")
             if (cycles := self.stretches.fixed_cycles(statement, out.position + 1)) is not None:
                 self._take_turn_for(statements((statement,)))
@@ -168,7 +168,8 @@ class _Writer:
             case n.Sync() | n.Token() | n.CacheBarrier() if self.plan.queue_costs:
                 out.timed(issuing.host_action(statement, out.position, self.code))
             case n.Finish(group, wait):
-                out.timed(f"t = yield from host.finish({int(group)}, {bool(wait)}, t, me)")
+                args = f"{int(group)}, {bool(wait)}, {out.position}"
+                out.timed(f"t = yield from host.finish({args}, t, me)")
 
     def _loop(self, loop: n.For) -> None:
         start, stop = self.code.integer(loop.start), self.code.integer(loop.stop)
