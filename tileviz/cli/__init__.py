@@ -1,8 +1,6 @@
 """The `tileviz` command. A script's own output stays on stdout; tileviz reports on stderr."""
 
-import ast
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +9,12 @@ import numpy as np
 
 from tileviz.cli import report
 from tileviz.cli.lessons import open_lessons
+from tileviz.cli.options import WRITABLE, json_option, pairs, takes_subject, write
 from tileviz.cli.subject import Outcome, Subject
+from tileviz.cli.sweep import sweep
 from tileviz.emit import FORMATS
 from tileviz.emit import emit as emitted
 from tileviz.findings import DesignError
-from tileviz.targets import TARGETS
-
-_EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
-_WRITABLE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.group()
@@ -30,82 +26,19 @@ def main() -> None:
     """
 
 
-def _pairs(_: object, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    if bad := [text for text in texts if "=" not in text]:
-        raise click.BadParameter(f"{bad[0]!r} is not of the form {option.metavar}.")
-    return dict(text.split("=", 1) for text in texts)
-
-
-def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
-
-
-def _takes_subject(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command FILE and the options that go with it, gathered as one Subject."""
-
-    @click.argument("file")
-    @click.argument("script_args", nargs=-1, metavar="[-- SCRIPT ARGS]")
-    @click.option(
-        "--device",
-        type=click.Choice(list(TARGETS)),
-        metavar="TARGET",
-        help="npu1, npu2, npu1_1col, ...",
-    )
-    @click.option(
-        "--set",
-        "settings",
-        multiple=True,
-        callback=_pairs,
-        metavar="NAME=VALUE",
-        help="An argument for script.py:function.",
-    )
-    @click.option(
-        "--models", type=_EXISTING, help="A Python file that gives kernels models and costs."
-    )
-    def wrapped(
-        file: str,
-        script_args: tuple[str, ...],
-        device: str | None,
-        settings: dict[str, str],
-        models: Path | None,
-        **options: Any,
-    ) -> None:
-        name, _, function = file.rpartition(":")
-        if not (name and function.isidentifier()):
-            name, function = file, ""
-        path = _EXISTING.convert(name, None, click.get_current_context())
-        if settings and not function:
-            raise click.UsageError(
-                "--set needs a function to call: write FILE as script.py:function."
-            )
-        values = {key: _literal(text) for key, text in settings.items()}
-        command(Subject(Path(str(path)), function, values, script_args, device, models), **options)
-
-    wrapped.__name__, wrapped.__doc__ = command.__name__, command.__doc__
-    return wrapped
-
-
-_json_option = click.option("--json", "json_path", type=_WRITABLE, help="Write the results here.")
-
-
 @main.command()
 @click.option("--no-data", is_flag=True, help="Find the cycles without computing values.")
 @click.option(
     "--input",
     "files",
     multiple=True,
-    callback=_pairs,
+    callback=pairs,
     metavar="NAME=FILE.npy",
     help="Values for a tensor, in place of a ramp.",
 )
-@click.option(
-    "--save", type=_WRITABLE, metavar="OUT.npz", help="Write the last run's tensors here."
-)
-@_json_option
-@_takes_subject
+@click.option("--save", type=WRITABLE, metavar="OUT.npz", help="Write the last run's tensors here.")
+@json_option
+@takes_subject
 def run(
     subject: Subject,
     no_data: bool,
@@ -118,13 +51,13 @@ def run(
         data=not no_data, inputs={name: _array(file) for name, file in files.items()}
     )
     if save and outcome.ok and outcome.runs[-1].tensors:
-        _write(save, report.as_npz(outcome.runs[-1]))
+        write(save, report.as_npz(outcome.runs[-1]))
     _conclude(outcome, json_path)
 
 
 @main.command()
-@_json_option
-@_takes_subject
+@json_option
+@takes_subject
 def check(subject: Subject, json_path: Path | None) -> None:
     """Find what is wrong with FILE's designs, without their data."""
     _conclude(subject.check(), json_path)
@@ -132,7 +65,7 @@ def check(subject: Subject, json_path: Path | None) -> None:
 
 @main.command()
 @click.option("--to", "language", required=True, type=click.Choice(list(FORMATS)))
-@_takes_subject
+@takes_subject
 def emit(subject: Subject, language: str) -> None:
     """Print FILE's last design in another language."""
     try:
@@ -150,6 +83,9 @@ def lab(folder: Path, lab_args: tuple[str, ...]) -> None:
     open_lessons(folder, lab_args)
 
 
+main.add_command(sweep)
+
+
 def _array(file: str) -> Any:
     try:
         return np.load(file)
@@ -158,15 +94,8 @@ def _array(file: str) -> Any:
         raise click.BadParameter(message, param_hint="--input") from None
 
 
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as problem:
-        raise click.UsageError(f"Cannot write {path}: {problem.strerror}.") from None
-
-
 def _conclude(outcome: Outcome, json_path: Path | None) -> None:
     report.show(outcome)
     if json_path:
-        _write(json_path, report.as_json(outcome))
+        write(json_path, report.as_json(outcome))
     sys.exit(0 if outcome.ok else 1)

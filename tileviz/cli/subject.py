@@ -1,6 +1,7 @@
 """Gets designs and runs out of whatever FILE is: a design file, a script, or a function in one."""
 
 import contextlib
+import io
 import runpy
 import sys
 import traceback
@@ -14,8 +15,9 @@ from msgspec.structs import replace
 from tileviz import api, iron
 from tileviz.design import Design, edits, load
 from tileviz.design.announce import announce
+from tileviz.explore.makers import BadName, Maker
 from tileviz.findings import DesignError, Finding, error, errors, is_users_file
-from tileviz.iron.scripts import as_script, execute
+from tileviz.iron.scripts import Script, as_script, execute
 from tileviz.kernels import Kernel
 from tileviz.sim import Inputs, NoValues, Run, ramps
 
@@ -67,6 +69,26 @@ class Subject:
             raise DesignError(*outcome.refusals)
         return designs[-1]
 
+    def design(self, index: int, /, target: str | None = None, **varied: Any) -> Design:
+        """One point of a sweep. A script stops at its design number `index`, and prints nothing."""
+        target = target or self.device
+        with (
+            api.Watch(False, target).applied(),
+            iron.installed(),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            models, settings = self._models(), varied | ({"target": target} if target else {})
+            if self.path.suffix != ".py":
+                design = Maker(load(self.path)).design(settings)
+            elif self.function:
+                with as_script(self.path, self.script_args):
+                    maker = Maker(self._function(), fixed=self.settings)
+                    maker.require(settings)
+                    design = maker.design(settings)
+            else:
+                design = Maker(Script(self.path, *self.script_args, index=index)).design(settings)
+        return _bound(design, models)
+
     @staticmethod
     def _finish(outcome: Outcome, action: Callable[[Design, Outcome], Run]) -> Outcome:
         for design in () if outcome.failed or errors(outcome.refusals) else outcome.unrun:
@@ -78,19 +100,14 @@ class Subject:
 
     def _execute(self, data: bool, checking: bool = False) -> Outcome:
         watch = api.Watch(data, self.device, checking)
-        outcome, names = Outcome(watch.runs), dict[str, Any]()
-        with iron.installed(self.device), watch.applied(), _reporting(outcome, data):
-            if self.models:
-                names = runpy.run_path(str(self.models))
+        outcome, models = Outcome(watch.runs), dict[str, Kernel]()
+        with watch.applied(), iron.installed(), _reporting(outcome, data):
+            models = self._models()
             self._open(watch)
-        models = {value.name: value for value in names.values() if isinstance(value, Kernel)}
         for built in watch.designs:
             design = replace(built, target=self.device or built.target)
             if design not in outcome.unrun and all(design != run.design for run in outcome.runs):
-                wanted = {kernel.name for kernel in design.kernels if not kernel.stock}
-                outcome.unrun.append(
-                    edits.bind(design, **{n: models[n] for n in wanted & models.keys()})
-                )
+                outcome.unrun.append(_bound(design, models))
         if not (outcome.runs or outcome.unrun or outcome.refusals or outcome.failed):
             message = (
                 f"{self.path.name} yields no design. It must build or run one; or name a function "
@@ -104,18 +121,32 @@ class Subject:
             load(self.path)
             return
         with as_script(self.path, self.script_args):
-            names = execute(self.path, self.path.stem if self.function else "__main__")
-            if self.function:
-                if not callable(function := names.get(self.function)):
-                    message = f"{self.path.name} has no function '{self.function}'."
-                    raise DesignError(error("structure", message))
-                is_jit = hasattr(function, "generate_mlir")
-                made = function if is_jit else function(**self.settings)
-                if hasattr(made, "design") or is_jit:
-                    made = iron.load(made, **(self.settings if is_jit else {}))
-                if isinstance(made, Design):
-                    watch.designs.clear()
-                    announce(made)
+            if not self.function:
+                execute(self.path)
+                return
+            function = self._function()
+            is_jit = hasattr(function, "generate_mlir")
+            made = function if is_jit else function(**self.settings)
+            if hasattr(made, "design") or is_jit:
+                made = iron.load(made, **(self.settings if is_jit else {}))
+            if isinstance(made, Design):
+                watch.designs.clear()
+                announce(made)
+
+    def _function(self) -> Any:
+        if not callable(function := execute(self.path, self.path.stem).get(self.function)):
+            message = f"{self.path.name} has no function '{self.function}'."
+            raise BadName(error("structure", message))
+        return function
+
+    def _models(self) -> dict[str, Kernel]:
+        names = runpy.run_path(str(self.models)) if self.models else {}
+        return {value.name: value for value in names.values() if isinstance(value, Kernel)}
+
+
+def _bound(design: Design, models: Mapping[str, Kernel]) -> Design:
+    wanted = {kernel.name for kernel in design.kernels if not kernel.stock}
+    return edits.bind(design, **{name: models[name] for name in wanted & models.keys()})
 
 
 @contextlib.contextmanager

@@ -10,8 +10,8 @@ from typing import Any
 import cloudpickle
 
 from tileviz.api import Watch, current_watch
-from tileviz.explore.makers import Maker, NoSuchSetting, Settings
-from tileviz.explore.points import Measures, Point
+from tileviz.explore.makers import BadName
+from tileviz.explore.points import Measures, Point, measure
 from tileviz.findings import refusal
 
 Results = Generator[tuple[int, Point], None, None]
@@ -21,7 +21,7 @@ def measured(points: Mapping[int, Point], executor: Executor | None) -> Results:
     """Each point with its number, as it finishes. Closing this cancels the rest."""
     if executor is None:
         for at, point in points.items():
-            measures = Measures.of(point.maker.run(point.settings))
+            measures = measure(point.maker, point.settings)
             yield at, Point.measured(point.settings, point.maker, measures)
     elif isinstance(executor, Executor):
         yield from _measured_on(executor, points)
@@ -45,7 +45,7 @@ def _measured_on(executor: Executor, points: Mapping[int, Point]) -> Results:
             at = futures.pop(future)
             try:
                 point = Point.measured(points[at].settings, points[at].maker, future.result())
-            except NoSuchSetting:
+            except BadName:
                 raise
             except Exception as fault:
                 point = _lost(points[at], fault)
@@ -60,9 +60,8 @@ def _lost(point: Point, fault: Exception) -> Point:
 
 
 def _measure(maker: "_Parcel", settings: "_Parcel", target: str | None) -> Measures:
-    contents: tuple[Maker, Settings] = maker.content, settings.content
     with Watch(target=target).applied():
-        return Measures.of(Maker.run(*contents))
+        return measure(maker.content, settings.content)
 
 
 @dataclass(eq=False)

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from tileviz import api
 from tileviz.compiler import KernelFunction
 from tileviz.design import Design, edits
-from tileviz.findings import DesignError, error, is_users_file, listed, refusal, running
+from tileviz.findings import DesignError, error, here, is_users_file, listed, refusal, running
 from tileviz.sim import Inputs, Run
 
 Settings = Mapping[str, Any]
 InputsFor = Inputs | Callable[[Design], Inputs] | None
 
 
-class NoSuchSetting(DesignError):
-    """A name that no value could mend, so trying further points is useless."""
+class BadName(DesignError):
+    """A wrong name, which no value can mend, so that trying further points is useless."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class Maker:
             self._signature.bind(*self.args, **settings)
         except TypeError as problem:
             taken = listed(self._signature.parameters or ["target"])
-            raise refusal(f"Cannot call {self.name}: {problem}. It takes {taken}.") from None
+            message = f"Cannot call {self.name}: {problem}. It takes {taken}."
+            raise BadName(error("structure", message, at=here())) from None
 
     def design(self, settings: Settings) -> Design:
         """A function with no `target` parameter has its design moved to that target."""
@@ -82,17 +83,15 @@ class Maker:
         return (self.inputs(design) if callable(self.inputs) else self.inputs) or {}
 
     def run(self, settings: Settings) -> Run:
-        """Without data. A failure of the user's own code is a run with that finding."""
+        """Without data. Whatever goes wrong in the user's own code is raised as a finding."""
         try:
             design = self.design(settings)
             with api.Watch(target=api.current_watch().target).applied():
                 return api.simulate(design, self.inputs_for(design), data=False)
-        except NoSuchSetting:
+        except DesignError:
             raise
-        except DesignError as refused:
-            return Run(Design(), refused.findings)
         except (Exception, SystemExit) as fault:
-            return Run(Design(), _as_refusal(fault).findings)
+            raise _as_refusal(fault) from fault
 
     @property
     def _function(self) -> Callable[..., Any]:
@@ -127,7 +126,7 @@ def edited(design: Design, /, **changes: Any) -> Design:
                 f"'{design.name}' has no '{key}' to vary. Vary target, depth, or a field of one "
                 f"of its parts{example}."
             )
-            raise NoSuchSetting(*refusal(message).findings)
+            raise BadName(error("structure", message, at=here()))
     return design
 
 

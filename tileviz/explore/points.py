@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from tileviz.design import Design
-from tileviz.explore.makers import Maker, Settings
-from tileviz.findings import Finding, errors, plural
+from tileviz.explore.makers import BadName, Maker, Settings
+from tileviz.findings import DesignError, Finding, errors, plural
 from tileviz.machine import MEMORY, Machine
 from tileviz.sim import Run
 
@@ -15,7 +15,9 @@ Status = Literal["ok", "refused", "not run"]
 class Measures(NamedTuple):
     """Small enough to send back from another process. Only a run that is ok has figures."""
 
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...]
+    name: str | None = None
+    target: str | None = None
     cycles: int | None = None
     seconds: float | None = None
     memory: int | None = None
@@ -24,10 +26,20 @@ class Measures(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> "Measures":
+        known = run.findings, run.design.name, run.design.target
         if not (run.ok and run.trace and run.machine):
-            return cls(run.findings)
+            return cls(*known)
         used = memory_of(run.machine), tiles_of(run.machine)
-        return cls(run.findings, run.cycles, run.seconds, *used, run.accuracy)
+        return cls(*known, run.cycles, run.seconds, *used, run.accuracy)
+
+
+def measure(maker: Maker, settings: Settings) -> Measures:
+    try:
+        return Measures.of(maker.run(settings))
+    except BadName:
+        raise
+    except DesignError as refused:
+        return Measures(refused.findings)
 
 
 def memory_of(machine: Machine) -> int:
@@ -50,6 +62,8 @@ class Point:
     status: Status = "not run"
     reason: str = ""
     findings: tuple[Finding, ...] = ()
+    name: str | None = None  # of its design, if one was made
+    target: str | None = None
     cycles: int | None = None
     seconds: float | None = None  # with the launch
     memory: int | None = None  # bytes, over all the tiles

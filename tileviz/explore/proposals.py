@@ -1,5 +1,7 @@
 """A repair that has not been tried yet, and the edits that several kinds of repair share."""
 
+import linecache
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +10,7 @@ from msgspec.structs import replace
 from tileviz.design import Design, End, Fifo, Link, Worker, edits
 from tileviz.design.inference import part_of
 from tileviz.design.links import link_pool
-from tileviz.findings import Source, listed, plural
+from tileviz.findings import NOWHERE, Source, listed, plural
 from tileviz.layout import ArrayType
 from tileviz.machine import Machine
 
@@ -21,6 +23,13 @@ class Proposal(NamedTuple):
     source: Source
     python: str  # what to do there, with tileviz's builder
     iron: str  # and in an IRON script
+
+    def change(self, nearby: Source = NOWHERE) -> str:
+        """In the language of the script that `source` is in, or else `nearby`."""
+        place = self.source if self.source.file else nearby
+        script = "".join(linecache.getlines(place.file or "")) if place.text else ""
+        is_iron = re.search(r"^\s*(from|import) aie\b|\bObjectFifo\(", script, re.MULTILINE)
+        return self.iron if is_iron else self.python
 
 
 # Ever larger steps of one edit. The first that works is offered.

@@ -76,23 +76,29 @@ def first_wrong(
 ) -> Provenance | None:
     """The first element that differs from `expected` or is undefined. Only floats get tolerance."""
     for name, given in expected.items():
-        actual, wanted = run[name], np.asarray(given)
-        if np.squeeze(wanted).shape != np.squeeze(actual).shape and not (
-            wanted.size == actual.size and 1 in (wanted.ndim, actual.ndim)
-        ):
-            raise refusal(f"'{name}' has shape {actual.shape}, and its reference {wanted.shape}.")
-        wanted, defined = wanted.reshape(actual.shape), run.defined(name)
-        if is_float(actual.dtype.name):
-            right = np.isclose(
-                actual.astype(float), wanted.astype(float), rtol, atol, equal_nan=True
-            )
-        else:
-            right = actual == wanted
-        if (wrong := np.flatnonzero(~(right & defined))).size:
-            at = int(wrong[0])
-            value = actual.flat[at] if defined.flat[at] else "undefined"
-            mismatch = (
-                f"is {value}, not {wanted.flat[at]} ({wrong.size:,} of {actual.size:,} are wrong)"
-            )
+        wrong = wrong_elements(run, name, given, rtol=rtol, atol=atol)
+        if wrong.any():
+            at, wanted = int(wrong.argmax()), np.asarray(given)
+            value = run[name].flat[at] if run.defined(name).flat[at] else "undefined"
+            count = f"{wrong.sum():,} of {wrong.size:,} are wrong"
+            mismatch = f"is {value}, not {wanted.flat[at]} ({count})"
             return replace(provenance(run, name, at), mismatch=mismatch)
     return None
+
+
+def wrong_elements(
+    run: Run, name: str, expected: ArrayLike, *, rtol: float = 1e-5, atol: float = 0
+) -> Array:
+    """Where a tensor differs from `expected` or is undefined."""
+    actual, wanted = run[name], np.asarray(expected)
+    if np.squeeze(wanted).shape != np.squeeze(actual).shape and not (
+        wanted.size == actual.size and 1 in (wanted.ndim, actual.ndim)
+    ):
+        raise refusal(f"'{name}' has shape {actual.shape}, and its reference {wanted.shape}.")
+    wanted = wanted.reshape(actual.shape)
+    if is_float(actual.dtype.name):
+        right = np.isclose(actual.astype(float), wanted.astype(float), rtol, atol, equal_nan=True)
+    else:
+        right = actual == wanted
+    wrong: Array = ~(right & run.defined(name))
+    return wrong

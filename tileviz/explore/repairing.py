@@ -2,8 +2,6 @@
 
 import contextlib
 import itertools
-import linecache
-import re
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
@@ -64,7 +62,7 @@ def repairs(run: Run | Design) -> Repairs:
             text = proposal.description + f" Mend {plural(further, 'other')} likewise." * bool(
                 further
             )
-            change = proposal.iron if _uses_iron(proposal.source, finding) else proposal.python
+            change = proposal.change(Source(finding.file, finding.line))
             found.append(Repair(finding, text, after.design, proposal.source, change))
     return found
 
@@ -78,7 +76,7 @@ class _Trials:
         propose = {"deadlock": for_hang, "unfinished": for_unfinished}.get(
             finding.code, for_refusal
         )
-        allowed = _kinds(run.findings) - _kinds([finding])
+        allowed = kinds_of(run.findings) - kinds_of([finding])
         tried = [run.design]
         for ladder in propose(run, finding):
             # An edit that cannot be made, or cannot be tried in time, ends its ladder.
@@ -88,7 +86,7 @@ class _Trials:
                         return
                     tried.append(proposal.design)
                     after = self._simulate(proposal.design)
-                    if _kinds(after.findings) <= allowed and finding not in after.findings:
+                    if kinds_of(after.findings) <= allowed and finding not in after.findings:
                         yield proposal, after
                         break
 
@@ -120,11 +118,5 @@ class _Trials:
         raise refusal("There is no time left to try this repair.", "limit")
 
 
-def _kinds(findings: Iterable[Finding]) -> Counter[tuple[str, str]]:
+def kinds_of(findings: Iterable[Finding]) -> Counter[tuple[str, str]]:
     return Counter((finding.code, finding.severity) for finding in findings)
-
-
-def _uses_iron(source: Source, finding: Finding) -> bool:
-    place = source if source.file else Source(finding.file, finding.line)
-    script = "".join(linecache.getlines(place.file or "")) if place.text else ""
-    return bool(re.search(r"^\s*(from|import) aie\b|\bObjectFifo\(", script, re.MULTILINE))

@@ -24,6 +24,10 @@ _ROWS_SHOWN = 10
 Axes = dict[str, Sequence[Any]]
 
 
+class Unfinished(UserWarning):
+    """A sweep came back with points that were not run."""
+
+
 def sweep(
     source: Any,
     /,
@@ -95,7 +99,7 @@ class Sweep(Sequence[Point]):
             interrupted = True
         result = Sweep(self.name, points, interrupted)
         if result.unfinished:
-            warnings.warn(f"{result.outcome} .resume() runs the rest.", stacklevel=3)
+            warnings.warn(f"{result.outcome} .resume() runs the rest.", Unfinished, 3)
         return result
 
     @property

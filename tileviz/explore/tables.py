@@ -66,15 +66,18 @@ class Table:
         return file.getvalue()
 
     def json(self) -> str:
-        points = [
+        """Laid out as `tileviz run --json` is, with more fields."""
+        runs = [
             {
+                "design": point.name,
+                "target": point.target,
                 "settings": {name: _plain(value) for name, value in point.settings.items()},
                 **self._results(point),
                 "findings": point.findings,
             }
             for point in self.points
         ]
-        return msgspec.json.format(msgspec.json.encode({"points": points})).decode() + "\n"
+        return msgspec.json.format(msgspec.json.encode({"runs": runs})).decode() + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         file = Path(path)

@@ -2,6 +2,6 @@
 
 from tileviz.iron.models import model
 from tileviz.iron.modules import install, installed
-from tileviz.iron.scripts import load
+from tileviz.iron.scripts import Script, load
 
-__all__ = ["install", "installed", "load", "model"]
+__all__ = ["Script", "install", "installed", "load", "model"]

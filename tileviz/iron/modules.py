@@ -11,6 +11,7 @@ from typing import Any
 from tileviz.api import current_watch
 from tileviz.iron.faults import missing
 from tileviz.iron.language import devices
+from tileviz.targets.npu import NPUS
 
 _LANGUAGE = ("fifos", "links", "workers", "buffers", "external", "runtime", "program", "types")
 _IRON = (
@@ -141,7 +142,8 @@ def _take_modules() -> dict[str, ModuleType]:
 
 def install(device: str | None = None) -> None:
     """From now on, `import aie` gives tileviz's modules, with `device` as the attached NPU."""
-    devices.attach(device or current_watch().target or devices.bench.attached)
+    wanted = current_watch().target
+    devices.attach(device or (wanted if wanted in NPUS else devices.bench.attached))
     if _FINDER not in sys.meta_path:
         _take_modules()
         sys.meta_path.insert(0, _FINDER)

@@ -5,17 +5,22 @@ import os
 import re
 import runpy
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from tileviz.api import Watch
+from tileviz.api import Watch, current_watch
 from tileviz.design import Design
 from tileviz.design.announce import listening
-from tileviz.findings import plural, refusal
+from tileviz.explore.makers import BadName
+from tileviz.findings import error, here, plural, refusal
 from tileviz.iron.host.jit import CallableDesign
 from tileviz.iron.modules import installed
+from tileviz.iron.overrides import Overrides
+
+_ONE_SCRIPT = threading.RLock()  # its arguments, modules and output are the whole process's
 
 
 @contextmanager
@@ -79,11 +84,50 @@ def load(
     return design
 
 
+class Script:
+    """A script as a function, for a sweep: `Script("gemm.py", "-M", 512)(m=32)` is a Design.
+
+    A keyword names an argparse argument, or else a CompileTime parameter. For a script that reads
+    its arguments another way, write `{name}` among them. `index` is as for `load`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], /, *args: Any, index: int = 0) -> None:
+        _require_script(path)
+        self.path, self.args, self.index = Path(path).resolve(), list(map(str, args)), index
+        self.name = self.path.name
+
+    def __call__(self, /, **settings: Any) -> Design:
+        args, rest = self.args, {}
+        for name, value in settings.items():
+            if any(f"{{{name}}}" in arg for arg in self.args):
+                args = [arg.replace(f"{{{name}}}", str(value)) for arg in args]
+            else:
+                rest[name] = value
+        overrides = Overrides(rest)
+        with _ONE_SCRIPT, overrides.applied():
+            design = _from_script(self.path, args, None, self.index)
+        if unknown := overrides.unused:
+            known = f" It has {', '.join(overrides.offered)}." if overrides.offered else ""
+            message = (
+                f"{self.name} has no argument or CompileTime parameter '{min(unknown)}'.{known} "
+                f"To put a value on its command line, write {{{min(unknown)}}} there."
+            )
+            raise BadName(error("structure", message, at=here()))
+        return design
+
+    def __repr__(self) -> str:
+        return f"<Script {' '.join([self.name, *self.args])}>"
+
+
+def _require_script(path: str | os.PathLike[str]) -> None:
+    if not Path(path).is_file():
+        raise refusal(f"There is no script {os.fspath(path)!r}.")
+
+
 def _from_script(
     path: str | os.PathLike[str], arguments: list[str], device: str | None, index: int
 ) -> Design:
-    if not Path(path).is_file():
-        raise refusal(f"There is no script {os.fspath(path)!r}.")
+    _require_script(path)
     designs: list[Design] = []
 
     def hear(design: Design) -> None:
@@ -92,7 +136,7 @@ def _from_script(
             raise _Found
 
     ending = ""
-    with installed(device), Watch(data=False).applied(), listening(hear):
+    with installed(device), Watch(False, current_watch().target).applied(), listening(hear):
         try:
             with redirect_stdout(io.StringIO()), as_script(path, arguments):
                 execute(path)

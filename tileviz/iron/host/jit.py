@@ -16,6 +16,7 @@ from tileviz.iron.host.tensors import Tensor
 from tileviz.iron.language.devices import get_current_device
 from tileviz.iron.language.program import Module, Names, named
 from tileviz.iron.models import GIVEN
+from tileviz.iron.overrides import overridden
 
 __all__ = ["CallableDesign", "CompilableDesign", "compileconfig", "jit"]
 
@@ -86,7 +87,7 @@ class CallableDesign(Partial):
         return special
 
     def generate_mlir(self, *args: Any, **constants: Any) -> Module:
-        constants = self._constants(constants)
+        constants = self._constants(constants) | overridden(self._named("constant"))
         if self._annotated:
             names = self._named("tensor")
             self._require_tensors(args, names)
