@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tileviz.findings import NOWHERE, Source
+from tileviz.findings import NOWHERE, Source, plural
 from tileviz.ir import Program
 from tileviz.ir.verify import ParamTypes
 from tileviz.kernels import Kernel
@@ -71,6 +71,20 @@ class Fifo(Part, frozen=True):
         return ArrayType(end.shape, self.type.dtype) if end.shape else self.type
 
 
+class TileMap(Part, frozen=True):
+    """A tensor cut into blocks, each of which lies in the memory of one tile."""
+
+    edges: tuple[tuple[Positive, ...], ...]  # for each axis, where each block ends
+    tiles: tuple[Count, ...] = ()  # of the blocks, row by row; none given means 0, 1, 2, ...
+
+
+class PlanRow(Part, frozen=True):
+    """Words that one tile runs in a dynamic lookup, in place of those planned for it."""
+
+    tile: Count
+    words: tuple[Annotated[int, Meta(ge=0, lt=2**32)], ...]
+
+
 class Tensor(Part, frozen=True):
     name: Name
     type: ArrayType
@@ -78,6 +92,7 @@ class Tensor(Part, frozen=True):
     inferred: bool = False  # its type follows from the fifo that feeds it
     position: Position | None = None
     source: Source = NOWHERE
+    mapping: TileMap | None = None  # on a chip that keeps its tensors in its tiles
 
 
 class Worker(Part, frozen=True):
@@ -164,6 +179,7 @@ class Design(Part, frozen=True, dict=True):
     kernels: tuple[Kernel, ...] = ()
     sequence: Sequence | None = None  # None: fill every input, then drain every output
     origin: Origin | None = None  # an edit to the graph drops it
+    rows: tuple[PlanRow, ...] = ()
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -241,6 +257,9 @@ class Design(Part, frozen=True, dict=True):
         return {key: sorted(ends, key=lambda pair: pair[1].port) for key, ends in found.items()}
 
     def __repr__(self) -> str:
+        if self.is_one_program:
+            tensors = plural(len(self.tensors), "tensor")
+            return f"<Design {self.name!r} for {self.target}: one program over {tensors}>"
         return (
             f"<Design {self.name!r} for {self.target}: "
             f"{len(self.workers)} workers, {len(self.links)} links, {len(self.fifos)} fifos>"

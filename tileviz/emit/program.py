@@ -1,8 +1,10 @@
 """The one Program of a design for a coprocessor or an IPU, with all its synchronisation."""
 
 from tileviz.design import Design
+from tileviz.emit.rows import row_lines
 from tileviz.findings import refusal
 from tileviz.ir import to_python
+from tileviz.targets import lower
 
 
 def write(design: Design) -> str:
@@ -12,4 +14,9 @@ def write(design: Design) -> str:
             "compile a kernel for coproc or ipu.",
             "unsupported",
         )
-    return to_python(design.sequence.program)
+    text, machine = to_python(design.sequence.program), lower(design).machine
+    sets = machine.supersteps.sets if machine and machine.supersteps else ()
+    for lookup in dict.fromkeys(each.lookup for each in sets if each.lookup):
+        lines = ["The plan rows of a dynamic lookup:", *row_lines(lookup.rows, lookup.receiver)]
+        text += "\n" + "".join(f"# {line}\n" for line in lines)
+    return text

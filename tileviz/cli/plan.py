@@ -1,0 +1,42 @@
+"""`tileviz plan`: the rows of an IPU's dynamic lookup."""
+
+import re
+
+import click
+
+from tileviz.emit.rows import row_lines
+from tileviz.machine.rows import WORD_BYTES
+from tileviz.targets.ipu.die import TILES
+from tileviz.targets.ipu.hardware import LOOKUP_BYTES, TILE_BYTES
+from tileviz.targets.ipu.planner import MOST_WORDS
+from tileviz.targets.ipu.planner import plan as planned_rows
+
+_MOST_ELEMENTS = (TILE_BYTES - LOOKUP_BYTES) // WORD_BYTES
+
+
+class _Number(click.IntRange):
+    """Also in hexadecimal, as the rows are."""
+
+    def convert(
+        self, value: str | int, param: click.Parameter | None, ctx: click.Context | None
+    ) -> int:
+        is_hex = isinstance(value, str) and re.fullmatch("0[xX][0-9a-fA-F]+", value)
+        return int(super().convert(int(str(value), 16) if is_hex else value, param, ctx))
+
+
+@click.command()
+@click.argument("receiver", type=_Number(0, TILES - 1), default=1286)
+@click.argument("count", type=_Number(1, MOST_WORDS), default=3)
+@click.argument("elements", type=_Number(1, _MOST_ELEMENTS), default=16)
+def plan(receiver: int, count: int, elements: int) -> None:
+    """Print the plan rows of an IPU dynamic lookup.
+
+    Tile RECEIVER (1286) takes COUNT words (3) from any other tile. Each of those holds ELEMENTS
+    words (16), which changes no row.
+    """
+    rows = planned_rows(receiver, count)
+    if count > elements:
+        warning = f"Warning: {count} words run past the {elements} on each tile. Raise ELEMENTS."
+        click.echo(warning, err=True)
+    header = f"receiver={receiver} count={count} elemsPerTile={elements} activeTiles={len(rows)}"
+    click.echo("\n".join([header, *row_lines(rows, receiver)]))

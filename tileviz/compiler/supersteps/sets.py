@@ -1,0 +1,172 @@
+"""A kernel as compute sets: grids, with only syncs and fixed control flow between them."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tileviz.compiler.accesses import Grid
+from tileviz.compiler.kernel import TracedKernel
+from tileviz.compiler.nests import Typed, counting, substituted, wrap
+from tileviz.findings import DesignError, error
+from tileviz.ir import nodes as n
+from tileviz.ir.evaluate import value_of
+from tileviz.ir.facts import Facts
+from tileviz.ir.tidy import without_unused
+from tileviz.ir.types import type_of
+from tileviz.ir.walk import (
+    blocks,
+    map_blocks,
+    map_operands,
+    refs,
+    rewrite,
+    size_of,
+    statements,
+    substitute,
+    variables,
+)
+
+MOST_PASSINGS = 4096  # of syncs and compute sets, in one run
+_MOST_TRIPS = 2**16  # of the loops around them, which may pass neither
+
+
+class Passing(NamedTuple):
+    """A run reaches a sync or a compute set. Equal passings of a set share their Grid."""
+
+    position: int
+    grid: Grid | None
+
+
+def is_set(statement: n.Stmt) -> bool:
+    return isinstance(statement, n.For) and statement.parallel
+
+
+def as_sets(kernel: TracedKernel) -> Typed:
+    """What lies between the grids becomes grids of one step."""
+    typed = Typed(kernel.program, kernel.types)
+    fresh = typed.fresh_variables()
+
+    def outlined(block: n.Block) -> Iterator[n.Stmt]:
+        for is_chipwide, run in itertools.groupby(block, _is_chipwide):
+            parts = tuple(run)
+            if not is_chipwide:
+                _require_no_escape(parts, block)
+                yield from wrap([counting(next(fresh), 1, parts[0].source, parallel=True)], parts)
+            else:
+                for part in parts:
+                    yield part if is_set(part) else map_blocks(part, lambda b: tuple(outlined(b)))
+
+    return typed.with_body(tuple(outlined(_without_shared_variables(typed))))
+
+
+def passings(kernel: TracedKernel) -> list[Passing]:
+    """All that a run does, in order, for a kernel that `as_sets` made."""
+    facts = Typed(kernel.program, kernel.types).facts
+    grids: dict[tuple[int, ...], Grid] = {}
+    found: list[Passing] = []
+    with np.errstate(all="ignore"):
+        for position, statement, indices in _unrolled(kernel.program.body, 0, {}, facts, [0]):
+            key = (position, *indices.values())
+            if is_set(statement) and key not in grids:
+                grids[key] = _grid(kernel, statement, indices)
+            found.append(Passing(position, grids.get(key)))
+            if len(found) > MOST_PASSINGS:
+                raise _too_long(statement)
+    return found
+
+
+def _is_chipwide(statement: n.Stmt) -> bool:
+    return any(is_set(each) or isinstance(each, n.Sync) for each in statements((statement,)))
+
+
+def _without_shared_variables(typed: Typed) -> n.Block:
+    """A variable outside the grids is spelled out where it is used, if it cannot change."""
+    written = {s.target.base for s in statements(typed.body) if isinstance(s, n.Store)}
+    kept: set[int] = set()
+    values: dict[int, n.Expr] = {}
+
+    def visit(block: n.Block) -> None:
+        for part in block:
+            if isinstance(part, n.Let):
+                changes = written & {ref.base for ref in refs(part)} or kept & {*variables(part)}
+                if changes or typed.facts.type_of(part.value).shape:
+                    kept.add(part.var)
+                else:
+                    values[part.var] = substitute(part.value, values)
+            elif _is_chipwide(part) and not is_set(part):
+                for inner in blocks(part):
+                    visit(inner)
+
+    visit(typed.body)
+    return without_unused(substituted(typed.body, values))
+
+
+def _require_no_escape(parts: n.Block, block: n.Block) -> None:
+    elsewhere = statements(tuple(s for s in block if all(s is not part for part in parts)))
+    used = {var for statement in elsewhere for var in variables(statement)}
+    for part in parts:
+        if isinstance(part, n.Let) and part.var in used:
+            message = (
+                "This value is held in a variable while the tiles run a tv.grid, and no tile has "
+                "it. Store it in a tensor, or work it out inside the grid."
+            )
+            raise DesignError(error("unsupported", message, at=part.source))
+
+
+def _unrolled(
+    block: n.Block, position: int, indices: Mapping[int, int], facts: Facts, trips: list[int]
+) -> Iterator[tuple[int, n.Stmt, dict[int, int]]]:
+    """Each sync and set, with the indices that it uses of the loops around it."""
+
+    def value(expr: n.Expr, statement: n.Stmt) -> Any:
+        if facts.reads_memory(expr):
+            message = (
+                "Whether or how often a tv.grid runs cannot depend on data, because every exchange "
+                "is planned in advance. Move the condition inside the grid."
+            )
+            raise DesignError(error("unsupported", message, at=statement.source))
+        return value_of(expr, facts.scope, indices)
+
+    for part in block:
+        match part:
+            case n.Sync() | n.For(parallel=True):
+                used = {var for inner in statements((part,)) for var in variables(inner)}
+                yield position, part, {var: at for var, at in indices.items() if var in used}
+            case n.For():
+                bounds = (int(value(bound, part)) for bound in (part.start, part.stop))
+                for index in range(*bounds, part.step):
+                    trips[0] += 1
+                    if trips[0] > _MOST_TRIPS:
+                        raise _too_long(part)
+                    inner = {**indices, part.var: index}
+                    yield from _unrolled(part.body, position + 1, inner, facts, trips)
+            case n.If():
+                holds = value(part.condition, part)
+                chosen, skipped = (part.body, 0) if holds else (part.otherwise, size_of(part.body))
+                yield from _unrolled(chosen, position + 1 + skipped, indices, facts, trips)
+            case _:
+                message = "This is outside every tv.grid, so no tile runs it. Compile it again."
+                raise DesignError(error("unsupported", message, at=part.source))
+        position += size_of((part,))
+
+
+def _grid(kernel: TracedKernel, loop: n.Stmt, indices: Mapping[int, int]) -> Grid:
+    body = substituted((loop,), {var: n.Const(index) for var, index in indices.items()})
+    body = rewrite(body, lambda statement: [_folded(statement)]) if indices else body
+    return Grid.of(kernel._replace(program=replace(kernel.program, body=body), source=loop.source))
+
+
+def _folded(node: Any) -> Any:
+    """Index analysis sees through sums and products only, and not `1 << 3`."""
+    node = map_operands(node, _folded)
+    is_constant = isinstance(node, n.Apply) and all(isinstance(a, n.Const) for a in node.args)
+    if is_constant and type_of(node, {}).dtype == "int":
+        return n.Const(int(value_of(node, {}, {})))
+    return node
+
+
+def _too_long(statement: n.Stmt) -> DesignError:
+    message = f"A run may pass {MOST_PASSINGS:,} grids and syncs in all. Use fewer trips."
+    return DesignError(error("limit", message, at=statement.source))

@@ -1,0 +1,99 @@
+"""Kernels and designs for the IPU: supersteps, mappings, and a lookup that is chosen at run time."""
+
+from typing import Any
+
+import numpy as np
+
+from tileviz.api import compile
+from tileviz.compiler import kernel
+from tileviz.design import Design
+from tileviz.examples.kernels import stencil
+from tileviz.findings import refusal
+from tileviz.ir.control import grid, when
+from tileviz.ir.control import steps as in_order
+from tileviz.targets.ipu.die import TILES
+
+
+@kernel
+def relax(a: Any, b: Any, rounds: int) -> None:
+    """In each round a stencil goes from `a` to `b`, and another goes back."""
+    for _ in in_order(rounds):
+        stencil.function(a, b)
+        stencil.function(b, a)
+
+
+@kernel
+def tree_sum(a: Any, partial: Any, total: Any, fan_in: int = 4) -> None:
+    """Each tile sums its own row. Then ever fewer tiles each add the sums of `fan_in`."""
+    count, stride = a.shape[0], 1
+    for i in grid(count):
+        partial[i] = a[i].sum()
+    while stride < count:
+        for group in grid(-(-count // (stride * fan_in))):
+            first = group * stride * fan_in
+            for other in range(stride, min(stride * fan_in, count), stride):
+                with when(first + other < count):
+                    partial[first] += partial[first + other]
+        stride *= fan_in
+    total[0] = partial[0]
+
+
+@kernel
+def lower_sums(a: Any, out: Any) -> None:
+    """Of each row up to the diagonal, so that a later row is more work."""
+    for i in grid(a.shape[0]):
+        out[i] = 0
+        for k in in_order(i + 1):
+            out[i] += a[i, k]
+
+
+@kernel
+def lookup(data: Any, row: Any, offset: Any, result: Any) -> None:
+    """A slice of `data`. Both its row and its offset are data too."""
+    for i in grid(result.shape[0]):
+        result[i] = data[row[0], offset[0] + i]
+
+
+def halo_stencil(
+    rows: int = 368, columns: int = 256, supersteps: int = 10, cores: int = TILES
+) -> Design:
+    """Smooths "a" in place. Before each superstep, every tile fetches the rim of its block."""
+    if supersteps < 2 or supersteps % 2:
+        raise refusal(f"supersteps is {supersteps}. Give an even number, so that it ends in 'a'.")
+    a = np.empty((rows, columns), np.float32)
+    return compile(relax, a, a, supersteps // 2, target="ipu", cores=cores)
+
+
+def tree_reduction(tiles: int = TILES, elements: int = 64, fan_in: int = 4) -> Design:
+    """Sums "a", which has `elements` on each tile, into "total"."""
+    if fan_in < 2:
+        raise refusal(f"fan_in is {fan_in}. Give 2 or more.")
+    a, partial, total = (np.empty(shape, np.int32) for shape in ((tiles, elements), tiles, 1))
+    return compile(tree_sum, a, partial, total, fan_in, target="ipu")
+
+
+def unbalanced(rows: int = 768, tiles: int = 32) -> Design:
+    """`lower_sums`, with consecutive rows on each tile. All wait for the tile with the last."""
+    return _mapped_rows(np.arange(rows) * tiles // rows)
+
+
+def balanced(rows: int = 768, tiles: int = 32) -> Design:
+    """The cure for `unbalanced`: the rows are dealt to the tiles in turn."""
+    return _mapped_rows(np.arange(rows) % tiles)
+
+
+def dynamic_lookup(receiver: int = 1286, count: int = 3, elements: int = 16) -> Design:
+    """ "result" is `count` elements of "data", from "row" and "offset".
+
+    Each tile but the receiver holds one row, so the rows past the receiver are on tile `row + 1`.
+    """
+    senders = [tile for tile in range(TILES) if tile != receiver]
+    data, selector = np.empty((len(senders), elements), np.int32), np.empty(1, np.int32)
+    tensors = data, selector, selector, np.empty(count, np.int32)
+    return compile(lookup, *tensors, target="ipu", mapping={"data": senders, "result": receiver})
+
+
+def _mapped_rows(tile_of_row: Any) -> Design:
+    rows = len(tile_of_row)
+    a, out = np.empty((rows, rows), np.int32), np.empty(rows, np.int32)
+    return compile(lower_sums, a, out, target="ipu", mapping={"a": tile_of_row, "out": tile_of_row})

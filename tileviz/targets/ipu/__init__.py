@@ -1,0 +1,47 @@
+"""The Graphcore Mk2 IPU: 1,472 tiles that hold the tensors, and work in supersteps."""
+
+from msgspec.structs import replace
+
+from tileviz.compiler import Options, Stage, TracedKernel
+from tileviz.compiler.supersteps.mapping import map_tensors
+from tileviz.compiler.supersteps.pipeline import stages_of
+from tileviz.compiler.supersteps.sets import as_sets, passings
+from tileviz.design import Design, Sequence
+from tileviz.findings import DesignError, errors
+from tileviz.machine import Lowering
+from tileviz.targets.ipu import lowering
+from tileviz.targets.ipu.die import TILES
+from tileviz.targets.ipu.hardware import CHIP, TILE_BYTES
+from tileviz.targets.target import lower_on
+
+
+class Ipu:
+    chip = CHIP
+    options = ("tile", "cores", "sync", "mapping")
+    formats = ("program",)
+
+    def compile(self, kernel: TracedKernel, options: Options) -> Design:
+        outlined = kernel._replace(program=as_sets(kernel).program)
+        grids = {id(each.grid): each.grid for each in passings(outlined) if each.grid}
+        maps = map_tensors(kernel, [*grids.values()], options, TILES, TILE_BYTES)
+        tensors = tuple(replace(each, mapping=maps[each.name]) for each in kernel.declared())
+        origin = kernel.origin(min(options.cores or TILES, TILES), options.depth)
+        origin = replace(origin, manual=options.sync == "manual")
+        design = Design(kernel.program.name, CHIP.name, tensors, origin=origin)
+        program = self.stages(design)[-1].typed.program
+        design = replace(design, sequence=Sequence(program, (*kernel.tensors,), kernel.source))
+        if found := errors(lower_on(self, design).findings):
+            raise DesignError(*found)
+        return design
+
+    def stages(self, design: Design) -> list[Stage]:
+        kernel = TracedKernel.of(design)
+        assert design.origin
+        maps = list(map(lowering.mapping_of, design.tensors))
+        return stages_of(kernel, maps, TILES, design.origin.manual)
+
+    def lower(self, design: Design) -> Lowering:
+        return lowering.lower(design)
+
+
+IPU = Ipu()

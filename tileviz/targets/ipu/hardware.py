@@ -1,0 +1,28 @@
+"""A Graphcore Mk2 IPU as data.
+
+The tiles, their memory, their six threads and the width of the exchange are published. The clock
+is that of a C600 card. No sync or call cost is published: they are chosen so that a lookup of n
+words to a middle row takes the 300 + n cycles that Graphcore reports.
+"""
+
+from tileviz.kernels import VectorUnit
+from tileviz.machine import Chip, Costs
+from tileviz.targets.ipu.die import SITES
+
+TILE_BYTES = 624 * 1024
+THREADS = 6  # they take turns, so a thread has one cycle in six
+SYNC_CYCLES = 30
+LAUNCH_CYCLES = 20  # of a compute set
+LOOKUP_CYCLES = 22  # to hand out the offset, patch a row and jump into it
+LOOKUP_BYTES = 40  # on each tile that takes part
+
+CHIP = Chip(
+    name="ipu",
+    tiles=dict.fromkeys(SITES, "core"),
+    titles={"core": "tile"},
+    clock_hz=1.5e9,
+    launch_seconds=0,
+    costs=Costs(operation=1, release=0, task=LAUNCH_CYCLES, token=0, read_start=0, write_end=0),
+    vector_unit=VectorUnit(8, {}, 0),
+    calibration="uncalibrated, but for the time of a lookup",
+)

@@ -1,0 +1,63 @@
+"""Plans a dynamic lookup: every sender's words reach the receiver on the same cycle."""
+
+import functools
+import operator
+from collections.abc import Iterable
+
+from tileviz.findings import refusal
+from tileviz.machine import rows
+from tileviz.machine.rows import Row
+from tileviz.machine.supersteps import Route
+from tileviz.targets.ipu.die import LARGEST_SKEW, TILES, latency, route
+
+MOST_WORDS = 4148
+ARRIVAL = LARGEST_SKEW  # the cycle; the sender with the largest skew does not wait at all
+
+_SHORTEST_ROW = 6  # cycles
+_DRAIN = 5  # cycles that the receiver waits after its last word
+
+
+def plan(receiver: int, count: int, senders: Iterable[int] | None = None) -> dict[int, Row]:
+    """The row of each sender, and last the receiver's. By default all other tiles send."""
+    if not 1 <= operator.index(count) <= MOST_WORDS:
+        raise refusal(f"A lookup takes 1 to {MOST_WORDS:,} words, not {count:,}.", "limit")
+    tiles = [tile for tile in range(TILES) if tile != receiver] if senders is None else [*senders]
+    for tile in (receiver, *tiles):
+        if not 0 <= operator.index(tile) < TILES:
+            raise refusal(f"There is no tile {tile:,}. Use 0 to {TILES - 1:,}.")
+    if receiver in tiles:
+        raise refusal(f"Tile {receiver:,} receives, so it cannot also send. Leave it out.")
+    planned = {tile: _sender_row(route(tile, receiver), count) for tile in sorted(tiles)}
+    return planned | {receiver: _receiver_row(latency(receiver), count)}
+
+
+def receiving_cycles(tile: int) -> int:
+    """What a receiver's row lasts, besides a cycle for each word."""
+    return ARRIVAL + 1 + latency(tile) + _DRAIN
+
+
+def _sender_row(way: Route, count: int) -> Row:
+    return _timed_row(ARRIVAL - way.skew, way.direction, count)
+
+
+@functools.lru_cache(maxsize=1024)
+def _timed_row(wait: int, direction: int, count: int) -> Row:
+    words = [rows.delay(wait)] if wait else []
+    words.append(rows.send(min(count, rows.LONGEST_SEND), direction))
+    if count > rows.LONGEST_SEND:
+        words.append(rows.more(count - rows.LONGEST_SEND, direction))
+    if (spare := _SHORTEST_ROW - wait - count) > 0:
+        words.append(rows.delay(spare))
+    return rows.padded(rows.SYNC, *words, rows.RETURN)
+
+
+def _receiver_row(to_memory: int, count: int) -> Row:
+    """It disconnects after the last word, and sets its pointer as the first reaches memory."""
+    if count < to_memory:
+        events = [rows.mux(count, rows.NOBODY), rows.pointer(to_memory - count)]
+    elif count > to_memory:
+        events = [rows.pointer(to_memory), rows.mux(count - to_memory, rows.NOBODY)]
+    else:
+        events = [rows.delay(count - 1), *rows.BOTH]
+    listen, drain = rows.mux(ARRIVAL + 1, 0), rows.delay(min(count, to_memory) + _DRAIN)
+    return rows.padded(1, rows.SYNC, listen, *events, drain, rows.RETURN)
