@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from tileviz import examples, kernels
+from tileviz import examples, ipu, kernels
 from tileviz.api import Device, check, compile, passes, simulate
 from tileviz.compiler import kernel
 from tileviz.design import Builder, Design, edits, load, save
@@ -48,6 +48,7 @@ __all__ = [
     "first_wrong",
     "forever",
     "grid",
+    "ipu",
     "iron",
     "kernel",
     "kernels",

@@ -12,6 +12,7 @@ from tileviz.ir import Program
 from tileviz.ir.verify import ParamTypes
 from tileviz.kernels import VectorUnit
 from tileviz.layout import ArrayType, Pattern
+from tileviz.machine.supersteps import Supersteps
 
 Tile = tuple[int, int]  # column, row
 Hop = tuple[Tile, Tile]
@@ -243,6 +244,7 @@ class Machine:
     buses: tuple[Bus, ...]
     usage: tuple[Usage, ...]
     banking: Banking | None = None  # if workers copy for themselves; then each run starts them anew
+    supersteps: Supersteps | None = None  # if its tiles compute, sync and exchange together
 
     @property
     def host(self) -> Processor:

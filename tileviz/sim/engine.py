@@ -1,6 +1,7 @@
 """Runs a Machine, call after call."""
 
 from collections.abc import Callable, Generator
+from functools import cached_property
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from tileviz.sim.copies import mark_written
 from tileviz.sim.host import MAX_EVENTS
 from tileviz.sim.inputs import Inputs, host_tensors, obstacles
 from tileviz.sim.leftovers import Leftovers, mark_leftovers
-from tileviz.sim.liveness import everything, needed_for_timing, written_tensors
+from tileviz.sim.liveness import Liveness, everything, needed_for_timing, written_tensors
 from tileviz.sim.recording import Recording
 from tileviz.sim.run import Run
+from tileviz.sim.supersteps.running import run_supersteps
 
 _SLICE = 256  # turns
 _TURNS_BETWEEN_CHECKS = 8 * _SLICE
@@ -43,11 +45,17 @@ class Engine:
         self.machine, self.data, self.journal, self.visits = machine, data, journal, visits
         self._resting: Assembly | None = None
         self._fresh: Assembly | None = None
-        self._live = everything(machine) if data else needed_for_timing(machine, journal)
+
+    @cached_property
+    def _live(self) -> Liveness:
+        machine = self.machine
+        return everything(machine) if self.data else needed_for_timing(machine, self.journal)
 
     def call(self, inputs: Inputs) -> Generator[int, None, Run]:
         """Yields the number of turns taken so far, often. Stop iterating to cancel."""
         machine = self.machine
+        if machine.supersteps:
+            return (yield from run_supersteps(machine, machine.supersteps, inputs, data=self.data))
         if found := tuple(obstacles(machine, self._live, inputs, self.data)):
             return Run(machine.design, found, machine, inputs=inputs)
         tensors = host_tensors(machine, self._live, inputs)

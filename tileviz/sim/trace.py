@@ -127,6 +127,7 @@ class Trace:
     visits: Mapping[int, Sequence[int]] = field(default_factory=dict, repr=False)
     spans: Spans = field(default=NO_SPANS, repr=False)
     meetings: Sequence[Meeting] = field(default=(), repr=False)
+    selected: Sequence[int] = field(default=(), repr=False)  # the sender of each dynamic lookup
     finishes: Sequence[Meeting] = field(default=(), repr=False)
 
     def given(self, semaphore: int, cycle: float = NEVER) -> int:

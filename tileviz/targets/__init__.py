@@ -5,6 +5,7 @@ from tileviz.design import Design
 from tileviz.findings import DesignError, error, refusal
 from tileviz.machine import Lowering
 from tileviz.targets.coproc import COPROC
+from tileviz.targets.ipu import IPU
 from tileviz.targets.npu import NPUS
 from tileviz.targets.sparsecore import SPARSECORE
 from tileviz.targets.target import Target, lower_on
@@ -15,6 +16,7 @@ TARGETS: dict[str, Target] = {
     "wormhole": WORMHOLE,
     "sparsecore": SPARSECORE,
     "coproc": COPROC,
+    "ipu": IPU,
 }
 
 
