@@ -4,10 +4,11 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from tileviz.analysis.intervals import Intervals
 from tileviz.findings import DesignError, errors
 from tileviz.layout import Array
 from tileviz.machine import Machine
-from tileviz.sim import Run, Trace
+from tileviz.sim import PHASES, Run, Trace
 
 State = Literal["busy", "starved", "blocked", "idle"]
 STATES: tuple[State, ...] = get_args(State)
@@ -54,22 +55,33 @@ def breakdown(run: Run) -> Array:
     return cycles
 
 
+def computing(run: Run) -> Array:
+    """For each actor, its cycles in the phase "compute", or if it has no phases its busy ones."""
+    cycles, spans = breakdown(run)[:, BUSY], traced(run)[1].spans
+    lengths = (spans.end - spans.start) * (spans.phase == PHASES.index("compute"))
+    cycles[spans.actor] = np.bincount(spans.actor, lengths, len(cycles))[spans.actor]
+    return cycles
+
+
+def occupied(run: Run, start: int, end: int) -> Array:
+    """The share of a stretch in which each actor was busy, or waiting for its own copies."""
+    machine, trace = traced(run)
+    waits, resting = trace.waits, np.zeros(len(machine.actors))
+    for_others = np.array([each.releaser is not None for each in trace.dependencies], bool)
+    waiting = Intervals(waits.actor, waits.start, waits.end, for_others[waits.semaphore])
+    resting[list(trace.finished)] = end - np.clip(list(trace.finished.values()), start, end)
+    return 1 - (resting + waiting.totals(len(resting), start, end)) / (end - start)
+
+
 def over_time(run: Run, bins: int, start: float = 0, end: float | None = None) -> Array:
     """The share of each of `bins` equal stretches that each actor spent in each state.
 
     The result has axes (actor, state, bin).
     """
     machine, trace = traced(run)
-    width = ((trace.end if end is None else end) - start) / bins or 1
     actor, state, first, last = pauses(run)
-    lane = (actor.astype(np.int64) * len(STATES) + state) * (bins + 2)
-    # A pause is a step up at its start and a step down at its end, each spread over two bins.
-    steps = np.zeros(len(machine.actors) * len(STATES) * (bins + 2))
-    for times, sign in ((first, 1), (last, -1)):
-        part, whole = np.modf(np.clip((times - start) / width, 0, bins))
-        at = lane + whole.astype(np.int64)
-        steps += sign * np.bincount(at, 1 - part, steps.size)
-        steps += sign * np.bincount(at + 1, part, steps.size)
-    shares = steps.reshape(len(machine.actors), len(STATES), -1).cumsum(axis=2)[:, :, :bins]
+    paused = Intervals.of(actor.astype(np.int64) * len(STATES) + state, first, last)
+    lanes, end = len(machine.actors) * len(STATES), trace.end if end is None else end
+    shares = paused.binned(lanes, bins, start, end).reshape(-1, len(STATES), bins)
     shares[:, BUSY] = 1 - shares.sum(axis=1)
     return np.asarray(shares.clip(0, 1))

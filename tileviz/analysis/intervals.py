@@ -1,0 +1,66 @@
+"""Arithmetic on many stretches of time at once."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tileviz.layout import Array
+
+
+class Intervals(NamedTuple):
+    """One row for each stretch of time in which something happened in one of several lanes."""
+
+    lane: Array
+    start: Array
+    end: Array
+    rate: Array  # how much of it happened in each cycle
+
+    @classmethod
+    def of(
+        cls, lane: Array | int, start: Array, end: Array | int, rate: Array | float = 1
+    ) -> "Intervals":
+        return cls(*np.broadcast_arrays(lane, start, end, rate))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Intervals"]) -> "Intervals":
+        empty = cls(*np.zeros((len(cls._fields), 0), np.int64))
+        return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
+
+    def totals(self, lanes: int, start: float, end: float) -> Array:
+        """How much happened in each lane between two times."""
+        lengths = self.end.clip(start, end) - self.start.clip(start, end)
+        return np.bincount(self.lane, lengths * self.rate, lanes)
+
+    def binned(self, lanes: int, bins: int, start: float, end: float) -> Array:
+        """The mean rate in each of `bins` equal stretches. The result has axes (lane, bin)."""
+        width, first = (end - start) / bins or 1, self.lane.astype(np.int64) * (bins + 2)
+        # A row is a step up at its start and a step down at its end, each spread over two bins.
+        steps = np.zeros(lanes * (bins + 2))
+        for times, rate in ((self.start, self.rate), (self.end, -self.rate)):
+            part, whole = np.modf(np.clip((times - start) / width, 0, bins))
+            at = first + whole.astype(np.int64)
+            steps += np.bincount(at, (1 - part) * rate, steps.size)
+            steps += np.bincount(at + 1, part * rate, steps.size)
+        return steps.reshape(lanes, bins + 2).cumsum(axis=1)[:, :bins]
+
+
+def overlap(starts: Array, ends: Array, first: Array, last: Array) -> Array:
+    """How much of each stretch from `first` to `last` some ordered, disjoint intervals cover."""
+    if not len(starts):
+        return np.zeros_like(first)
+    before = np.append(0, (ends - starts).cumsum())
+
+    def covered_by(times: Array) -> Array:
+        at = (np.searchsorted(starts, times, "right") - 1).clip(0)
+        return np.asarray(before[at] + times.clip(starts[at], ends[at]) - starts[at])
+
+    return np.asarray(covered_by(last) - covered_by(first))
+
+
+def groups(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key, and the rows that have it, in their order."""
+    order = np.argsort(keys, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        if len(rows):
+            yield int(keys[rows[0]]), rows

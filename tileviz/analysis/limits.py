@@ -1,0 +1,208 @@
+"""What limits a run, in words. docs/profiling.md gives the rules."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tileviz.analysis.activity import computing, occupied, traced
+from tileviz.analysis.causes import DDR, KERNEL, LAUNCH, STREAM, SYNC
+from tileviz.analysis.critical import buffer_waits, critical_path
+from tileviz.analysis.traffic import Carrier, traffic
+from tileviz.analysis.units import in_rate, in_seconds, percent
+from tileviz.findings import listed, plural
+from tileviz.layout import Array
+from tileviz.machine import Actor, Processor
+from tileviz.sim import Run
+
+Kind = Literal["kernel", "stream", "DDR", "launch", "buffering", "imbalance", "sync"]
+
+_TITLES: dict[Kind, str] = {
+    "kernel": "the kernel",
+    "stream": "a stream",
+    "DDR": "DDR",
+    "launch": "the launch",
+    "buffering": "buffering",
+    "imbalance": "imbalance",
+    "sync": "synchronisation",
+}
+_SATURATED = 0.7  # of the time; a resource that is busier has little left to give
+_NOTABLE = 0.2  # the smallest loss that is blamed for anything
+_UNEVEN = 2 / 3  # the mean core's work against the busiest one's
+_NAMED = 3  # parts in one sentence
+
+
+class Limit(NamedTuple):
+    kind: Kind
+    reason: str
+    nodes: tuple[str, ...] = ()  # the workers or fifos to look at
+    on_chip: "Limit | None" = None  # where the launch takes longer than the cycles: their limit
+
+    @property
+    def title(self) -> str:
+        return f"Limited by {_TITLES[self.kind]}"
+
+    def __repr__(self) -> str:
+        text, inner = f"{self.title}: {self.reason}", self.on_chip
+        return f"{text} On the chip, by {_TITLES[inner.kind]}: {inner.reason}" if inner else text
+
+
+def limit(run: Run) -> Limit:
+    """What most of `run.seconds` goes on. It prints as one line. The run must be ok."""
+    found = _Evidence(run).limit()
+    launch = traced(run)[0].chip.launch_seconds
+    if launch <= run.seconds / 2:
+        return found
+    reason = f"{in_seconds(launch)} of {in_seconds(run.seconds)} passes before the first cycle."
+    return Limit("launch", reason, found.nodes, found)
+
+
+class _Evidence:
+    def __init__(self, run: Run) -> None:
+        self.run, self.path, self.cycles = run, critical_path(run), max(run.cycles, 1)
+        self.machine, self.trace = traced(run)
+        self.traffic = traffic(run)
+        self.on_path = self.path.by_actor(self.machine) / self.cycles
+        self.shares = self.on_path.sum(axis=0)
+
+    def limit(self) -> Limit:
+        shares, waits = self.shares, buffer_waits(self.run)
+        if (lost := self._lost_between(waits)) >= max(_NOTABLE, shares[LAUNCH]):
+            return self._buffering(waits, lost)
+        drains = [queue.drained for queue in self.machine.command_queues.values()]
+        syncs = np.flatnonzero(np.isin(self.path.semaphore, drains))
+        if (lost := self._lost_between(syncs)) >= max(_NOTABLE, shares[LAUNCH]):
+            barriers = plural(len(self.trace.meetings), "barrier")
+            return Limit(
+                "sync", f"{barriers} make the host and its queues take turns, {_resting(lost)}"
+            )
+        _, explain = max(
+            (shares[KERNEL], self._computing),
+            (shares[STREAM] + shares[DDR], self._moving),
+            (shares[LAUNCH], self._starting),
+            (shares[SYNC], self._meeting),
+            key=lambda pair: pair[0],
+        )
+        return explain()
+
+    def _lost_between(self, steps: Array) -> float:
+        """From the first of some steps to the last, the time that even the busiest part rests."""
+        starts = self.path.start[steps].tolist()
+        if len(set(starts)) < 2:
+            return 0
+        first, last = starts[0], starts[-1]
+        loads = occupied(self.run, first, last), self.traffic.shares(first, last)
+        return float((1 - np.concatenate(loads).max()) * (last - first) / self.cycles)
+
+    def _buffering(self, waits: Array, lost: float) -> Limit:
+        counts = Counter(self.path.semaphore[waits].tolist()).most_common()
+        names = tuple(dict.fromkeys(self.trace.dependencies[at].node for at, _ in counts))
+        who = "the queues" if self.machine.command_queues else f"the two ends of {_some(names)}"
+        return Limit(
+            "buffering", f"{who} take turns for want of a free buffer, {_resting(lost)}", names
+        )
+
+    def _computing(self) -> Limit:
+        machine, share, names = self.machine, self.shares[KERNEL], tuple(self._parts(KERNEL))
+        reason = f"{percent(share)} of the critical path is computing in {_some(names)}"
+        cores = [at for at, actor in enumerate(machine.actors) if _is_core(actor)]
+        if not cores:
+            return Limit("kernel", f"{reason}.", names)
+        busy, title = computing(self.run)[cores] / self.cycles, machine.chip.titles["core"]
+        busiest = machine.actors[cores[busy.argmax()]]
+        # Between barriers, a different core may be the slowest each time.
+        if busy.mean() < _UNEVEN * (most := share if self.trace.meetings else busy.max()):
+            who = f"the slowest {title} of each phase" if most > busy.max() else f"'{busiest.name}'"
+            reason = (
+                f"{who} computes for {percent(most)} of the run, and the average of the "
+                f"{plural(len(cores), title)} for {percent(busy.mean())}."
+            )
+            return Limit("imbalance", reason, (busiest.node or busiest.name,))
+        available = sum(kind == "core" for kind in machine.chip.tiles.values())
+        reason += f", with {len(cores):,} of {plural(available, title)} in use"
+        if busy.max() < _SATURATED * share:
+            reason += f" and none busy for over {percent(busy.max())} of the run"
+        return Limit("kernel", f"{reason}.", names)
+
+    def _moving(self) -> Limit:
+        shares, carriers = self.traffic.shares(0, self.cycles), self.traffic.carriers
+        moving = self.shares[STREAM] + self.shares[DDR]
+        names = tuple(dict.fromkeys((*self._parts(DDR), *self._parts(STREAM))))
+        opening = f"{percent(moving)} of the critical path is moving data"
+        # A full bus holds its streams back, so it is blamed even if one of them is as busy.
+        full = [at for at in np.argsort(-shares) if shares[at] >= _SATURATED * moving]
+        if full:
+            banks = (at for at in full if carriers[at].kind == "dram")
+            at = next((at for at in banks if shares[at] >= 0.95 * shares[full[0]]), full[0])
+            carrier = carriers[at]
+            reason = f"{opening}, and {self._carrier(carrier)} is busy for {percent(shares[at])} of the run."
+            if carrier.kind == "dram":
+                return Limit("DDR", reason + self._waste(at - len(self.machine.streams)), names)
+            return Limit("stream", reason, (carrier.fifo,) if carrier.fifo else names)
+        slack = f"Nothing that carries it is busy for over {percent(shares.max(initial=0.01))} of the run"
+        if self.shares[DDR] > self.shares[STREAM]:
+            reason = f"{opening} for {_some(names)}. {slack}: the wait is latency, not bandwidth."
+            return Limit("DDR", reason, names)
+        names = tuple(self._parts(STREAM))
+        return Limit("stream", f"{opening} through {_some(names)} in turn. {slack}.", names)
+
+    def _waste(self, bus: int) -> str:
+        """Of a bus's time, on more than its bytes need."""
+        jobs = [job for job in self.trace.transfers if job.bus == bus and job.bus_cycles]
+        if not jobs:
+            return ""
+        sizes = {tensor.name: tensor.type.itemsize for tensor in self.run.design.tensors}
+        needed = (
+            sum(job.pattern.length * sizes[job.tensor] for job in jobs)
+            / self.machine.buses[bus].bandwidth
+        )
+        waste = 1 - needed / sum(job.bus_cycles for job in jobs)
+        return f" Short or scattered rows cost {percent(waste)} of that." * (waste > _NOTABLE)
+
+    def _starting(self) -> Limit:
+        count = len(self.trace.transfers) + sum(len(log.entries) // 3 for log in self.trace.copies)
+        reason = (
+            f"{percent(self.shares[LAUNCH])} of the critical path is starting and finishing "
+            f"{plural(count, 'transfer')}, not moving their data."
+        )
+        return Limit("launch", reason, tuple(self._parts(LAUNCH)))
+
+    def _meeting(self) -> Limit:
+        reason = (
+            f"{percent(self.shares[SYNC])} of the critical path is the cost of "
+            f"{plural(len(self.trace.meetings), 'barrier')} and what goes with them."
+        )
+        return Limit("sync", reason)
+
+    def _parts(self, cause: int) -> list[str]:
+        """The workers or fifos that spend a tenth or more of the path's time on a cause."""
+        only = self.path._replace(cycles=self.path.cycles[:, [cause]])
+        parts = only.by_part(self.machine)
+        most = max(parts.values(), default=0)
+        return [name for name, cycles in parts.items() if name and cycles >= most / 10]
+
+    def _carrier(self, carrier: Carrier) -> str:
+        if carrier.bandwidth is None:
+            return f"the {carrier.name}"
+        rate = in_rate(carrier.bandwidth * self.machine.chip.clock_hz, "B")
+        return (
+            f"the {rate} stream of '{carrier.fifo}'"
+            if carrier.fifo
+            else f"'{carrier.name}' ({rate})"
+        )
+
+
+def _resting(lost: float) -> str:
+    return f"so even the busiest part stands still for {percent(lost)} of the run."
+
+
+def _is_core(actor: Actor) -> bool:
+    """Whether it is there to compute, and could share that work with another."""
+    return isinstance(actor, Processor) and actor.node is not None and not actor.paths
+
+
+def _some(names: Sequence[str]) -> str:
+    if len(names) <= _NAMED:
+        return listed(names) if names else "the host's program"
+    return f"'{names[0]}' and {len(names) - 1:,} others"

@@ -1,0 +1,66 @@
+"""How much arithmetic a statement does, and how many bytes of tensors it touches."""
+
+from collections.abc import Container, Iterator
+
+from tileviz.design import Design
+from tileviz.ir import nodes as n
+from tileviz.ir.facts import Facts
+from tileviz.ir.indexing import steps
+from tileviz.ir.ops import numpy_dtype
+from tileviz.ir.walk import blocks, operands, refs, size_of
+from tileviz.kernels import matmul, zero
+from tileviz.kernels.linear import product_shape
+
+
+def unrolled(
+    block: n.Block, position: int = 0, times: int = 1
+) -> Iterator[tuple[int, n.Stmt, int]]:
+    """Every statement at any depth, with its position and how often the block runs it.
+
+    A loop whose trips are not constant counts as one trip, and both sides of a condition count.
+    """
+    for statement in block:
+        yield position, statement, times
+        trips = steps(statement) if isinstance(statement, n.For) else None
+        inside = tuple(inner for each in blocks(statement) for inner in each)
+        yield from unrolled(
+            inside, position + 1, times * (1 if trips is None else len(trips[: 2**62]))
+        )
+        position += size_of((statement,))
+
+
+def operations(statement: n.Stmt, facts: Facts, design: Design) -> int:
+    """Arithmetic on data, without the statement's own blocks. A multiply-accumulate counts twice.
+
+    Any call but a matrix product is taken to do one for each element of its largest argument.
+    """
+    if isinstance(statement, n.Call):
+        stock = next(kernel.stock for kernel in design.kernels if kernel.name == statement.kernel)
+        sizes = [facts.type_of(argument).size for argument in statement.args]
+        if stock == matmul.stock:
+            rows, inner, columns = product_shape(*sizes)
+            return 2 * rows * inner * columns
+        return 0 if stock == zero.stock else max(sizes, default=0)
+    return _arithmetic(statement.value, facts) if isinstance(statement, n.Let | n.Store) else 0
+
+
+def _arithmetic(expr: n.Expr, facts: Facts) -> int:
+    if isinstance(expr, n.Ref) or not facts.reads_memory(expr):
+        return 0
+    own = 0
+    if isinstance(expr, n.Apply):
+        inner = 2 * facts.type_of(expr.args[0]).shape[-1] if expr.op == "matmul" else 1
+        own = inner * facts.type_of(expr).size
+    elif isinstance(expr, n.Reduce):
+        own = facts.type_of(expr.value).size
+    return own + sum(_arithmetic(operand, facts) for operand in operands(expr))
+
+
+def bytes_touched(facts: Facts, slots: Container[int]) -> int:
+    """Loaded from and stored to some of a Program's parameters, by one run of it."""
+    return sum(
+        times * (type := facts.type_of(ref)).size * numpy_dtype(type.dtype).itemsize
+        for _, statement, times in unrolled(facts.program.body)
+        for ref in refs(statement)
+        if facts.slot_of(ref) in slots
+    )

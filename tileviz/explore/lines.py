@@ -1,0 +1,135 @@
+"""The cycles spent on each line of the user's source."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tileviz.analysis import critical_path, pauses, traced
+from tileviz.analysis.intervals import groups, overlap
+from tileviz.analysis.phases import remembered
+from tileviz.analysis.work import unrolled
+from tileviz.api import complete
+from tileviz.findings import Source
+from tileviz.ir import nodes as n
+from tileviz.ir.facts import facts_of
+from tileviz.ir.scalar import operation_counts
+from tileviz.layout import Array
+from tileviz.machine import HOST, Machine, Processor
+from tileviz.sim import Engine, Run
+from tileviz.sim.calls import call_cycles
+
+
+class Line(NamedTuple):
+    """Cycles, summed over all the actors that ran it."""
+
+    source: Source
+    actors: int
+    busy: int
+    waiting: int  # for something that came; a wait for work that never comes is left out
+    critical: int  # on the critical path
+
+
+class Visits(NamedTuple):
+    """One actor's time, by statement. A visit to a plain loop or to a region covers its body."""
+
+    statement: Array  # positions in `processor.program`
+    start: Array
+    end: Array
+    actor: int
+    processor: Processor
+
+
+@remembered
+def replayed(run: Run) -> Run:
+    """The run again from a fresh chip, without data, with each statement's start in its trace."""
+    engine = Engine(traced(run)[0], data=False, visits=True)
+    return complete(engine.call(run.inputs))
+
+
+def visits(run: Run) -> Iterator[Visits]:
+    """Of a run from `replayed`. An actor with no Program of its own does parts of the host's."""
+    machine, trace = traced(run)
+    for actor, log in trace.visits.items():
+        processor = machine.actors[actor]
+        assert isinstance(processor, Processor)
+        statement, start = np.array(log, np.int64).reshape(-1, 2).T
+        end = np.append(start[1:], trace.finished.get(actor, trace.end))[: len(start)]
+        ran = start < trace.end
+        yield Visits(statement[ran], start[ran], end[ran].clip(max=trace.end), actor, processor)
+    spans = trace.spans
+    for actor, rows in groups(spans.actor):
+        if actor not in trace.visits:
+            columns = spans.statement[rows], spans.start[rows], spans.end[rows]
+            yield Visits(*columns, actor, machine.host)
+
+
+def line_cycles(run: Run) -> list[Line]:
+    """In the order of the files and their lines. The design is run again to find them."""
+    again = replayed(run)
+    sums: dict[tuple[str | None, int | None], Array] = defaultdict(lambda: np.zeros(3))
+    actors, shares = defaultdict(set), _Shares(traced(again)[0])
+    for visit, cycles in _timed(again):
+        for position in np.flatnonzero(cycles.any(axis=1)).tolist():
+            for source, share in shares.of(visit, position):
+                sums[source.file, source.line] += share * cycles[position]
+                actors[source.file, source.line].add(visit.actor)
+    places = sorted(sums, key=lambda place: (place[0] or "", place[1] or 0))
+    return [Line(Source(*at), len(actors[at]), *map(round, sums[at].tolist())) for at in places]
+
+
+def _timed(run: Run) -> Iterator[tuple[Visits, Array]]:
+    """With the cycles by statement: busy, waiting, and on the critical path."""
+    path, paused, waits = critical_path(run), pauses(run), traced(run)[1].waits
+    stretches = [
+        _by_actor(paused.actor, paused.start, paused.end),
+        _by_actor(*(each[waits.answered] for each in (waits.actor, waits.start, waits.end))),
+        _by_actor(path.actor, path.start, path.end),
+    ]
+    for visit in visits(run):
+        still, waiting, critical = (
+            overlap(*each.get(visit.actor, (np.zeros(0), np.zeros(0))), visit.start, visit.end)
+            for each in stretches
+        )
+        columns = (visit.end - visit.start - still, waiting, critical)
+        yield visit, np.stack([np.bincount(visit.statement, each) for each in columns], axis=1)
+
+
+def _by_actor(actor: Array, start: Array, end: Array) -> dict[int, tuple[Array, Array]]:
+    return {at: (np.sort(start[rows]), np.sort(end[rows])) for at, rows in groups(actor)}
+
+
+class _Shares:
+    """How the cycles of a visit divide among the statements that it covers."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._known: dict[tuple[str | None, bool, int], list[tuple[Source, float]]] = {}
+
+    def of(self, visit: Visits, position: int) -> list[tuple[Source, float]]:
+        key = visit.processor.node, visit.actor == HOST, position
+        if key not in self._known:
+            self._known[key] = self._divided(visit, position)
+        return self._known[key]
+
+    def _divided(self, visit: Visits, position: int) -> list[tuple[Source, float]]:
+        program, types = visit.processor.program, visit.processor.types
+        facts, operations = facts_of(program, types), operation_counts(program, types)
+        costs, weights = self.machine.chip.costs, []
+        for at, step, times in covered(visit, position):
+            called = call_cycles(step, facts, self.machine) if isinstance(step, n.Call) else 0
+            cost = operations[at] * costs.operation + called * costs.lanes
+            weights.append((step.source, times * cost))
+        total = sum(weight for _, weight in weights)
+        shares = [(source, weight / total) for source, weight in weights if weight]
+        return shares or [(weights[0][0], 1)]
+
+
+def covered(visit: Visits, position: int) -> list[tuple[int, n.Stmt, int]]:
+    """The statements that one visit stands for, with their positions and how often each runs."""
+    statement = facts_of(visit.processor.program, visit.processor.types).statements[position]
+    whole = list(unrolled((statement,), position))
+    is_issuing = isinstance(statement, n.Region) and visit.actor == HOST
+    is_entered = np.any((visit.statement > position) & (visit.statement < position + len(whole)))
+    return whole[:1] if is_issuing or is_entered or isinstance(statement, n.If) else whole

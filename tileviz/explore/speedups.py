@@ -1,0 +1,213 @@
+"""Edits that might shorten a run. `advising` tries them."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tileviz.analysis import breakdown, critical_path, traced
+from tileviz.analysis.activity import BUSY
+from tileviz.compiler import Options, TracedKernel
+from tileviz.design import Design, Fifo, Worker
+from tileviz.design.connect import spread
+from tileviz.design.edits import find
+from tileviz.design.refit import refit
+from tileviz.explore.depths import buffer_counts
+from tileviz.explore.proposals import Proposal, resized, with_objects_of
+from tileviz.explore.symmetry import Place, alike
+from tileviz.findings import Source, listed, plural, refusal
+from tileviz.ir import nodes as n
+from tileviz.ir.facts import facts_of
+from tileviz.ir.walk import rewrite, statements
+from tileviz.machine import Machine
+from tileviz.sim import Run
+from tileviz.sim.calls import call_cycles
+from tileviz.targets import TARGETS, compiled
+
+_AS_BUSY = 0.7  # of the busiest worker; to spread only that one would leave the others in the way
+
+
+class Speedup(NamedTuple):
+    """A family of edits, of which only the best is worth offering."""
+
+    steps: Sequence[Callable[[], Proposal]]  # the mildest first; one that cannot be made raises
+    reshapes: bool = False  # bodies get other objects, so the values must be compared
+    is_edit: bool = True
+
+
+def speedups(run: Run) -> Iterator[Speedup]:
+    if run.design.origin:
+        yield from _recompilations(run)
+    else:
+        yield from _deepenings(run)
+        yield from _spreadings(run)
+        yield from _regroupings(run.design)
+    yield from _faster_kernels(run)
+
+
+def _recompilations(run: Run) -> Iterator[Speedup]:
+    design, origin = run.design, run.design.origin
+    assert origin
+    kernel, offered = TracedKernel.of(design), TARGETS[design.target].options
+    options = Options.of(origin)
+
+    def recompiled(option: str, value: Any) -> Proposal:
+        # Smaller tiles may be what lets more cores join in.
+        freed = {"cores": None} if option == "tile" and value < origin.tile else {}
+        changed = compiled(kernel, design.target, options._replace(**freed, **{option: value}))
+        old, new = (
+            {
+                name: f"{name}={getattr(each, name)}"
+                for name in ladders
+                if name in offered and getattr(each, name)
+            }
+            for each in (origin, changed.origin)
+        )
+        differ = [name for name in new if new[name] != old[name]]
+        text = "Compile with {}, not {}.".format(
+            *(", ".join(map(each.__getitem__, differ)) for each in (new, old))
+        )
+        change = f"pass `{', '.join(new.values())}` to tv.compile"
+        return Proposal(text, replace(changed, name=design.name), kernel.source, change, change)
+
+    available = sum(kind == "core" for kind in traced(run)[0].chip.tiles.values())
+    ladders: dict[str, list[Any]] = {
+        "depth": [origin.depth + 1, 2 * origin.depth + 2],
+        "cores": [(origin.cores + 1) // 2, min(2 * origin.cores, available), available],
+        "tile": list(_other_tiles(origin.tile)),
+    }
+    for option, values in ladders.items():
+        fresh = (value for value in dict.fromkeys(values) if value != getattr(origin, option))
+        if option in offered:
+            yield Speedup([partial(recompiled, option, value) for value in fresh])
+
+
+def _other_tiles(tile: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    for factor in (2, 4, 0.5) if tile else ():
+        yield (*tile[:-2], *(math.ceil(factor * side) for side in tile[-2:]))
+    if len(tile) > 1:
+        yield (*tile[:-1], 4 * tile[-1])
+
+
+def _deepenings(run: Run) -> Iterator[Speedup]:
+    """Pools that are alike grow together, or the path would only move to the next of them."""
+    machine, _ = traced(run)
+    waited = set(critical_path(run).semaphore.tolist())
+    crowded = [
+        places
+        for places in alike(run.design, buffer_counts(machine))
+        if any(
+            machine.pools[at].free in waited for place in places for at in _pools(machine, place)
+        )
+    ]
+    together = [place for places in crowded for place in places]
+    for places in [together, *crowded] if len(crowded) > 1 else crowded:
+        yield Speedup([partial(_deepened, machine, places, more) for more in (1, 3)])
+
+
+def _pools(machine: Machine, place: Place) -> list[int]:
+    end = find(machine.design, place.fifo, Fifo).ends[place.end or 0]
+    if isinstance(machine.design.by_name[end.node or ""], Worker):
+        return [machine.pools.index(machine.pool_at(end.node or "", end.port))]
+    return [at for at, pool in enumerate(machine.pools) if pool.node == end.node]
+
+
+def _deepened(machine: Machine, places: Sequence[Place], more: int) -> Proposal:
+    pools, steps = list(machine.pools), list[Proposal]()
+    for place in places:
+        fifo, mine = find(machine.design, place.fifo, Fifo), _pools(machine, place)
+        depth = pools[mine[0]].depth + more
+        for at in mine:
+            pools[at] = pools[at]._replace(depth=depth)
+        steps += resized(machine, fifo, fifo.ends[place.end or 0], [depth])
+        machine = dataclasses.replace(machine, design=steps[-1].design, pools=tuple(pools))
+    if len(steps) == 1:
+        return steps[0]
+    names = listed(dict.fromkeys(place.fifo for place in places))
+    text = f"Add {plural(more, 'buffer')} to each of {len(steps)} pools of {names}."
+    python, iron = (f"{change}, and likewise for the others" for change in steps[0][3:])
+    return Proposal(text, machine.design, steps[0].source, python, iron)
+
+
+def _spreadings(run: Run) -> Iterator[Speedup]:
+    machine, _ = traced(run)
+    busy = breakdown(run)[:, BUSY]
+    work = {worker.name: busy[machine.core_of(worker.name)] for worker in run.design.workers}
+    names = [name for name, cycles in work.items() if cycles >= _AS_BUSY * max(work.values())]
+    spare = sum(kind == "core" for kind in machine.chip.tiles.values()) - len(work)
+    counts = [count for count in (2, 4) if names and len(names) * (count - 1) <= spare]
+    yield Speedup([partial(_spread, run.design, names, count) for count in counts], reshapes=True)
+
+
+def _spread(design: Design, names: Sequence[str], count: int) -> Proposal:
+    source, design = design.by_name[names[0]].source, _priced_by_shape(design)
+    for name in names:
+        design = spread(design, name, count)
+    text = f"Spread {listed(names)} over {count} cores{' each' * (len(names) > 1)}."
+    change = f"split its input {count} ways, give each part a worker, and join the results"
+    return Proposal(text, design, source, change, change)
+
+
+def _regroupings(design: Design) -> Iterator[Speedup]:
+    """Other objects from the host, which the fifos that were given no size then follow."""
+    inlets = [f for f in design.fifos if f.producer and design.is_host(f.producer)]
+
+    def regrouped(factor: float) -> Proposal:
+        if (size := inlets[0].type.size * factor) % 1:
+            raise refusal("The objects do not divide.")
+        nbytes = int(size) * inlets[0].type.itemsize
+        proposal = with_objects_of(_priced_by_shape(design), inlets, nbytes)
+        return proposal._replace(design=refit(proposal.design))
+
+    is_free = all(fifo.inferred or fifo in inlets for fifo in design.fifos)
+    if is_free and len({fifo.type.nbytes for fifo in inlets}) == 1:
+        yield Speedup([partial(regrouped, factor) for factor in (2, 8, 1 / 4)], reshapes=True)
+
+
+def _faster_kernels(run: Run) -> Iterator[Speedup]:
+    """Nothing here can make a kernel faster, but a run can tell whether that is worth the work."""
+    machine, _ = traced(run)
+    design, on_path = run.design, critical_path(run).by_part(machine)
+
+    def halved(name: str, source: Source) -> Proposal:
+        def change(worker: Worker, call: n.Call) -> n.Call:
+            facts = facts_of(worker.program, design.parameter_types(worker))
+            half = call_cycles(call, facts, machine) // 2
+            return replace(call, cycles=half) if call.kernel == name else call
+
+        work = "make that kernel faster; its cost was only halved here"
+        text = f"If '{name}' took half as long:"
+        return Proposal(text, _with_calls(design, change), source, work, work)
+
+    workers = (worker for worker in design.workers if worker.name in on_path)
+    for name, source in {call.kernel: call.source for call in _calls(workers)}.items():
+        yield Speedup([partial(halved, name, source)], is_edit=False)
+
+
+def _priced_by_shape(design: Design) -> Design:
+    """Forgets what calls were said to cost on today's objects. Raises if nothing else is known."""
+    kernels = {kernel.name: kernel for kernel in design.kernels}
+    for call in _calls(design.workers):
+        kernel = kernels[call.kernel]
+        is_modelled = kernel.stock and call.cycles is None and kernel.model.cycles is None
+        if not (is_modelled or callable(kernel.model.cycles)):
+            raise refusal(f"The cost of '{kernel.name}' is known for one size only.")
+    return _with_calls(design, lambda _, call: replace(call, cycles=None))
+
+
+def _calls(workers: Iterable[Worker]) -> Iterable[n.Call]:
+    bodies = (statements(worker.program.body) for worker in workers)
+    return (step for body in bodies for step in body if isinstance(step, n.Call))
+
+
+def _with_calls(design: Design, change: Callable[[Worker, n.Call], n.Call]) -> Design:
+    def changed(worker: Worker) -> Worker:
+        body = rewrite(
+            worker.program.body, lambda s: [change(worker, s) if isinstance(s, n.Call) else s]
+        )
+        return replace(worker, program=replace(worker.program, body=body))
+
+    return replace(design, workers=tuple(map(changed, design.workers)), origin=None)
