@@ -73,13 +73,19 @@ def serve(home):
 
 
 class Notebook:
-    """A new notebook in a folder of its own. `page` is Playwright's page."""
+    """A new notebook of `cells`, or a copy of a file, in a folder of its own.
+
+    `page` is Playwright's page.
+    """
 
     def __init__(self, browser, lab, cells, theme="light", size=(1280, 1000)):
         self.folder = Path(tempfile.mkdtemp(dir=lab.home / "files"))
         self.complaints = []
         self._lab = lab
-        document = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+        if isinstance(cells, Path):
+            document = nbformat.read(cells, 4)
+        else:
+            document = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
         document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(document, self.folder / "lesson.ipynb")
         settings = lab.home / "JUPYTERLAB_SETTINGS_DIR" / "@jupyterlab" / "apputils-extension"

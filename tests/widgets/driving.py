@@ -38,8 +38,15 @@ class Driver:
     def part(self, name):
         return next(part for part in self.scene["parts"] if part["name"] == name)
 
+    def figure(self, name):
+        return next(figure for figure in self.scene["figures"] if figure["name"] == name)
+
     def text(self, name, label):
-        return next(look["text"] for look in self.part(name)["fields"] if look["label"] == label)
+        return self.look(name, label)["text"]
+
+    def look(self, name, label):
+        fields = (self.part(name) if name else self.scene)["fields"]
+        return next(look for look in fields if look["label"] == label)
 
     def values(self, name):
         return self.studio.run[name].tolist()

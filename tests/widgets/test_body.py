@@ -35,7 +35,7 @@ def test_a_typed_body_runs_and_keeps_its_comments(browser):
         ("def f(x, out):\n    if x[0]:\n        out[:] = 1", 2, "tv.when"),
         ("raise SystemExit\ndef f(x, out): pass", 1, "SystemExit"),
         ("def f(x, out):\n    return x", None, "returns a value"),
-        ("x + 1", None, "A body is a function"),
+        ("x + 1", None, "must be a function"),
     ],
 )
 def test_a_bad_body_is_refused_at_its_line(browser, body, line, message):
@@ -67,11 +67,12 @@ def test_a_new_parameter_is_a_new_input(browser):
     assert browser.values("c") == (RAMP * RAMP).tolist()
 
 
-@pytest.mark.parametrize("name", [n for n in tv.examples.__all__ if n != "photograph"])
+@pytest.mark.parametrize("name", [n for n, each in tv.examples.GALLERY.items() if "npu" in each.target and not each.kernel])
 def test_the_text_shown_for_any_worker_traces_back_to_it(name):
-    design = getattr(tv.examples, name)()
-    browser, worker = Driver(design), design.workers[-1].name
-    browser.set(worker, "Body", browser.text(worker, "Body"))
+    design = tv.examples.GALLERY[name].make()
+    browser = Driver(design)
+    for worker in design.workers[-1:]:
+        browser.set(worker.name, "Body", browser.text(worker.name, "Body"))
     assert browser.studio.design == design
 
 

@@ -29,7 +29,7 @@ def test_it_opens_runs_and_draws(name):
 
 def test_the_canvas_has_one_straight_line_from_reader_to_output():
     driver = adding()
-    boxes = [driver.part(name)["box"] for name in ("reader", "compute", "writer", "out")]
+    boxes = [driver.figure(name)["box"] for name in ("reader", "compute", "writer", "out")]
     assert len({round(y + height / 2) for _, y, _, height in boxes[1:]}) == 1
     assert boxes == sorted(boxes)
 

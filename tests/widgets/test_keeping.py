@@ -16,7 +16,7 @@ def drafts():
 
 
 def test_looking_writes_nothing(browser, tmp_path):
-    browser.do("example", title="Pipeline")
+    browser.do("example", title="A pipeline of four stages")
     assert browser.studio.run.ok and not list(tmp_path.iterdir())
 
 
@@ -62,13 +62,13 @@ def test_opening_an_example_leaves_the_drawing_in_a_draft(path):
     browser = Driver(path=path)
     browser.do("add", kind="worker")
     drawing = browser.studio.design
-    browser.do("example", title="Pipeline")
+    browser.do("example", title="A pipeline of four stages")
     browser.do("add", kind="join")
     assert drawing in drafts()
 
 
 def test_the_menu_names_a_draft_for_the_design_in_it(browser):
-    browser.do("example", title="Pipeline")
+    browser.do("example", title="A pipeline of four stages")
     browser.do("add", kind="join")
     again = Driver(tv.examples.split_join())
     ((draft, title),) = again.files["drafts"]
@@ -118,7 +118,7 @@ def test_drafts_that_cannot_be_written_are_reported(browser):
     browser.do("add", kind="join")
     assert browser.files["banner"]["kind"] == "failure" and browser.files["savedIn"] is None
     filed = Driver(browser.studio.design, path=FILE)
-    assert "no draft of it can be kept" in filed.refusal("example", title="Pipeline")["message"]
+    assert "no draft of it can be kept" in filed.refusal("example", title="A pipeline of four stages")["message"]
 
 
 def test_only_listed_drafts_are_restored(browser):

@@ -6,7 +6,7 @@ import pytest
 import tileviz as tv
 from tests.widgets.driving import Driver
 from tileviz.views.geometry import Box
-from tileviz.widgets.editor import EXAMPLES
+from tileviz.widgets.opening import EXAMPLES
 
 RAMP = np.arange(48)
 
@@ -17,7 +17,7 @@ def test_each_edit_is_one_step_of_the_history(browser):
         {"do": "add", "kind": "forward"},
         {"do": "move", "positions": {"w0": [3, 4], "w1": [90, 4]}},
         {"do": "remove", "names": ["w2", "forward"]},
-        {"do": "example", "title": "Pipeline"},
+        {"do": "example", "title": "A pipeline of four stages"},
     ):
         browser.send(message)
         designs.append(browser.studio.design)
@@ -135,7 +135,7 @@ def test_an_array_that_does_not_fit_is_a_finding():
     browser = Driver(tv.examples.split_join(), {"a": np.arange(50)})
     browser.settle()
     assert "has shape (50,)" in browser.status["problems"][0]["message"]
-    browser.do("example", title="Pipeline")
+    browser.do("example", title="A pipeline of four stages")
     assert browser.studio.run.ok
 
 
@@ -196,11 +196,11 @@ def test_a_repair_is_applied_with_the_positions_of_now_and_can_be_undone(browser
 
 
 def test_dragged_nodes_stay_and_the_others_keep_clear(browser):
-    x, y, *_ = browser.part("w1")["box"]
+    x, y, *_ = browser.figure("w1")["box"]
     browser.do("move", positions={"a": [x + 5, y + 5]})
     browser.do("add", kind="worker")
-    assert browser.part("a")["box"][:2] == [x + 5, y + 5]
-    boxes = [Box(*part["box"]) for part in browser.scene["parts"] if part["kind"] != "fifo"]
+    assert browser.figure("a")["box"][:2] == [x + 5, y + 5]
+    boxes = [Box(*browser.figure(node.name)["box"]) for node in browser.studio.design.nodes]
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
 
 
@@ -208,8 +208,8 @@ def test_loose_nodes_wait_in_the_order_of_the_flow():
     browser = Driver()
     for kind in ("output", "worker", "input", "join", "split"):
         browser.do("add", kind=kind)
-    across = sorted(browser.scene["parts"], key=lambda part: part["box"][0])
-    assert [part["kind"] for part in across] == ["input", "split", "worker", "join", "output"]
+    across = sorted(browser.scene["figures"], key=lambda part: part["box"][0])
+    assert [browser.part(each["name"])["kind"] for each in across] == ["input", "split", "worker", "join", "output"]
 
 
 def test_a_finding_points_at_the_users_source_and_never_at_an_examples(browser):

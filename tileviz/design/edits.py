@@ -54,7 +54,7 @@ def add(design: Design, element: Element) -> Design:
 
 def update(design: Design, name: str, /, **changes: Any) -> Design:
     """Changes fields of one element: `update(design, "out0", depth=4)`."""
-    element = _named(design, name)
+    element = named(design, name)
     if "name" in changes:
         raise refusal("Use rename to change a name, so that what refers to it follows.")
     return _swap(design, element, changed(element, **changes))
@@ -133,7 +133,7 @@ def set_body(design: Design, worker: str, body: Traced) -> Design:
 
 def remove(design: Design, names: Iterable[str]) -> Design:
     """Removes elements, and with them every fifo that loses its producer or its last consumer."""
-    gone = {_named(design, name).name for name in names}
+    gone = {named(design, name).name for name in names}
     for kind, shelf in _SHELVES.items():
         kept = tuple(e for e in design.elements if isinstance(e, kind) and e.name not in gone)
         design = replace(design, origin=None, **{shelf: kept})
@@ -142,7 +142,7 @@ def remove(design: Design, names: Iterable[str]) -> Design:
 
 
 def rename(design: Design, old: str, new: str) -> Design:
-    element = _named(design, old)
+    element = named(design, old)
     if new == old:
         return design
     _require_free(design, new)
@@ -172,7 +172,7 @@ def bind(design: Design, **models: Kernel | Callable[..., object]) -> Design:
     return replace(design, kernels=tuple(map(bound, design.kernels)))
 
 
-def _named(design: Design, name: str) -> Element:
+def named(design: Design, name: str) -> Element:
     if name not in design.by_name:
         raise refusal(f"The design has nothing named '{name}'.")
     return design.by_name[name]

@@ -59,6 +59,10 @@ def collected_type(design: Design, fifo: Fifo) -> ArrayType | None:
 
 def elements_carried(design: Design, fifo: Fifo) -> int | None:
     """How many elements a fifo carries under the derived sequence. None: unknown or unbounded."""
+    return all_carried(design).get(fifo.name)
+
+
+def all_carried(design: Design) -> Carried:
     known: Carried = {}
     # Each pass carries the bounds further downstream. A feedback loop sets none on itself.
     for _ in design.fifos:
@@ -68,7 +72,7 @@ def elements_carried(design: Design, fifo: Fifo) -> int | None:
                 known[each.name] = (made + len(each.initial) // each.type.itemsize) * each.repeat
         if known == before:
             break
-    return known.get(fifo.name)
+    return known
 
 
 def _produced(design: Design, fifo: Fifo, known: Carried) -> int | None:

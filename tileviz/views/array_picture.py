@@ -8,16 +8,26 @@ from tileviz.findings import plural
 from tileviz.machine import Machine, Tile
 from tileviz.sim import Run
 from tileviz.views import palette
-from tileviz.views.arrange import heading, key, paragraph, stacked
+from tileviz.views.arrange import heading, key, key_entry, paragraph, stacked
 from tileviz.views.array_layout import Floor, Tracks
 from tileviz.views.array_of_cores import array_of_cores
-from tileviz.views.array_tiles import HEADER, Face, describe, draw_face, faces, shared_fifos
+from tileviz.views.array_tiles import (
+    HEADER,
+    Face,
+    describe,
+    draw_face,
+    draw_pin,
+    faces,
+    is_pinned,
+    shared_fifos,
+)
 from tileviz.views.canvas import Canvas
 from tileviz.views.cores import instances
 from tileviz.views.finding_marks import badge, badge_entry, unplaced
 from tileviz.views.geometry import Box, Point
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
+from tileviz.views.queue_picture import queue_graph
 from tileviz.views.subjects import placed
 from tileviz.views.text import width_of
 from tileviz.views.wires import wire, wire_entries
@@ -28,6 +38,8 @@ def array(subject: Design | Run) -> Picture:
     run = placed(subject)
     if (machine := run.machine) is None:
         return unplaced(run)
+    if machine.command_queues:
+        return queue_graph(run, machine)
     if instances(machine):
         return array_of_cores(machine)
     tracks, colours = Tracks(machine), palette.colours(run.design)
@@ -38,7 +50,7 @@ def array(subject: Design | Run) -> Picture:
         face, box = used.get(tile), floor.box(tile)
         marks = canvas.group(tip=describe(tile, face or Face()), data_tile=f"{tile[0]},{tile[1]}")
         if face:
-            draw_face(marks, box, face, colours)
+            draw_face(marks, box, face, run.design, colours)
         else:
             marks.rect(box, LIGHT.paper, 5, stroke=LIGHT.rule, stroke_dasharray="2 3")
     _draw_routes(canvas, machine, floor, used, colours)
@@ -55,6 +67,9 @@ def array(subject: Design | Run) -> Picture:
     entries = [*wire_entries(bool(machine.streams), bool(shared))]
     if overfull:
         entries.append(badge_entry("error", "over a limit"))
+    if any(is_pinned(node) for node in run.design.nodes):
+        draw_pin(pin := Canvas(), (4, 7), LIGHT.ink)
+        entries.append(key_entry(pin, 8, "pinned"))
     note = "Each tile lists its DMA channels, then its use of channels and memory."
     entries.append(paragraph(note, size=10.5))
     room = max(plan.width, 400)

@@ -4,16 +4,18 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tileviz.design import Buffer, Fifo, Link
+from tileviz.design import Buffer, Design, Fifo, Link
+from tileviz.design.model import ANYWHERE, Element
 from tileviz.machine import INPUTS, MEMORY, OUTPUTS, Channel, HostChannel, Machine, Tile, Usage
 from tileviz.views.canvas import Canvas
-from tileviz.views.geometry import Box, Size
+from tileviz.views.geometry import Box, Point, Size
 from tileviz.views.palette import LIGHT, text_on
 from tileviz.views.text import in_bytes, tile_name, width_of, wrap
 
 HEADER = 20
 _LINE = 12
 _PAD = 7
+_PIN = 9
 _WIDTHS = (104, 170)
 _CHANNELS = {INPUTS: "in", OUTPUTS: "out"}
 
@@ -95,16 +97,22 @@ def shared_names(machine: Machine | None) -> set[str]:
     return {fifo.name for fifo, _ in shared_fifos(machine)} if machine else set()
 
 
-def draw_face(canvas: Canvas, box: Box, face: Face, colours: dict[str, str]) -> None:
+def draw_face(
+    canvas: Canvas, box: Box, face: Face, design: Design, colours: dict[str, str]
+) -> None:
     canvas.rect(box, LIGHT.error_wash if face.overruns else LIGHT.panel, 5, stroke=LIGHT.rule)
     wanted = [min(width_of(name, 11, True), 80) + 2 * _PAD for name in face.occupants]
     x = box.x
     for name, wish in zip(face.occupants, wanted, strict=True):
         tab = Box(x, box.y, box.width * wish / sum(wanted), HEADER)
-        marks, colour = canvas.group(name, name), colours.get(name)
+        part, colour = design.by_name[name], colours.get(name)
+        marks = canvas.group(name, name, data_movable="" if hasattr(part, "tile") else None)
         marks.rect(tab, colour or LIGHT.rule, 5, stroke=None if colour else LIGHT.panel)
         ink = text_on(colour) if colour else LIGHT.ink
-        marks.text((x + _PAD, tab.middle), name, 11, ink, bold=True, room=tab.width - 2 * _PAD)
+        room = tab.width - 2 * _PAD - _PIN * is_pinned(part)
+        marks.text((x + _PAD, tab.middle), name, 11, ink, bold=True, room=room)
+        if is_pinned(part):
+            draw_pin(marks, (tab.right - _PAD - 2, tab.middle), ink)
         x = tab.right
     for at, port in enumerate(face.ports):
         marks, y = canvas.group(port.node, port.node), box.y + face.port_height(at)
@@ -114,6 +122,14 @@ def draw_face(canvas: Canvas, box: Box, face: Face, colours: dict[str, str]) -> 
     _draw_meters(canvas, footer, face)
     if face.overruns:
         canvas.rect(box, radius=5, stroke=LIGHT.error, stroke_width=1.5)
+
+
+def is_pinned(part: Element) -> bool:
+    return getattr(part, "tile", ANYWHERE) != ANYWHERE
+
+
+def draw_pin(canvas: Canvas, at: Point, ink: str) -> None:
+    canvas.group(at=at).shape("M-3-6h6v1l-1 .5v3.5l2 2v1H.6L0 7l-.6-5H-4V1l2-2v-3.5L-3-5z", ink)
 
 
 def describe(tile: Tile, face: Face) -> str:

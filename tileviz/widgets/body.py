@@ -1,19 +1,15 @@
-"""A worker's body as text to edit. Only text that the user has typed here is ever run."""
+"""A worker's body as text to edit."""
 
 import ast
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from msgspec import structs
 
-import tileviz
 from tileviz.design import Design, Worker, edits
 from tileviz.design.bodies import each_object, whole_body
-from tileviz.findings import DesignError, Source, error, refusal
+from tileviz.findings import DesignError, Source, refusal
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.printing import printed_lines
@@ -22,8 +18,7 @@ from tileviz.ir.walk import map_blocks, map_operands, statements
 from tileviz.kernels import Kernel
 from tileviz.widgets.document import Document, Typed
 from tileviz.widgets.parameters import PORTS, parameters_of, slots_of
-
-FILE_NAME = "<typed body>"
+from tileviz.widgets.texts import FILE_NAME, blaming_the_text, last_function
 
 
 def body_text(document: Document, worker: Worker) -> str:
@@ -47,9 +42,11 @@ def line_of(document: Document, worker: Worker, at: Source) -> int | None:
 def with_text(document: Document, worker: Worker, text: str) -> Document:
     """Traces the last function that `text` defines. A refusal has the line at fault."""
     design = document.design
-    try:
+    with blaming_the_text():
         tree = ast.parse(text, FILE_NAME)
-        function = _last_function(tree)
+        function = last_function(tree, {}, "def double(x, out): out[:] = x * 2")
+        if isinstance(function, Kernel):
+            raise refusal("A design file cannot keep a @tv.model. Add this worker from Python.")
         slots = slots_of(design, worker, parameters_of(worker, function, tree))
         if _acquires(tree):
             # A body that is a grid runs once on each core.
@@ -57,8 +54,6 @@ def with_text(document: Document, worker: Worker, text: str) -> Document:
             traced = whole_body(function, slots, repeat=not is_grid)
         else:
             traced = each_object(function, slots)
-    except (Exception, SystemExit, KeyboardInterrupt) as problem:
-        raise _blamed(problem) from None
     kernels = called_kernels(design, traced.program) | traced.kernels
     design = edits.set_body(design, worker.name, Traced(traced.program, kernels))
     programs = {id(each.program) for each in design.workers}
@@ -118,26 +113,3 @@ def unwrapped(program: Program) -> Program:
 
 def _acquires(tree: ast.Module) -> bool:
     return any(isinstance(at, ast.Attribute) and at.attr == "acquire" for at in ast.walk(tree))
-
-
-def _last_function(tree: ast.Module) -> Callable[..., object]:
-    names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
-    if not names:
-        raise refusal("A body is a function, such as: def double(x, out): out[:] = x * 2")
-    scope: dict[str, Any] = {"np": np, "tv": tileviz, "__name__": "body"}
-    exec(compile(tree, FILE_NAME, "exec"), scope)
-    function: Callable[..., object] = scope[names[-1]]
-    if isinstance(function, Kernel):
-        raise refusal("A design file cannot keep a @tv.model. Add this worker from Python.")
-    return function
-
-
-def _blamed(problem: BaseException) -> DesignError:
-    frames = traceback.extract_tb(problem.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == FILE_NAME]
-    message = f"{type(problem).__name__}: {problem}"
-    if isinstance(problem, SyntaxError):
-        lines, message = [problem.lineno, *lines], f"{type(problem).__name__}: {problem.msg}"
-    elif isinstance(problem, DesignError):
-        message = problem.findings[0].message
-    return DesignError(error("structure", message, at=Source(FILE_NAME, [None, *lines][-1])))

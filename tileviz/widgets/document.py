@@ -1,11 +1,14 @@
 """One step of the Studio's history: a design, and what the Studio knows beside it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 from tileviz.design import Design
+from tileviz.findings import Finding
 from tileviz.ir import Program, Slot
 from tileviz.widgets.feeds import Feeds
+from tileviz.widgets.recipe import Recipe
+from tileviz.widgets.reference import Reference
 
 
 class Typed(NamedTuple):
@@ -21,10 +24,17 @@ class Document:
     design: Design
     feeds: Feeds = field(default_factory=Feeds)
     typed: tuple[Typed, ...] = ()
+    recipe: Recipe | None = None
+    reference: Reference = field(default_factory=Reference)
+    data: bool = True  # whether its runs compute values
 
     def holding(self, design: Design) -> "Document":
         return replace(self, design=design, feeds=self.feeds.within(design))
 
+    @property
+    def faults(self) -> tuple[Finding, ...]:
+        """Why its kernel does not compile. The design is then the last that did."""
+        return self.recipe.faults if self.recipe else ()
+
     def same_as(self, other: "Document") -> bool:
-        mine, theirs = ((each.design, each.feeds.chosen, each.typed) for each in (self, other))
-        return mine == theirs
+        return all(getattr(self, each.name) == getattr(other, each.name) for each in fields(self))

@@ -1,23 +1,32 @@
 """What each edit message does to a Document."""
 
-from tileviz.design import Design, connect, edits
+from collections.abc import Iterable
+
+import numpy as np
+
+from tileviz.design import Design, Tensor, connect, edits
 from tileviz.design.refit import refit
 from tileviz.findings import refusal
+from tileviz.machine import Machine
 from tileviz.widgets import messages as m
 from tileviz.widgets.body import retraced
+from tileviz.widgets.clipboard import CLIPBOARD
+from tileviz.widgets.design_fields import design_fields
 from tileviz.widgets.document import Document
 from tileviz.widgets.fields import fields_of
+from tileviz.widgets.input_fields import brought
+from tileviz.widgets.looks import Field
+from tileviz.widgets.notebook import array_named
 
 
-def edited(document: Document, edit: m.Edit) -> Document:
-    result = _applied(document, edit)
-    document = document.holding(result) if isinstance(result, Design) else result
+def edited(document: Document, edit: m.Edit, machine: Machine | None) -> Document:
+    document = _as_document(document, _applied(document, edit, machine))
     if isinstance(edit, m.Move):
         return document
     return retraced(document.holding(refit(document.design)))
 
 
-def _applied(document: Document, edit: m.Edit) -> Design | Document:
+def _applied(document: Document, edit: m.Edit, machine: Machine | None) -> Design | Document:
     design = document.design
     match edit:
         case m.Add("input", position) if unused := document.feeds.unused(design):
@@ -41,17 +50,37 @@ def _applied(document: Document, edit: m.Edit) -> Design | Document:
             return connect.reorder(design, link, order)
         case m.Spread(worker, count):
             return connect.spread(design, worker, count)
-        case m.Set():
-            return _typed_into(document, edit)
+        case m.Set(None, label, text):
+            return _typed_into(design_fields(document, machine), label, text)
+        case m.Set(name, label, text, also):
+            for each in (name, *also):
+                fields = fields_of(document, edits.named(document.design, str(each)))
+                document = _as_document(document, _typed_into(fields, label, text))
+            return document
+        case m.Take(tensor, variable):
+            return brought(
+                document,
+                edits.find(design, tensor, Tensor),
+                f"Notebook: {variable}",
+                array_named(variable),
+            )
+        case m.Picture(tensor, file, (rows, columns), pixels):
+            if len(pixels) != rows * columns * 3:
+                raise refusal(f"{file} did not arrive whole. Choose it again.")
+            image = np.frombuffer(pixels, np.uint8).reshape(rows, columns, 3)
+            return brought(document, edits.find(design, tensor, Tensor), f"Image: {file}", image)
+        case m.Paste():
+            return CLIPBOARD.pasted_into(document)
 
 
-def _typed_into(document: Document, edit: m.Set) -> Design | Document:
-    element = None if edit.name is None else document.design.by_name.get(edit.name)
-    if edit.name is not None and element is None:
-        raise refusal(f"The design has nothing named '{edit.name}'.")
-    for look, change in fields_of(document, element):
-        if look.label == edit.field:
-            if look.choices and edit.text not in look.choices:
+def _as_document(document: Document, result: Design | Document) -> Document:
+    return document.holding(result) if isinstance(result, Design) else result
+
+
+def _typed_into(fields: Iterable[Field], label: str, text: str) -> Design | Document:
+    for look, change in fields:
+        if look.label == label:
+            if look.choices and text not in look.choices:
                 raise refusal(f"{look.label} is one of {', '.join(look.choices)}.")
-            return change(edit.text)
-    raise refusal(f"There is no field '{edit.field}' here.")
+            return change(text)
+    raise refusal(f"There is no field '{label}' here.")

@@ -1,53 +1,37 @@
 """The Studio without its widget: a history of Documents, their runs, and their safe keeping."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from msgspec import structs
 
-from tileviz import api, examples
 from tileviz.design import Design
 from tileviz.design.files import PathLike, loads
 from tileviz.findings import refusal
 from tileviz.kernels import Kernel
-from tileviz.layout import ArrayType
-from tileviz.sim import Inputs, Run
+from tileviz.sim import Run
 from tileviz.widgets import messages as m
+from tileviz.widgets.clipboard import CLIPBOARD
+from tileviz.widgets.compiling import picked
 from tileviz.widgets.document import Document
 from tileviz.widgets.editing import edited
-from tileviz.widgets.feeds import Feeds
 from tileviz.widgets.keeping import Keeper
 from tileviz.widgets.mending import mended
+from tileviz.widgets.opening import example_named, script_design
+from tileviz.widgets.recipe import Recipe
+from tileviz.widgets.reference import Reference
 from tileviz.widgets.running import Job
-
-
-def _compiled_product() -> Design:
-    matrix = ArrayType((128, 128), "float32")
-    return api.compile(examples.kernels.matmul, matrix, matrix, matrix, target="wormhole")
-
-
-EXAMPLES: dict[str, Callable[[], Design]] = {
-    "Split and join": examples.split_join,
-    "Posterise a photograph": examples.posterise,
-    "Edges, with a sliding window": examples.vertical_edges,
-    "Running total, with feedback": examples.running_total,
-    "Pipeline": lambda: examples.pipeline(stages=4, objects=32),
-    "Matrix product on 16 cores": examples.whole_array_gemm,
-    "Compiled kernel, on Wormhole": _compiled_product,
-    "Empty canvas": Design,
-}
 
 # Seconds of running before the browser gets its turn: after an edit, and from then on.
 _FIRST_SLICE, _SLICE = 0.02, 0.08
 
 
 class Editor:
-    def __init__(self, design: Design | None, inputs: Inputs, path: PathLike | None) -> None:
-        given = None if design is None else _require_design(design)
+    def __init__(self, given: Document, path: PathLike | None) -> None:
         self.keeper = Keeper(path)
-        self._models = given.kernels if given else ()
-        start = self._bound(self.keeper.start(given))
-        self.document = Document(start, Feeds.of(inputs))
+        self._models = given.design.kernels
+        start = self._bound(self.keeper.start(given.design))
+        self.document = replace(given, design=start, recipe=Recipe.of(start))
+        self.folded: bool | None = None  # None leaves it to the size of the design
         self.past: list[Document] = []
         self.future: list[Document] = []
         self.shown: Run | None = None  # the latest run that has a trace, however old
@@ -62,16 +46,12 @@ class Editor:
         if isinstance(request, m.Command):
             self._obey(request)
         else:
-            self._record(edited(self.document, request))
+            self._record(edited(self.document, request, self.job.checked.machine))
         return [name for name in self.document.design.by_name if name not in before]
 
-    def open(self, design: Design, feeds: Feeds | None = None) -> None:
+    def open(self, design: Design) -> None:
         """Puts another design in this one's place, as a step that can be undone."""
-        old = self.document.design
-        if _require_design(design) != old:
-            self.keeper.switch(old, design)
-        self._models = (*self._models, *design.kernels)
-        self._adopt(design, feeds)
+        self._open(self._following(require_design(design)))
 
     def finish(self) -> Run:
         run = self.job.finish(self.document.design)
@@ -94,17 +74,24 @@ class Editor:
                 self.future.pop()
             case m.Repair(description):
                 self._repair(description)
+            case m.Copy(names):
+                CLIPBOARD.copy(self.document, names)
+            case m.Fold(folded):
+                self.folded = folded
+            case m.New():
+                self.open(Design())
             case m.Example(title):
-                if title not in EXAMPLES:
-                    raise refusal(f"There is no example '{title}'.")
-                example = EXAMPLES[title]()
-                self.open(example, self.document.feeds.made_up(example))
+                self._open(example_named(title, self.document.feeds))
+            case m.Pick(kernel):
+                self._open(picked(kernel, self.document))
+            case m.Open(file, text, script=True):
+                self.open(script_design(file, text))
             case m.Open(file, text):
                 self.open(self._bound(loads(text, file)))
             case m.Restore(draft):
                 self.open(self._bound(self.keeper.restore(draft)))
             case m.Settle("load"):
-                self._adopt(self._bound(self.keeper.reload()))
+                self._adopt(self._following(self._bound(self.keeper.reload())))
             case m.Settle("overwrite"):
                 self.keeper.keep(self.document.design, overwrite=True)
             case m.Settle():
@@ -122,10 +109,29 @@ class Editor:
             raise refusal("That repair was for an earlier design.")
         self._record(mended(self.document, repair.design))
 
-    def _adopt(self, design: Design, feeds: Feeds | None = None) -> None:
-        feeds = feeds or self.document.feeds.carried_over(self.document.design, design)
-        self._kept, self.shown = design, None
-        self._show(replace(self.document, design=design, feeds=feeds), self.past)
+    def _following(self, design: Design) -> Document:
+        """Values and references carry over to a design with the same tensors."""
+        old = self.document
+        alike = _tensors(old.design) == _tensors(design) or not old.design.tensors
+        return Document(
+            design,
+            old.feeds.carried_over(old.design, design),
+            old.typed,
+            Recipe.of(design),
+            old.reference if alike else Reference(),
+            old.data,
+        )
+
+    def _open(self, document: Document) -> None:
+        old, new = self.document.design, document.design
+        if new != old:
+            self.keeper.switch(old, new)
+        self._models = (*self._models, *new.kernels)
+        self._adopt(document)
+
+    def _adopt(self, document: Document) -> None:
+        self._kept, self.shown, self.folded = document.design, None, None
+        self._show(document, self.past)
         self.future.clear()
         self.openings += 1
 
@@ -158,7 +164,11 @@ class Editor:
         return structs.replace(design, kernels=tuple(map(bound, design.kernels)))
 
 
-def _require_design(design: object) -> Design:
+def _tensors(design: Design) -> list[tuple[str, str]]:
+    return [(tensor.name, tensor.role) for tensor in design.tensors]
+
+
+def require_design(design: object) -> Design:
     if not isinstance(design, Design):
         hint = " Call its .build() first." if hasattr(design, "build") else ""
         hint = " For a file, write path=..." if isinstance(design, str) else hint

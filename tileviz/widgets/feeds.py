@@ -22,9 +22,10 @@ _PHOTOGRAPH_TYPE = ArrayType(PHOTOGRAPH_SHAPE, "uint8")
 _photograph = functools.cache(examples.photograph)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Feeds:
-    given: Mapping[str, Array] = field(default_factory=dict)  # from Python
+    given: Mapping[str, Array] = field(default_factory=dict)  # from Python, by name
+    brought: Mapping[str, Array] = field(default_factory=dict)  # since then, by source
     chosen: Mapping[str, str] = field(default_factory=dict)  # by tensor
 
     @classmethod
@@ -40,6 +41,10 @@ class Feeds:
             except (ValueError, DesignError):
                 raise refusal(f"Input '{name}' must be a rectangular array of numbers.") from None
         return cls(given)
+
+    def __eq__(self, other: object) -> bool:
+        """No array here ever changes, so an array equals only itself."""
+        return isinstance(other, Feeds) and self._identity == other._identity
 
     @property
     def choices(self) -> list[str]:
@@ -61,6 +66,24 @@ class Feeds:
     def choose(self, tensor: str, source: str) -> "Feeds":
         return replace(self, chosen={**self.chosen, tensor: source})
 
+    def bringing(self, source: str, array: Array) -> "Feeds":
+        return replace(self, brought={**self.brought, source: array})
+
+    def borrowing(self, name: str, other: "Feeds", tensor: Tensor) -> "Feeds":
+        """The input `name` gets what `tensor` has in `other`."""
+        source = other.source(tensor)
+        lent = source in other._arrays and source not in self._arrays
+        return (self.bringing(source, other._arrays[source]) if lent else self).choose(name, source)
+
+    def fitted(self, design: Design) -> "Feeds":
+        """An input whose values have another shape gets a ramp."""
+        feeds = self.within(design)
+        for tensor in design.tensors:
+            own = self.type_of(self.source(tensor))
+            if own and own.shape != tensor.type.shape:
+                feeds = feeds.choose(tensor.name, RAMP)
+        return feeds
+
     def within(self, design: Design) -> "Feeds":
         """Forgets the choices for tensors that are gone."""
         return replace(self, chosen={k: v for k, v in self.chosen.items() if k in design.by_name})
@@ -71,9 +94,13 @@ class Feeds:
         same = {tensor.name for tensor in new.tensors if types.get(tensor.name) == tensor.type}
         return replace(self, chosen={k: v for k, v in self.chosen.items() if k in same})
 
-    def made_up(self, design: Design) -> "Feeds":
+    def made_up(self, design: Design, samples: Mapping[str, Array]) -> "Feeds":
         """For an example, which the user's arrays are not meant for."""
-        return replace(self, chosen={tensor.name: _made_up(tensor) for tensor in design.tensors})
+        feeds = replace(self, chosen={tensor.name: _made_up(tensor) for tensor in design.tensors})
+        for name, array in samples.items():
+            if feeds.chosen.get(name) == RAMP:
+                feeds = feeds.bringing(source := f"Example: {name}", array).choose(name, source)
+        return feeds
 
     def unused(self, design: Design) -> list[tuple[str, ArrayType]]:
         """The arrays from Python that could be new inputs."""
@@ -86,13 +113,9 @@ class Feeds:
         if sum(tensor.type.nbytes for tensor in design.tensors) > MAX_TENSOR_BYTES:
             return {}
         fed = (t for t in design.tensors if t.role == "input" or self.source(t) in self._arrays)
-        return {tensor.name: self._values(tensor) for tensor in fed}
+        return {tensor.name: self.values_of(tensor) for tensor in fed}
 
-    @property
-    def _arrays(self) -> dict[str, Array]:
-        return {_label(name): array for name, array in self.given.items()}
-
-    def _values(self, tensor: Tensor) -> Array:
+    def values_of(self, tensor: Tensor) -> Array:
         source, shape, dtype = self.source(tensor), tensor.type.shape, tensor.type.dtype
         if source == PHOTOGRAPH:
             return _photograph()
@@ -104,6 +127,14 @@ class Feeds:
         if is_float(dtype):
             return random.normal(size=shape).astype(DTYPES[dtype])
         return random.integers(0, 2 if dtype == "bool" else 100, shape).astype(DTYPES[dtype])
+
+    @property
+    def _arrays(self) -> dict[str, Array]:
+        return {_label(name): array for name, array in self.given.items()} | {**self.brought}
+
+    @property
+    def _identity(self) -> object:
+        return self.chosen, {source: id(array) for source, array in self._arrays.items()}
 
 
 def _made_up(tensor: Tensor) -> str:

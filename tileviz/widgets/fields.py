@@ -1,21 +1,20 @@
-"""The inspector's fields. Each says how it looks, and what typing into it does."""
+"""The inspector's fields for each part of a design."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from tileviz.compiler import Options, TracedKernel
 from tileviz.design import Buffer, Design, Fifo, Link, Tensor, Worker, edits
 from tileviz.design.model import ANYWHERE, Element
 from tileviz.kernels import STOCK, Kernel
 from tileviz.layout import DTYPES, ArrayType, as_dtype
-from tileviz.targets import TARGETS, compiled
 from tileviz.views.text import sides
 from tileviz.widgets.body import body_text, with_text
 from tileviz.widgets.document import Document
-from tileviz.widgets.feeds import RAMP
+from tileviz.widgets.input_fields import input_fields
+from tileviz.widgets.looks import AUTOMATIC, Field, Look
 from tileviz.widgets.spelling import (
     listed,
     read_count,
@@ -33,46 +32,26 @@ from tileviz.widgets.stock import (
     with_stock,
 )
 
-AUTOMATIC = "automatic"
 PYTHON = "Python body"
 ALWAYS_DMA = "always DMA"
 
 
-class Look(Struct, omit_defaults=True):
-    label: str
-    text: str
-    choices: Sequence[str] = ()
-    hint: str = ""  # what an empty field means
-    note: str = ""
-    code: bool = False
-
-
-class Field(NamedTuple):
-    look: Look
-    change: Callable[[str], Design | Document]
-
-
-def fields_of(document: Document, element: Element | None) -> list[Field]:
-    """With no element, those of the design itself."""
+def fields_of(document: Document, element: Element) -> list[Field]:
     design = document.design
-    if element is None:
-        return [
-            Field(Look("Name", design.name), lambda t: structs.replace(design, name=read_name(t))),
-            Field(
-                Look("Target", design.target, list(TARGETS)),
-                lambda text: _retargeted(design, text),
-            ),
-        ]
     fields = [Field(Look("Name", element.name), lambda t: _renamed(document, element, t))]
     if isinstance(element, Worker | Link | Buffer):
         pin = "" if element.tile == ANYWHERE else listed(element.tile)
         look = Look("Tile", pin, hint="any; or pin it: 1, 2")
         fields.append(Field(look, _setter(design, element, "tile", read_pin)))
+    if design.is_one_program:
+        fields = []  # its names and places come from its kernel
     match element:
+        case Tensor() if design.is_one_program and element.role == "output":
+            fields.append(_reference_field(document, element))
         case Tensor(role="input"):
-            fields += _input_fields(document, element)
+            fields += input_fields(document, element)
         case Tensor():
-            fields += _type_fields(design, element)
+            fields += [*_type_fields(design, element), _reference_field(document, element)]
         case Fifo():
             fields += _fifo_fields(design, element)
         case Worker():
@@ -81,15 +60,6 @@ def fields_of(document: Document, element: Element | None) -> list[Field]:
             look = Look("Offsets", listed(element.offsets or ()), hint="side by side, in order")
             fields.append(Field(look, _setter(design, element, "offsets", read_offsets)))
     return fields
-
-
-def _retargeted(design: Design, target: str) -> Design:
-    """The tile and the cores suited the old target, so the new one chooses its own."""
-    if design.origin is None or target == design.target:
-        return structs.replace(design, target=target)
-    kernel = TracedKernel.of(design)
-    fresh = compiled(kernel, target, Options(depth=design.origin.depth))
-    return structs.replace(fresh, name=design.name)
 
 
 def _setter(
@@ -105,27 +75,13 @@ def _renamed(document: Document, element: Element, text: str) -> Document:
     return replace(document, feeds=feeds).holding(edits.rename(document.design, element.name, name))
 
 
-def _input_fields(document: Document, tensor: Tensor) -> Iterator[Field]:
-    feeds, (shape, dtype) = document.feeds, structs.astuple(tensor.type)
-    source = feeds.source(tensor)
-
-    def fed(type: ArrayType, source: str) -> Document:
-        design = edits.update(document.design, tensor.name, type=type)
-        return replace(document, design=design, feeds=feeds.choose(tensor.name, source))
-
-    def reshaped(text: str) -> Document:
-        own, new = feeds.type_of(source), read_shape(text)
-        return fed(ArrayType(new, dtype), RAMP if own and own.shape != new else source)
-
-    def chosen(text: str) -> Document:
-        return fed(feeds.type_of(text) or tensor.type, text)
-
-    def retyped(text: str) -> Document:
-        return fed(ArrayType(shape, as_dtype(text)), source)
-
-    yield Field(Look("Values", source, feeds.choices), chosen)
-    yield Field(Look("Shape", sides(shape)), reshaped)
-    yield Field(Look("Type", dtype, list(DTYPES)), retyped)
+def _reference_field(document: Document, output: Tensor) -> Field:
+    reference, name = document.reference, output.name
+    first = next((each.name for each in document.design.tensors if each.role == "input"), "a")
+    return Field(
+        Look("Should be", reference.text(name), hint=f"NumPy, as in {first} + 1"),
+        lambda text: replace(document, reference=reference.typing(name, text.strip())),
+    )
 
 
 def _type_fields(design: Design, part: Tensor | Fifo) -> Iterator[Field]:
@@ -149,7 +105,7 @@ def _type_fields(design: Design, part: Tensor | Fifo) -> Iterator[Field]:
 def _fifo_fields(design: Design, fifo: Fifo) -> Iterator[Field]:
     yield from _type_fields(design, fifo)
     yield Field(
-        Look("Depth", str(fifo.depth)),
+        Look("Depth", str(fifo.depth), steps=(str(max(fifo.depth - 1, 1)), str(fifo.depth + 1))),
         _setter(design, fifo, "depth", lambda text: read_count(text, "depth")),
     )
     if all(isinstance(design.by_name.get(end.node or ""), Worker) for end in fifo.ends):

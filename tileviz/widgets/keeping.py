@@ -34,13 +34,13 @@ class Keeper:
         if self.path and not self.path.parent.is_dir():
             raise refusal(f"There is no folder '{self.path.parent}'. Make it, or change the path.")
 
-    def start(self, given: Design | None) -> Design:
+    def start(self, given: Design) -> Design:
         """The file wins over the given design, because it holds the edits since."""
-        design = given or Design()
+        design = given
         self._stem = file_stem(design)
         if self.path and self.path.exists():
             design = self.reload()
-            if given and given != design:
+            if given not in (Design(), design):
                 text = f"This is {self.path.name}, which differs from the design in the cell."
                 self.banner = Banner("note", text)
         elif not self.path and (own := [d for d in self.drafts() if d.stem == self._stem]):

@@ -8,9 +8,13 @@ from msgspec import Meta, Struct
 from tileviz.design.connect import Kind
 from tileviz.findings import refusal
 from tileviz.views.tensor_picture import Form
+from tileviz.widgets.layouts import Wish
+from tileviz.widgets.timeline import Window
+from tileviz.widgets.values import Aspect
 
 Coordinate = Annotated[float, Meta(ge=-1e7, le=1e7)]
 Pixels = Annotated[int, Meta(ge=80, le=4000)]
+Side = Annotated[int, Meta(ge=1, le=4096)]
 Point = tuple[Coordinate, Coordinate]
 
 
@@ -60,6 +64,41 @@ class Set(Message, frozen=True):
     name: str | None
     field: str
     text: str
+    also: list[str] = []  # further elements, which get the same
+
+
+class Take(Message, frozen=True):
+    """Feeds an input with a variable of the notebook."""
+
+    tensor: str
+    variable: str
+
+
+class Picture(Message, frozen=True):
+    """Feeds an input with an image, which the browser has read."""
+
+    tensor: str
+    file: str
+    size: tuple[Side, Side]  # rows and columns
+    pixels: bytes  # red, green and blue
+
+
+class Paste(Message, frozen=True):
+    pass
+
+
+class Copy(Message, frozen=True):
+    names: list[str]
+
+
+class Fold(Message, frozen=True):
+    folded: bool
+
+
+class Pick(Message, frozen=True):
+    """Starts from a kernel, or with None from one to write over."""
+
+    kernel: str | None
 
 
 class Undo(Message, frozen=True):
@@ -81,6 +120,11 @@ class Example(Message, frozen=True):
 class Open(Message, frozen=True):
     file: str
     text: str
+    script: bool = False  # it is Python, which the user has asked to run
+
+
+class New(Message, frozen=True):
+    pass
 
 
 class Restore(Message, frozen=True):
@@ -105,22 +149,63 @@ class Reasons(Message, frozen=True):
 
 
 class Draw(Message, frozen=True):
-    view: Literal["array", "memory"]
+    view: Literal["graph", "array", "memory"]
 
 
 class Show(Message, frozen=True):
     tensor: str
     size: tuple[Pixels, Pixels]
     form: Form | None = None
+    aspect: Aspect = "values"
+
+
+class Sites(Message, frozen=True):
+    """Why a node cannot be pinned to each tile."""
+
+    node: str
+
+
+class Code(Message, frozen=True):
+    language: str
+
+
+class Variables(Message, frozen=True):
+    """The arrays and kernels that there are to choose from."""
 
 
 class Download(Message, frozen=True):
-    pass
+    what: str = "design"
 
 
-Edit = Add | Connect | Disconnect | Remove | Move | Reorder | Spread | Set
-Command = Undo | Redo | Repair | Example | Open | Restore | Settle | Run
-Question = Reasons | Draw | Show | Download
+class Phases(Message, frozen=True):
+    window: Window
+
+
+class Guard(Message, frozen=True):
+    """What happens without a barrier."""
+
+    barrier: str
+
+
+class Switch(Message, frozen=True):
+    barrier: str
+    on: bool
+
+
+class Lay(Message, frozen=True):
+    """The layout of a tensor or fifo, or else of the first that has one."""
+
+    name: str | None
+    wish: Wish | None = None
+
+
+class Passes(Message, frozen=True):
+    step: Annotated[int, Meta(ge=0)]
+
+
+Edit = Add | Connect | Disconnect | Remove | Move | Reorder | Spread | Set | Take | Picture | Paste
+Command = Undo | Redo | Repair | Copy | Fold | New | Example | Pick | Open | Restore | Settle | Run
+Question = Reasons | Sites | Variables | Code | Draw | Show | Download
 
 
 def read(message: object) -> Edit | Command | Question:

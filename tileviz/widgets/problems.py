@@ -10,9 +10,10 @@ from tileviz.design import Fifo, Worker
 from tileviz.findings import Finding, Severity, Source
 from tileviz.sim import Run
 from tileviz.views.subjects import blamed, errors_first
-from tileviz.widgets.body import FILE_NAME, line_of
+from tileviz.widgets.body import line_of
 from tileviz.widgets.document import Document
 from tileviz.widgets.running import Job
+from tileviz.widgets.texts import FILE_NAME
 
 _EXAMPLES = Path(examples.__file__).parent
 
@@ -26,14 +27,14 @@ class Problem(Struct):
     notes: Sequence[str]
     nodes: Sequence[str]
     place: str
-    lines: Sequence[tuple[str, int]]
+    lines: Sequence[tuple[str | None, int]]  # of a worker's body, or with None of the kernel
     repairs: Sequence[str]
 
 
 def problems_of(document: Document, job: Job) -> list[Problem]:
-    """Errors first."""
-    findings = errors_first(job.latest.findings)
-    return [
+    """Errors first. While a kernel does not compile, only its faults matter."""
+    findings = document.faults or errors_first(job.latest.findings)
+    problems = [
         Problem(
             finding.code,
             finding.severity,
@@ -46,6 +47,12 @@ def problems_of(document: Document, job: Job) -> list[Problem]:
         )
         for finding in findings
     ]
+    problems += (
+        Problem("reference", "warning", each.complaint, (), [each.tensor], "", (), ())
+        for each in job.comparisons
+        if each.complaint and not document.faults
+    )
+    return problems
 
 
 def badges_of(run: Run) -> list[tuple[str, Severity]]:
@@ -65,7 +72,9 @@ def _place(finding: Finding) -> str:
     return str(Source(finding.file, finding.line))
 
 
-def _lines(document: Document, finding: Finding) -> list[tuple[str, int]]:
+def _lines(document: Document, finding: Finding) -> list[tuple[str | None, int]]:
     at, parts = Source(finding.file, finding.line), map(document.design.by_name.get, finding.nodes)
     workers = (part for part in parts if isinstance(part, Worker))
+    if document.recipe and (document.faults or document.design.origin):
+        return [(None, at.line)] if at.file == FILE_NAME and at.line else []
     return [(each.name, line) for each in workers if (line := line_of(document, each, at))]

@@ -8,10 +8,12 @@ from msgspec import structs
 
 from tileviz.api import Device
 from tileviz.design import Design
+from tileviz.design.inference import all_carried
 from tileviz.explore import Repair, repairs
 from tileviz.findings import DesignError
 from tileviz.sim import Run
 from tileviz.widgets.document import Document
+from tileviz.widgets.reference import Comparison
 
 # A design within both limits runs by itself after every edit, and has its repairs tried.
 _SMALL_BYTES = 8 * 2**20
@@ -22,12 +24,13 @@ class Job:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.repairs: list[Repair] = []
+        self.comparisons: list[Comparison] = []
         self.steps = 0
-        self._device: Device | None = Device(document.design)
+        self._device: Device | None = Device(document.design, data=document.data)
         self.checked = Run(document.design, self._device.findings, self._device.machine)
         self.run: Run | None = None
         self._work: Iterator[None] | None = None
-        if _is_small(document.design):
+        if _is_small(document.design, document.data):
             self.start()
 
     @property
@@ -45,7 +48,8 @@ class Job:
         return mine.same_as(theirs) and _models(mine.design) == _models(theirs.design)
 
     def start(self) -> None:
-        self.run, self.repairs, self.steps, self._work = None, [], 0, self._steps()
+        self.run, self.repairs, self.comparisons = None, [], []
+        self.steps, self._work = 0, self._steps()
 
     def cancel(self) -> None:
         self._work = None
@@ -68,7 +72,7 @@ class Job:
 
     def _steps(self) -> Iterator[None]:
         design = self.document.design
-        device, self._device = self._device or Device(design), None
+        device, self._device = self._device or Device(design, data=self.document.data), None
         slices = device.slices(self.document.feeds.values(design) if self.checked.ok else {})
         try:
             while True:
@@ -78,6 +82,8 @@ class Job:
             run: Run = end.value
         except DesignError as refusal:
             run = replace(self.checked, findings=self.checked.findings + refusal.findings)
+        if run.ok and run.tensors is not None:
+            self.comparisons = list(self.document.reference.compare(run))
         self.run = run
         if not run.ok:
             yield
@@ -97,8 +103,10 @@ def _unmoved(document: Document) -> Document:
     return document.holding(structs.replace(design, **shelves))
 
 
-def _is_small(design: Design) -> bool:
-    if sum(tensor.type.nbytes for tensor in design.tensors) > _SMALL_BYTES:
+def _is_small(design: Design, data: bool) -> bool:
+    if data and sum(tensor.type.nbytes for tensor in design.tensors) > _SMALL_BYTES:
         return False
     largest = max((tensor.type.size for tensor in design.tensors), default=0)
-    return sum(largest // fifo.type.size for fifo in design.fifos) <= _SMALL_OBJECTS
+    carried = {} if design.sequence else all_carried(design)
+    objects = (carried.get(fifo.name, largest) // fifo.type.size for fifo in design.fifos)
+    return sum(objects) <= _SMALL_OBJECTS

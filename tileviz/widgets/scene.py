@@ -1,30 +1,23 @@
 """A Document as the browser draws and inspects it."""
 
-import functools
 from collections.abc import Sequence
-from xml.etree.ElementTree import tostring
 
 from msgspec import Struct
 
-from tileviz.design import Design, Fifo, Tensor
+from tileviz.analysis import hang_of
+from tileviz.design import Design, Fifo
 from tileviz.design.connect import kind_of
 from tileviz.design.model import Element, Node
-from tileviz.design.sequence import host_sequence
-from tileviz.ir import to_python
 from tileviz.sim import Run
 from tileviz.views import palette
-from tileviz.views.array_tiles import shared_names
-from tileviz.views.canvas import Canvas
-from tileviz.views.cores import copies
-from tileviz.views.geometry import Box, Point, smooth
-from tileviz.views.graph_picture import part_pictures
-from tileviz.views.wires import wire
-from tileviz.widgets.arranging import arrange, displaced
+from tileviz.widgets.design_fields import design_fields
 from tileviz.widgets.document import Document
+from tileviz.widgets.drawing import Drawing, Figure, Wire, drawing_of
+from tileviz.widgets.exports import languages_of
 from tileviz.widgets.facts import Fact, facts_of
-from tileviz.widgets.fields import Look, fields_of
-
-_printed = functools.lru_cache(maxsize=256)(to_python)
+from tileviz.widgets.fields import fields_of
+from tileviz.widgets.folding import MANY, most_copies, repeats
+from tileviz.widgets.looks import Look
 
 
 class Neighbour(Struct):
@@ -35,88 +28,49 @@ class Neighbour(Struct):
 class Part(Struct):
     name: str
     kind: str
-    description: str
-    marks: str  # SVG
-    box: Box
-    moved: bool  # it is not where the layout's wires expect it
     dragged: bool
     colour: str | None
     fields: Sequence[Look]
     facts: Sequence[Fact]
     inputs: Sequence[Neighbour]
     outputs: Sequence[Neighbour]
-    copies: tuple[bool, bool]  # whether one arrives, and whether one leaves
-    code: int | None  # a position among the scene's programs
-
-
-class Wire(Struct):
-    source: str
-    target: str
-    path: str
-    marks: str
-    shared: bool
-    head: bool
-    colour: str
 
 
 class Scene(Struct):
     name: str
     fields: Sequence[Look]
     parts: Sequence[Part]
+    figures: Sequence[Figure]
     wires: Sequence[Wire]
-    programs: Sequence[str]  # the host sequence is first
+    drawn: bool  # False for a design that is one program, and has no graph to edit
+    compiled: bool
+    folded: bool | None  # None if nothing can be folded
+    languages: Sequence[tuple[str, str]]
 
 
-def scene_of(document: Document, run: Run) -> Scene:
+def scene_of(document: Document, run: Run, fold: bool | None) -> Scene:
     """`run` is of the same design, but for where its nodes were dragged."""
-    design, machine, pictures = document.design, run.machine, part_pictures(run)
-    colours, copied = palette.colours(design), copies(design)
-    layout = arrange(design, {name: (each.width, each.height) for name, each in pictures.items()})
-    moved = displaced(design, layout.boxes)
-    texts = {worker.name: _printed(worker.program) for worker in design.workers}
-    programs = list(dict.fromkeys([_printed(host_sequence(design).program), *texts.values()]))
+    design, colours = document.design, palette.colours(document.design)
+    groups = {} if hang_of(run) else repeats(design)  # a hang is marked on each part that waits
+    copies = most_copies(design, groups)
+    folded = (copies > MANY if fold is None else fold) if copies else None
+    drawn = not design.is_one_program
+    drawing = drawing_of(design, run, groups if folded else {}) if drawn else Drawing([], [])
     parts = [
         Part(
             name,
             kind_of(part) if isinstance(part, Node) else type(part).__name__.lower(),
-            pictures[name].description,
-            _markup(pictures[name].marks),
-            moved.get(name, layout.boxes[name]),
-            name in moved,
             isinstance(part, Node) and part.position is not None,
             colours.get(name),
             [field.look for field in fields_of(document, part)],
-            list(facts_of(machine, part)),
+            list(facts_of(run.machine, part)),
             *_neighbours(design, part),
-            (any(name == to for _, to in copied), any(name == start for start, _ in copied)),
-            programs.index(texts[name]) if name in texts else None,
         )
         for name, part in design.by_name.items()
     ]
-    shared = shared_names(run.machine)
-    wires = [_wire(design, shared, colours, *each) for each in layout.wires]
-    return Scene(design.name, [f.look for f in fields_of(document, None)], parts, wires, programs)
-
-
-def _markup(marks: Canvas) -> str:
-    return tostring(marks.element, encoding="unicode")
-
-
-def _wire(
-    design: Design,
-    shared: set[str],
-    colours: dict[str, str],
-    source: str,
-    target: str,
-    points: Sequence[Point],
-) -> Wire:
-    """One of its ends is a fifo, unless it joins a worker to a buffer or a tensor."""
-    fifo = next((end for end in (source, target) if isinstance(design.by_name[end], Fifo)), None)
-    colour = colours[fifo] if fifo else palette.LIGHT.muted
-    copied = any(isinstance(design.by_name[end], Tensor) for end in (source, target)) and not fifo
-    head = copied or fifo == source
-    wire(marks := Canvas(), points, colour, shared=fifo in shared, head=head)
-    return Wire(source, target, smooth(points), _markup(marks), fifo in shared, head, colour)
+    looks = [field.look for field in design_fields(document, run.machine)]
+    compiled = design.origin is not None
+    return Scene(design.name, looks, parts, *drawing, drawn, compiled, folded, languages_of(design))
 
 
 def _neighbours(design: Design, part: Element) -> tuple[list[Neighbour], list[Neighbour]]:

@@ -4,9 +4,12 @@ import math
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
 from tileviz.design.model import ANYWHERE, Pin
-from tileviz.findings import refusal
+from tileviz.findings import plural, refusal
 from tileviz.kernels.kernel import Option
+from tileviz.layout import DTYPES, Array, ArrayType, as_dtype, is_float
 
 _LARGEST = 2**40
 
@@ -58,6 +61,10 @@ def read_option(text: str, like: Option) -> Option:
         return text
     if isinstance(like, bool):
         return text == "True"
+    return read_number(text)
+
+
+def read_number(text: str) -> float:
     if re.fullmatch(r"\s*-?[0-9]{1,18}\s*", text):
         return int(text)
     try:
@@ -67,6 +74,26 @@ def read_option(text: str, like: Option) -> Option:
     if not math.isfinite(number):
         raise refusal(f"'{text}' is not a number. Give one such as 3 or -0.5.")
     return number
+
+
+def read_argument(text: str, like: ArrayType | float) -> ArrayType | float:
+    """A tensor, as in 64×64 int32 or 64×64, or else a constant."""
+    *sizes, last = text.split() or [""]
+    if last[:1].isalpha():
+        return ArrayType(read_shape(" ".join(sizes)), as_dtype(last))
+    if len(_numbers(text)) > 1:
+        return ArrayType(read_shape(text), like.dtype if isinstance(like, ArrayType) else "float32")
+    return read_number(text)
+
+
+def read_values(text: str, type: ArrayType) -> Array:
+    numbers = [read_number(word) for word in text.replace(",", " ").split()]
+    if len(numbers) != type.size:
+        raise refusal(f"Give {plural(type.size, 'number')}, with commas between them.")
+    values = np.array(numbers).astype(DTYPES[type.dtype])
+    if not is_float(type.dtype) and values.tolist() != numbers:
+        raise refusal(f"Not all of those can be held as {type.dtype}.")
+    return values.reshape(type.shape)
 
 
 def _words(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The Studio widget: it passes messages to an Editor, and publishes what the Editor holds."""
 
 import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import anywidget
@@ -8,7 +9,7 @@ import anywidget
 from tileviz.analysis import hang_of
 from tileviz.design import Design
 from tileviz.design.files import PathLike
-from tileviz.findings import DesignError
+from tileviz.findings import DesignError, refusal
 from tileviz.sim import Inputs, Run
 from tileviz.views import palette
 from tileviz.views.picture import STYLE
@@ -16,12 +17,16 @@ from tileviz.views.states import MEANINGS
 from tileviz.widgets import messages
 from tileviz.widgets.answering import answer
 from tileviz.widgets.assets import as_json, script, sheet, synced
-from tileviz.widgets.body import FILE_NAME
 from tileviz.widgets.document import Document
-from tileviz.widgets.editor import EXAMPLES, Editor
+from tileviz.widgets.editor import Editor, require_design
+from tileviz.widgets.feeds import Feeds
+from tileviz.widgets.opening import EXAMPLES
 from tileviz.widgets.problems import badges_of, problems_of
+from tileviz.widgets.prompts import Prompt, Prompts
+from tileviz.widgets.reference import Reference
 from tileviz.widgets.results import results_of
 from tileviz.widgets.scene import scene_of
+from tileviz.widgets.texts import FILE_NAME
 
 _MOST_DRAFTS_LISTED = 8
 
@@ -31,20 +36,15 @@ class Studio(anywidget.AnyWidget):
 
     `inputs` are arrays for the inputs of those names. `path` is a design file, which is opened if
     it exists and saved after every edit; without one, edits are kept in ./tileviz-drafts.
+    `reference` takes the inputs, and gives what the outputs should be. `data=False` computes only
+    times. `play` starts the playback. Each of `prompts` is a thing to try, and a test of a Run
+    that says when it is done.
     """
 
     _esm = script("studio")
     _css = sheet("studio") + STYLE
 
-    _constants = synced(
-        {
-            "examples": list(EXAMPLES),
-            "states": [
-                (state, MEANINGS[state], colour, palette.opacity_of(state))
-                for state, colour in palette.STATE_COLOURS.items()
-            ],
-        }
-    )
+    _constants = synced()
     _scene = synced()
     _status = synced()
     _badges = synced()
@@ -58,12 +58,32 @@ class Studio(anywidget.AnyWidget):
         inputs: Inputs | None = None,
         *,
         path: PathLike | None = None,
+        reference: Callable[..., Any] | None = None,
+        data: bool = True,
+        play: bool = False,
+        prompts: Sequence[Prompt] = (),
     ) -> None:
-        self._editor = Editor(design, {} if inputs is None else inputs, path)
+        if reference is not None and not callable(reference):
+            raise refusal("reference is a function of the inputs, as in lambda a: a + 1.")
+        start = Design() if design is None else require_design(design)
+        feeds = Feeds.of({} if inputs is None else inputs)
+        self._prompts = Prompts(prompts)
+        self._editor = Editor(
+            Document(start, feeds, reference=Reference(reference), data=data), path
+        )
         self._turn = threading.RLock()  # a kernel may take messages while a cell runs
-        self._drawn: tuple[Document, Run] | None = None
+        self._drawn: tuple[Document, Run, bool | None] | None = None
         self._plotted: Run | None = None
-        super().__init__()
+        constants = {
+            "examples": [(title, example.target) for title, example in EXAMPLES.items()],
+            "states": [
+                (state, MEANINGS[state], colour, palette.opacity_of(state))
+                for state, colour in palette.STATE_COLOURS.items()
+            ],
+            "play": play,
+            "prompts": self._prompts.texts,
+        }
+        super().__init__(_constants=as_json(constants))
         self._publish()
         self._keep()
         self.on_msg(self._receive)
@@ -100,8 +120,8 @@ class Studio(anywidget.AnyWidget):
             with self.hold_sync():
                 try:
                     reply["answer"] = self._serve(envelope["message"])
-                except DesignError as refusal:
-                    first = refusal.findings[0]
+                except DesignError as refused:
+                    first = refused.findings[0]
                     line = first.line if first.file == FILE_NAME else None
                     reply["refusal"] = {"message": first.message, "line": line}
                 except Exception as fault:
@@ -122,9 +142,14 @@ class Studio(anywidget.AnyWidget):
     def _publish(self) -> None:
         editor = self._editor
         document, job = editor.document, editor.job
+        self._prompts.judge(job.run)
         with self.hold_sync():
             # Only a hang changes the drawing, so other runs need not draw it again.
-            drawn = document, job.run if job.run and hang_of(job.run) else job.checked
+            drawn = (
+                document,
+                job.run if job.run and hang_of(job.run) else job.checked,
+                editor.folded,
+            )
             if drawn != self._drawn:
                 self._drawn, self._scene = drawn, as_json(scene_of(*drawn))
             if editor.shown is not self._plotted:
@@ -137,7 +162,14 @@ class Studio(anywidget.AnyWidget):
                     "busy": job.busy,
                     "steps": job.steps,
                     "ran": job.run is not None,
-                    "stale": editor.shown is not job.run,
+                    "stale": editor.shown is not job.run or bool(document.faults),
+                    "uncompiled": bool(document.faults),
+                    "compared": [
+                        (each.tensor, not each.complaint)
+                        for each in job.comparisons
+                        if each.expected is not None
+                    ],
+                    "prompted": self._prompts.done,
                     "undo": bool(editor.past),
                     "redo": bool(editor.future),
                     "openings": editor.openings,

@@ -13,16 +13,18 @@ interface Props {
   label: string;
   keys?: string;
   off?: boolean;
+  pressed?: boolean;
   onClick: () => void;
 }
 
 /** One that is off keeps the focus, which a disabled button would lose. */
-export function IconButton({ icon, label, keys, off, onClick }: Props) {
+export function IconButton({ icon, label, keys, off, pressed, onClick }: Props) {
   return (
     <button
       className="tv-quiet tv-square"
       aria-label={label}
       aria-disabled={off}
+      aria-pressed={pressed}
       title={keys ? `${label} (${keys})` : label}
       onClick={off ? undefined : onClick}
     >

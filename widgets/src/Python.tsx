@@ -1,25 +1,46 @@
+import { memo } from "react";
+
 const TOKEN =
-  /(#.*)|("[^"]*"|'[^']*')|\b(def|for|in|with|if|else|elif|return|pass|import|from|lambda|not|and|or|True|False|None)\b|\b(\d[\d_.]*)/;
-const CLASSES = ["", "comment", "string", "keyword", "number"];
+  /(#.*|^\s*\/\/ .*)|("[^"]*"|'[^']*')|\b(def|for|in|as|with|if|else|elif|while|return|pass|import|from|lambda|not|and|or|True|False|None)\b|\b(\d[\d_.]*)|(^\s*@[\w.]+)/;
+const CLASSES = ["", "comment", "string", "keyword", "number", "decorator"];
+
+interface Props {
+  text: string;
+  faults?: number[];
+  marked?: number[];
+  onLine?: (line: number) => void;
+}
 
 /** Numbered lines in the notebook's own colours. */
-export function Python({ text, faults = [] }: { text: string; faults?: number[] }) {
+export function Python({ text, faults = [], marked = [], onLine }: Props) {
+  const looks = new Map([
+    ...marked.map((line) => [line, "tv-marked"] as const),
+    ...faults.map((line) => [line, "tv-faulty"] as const),
+  ]);
   return (
     <div className="tv-python">
       {text.split("\n").map((line, at) => (
-        <div key={at} className={faults.includes(at + 1) ? "tv-line tv-faulty" : "tv-line"}>
-          {line.split(TOKEN).map((token, place) => {
-            const kind = CLASSES[place % CLASSES.length];
-            return token && kind ? (
-              <span key={place} className={`tv-${kind}`}>
-                {token}
-              </span>
-            ) : (
-              token
-            );
-          })}
+        <div
+          key={at}
+          className={`tv-line ${looks.get(at + 1) ?? ""}`}
+          onClick={() => getSelection()?.isCollapsed && onLine?.(at + 1)}
+        >
+          <Tokens line={line} />
         </div>
       ))}
     </div>
   );
 }
+
+const Tokens = memo(({ line }: { line: string }) =>
+  line.split(TOKEN).map((token, place) => {
+    const kind = CLASSES[place % CLASSES.length];
+    return token && kind ? (
+      <span key={place} className={`tv-${kind}`}>
+        {token}
+      </span>
+    ) : (
+      token
+    );
+  }),
+);

@@ -2,15 +2,17 @@ import type { AnyModel } from "@anywidget/types";
 import { useEffect, useMemo, useRef, useState } from "react";
 import { Banner } from "./chrome/Banner";
 import { Header } from "./chrome/Header";
-import { Palette } from "./chrome/Palette";
-import { Tabs } from "./chrome/Tabs";
+import { Prompts } from "./chrome/Prompts";
+import { type Tab, Tabs } from "./chrome/Tabs";
 import { type Shared, StudioContext } from "./context";
 import { Inspector } from "./inspector/Inspector";
+import { useDrafts } from "./inspector/useDrafts";
 import { useKernel, usePublished, useRunDriver } from "./kernel";
 import { handleKey } from "./keys";
 import { Findings } from "./panels/Findings";
 import { Heatmap } from "./panels/Heatmap";
 import { Values } from "./panels/Values";
+import type { Message } from "./protocol";
 
 const TOAST_TIME = 7000; // milliseconds
 
@@ -20,8 +22,11 @@ export function Studio({ model }: { model: AnyModel }) {
   const scene = usePublished(model, "scene");
   const status = usePublished(model, "status");
   const [chosen, select] = useState<string[]>([]);
+  const [tab, setTab] = useState<Tab>("Graph");
   const [toast, setToast] = useState<{ text: string } | null>(null);
   const parts = useMemo(() => new Map(scene.parts.map((part) => [part.name, part])), [scene]);
+  const selection = useMemo(() => chosen.flatMap((name) => parts.get(name) ?? []), [chosen, parts]);
+  const say = (text: string) => setToast({ text });
 
   useRunDriver(ask, status.busy);
   useEffect(() => select([]), [status.openings]);
@@ -38,15 +43,18 @@ export function Studio({ model }: { model: AnyModel }) {
     scene,
     status,
     parts,
-    selection: useMemo(() => chosen.flatMap((name) => parts.get(name) ?? []), [chosen, parts]),
+    selection,
+    editing: useDrafts({ ask, say, select, selection, status }),
     select,
+    tab,
+    setTab,
     ask,
-    async send(message) {
-      const reply = await ask(message);
+    async send<Answer>(message: Message) {
+      const reply = await ask<Answer>(message);
       setToast(reply.refusal ? { text: reply.refusal.message } : null);
       return reply;
     },
-    say: (text) => setToast({ text }),
+    say,
     holdFocus: () => root.current?.focus({ preventScroll: true }),
   };
 
@@ -65,9 +73,9 @@ export function Studio({ model }: { model: AnyModel }) {
       >
         <Header root={root} />
         <Banner silent={silent} />
+        <Prompts />
         <div className="tv-body">
           <div className="tv-stage">
-            <Palette />
             <Tabs />
             <div className="tv-toast" role="alert">
               {toast && <p>{toast.text}</p>}

@@ -1,11 +1,29 @@
 // What buttons and keys both do.
 import type { Shared } from "./context";
-import { type NodeKind, type Point, isNode } from "./protocol";
+import { type Message, type NodeKind, type Point, isNode } from "./protocol";
+import { plural } from "./words";
 
-export async function add({ send, select }: Shared, kind: NodeKind, position?: Point) {
-  const { answer } = await send({ do: "add", kind, position });
-  if (answer) select(answer);
+export async function add(studio: Shared, kind: NodeKind, position?: Point) {
+  if (studio.scene.drawn) await showNew(studio, { do: "add", kind, position });
 }
+
+/** A new node is not connected yet, so only the graph can show it. */
+async function showNew({ send, select, setTab }: Shared, message: Message) {
+  const { answer } = await send(message);
+  if (!answer) return;
+  select(answer);
+  setTab("Graph");
+}
+
+export async function copy({ send, say, selection }: Shared) {
+  const { refusal } = await send({ do: "copy", names: selection.map((part) => part.name) });
+  if (!refusal) say(`Copied ${plural(selection.filter(isNode).length, "node")}.`);
+  return !refusal;
+}
+
+export const paste = (studio: Shared) => showNew(studio, { do: "paste" });
+export const cut = async (studio: Shared) => (await copy(studio)) && removeSelection(studio);
+export const duplicate = async (studio: Shared) => (await copy(studio)) && paste(studio);
 
 export function removeSelection({ send, select, selection, holdFocus }: Shared) {
   if (!selection.length) return;
@@ -32,10 +50,8 @@ export function connectSelection({ send, say, selection }: Shared) {
   else say("Select two or more nodes, in the order that the data flows.");
 }
 
-export async function download({ ask }: Shared) {
-  const { answer } = await ask<{ file: string; text: string }>({ do: "download" });
-  if (!answer) return;
-  const href = URL.createObjectURL(new Blob([answer.text], { type: "application/json" }));
-  Object.assign(document.createElement("a"), { href, download: answer.file }).click();
-  URL.revokeObjectURL(href);
+export async function pickKernel({ send, setTab, holdFocus }: Shared, kernel: string | null) {
+  holdFocus();
+  const { refusal } = await send({ do: "pick", kernel });
+  if (!refusal) setTab("Kernel");
 }

@@ -1,6 +1,8 @@
 import { type Dispatch, type SetStateAction, createContext, use } from "react";
+import type { Tab } from "./chrome/Tabs";
+import type { Edit } from "./inspector/useDrafts";
 import type { Ask } from "./kernel";
-import type { Message, Part, Published, Reply } from "./protocol";
+import type { Part, Published } from "./protocol";
 
 /** What every panel shares. */
 export interface Shared extends Published {
@@ -8,9 +10,12 @@ export interface Shared extends Published {
   /** In the order chosen. */
   selection: Part[];
   select: Dispatch<SetStateAction<string[]>>;
+  editing: Edit;
+  tab: Tab;
+  setTab: (tab: Tab) => void;
   ask: Ask;
   /** `ask`, and says why if Python refuses. */
-  send: (message: Message) => Promise<Reply>;
+  send: Ask;
   say: (text: string) => void;
   /** Call it before the focused control goes away, or the next key would reach the notebook. */
   holdFocus: () => void;

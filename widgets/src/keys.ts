@@ -1,6 +1,7 @@
 import type { KeyboardEvent } from "react";
-import { add, connectSelection, removeSelection } from "./actions";
+import { add, connectSelection, copy, cut, duplicate, paste, removeSelection } from "./actions";
 import { KINDS } from "./chrome/Palette";
+import { TABS } from "./chrome/Tabs";
 import type { Shared } from "./context";
 import { isNode } from "./protocol";
 
@@ -36,6 +37,16 @@ function actionFor(chord: string, studio: Shared) {
       return step("redo");
     case "ctrl+a":
       return () => studio.select(studio.scene.parts.filter(isNode).map((part) => part.name));
+    case "ctrl+c":
+      return getSelection()?.isCollapsed === false ? undefined : () => copy(studio);
+    case "ctrl+x":
+      return () => cut(studio);
+    case "ctrl+v":
+      return () => paste(studio);
+    case "ctrl+d":
+      return () => duplicate(studio);
+    case "g":
+      return () => studio.send({ do: "fold", folded: !studio.scene.folded });
     case "ctrl+enter":
     case "r":
       return () => studio.send({ do: "run", action: "start" });
@@ -49,6 +60,13 @@ function actionFor(chord: string, studio: Shared) {
       };
     case "c":
       return () => connectSelection(studio);
+  }
+  const tab = TABS[Number(chord) - 1];
+  if (tab) {
+    return () => {
+      studio.holdFocus();
+      studio.setTab(tab);
+    };
   }
   const kind = KINDS.find((each) => each[0] === chord);
   return kind && (() => add(studio, kind));

@@ -4,6 +4,8 @@ export type NodeKind = "input" | "output" | "worker" | "split" | "join" | "forwa
 export type Point = [x: number, y: number];
 export type Box = [x: number, y: number, width: number, height: number];
 export type Form = "numbers" | "plot" | "image";
+export type Aspect = "values" | "reference" | "difference";
+export type View = "graph" | "array" | "memory";
 export type Severity = "error" | "warning";
 
 export type Message =
@@ -14,17 +16,25 @@ export type Message =
   | { do: "move"; positions: Record<string, Point | null> }
   | { do: "reorder"; link: string; order: number[] }
   | { do: "spread"; worker: string; count: number }
-  | { do: "set"; name: string | null; field: string; text: string }
-  | { do: "undo" | "redo" | "download" }
+  | { do: "set"; name: string | null; field: string; text: string; also?: string[] }
+  | { do: "take"; tensor: string; variable: string }
+  | { do: "picture"; tensor: string; file: string; size: Point; pixels: string }
+  | { do: "undo" | "redo" | "paste" | "new" | "variables" }
+  | { do: "copy"; names: string[] }
+  | { do: "fold"; folded: boolean }
+  | { do: "pick"; kernel: string | null }
+  | { do: "download"; what: string }
+  | { do: "sites"; node: string }
+  | { do: "code"; language: string }
   | { do: "repair"; description: string }
   | { do: "example"; title: string }
-  | { do: "open"; file: string; text: string }
+  | { do: "open"; file: string; text: string; script: boolean }
   | { do: "restore"; draft: string }
   | { do: "settle"; how: "load" | "overwrite" | "dismiss" }
   | { do: "run"; action: "start" | "advance" | "cancel" }
   | { do: "reasons"; node: string; backward: boolean }
-  | { do: "draw"; view: "array" | "memory" }
-  | { do: "show"; tensor: string; size: Point; form: Form | null };
+  | { do: "draw"; view: View }
+  | { do: "show"; tensor: string; size: Point; form: Form | null; aspect: Aspect };
 
 export interface Refusal {
   message: string;
@@ -45,6 +55,8 @@ export interface Look {
   hint?: string;
   note?: string;
   code?: boolean;
+  steps?: [less: string, more: string];
+  section?: string;
 }
 
 export interface Neighbour {
@@ -55,18 +67,24 @@ export interface Neighbour {
 export interface Part {
   name: string;
   kind: NodeKind | "fifo" | "buffer" | "barrier";
-  description: string;
-  marks: string;
-  box: Box;
-  moved: boolean;
   dragged: boolean;
   colour: string | null;
   fields: Look[];
   facts: [string, string][];
   inputs: Neighbour[];
   outputs: Neighbour[];
-  copies: [arrives: boolean, leaves: boolean];
-  code: number | null;
+}
+
+/** A part on the canvas. It may stand for a folded group. */
+export interface Figure {
+  name: string;
+  members: string[];
+  description: string;
+  marks: string;
+  box: Box;
+  moved: boolean;
+  sources: string[];
+  targets: string[];
 }
 
 export interface Wire {
@@ -81,10 +99,26 @@ export interface Wire {
 
 export interface Scene {
   name: string;
-  fields: [name: Look, target: Look];
+  fields: [name: Look, target: Look, ...others: Look[]];
   parts: Part[];
+  figures: Figure[];
   wires: Wire[];
-  programs: [host: string, ...workers: string[]];
+  drawn: boolean;
+  compiled: boolean;
+  folded: boolean | null;
+  languages: [name: string, title: string][];
+}
+
+export interface Variables {
+  arrays: [name: string, type: string][];
+  own: string[];
+  stock: string[];
+}
+
+export interface Listing {
+  text: string;
+  more: number;
+  about: string[][];
 }
 
 export interface Problem {
@@ -94,7 +128,7 @@ export interface Problem {
   notes: string[];
   nodes: string[];
   place: string;
-  lines: [worker: string, line: number][];
+  lines: [worker: string | null, line: number][];
   repairs: string[];
 }
 
@@ -104,6 +138,10 @@ export interface Status {
   steps: number;
   ran: boolean;
   stale: boolean;
+  /** The kernel has faults, so the design is the last that compiled. */
+  uncompiled: boolean;
+  compared: [output: string, right: boolean][];
+  prompted: number;
   undo: boolean;
   redo: boolean;
   openings: number;
@@ -141,7 +179,9 @@ export interface Files {
 
 export interface Published {
   constants: {
-    examples: string[];
+    examples: [title: string, target: string][];
+    play: boolean;
+    prompts: string[];
     states: [state: string, meaning: string, colour: string, opacity: number][];
   };
   scene: Scene;
@@ -151,4 +191,5 @@ export interface Published {
   files: Files;
 }
 
-export const isNode = (part: Part) => !["fifo", "buffer", "barrier"].includes(part.kind);
+export const isNode = ({ kind }: Pick<Part, "kind">) =>
+  !["fifo", "buffer", "barrier"].includes(kind);

@@ -1,7 +1,7 @@
 import { Background, type OnNodesChange, ReactFlow, useReactFlow } from "@xyflow/react";
 import { type DragEvent, useId, useMemo, useRef, useState } from "react";
 import { add } from "../actions";
-import { DRAGGED_KIND } from "../chrome/Palette";
+import { DRAGGED_KIND, Palette } from "../chrome/Palette";
 import { useStudio } from "../context";
 import { Icon, IconButton } from "../Icon";
 import { type NodeKind, type Point, isNode } from "../protocol";
@@ -19,7 +19,7 @@ const HALF_A_NODE = { x: 36, y: 20 };
 
 export function Canvas({ hidden }: { hidden: boolean }) {
   const studio = useStudio();
-  const { scene, selection, badges, select, send } = studio;
+  const { scene, parts, selection, badges, select, send } = studio;
   const flow = useReactFlow();
   const frame = useRef<HTMLDivElement>(null);
   const [dragging, setDragging] = useState(new Map<string, Point>());
@@ -33,7 +33,10 @@ export function Canvas({ hidden }: { hidden: boolean }) {
 
   const nodes = useMemo(
     () =>
-      scene.parts.map((part): PartNodeType => {
+      scene.figures.map((figure): PartNodeType => {
+        const { members } = figure;
+        const part = parts.get(figure.name)!;
+        const severity = members.map((name) => blamed.get(name)).find(Boolean);
         const [x, y, width, height] = placing.boxes.get(part.name)!;
         return {
           id: part.name,
@@ -44,10 +47,10 @@ export function Canvas({ hidden }: { hidden: boolean }) {
           height,
           measured: { width, height },
           draggable: isNode(part),
-          selected: selection.includes(part),
+          selected: selection.some(({ name }) => members.includes(name)),
           ariaRole: "button",
-          ariaLabel: `${part.kind} ${part.name}`,
-          data: { part, severity: blamed.get(part.name), reason: reasons?.get(part.name) },
+          ariaLabel: `${part.kind} ${part.name}${members[1] ? ` and ${members.length - 1} more` : ""}`,
+          data: { figure, kind: part.kind, severity, reason: reasons?.get(part.name) },
         };
       }),
     [scene, placing, selection, blamed, reasons],
@@ -61,9 +64,10 @@ export function Canvas({ hidden }: { hidden: boolean }) {
         // React Flow takes the focus from a node that it deselects, and gives it to nothing.
         const focused = (document.activeElement as HTMLElement).dataset.id === change.id;
         if (focused && !change.selected) studio.holdFocus();
+        const { members = [] } = scene.figures.find(({ name }) => name === change.id) ?? {};
         select((names) => [
-          ...names.filter((name) => name !== change.id),
-          ...(change.selected ? [change.id] : []),
+          ...names.filter((name) => !members.includes(name)),
+          ...(change.selected ? members : []),
         ]);
       } else if (change.type === "position" && change.position) {
         moves.set(change.id, [Math.round(change.position.x), Math.round(change.position.y)]);
@@ -94,60 +98,76 @@ export function Canvas({ hidden }: { hidden: boolean }) {
     send({ do: "move", positions: Object.fromEntries(dragged.map(({ name }) => [name, null])) });
   }
 
+  function fold(folded: boolean) {
+    fit();
+    send({ do: "fold", folded });
+  }
+
   function zoom(by: number) {
     letGo();
     flow.zoomTo(flow.getZoom() * by);
   }
 
   return (
-    <div
-      ref={frame}
-      className="tv-canvas"
-      inert={hidden}
-      onDrop={onDrop}
-      onDragOver={(event) =>
-        event.dataTransfer.types.includes(DRAGGED_KIND) && event.preventDefault()
-      }
-    >
-      <ReactFlow
-        id={useId()}
-        nodes={nodes}
-        nodeTypes={NODE_TYPES}
-        onNodesChange={onNodesChange}
-        onNodeMouseEnter={(_, node) => setHovered(node.id)}
-        onNodeMouseLeave={() => setHovered(undefined)}
-        onMove={(event) => event && letGo()}
-        {...connecting}
-        connectOnClick={false}
-        minZoom={LEAST_ZOOM}
-        maxZoom={3}
-        multiSelectionKeyCode={ADDING_KEYS}
-        // These two would listen to the whole page, and the next two would trap its scrolling.
-        deleteKeyCode={null}
-        panActivationKeyCode={null}
-        zoomOnScroll={false}
-        preventScrolling={false}
-        zoomOnDoubleClick={false}
-        elevateNodesOnSelect={false}
+    <div className="tv-drawing" inert={hidden}>
+      <Palette />
+      <div
+        ref={frame}
+        className="tv-canvas"
+        onDrop={onDrop}
+        onDragOver={(event) =>
+          event.dataTransfer.types.includes(DRAGGED_KIND) && event.preventDefault()
+        }
       >
-        <Background gap={16} />
-        <Wires placing={placing} />
-      </ReactFlow>
-      {!scene.parts.length && <Welcome />}
-      {objection && (
-        <p className="tv-objection" role="tooltip">
-          <Icon name="refuse" />
-          {objection}
-        </p>
-      )}
-      <div className="tv-canvas-tools" role="toolbar" aria-label="Canvas">
-        <ZoomButtons zoom={zoom} fit={fit} />
-        <IconButton
-          icon="tidy"
-          label="Lay out dragged nodes again"
-          off={!dragged.length}
-          onClick={tidy}
-        />
+        <ReactFlow
+          id={useId()}
+          nodes={nodes}
+          nodeTypes={NODE_TYPES}
+          onNodesChange={onNodesChange}
+          onNodeMouseEnter={(_, node) => setHovered(node.id)}
+          onNodeDoubleClick={(_, { data }) => data.figure.members[1] && fold(false)}
+          onNodeMouseLeave={() => setHovered(undefined)}
+          onMove={(event) => event && letGo()}
+          {...connecting}
+          connectOnClick={false}
+          minZoom={LEAST_ZOOM}
+          maxZoom={3}
+          multiSelectionKeyCode={ADDING_KEYS}
+          // These two would listen to the whole page, and the next two would trap its scrolling.
+          deleteKeyCode={null}
+          panActivationKeyCode={null}
+          zoomOnScroll={false}
+          preventScrolling={false}
+          zoomOnDoubleClick={false}
+          elevateNodesOnSelect={false}
+        >
+          <Background gap={16} />
+          <Wires placing={placing} />
+        </ReactFlow>
+        {!scene.parts.length && <Welcome />}
+        {objection && (
+          <p className="tv-objection" role="tooltip">
+            <Icon name="refuse" />
+            {objection}
+          </p>
+        )}
+        <div className="tv-canvas-tools" role="toolbar" aria-label="Canvas">
+          <ZoomButtons zoom={zoom} fit={fit} />
+          <IconButton
+            icon="fold"
+            label="Fold repeated workers"
+            keys="G"
+            off={scene.folded === null}
+            pressed={!!scene.folded}
+            onClick={() => fold(!scene.folded)}
+          />
+          <IconButton
+            icon="tidy"
+            label="Lay out dragged nodes again"
+            off={!dragged.length}
+            onClick={tidy}
+          />
+        </div>
       </div>
     </div>
   );

@@ -1,42 +1,37 @@
 import { Handle, type Node, type NodeProps, Position } from "@xyflow/react";
 import { memo } from "react";
 import { Icon } from "../Icon";
-import { type Part, type Severity, isNode } from "../protocol";
+import { type Figure, type Part, type Severity, isNode } from "../protocol";
 import { Marks } from "./Marks";
 
 export type PartNodeType = Node<{
-  part: Part;
+  figure: Figure;
+  kind: Part["kind"];
   severity?: Severity;
   /** While a connection is being drawn: why it cannot end here, or null if it can. */
   reason?: string | null;
 }>;
 
 export const PartNode = memo(
-  function PartNode({ data: { part, severity, reason } }: NodeProps<PartNodeType>) {
-    const [, , width, height] = part.box;
+  function PartNode({ data: { figure, kind, severity, reason } }: NodeProps<PartNodeType>) {
+    const { name, members, description, marks, box, sources, targets } = figure;
     const offer = reason === undefined ? "" : reason ? "tv-barred" : "tv-welcoming";
+    const folded = members.length > 1;
     return (
       <div
-        className={`tv-part tv-${part.kind} ${offer}`}
-        title={part.description}
-        data-node={part.name}
+        className={`tv-part tv-${kind} ${offer} ${folded ? "tv-folded" : ""}`}
+        title={folded ? `${members.join(", ")}. Double-click to unfold.` : description}
+        data-node={name}
       >
-        <svg className="tileviz-picture" width={width} height={height} aria-hidden>
-          <Marks svg={part.marks} />
+        <svg className="tileviz-picture" width={box[2]} height={box[3]} aria-hidden>
+          <Marks svg={marks} />
         </svg>
-        {isNode(part) && part.kind !== "input" && (
-          <Handle
-            type="target"
-            position={Position.Left}
-            className={part.inputs.length || part.copies[0] ? "tv-taken" : ""}
-          />
+        {folded && kind !== "fifo" && <span className="tv-count">×{members.length}</span>}
+        {isNode({ kind }) && kind !== "input" && (
+          <Handle type="target" position={Position.Left} className={sources[0] && "tv-taken"} />
         )}
-        {isNode(part) && part.kind !== "output" && (
-          <Handle
-            type="source"
-            position={Position.Right}
-            className={part.outputs.length || part.copies[1] ? "tv-taken" : ""}
-          />
+        {isNode({ kind }) && kind !== "output" && (
+          <Handle type="source" position={Position.Right} className={targets[0] && "tv-taken"} />
         )}
         {severity && (
           <span className={`tv-badge tv-${severity}`} role="img" aria-label={severity}>
@@ -47,5 +42,8 @@ export const PartNode = memo(
     );
   },
   ({ data: a }, { data: b }) =>
-    a.part === b.part && a.severity === b.severity && a.reason === b.reason,
+    a.figure === b.figure &&
+    a.kind === b.kind &&
+    a.severity === b.severity &&
+    a.reason === b.reason,
 );

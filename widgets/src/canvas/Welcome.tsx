@@ -1,7 +1,9 @@
+import { pickKernel } from "../actions";
 import { useStudio } from "../context";
 
 export function Welcome() {
-  const { constants, send, holdFocus } = useStudio();
+  const studio = useStudio();
+  const { constants, send, holdFocus } = studio;
   return (
     <div className="tv-welcome">
       <svg viewBox="0 0 260 84" aria-hidden>
@@ -20,7 +22,7 @@ export function Welcome() {
         Sizes follow by themselves, and it runs as soon as it is whole.
       </p>
       <div>
-        {constants.examples.slice(0, 2).map((title) => (
+        {constants.examples.slice(0, 2).map(([title]) => (
           <button
             key={title}
             onClick={() => {
@@ -31,6 +33,7 @@ export function Welcome() {
             Example: {title.toLowerCase()}
           </button>
         ))}
+        <button onClick={() => pickKernel(studio, null)}>Write a kernel</button>
       </div>
     </div>
   );

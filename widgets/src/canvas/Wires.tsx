@@ -8,7 +8,7 @@ const HEAD = 7;
 
 export function Wires({ placing }: { placing: Placing }) {
   const { scene, parts, selection, select } = useStudio();
-  const fifos = scene.parts.filter((part) => part.kind === "fifo");
+  const fifos = scene.parts.filter(({ kind, name }) => kind === "fifo" && placing.boxes.has(name));
   const shared = new Set(scene.wires.filter((wire) => wire.shared).map((wire) => wire.target));
 
   function drawn(wire: Wire) {
@@ -35,7 +35,7 @@ export function Wires({ placing }: { placing: Placing }) {
           data-target={wire.target}
           onClick={(event) => {
             event.stopPropagation();
-            select([fifo.name]);
+            select(scene.figures.find(({ name }) => name === fifo.name)!.members);
           }}
         />
         {marks}

@@ -1,5 +1,5 @@
 // Python lays the graph out. This only follows nodes that have left their places.
-import type { Box, Part, Point, Scene } from "../protocol";
+import type { Box, Point, Scene } from "../protocol";
 
 export interface Placing {
   boxes: Map<string, Box>;
@@ -10,40 +10,38 @@ export interface Placing {
 const GAP = 18;
 const CLEARANCE = 4;
 
-export function place(scene: Scene, dragging: Map<string, Point>): Placing {
+export function place({ figures, parts }: Scene, dragging: Map<string, Point>): Placing {
   const boxes = new Map<string, Box>();
   const moved = new Set<string>();
-  for (const part of scene.parts) {
-    const [x, y, width, height] = part.box;
-    boxes.set(part.name, [...(dragging.get(part.name) ?? [x, y]), width, height]);
-    if (part.moved || dragging.has(part.name)) moved.add(part.name);
+  for (const figure of figures) {
+    const [x, y, width, height] = figure.box;
+    boxes.set(figure.name, [...(dragging.get(figure.name) ?? [x, y]), width, height]);
+    if (figure.moved || dragging.has(figure.name)) moved.add(figure.name);
   }
-  const parts = new Map(scene.parts.map((part) => [part.name, part]));
-  const adrift = scene.parts.filter(
-    ({ kind, inputs, outputs }) =>
-      kind === "fifo" && [...inputs, ...outputs].some((end) => moved.has(end.node)),
+  const kinds = new Map(parts.map((part) => [part.name, part.kind]));
+  const adrift = figures.filter(
+    ({ name, sources, targets }) =>
+      kinds.get(name) === "fifo" && [...sources, ...targets].some((end) => moved.has(end)),
   );
   for (const { name } of adrift) boxes.delete(name);
-  for (const { name, box, inputs, outputs } of adrift) {
-    const [source, ...targets] = [...inputs, ...outputs].flatMap(
-      ({ node }) => parts.get(node) ?? [],
-    );
-    boxes.set(name, clearOf([...boxes.values()], between(source!, targets, boxes, box)));
+  for (const { name, box, sources, targets } of adrift) {
+    const [source, ...others] = [...sources, ...targets];
+    // The branches of a split or join are furthest apart at their other ends.
+    const along = kinds.get(source!) === "split" ? 1 : kinds.get(others[0]!) === "join" ? 0 : 0.5;
+    const entries = others.map((other) => entry(boxes.get(other)!));
+    const wish = between(exit(boxes.get(source!)!), entries, along, box);
+    boxes.set(name, clearOf([...boxes.values()], wish));
     moved.add(name);
   }
   return { boxes, moved };
 }
 
-/** Midway along the wire; beside its source if the wire has to turn back. */
-function between(source: Part, targets: Part[], boxes: Placing["boxes"], label: Box): Box {
+/** Midway across the wire; beside its source if the wire has to turn back. */
+function between([x, y]: Point, entries: Point[], along: number, label: Box): Box {
   const [, , width, height] = label;
-  const [x, y] = exit(boxes.get(source.name)!);
-  const entries = targets.map(({ name }) => entry(boxes.get(name)!));
   const room = Math.min(...entries.map(([left]) => left)) - x;
   if (!entries.length || room < 0) return [x + GAP, y - height / 2, width, height];
   const far = entries.reduce((sum, [, each]) => sum + each, 0) / entries.length;
-  // The branches of a split or join are furthest apart at their other ends.
-  const along = source.kind === "split" ? 1 : targets[0]!.kind === "join" ? 0 : 0.5;
   return [x + (room - width) / 2, y + (far - y) * along - height / 2, width, height];
 }
 

@@ -6,9 +6,11 @@ type Reasons = [node: string, reason: string | null][];
 
 /** A connection may be dropped anywhere on a node. Python says beforehand which would refuse it. */
 export function useConnecting() {
-  const { ask, send, say } = useStudio();
+  const { scene, ask, send, say } = useStudio();
   const start = useRef<{ node: string; backward: boolean } | null>(null);
   const [reasons, setReasons] = useState<Map<string, string | null>>();
+
+  const members = (node: string) => scene.figures.find(({ name }) => name === node)!.members;
 
   const onConnectStart: OnConnectStart = async (_, { nodeId, handleType }) => {
     const from = (start.current = { node: nodeId!, backward: handleType === "target" });
@@ -25,8 +27,18 @@ export function useConnecting() {
     const other = under?.dataset.id ?? toNode?.id;
     if (!from || other === from.node) return;
     if (!other) return say("Drop the connection on a node.");
-    send({ do: "connect", pairs: [from.backward ? [other, from.node] : [from.node, other]] });
+    const [source, target] = from.backward ? [other, from.node] : [from.node, other];
+    send({ do: "connect", pairs: paired(members(source), members(target)) });
   };
 
   return { reasons, onConnectStart, onConnectEnd };
+}
+
+/** Two groups of a size are joined one to one, and otherwise each to all. */
+function paired(sources: string[], targets: string[]) {
+  return sources.flatMap((source, at) =>
+    (sources.length === targets.length ? [targets[at]!] : targets).map(
+      (target): [string, string] => [source, target],
+    ),
+  );
 }

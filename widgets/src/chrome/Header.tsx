@@ -1,24 +1,13 @@
-import { type RefObject, useRef } from "react";
-import { download } from "../actions";
+import type { RefObject } from "react";
 import { useStudio } from "../context";
 import { Icon, IconButton } from "../Icon";
-import type { IconName } from "../icons";
-import type { Results, Status } from "../protocol";
-import { plural } from "../words";
-import { Menu } from "./Menu";
+import { Menus } from "./Menus";
+import { Verdict } from "./Verdict";
 
 export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
-  const studio = useStudio();
-  const { scene, status, files, constants, send } = studio;
-  const picker = useRef<HTMLInputElement>(null);
+  const { scene, status, files, send } = useStudio();
   const [, target] = scene.fields;
   const running = status.busy && !status.ran;
-
-  async function open(input: HTMLInputElement) {
-    const file = input.files?.[0];
-    if (file) send({ do: "open", file: file.name, text: await file.text() });
-    input.value = "";
-  }
 
   return (
     <header className="tv-header">
@@ -50,30 +39,7 @@ export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
           onClick={() => send({ do: "redo" })}
         />
       </div>
-      <div className="tv-group">
-        <Menu
-          label="File"
-          items={[
-            ["Open a design file…", () => picker.current!.click()],
-            ["Download this design", () => download(studio)],
-            ...files.drafts.map(([draft, title]): [string, () => void] => [
-              `Restore draft: ${title}`,
-              () => send({ do: "restore", draft }),
-            ]),
-          ]}
-        />
-        <Menu
-          label="Examples"
-          items={constants.examples.map((title) => [title, () => send({ do: "example", title })])}
-        />
-      </div>
-      <input
-        ref={picker}
-        type="file"
-        accept=".json"
-        hidden
-        onChange={(event) => open(event.target)}
-      />
+      <Menus />
       {files.savedIn && (
         <span className="tv-saved" title={`Saved in ${files.savedIn}`}>
           {files.savedIn === files.path ? "Saved" : "Draft saved"}
@@ -98,29 +64,4 @@ export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
       {running && <div className="tv-progress" role="progressbar" aria-label="Running" />}
     </header>
   );
-}
-
-function Verdict() {
-  const { scene, status, results } = useStudio();
-  const [icon, text] = scene.parts.length ? verdict(status, results) : [];
-  return (
-    <div
-      className={`tv-verdict tv-verdict-${icon}`}
-      role="status"
-      title={status.stale ? undefined : results?.length}
-    >
-      {icon && <Icon name={icon} />}
-      {text}
-    </div>
-  );
-}
-
-function verdict(status: Status, results: Results | null): [IconName, string] {
-  const errors = status.problems.filter((problem) => problem.severity === "error").length;
-  const warnings = status.problems.length - errors;
-  if (errors) return ["error", plural(errors, "error")];
-  if (status.busy) return ["clock", `Running: ${plural(status.steps, "step")}`];
-  if (!status.ran || !results) return ["clock", "Checked, not run"];
-  const cycles = plural(results.cycles, "cycle");
-  return warnings ? ["warning", `${cycles}, ${plural(warnings, "warning")}`] : ["check", cycles];
 }

@@ -1,13 +1,33 @@
 import { type KeyboardEvent, useRef, useState } from "react";
 import { Icon } from "../Icon";
 
-export function Menu({ label, items }: { label: string; items: [string, () => void][] }) {
-  const [open, setOpen] = useState(false);
+/** A plain string is a heading. */
+export type Item = string | [text: string, act: () => void, aside?: string];
+
+interface Props {
+  label: string;
+  /** Called each time that the menu opens. */
+  items: () => Item[] | Promise<Item[]>;
+  className?: string;
+}
+
+/** A popover, so that no panel clips it. */
+export function Menu({ label, items, className = "tv-quiet" }: Props) {
+  const [shown, setShown] = useState<Item[]>();
   const opener = useRef<HTMLButtonElement>(null);
 
   function close() {
     opener.current!.focus();
-    setOpen(false);
+    setShown(undefined);
+  }
+
+  function pop(list: HTMLElement | null) {
+    if (!list || list.matches(":popover-open")) return;
+    const { left, bottom } = opener.current!.getBoundingClientRect();
+    list.showPopover();
+    list.style.left = `${Math.min(left, innerWidth - list.offsetWidth - 12)}px`;
+    list.style.top = `${Math.min(bottom + 4, innerHeight - list.offsetHeight - 12)}px`;
+    (list.querySelector("button") ?? list).focus();
   }
 
   function onKeyDown(event: KeyboardEvent) {
@@ -18,51 +38,61 @@ export function Menu({ label, items }: { label: string; items: [string, () => vo
     if (step) {
       event.preventDefault();
       const buttons = [...event.currentTarget.querySelectorAll("button")];
-      buttons
-        .at((buttons.indexOf(event.target as HTMLButtonElement) + step) % items.length)
-        ?.focus();
+      const at = buttons.indexOf(event.target as HTMLButtonElement);
+      buttons.at((at + step) % buttons.length)?.focus();
     }
   }
 
   return (
     <div
       className="tv-menu"
-      onBlur={(event) => event.currentTarget.contains(event.relatedTarget) || setOpen(false)}
+      onBlur={(event) => event.currentTarget.contains(event.relatedTarget) || setShown(undefined)}
     >
       <button
         ref={opener}
-        className="tv-quiet"
+        className={className}
         aria-haspopup="menu"
-        aria-expanded={open}
-        onClick={() => setOpen(!open)}
+        aria-expanded={!!shown}
+        onClick={async () => setShown(shown ? undefined : await items())}
       >
         {label}
         <Icon name="down" />
       </button>
-      {open && (
+      {shown && (
         // Safari would move the focus out of the menu before the click lands.
         <div
+          ref={pop}
           role="menu"
+          popover="manual"
+          tabIndex={-1}
           aria-label={label}
           onKeyDown={onKeyDown}
           onMouseDown={(event) => event.preventDefault()}
         >
-          {items.map(([text, act], at) => (
-            <button
-              key={at}
-              role="menuitem"
-              className="tv-quiet"
-              autoFocus={at === 0}
-              onClick={() => {
-                close();
-                act();
-              }}
-            >
-              {text}
-            </button>
-          ))}
+          {shown.map((item, at) =>
+            typeof item === "string" ? (
+              <p key={at}>{item}</p>
+            ) : (
+              <button
+                key={at}
+                role="menuitem"
+                className="tv-quiet"
+                aria-label={item[0]}
+                onClick={() => {
+                  close();
+                  item[1]();
+                }}
+              >
+                {item[0]}
+                {item[2] && <small>{item[2]}</small>}
+              </button>
+            ),
+          )}
         </div>
       )}
     </div>
   );
 }
+
+/** Nothing, if there is nothing to put under the heading. */
+export const section = (heading: string, items: Item[]) => (items[0] ? [heading, ...items] : []);

@@ -1,33 +1,27 @@
 import { ReactFlowProvider } from "@xyflow/react";
-import { type KeyboardEvent, useEffect, useRef, useState } from "react";
+import type { KeyboardEvent } from "react";
 import { Canvas } from "../canvas/Canvas";
 import { useStudio } from "../context";
 import { Code } from "../panels/Code";
+import { Kernel } from "../panels/Kernel";
 import { Picture } from "../panels/Picture";
+import { Tiles } from "../panels/Tiles";
 import { AllValues } from "../panels/Values";
-import { isNode } from "../protocol";
 
 const VIEWS = {
-  Graph: null, // always there beneath the others, so that it keeps its viewport
-  Array: <Picture key="array" view="array" />,
+  Graph: <Picture key="graph" view="graph" />, // for a design that has no graph to edit
+  Kernel: <Kernel />,
+  Array: <Tiles />,
   Memory: <Picture key="memory" view="memory" />,
   Code: <Code />,
   Values: <AllValues />,
 };
-type Tab = keyof typeof VIEWS;
-const TABS = Object.keys(VIEWS) as Tab[];
+export type Tab = keyof typeof VIEWS;
+export const TABS = Object.keys(VIEWS) as Tab[];
 
 export function Tabs() {
-  const { scene } = useStudio();
-  const [tab, setTab] = useState<Tab>("Graph");
-  const nodes = scene.parts.filter(isNode).length;
-  const before = useRef(nodes);
-
-  // A new node is not connected yet, so only the graph can show it.
-  useEffect(() => {
-    if (nodes === before.current + 1) setTab("Graph");
-    before.current = nodes;
-  }, [nodes]);
+  const { scene, tab, setTab } = useStudio();
+  const drawing = tab === "Graph" && scene.drawn;
 
   function onKeyDown(event: KeyboardEvent) {
     const step = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];
@@ -40,11 +34,12 @@ export function Tabs() {
   return (
     <div className="tv-views">
       <div className="tv-tabs" role="tablist" aria-label="Views" onKeyDown={onKeyDown}>
-        {TABS.map((each) => (
+        {TABS.map((each, at) => (
           <button
             key={each}
             role="tab"
             aria-selected={each === tab}
+            aria-keyshortcuts={`${at + 1}`}
             tabIndex={each === tab ? 0 : -1}
             onClick={() => setTab(each)}
           >
@@ -53,10 +48,11 @@ export function Tabs() {
         ))}
       </div>
       <div className="tv-view" role="tabpanel" aria-label={tab}>
+        {/* Always there beneath the others, so that it keeps its viewport. */}
         <ReactFlowProvider>
-          <Canvas hidden={tab !== "Graph"} />
+          <Canvas hidden={!drawing} />
         </ReactFlowProvider>
-        {VIEWS[tab]}
+        {!drawing && VIEWS[tab]}
       </div>
     </div>
   );

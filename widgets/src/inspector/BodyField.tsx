@@ -6,7 +6,7 @@ import type { Editing } from "./useDrafts";
 
 const INDENT = "    ";
 
-/** A clear text area over coloured text. */
+/** A clear text area over coloured text: a worker's body, or with no worker, the kernel. */
 export function BodyField({
   worker,
   look,
@@ -14,7 +14,7 @@ export function BodyField({
   type,
   commit,
   discard,
-}: Editing & { worker: string }) {
+}: Editing & { worker: string | null }) {
   const { status, holdFocus } = useStudio();
   const text = draft?.text ?? look.text.trimEnd();
   const { message, line } = draft?.refusal ?? {};

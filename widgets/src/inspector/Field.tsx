@@ -1,5 +1,5 @@
 import { useId } from "react";
-import { Icon } from "../Icon";
+import { Icon, IconButton } from "../Icon";
 import type { Editing } from "./useDrafts";
 
 export function Field({ look, draft, type, commit, discard }: Editing) {
@@ -7,7 +7,9 @@ export function Field({ look, draft, type, commit, discard }: Editing) {
   const common = { id, "aria-invalid": !!draft?.refusal, "aria-describedby": `${id}-why` };
   return (
     <div className="tv-field">
-      <label htmlFor={id}>{look.label}</label>
+      <label htmlFor={id} title={look.label}>
+        {look.label}
+      </label>
       {look.choices?.length ? (
         <select
           {...common}
@@ -19,18 +21,29 @@ export function Field({ look, draft, type, commit, discard }: Editing) {
           ))}
         </select>
       ) : (
-        <input
-          {...common}
-          value={draft?.text ?? look.text}
-          placeholder={look.hint}
-          spellCheck={false}
-          autoComplete="off"
-          onChange={(event) => type(event.target.value)}
-          onBlur={() => commit()}
-          onKeyDown={({ key }) =>
-            key === "Enter" ? commit(draft?.text) : key === "Escape" && discard()
-          }
-        />
+        <div className="tv-entry">
+          <input
+            {...common}
+            value={draft?.text ?? look.text}
+            placeholder={look.hint}
+            spellCheck={false}
+            autoComplete="off"
+            onChange={(event) => type(event.target.value)}
+            onBlur={() => commit()}
+            onKeyDown={({ key }) =>
+              key === "Enter" ? commit(draft?.text) : key === "Escape" && discard()
+            }
+          />
+          {look.steps?.map((text, more) => (
+            <IconButton
+              key={more}
+              icon={more ? "plus" : "minus"}
+              label={`${more ? "Increase" : "Decrease"} ${look.label.toLowerCase()}`}
+              off={text === look.text}
+              onClick={() => commit(text)}
+            />
+          ))}
+        </div>
       )}
       {look.note && <code className="tv-note">{look.note}</code>}
       {draft?.refusal && <Complaint id={`${id}-why`} text={draft.refusal.message} />}

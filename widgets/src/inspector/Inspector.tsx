@@ -1,91 +1,124 @@
 import { Fragment, useState } from "react";
-import { connectSelection, removeSelection } from "../actions";
+import { connectSelection, duplicate, removeSelection } from "../actions";
 import { useStudio } from "../context";
 import { IconButton } from "../Icon";
-import type { Part } from "../protocol";
-import { capitalised } from "../words";
+import { type Look, type Part, isNode } from "../protocol";
+import { capitalised, plural } from "../words";
 import { BodyField } from "./BodyField";
 import { Connections } from "./Connections";
 import { Field } from "./Field";
-import { useDrafts } from "./useDrafts";
+import { Keys } from "./Keys";
+import { Sources } from "./Sources";
 
-const KEYS: [keys: string[], meaning: string][] = [
-  [["I", "S", "W", "J", "F", "O"], "add a node"],
-  [["Shift"], "and click, to select more"],
-  [["C"], "connect the selection, in order"],
-  [["Delete"], "remove the selection"],
-  [["Ctrl"], "and scroll to zoom"],
-];
+const UNSHARED = ["Name", "Tile"];
 
 export function Inspector() {
   const studio = useStudio();
-  const { scene, selection, status, results } = studio;
-  const part = selection.length === 1 ? selection[0] : undefined;
-  const editing = useDrafts(part);
-  const several = selection.length > 1 ? `${selection.length} selected` : undefined;
-  const title = several ?? capitalised(part?.kind ?? "design");
+  const { scene, selection } = studio;
+  const [first, second] = selection;
+  const kind = selection.every((part) => part.kind === first?.kind) ? first?.kind : undefined;
+  const several = kind ? plural(selection.length, kind) : selection.length;
 
   return (
-    <section className="tv-inspector" aria-label="Inspector">
+    <section className="tv-inspector" aria-label="Inspector" data-idle={!first}>
       <div className="tv-heading">
-        {part?.colour && <i style={{ background: part.colour }} />}
-        <strong>{title}</strong>
-        {selection.length > 0 && (
-          <IconButton
-            icon="remove"
-            label="Remove"
-            keys="Delete"
-            onClick={() => removeSelection(studio)}
-          />
+        {!second && first?.colour && <i style={{ background: first.colour }} />}
+        <strong>{second ? `${several} selected` : capitalised(kind ?? "design")}</strong>
+        {first && scene.drawn && (
+          <div>
+            {selection.some(isNode) && (
+              <IconButton
+                icon="copy"
+                label="Duplicate"
+                keys="Ctrl+D"
+                onClick={() => duplicate(studio)}
+              />
+            )}
+            <IconButton
+              icon="remove"
+              label="Remove"
+              keys="Delete"
+              onClick={() => removeSelection(studio)}
+            />
+          </div>
         )}
       </div>
       <div className="tv-scroll">
-        {part ? (
-          <>
-            {part.fields.map((look) =>
-              look.code ? (
-                <BodyField key={look.label} worker={part.name} {...editing(look)} />
-              ) : (
-                <Field key={look.label} {...editing(look)} />
-              ),
-            )}
-            {part.kind === "worker" && <Spread worker={part} />}
-            <Facts facts={part.facts} />
-            <Connections part={part} />
-          </>
-        ) : selection.length ? (
-          <>
-            <p className="tv-muted">{selection.map(({ name }) => name).join(" → ")}</p>
-            <button title="Connect (C)" onClick={() => connectSelection(studio)}>
-              Connect in this order
-            </button>
-          </>
-        ) : (
-          <>
-            <Field {...editing(scene.fields[0])} />
-            {results && !status.stale && !status.problems.length && (
-              <Facts
-                facts={[
-                  ["Run", results.length],
-                  ["Unchecked", results.unchecked.join(", ") || "nothing"],
-                ]}
-              />
-            )}
-            <ul className="tv-keys" aria-label="Keys">
-              {KEYS.map(([keys, meaning]) => (
-                <li key={meaning}>
-                  {keys.map((key) => (
-                    <kbd key={key}>{key}</kbd>
-                  ))}
-                  <span>{meaning}</span>
-                </li>
-              ))}
-            </ul>
-          </>
-        )}
+        {second ? <Several /> : first ? <One part={first} /> : <Whole />}
       </div>
     </section>
   );
+}
+
+function One({ part }: { part: Part }) {
+  const { scene } = useStudio();
+  return (
+    <>
+      {!scene.drawn && <strong>{part.name}</strong>}
+      <Fields parts={[part]} looks={part.fields} />
+      {part.kind === "input" && <Sources tensor={part.name} />}
+      {part.kind === "worker" && <Spread worker={part} />}
+      <Facts facts={part.facts} />
+      {scene.drawn && <Connections part={part} />}
+    </>
+  );
+}
+
+/** A field that reads the same on all of them changes them all. */
+function Several() {
+  const studio = useStudio();
+  const { selection } = studio;
+  const isCommon = ({ label, text }: Look) =>
+    !UNSHARED.includes(label) &&
+    selection.every(({ fields }) => fields.some((it) => it.label === label && it.text === text));
+  return (
+    <>
+      <p className="tv-muted tv-names">{selection.map(({ name }) => name).join(", ")}</p>
+      <Fields parts={selection} looks={selection[0]!.fields.filter(isCommon)} />
+      {selection.filter(isNode).length > 1 && (
+        <button title="Connect (C)" onClick={() => connectSelection(studio)}>
+          Connect in this order
+        </button>
+      )}
+    </>
+  );
+}
+
+/** The header has the target, and the Kernel tab has the kernel's text. */
+function Whole() {
+  const { scene, status, results } = useStudio();
+  const [name, , ...others] = scene.fields.filter((look) => !look.code);
+  const sections = others.filter((look) => look.section);
+  return (
+    <>
+      <Fields parts={[]} looks={sections} />
+      {sections[0] && <h4>Design</h4>}
+      <Fields parts={[]} looks={[name!, ...others.filter((look) => !look.section)]} />
+      {results && !status.stale && !status.problems.length && (
+        <Facts
+          facts={[
+            ["Run", results.length],
+            ["Unchecked", results.unchecked.join(", ") || "nothing"],
+          ]}
+        />
+      )}
+      <Keys />
+    </>
+  );
+}
+
+function Fields({ parts, looks }: { parts: Part[]; looks: Look[] }) {
+  const { editing } = useStudio();
+  return looks.map((look, at) => (
+    <Fragment key={look.label}>
+      {look.section !== looks[at - 1]?.section && look.section && <h4>{look.section}</h4>}
+      {look.code ? (
+        <BodyField worker={parts[0]!.name} {...editing(parts, look)} />
+      ) : (
+        <Field {...editing(parts, look)} />
+      )}
+    </Fragment>
+  ));
 }
 
 function Facts({ facts }: Pick<Part, "facts">) {

@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from "react";
-import { useStudio } from "../context";
+import type { Shared } from "../context";
 import type { Look, Part, Refusal } from "../protocol";
 
 export interface Draft {
@@ -16,26 +16,31 @@ export interface Editing {
   discard: () => void;
 }
 
-const keyOf = (part: string | null, field: string) => JSON.stringify([part, field]);
+/** For a field that some parts have in common, or with no parts, one of the design's. */
+export type Edit = (parts: Part[], look: Look) => Editing;
 
-/** What was typed stays until Python takes it, even through a change of selection. */
-export function useDrafts(part: Part | undefined) {
-  const { ask, say, select, status } = useStudio();
+type Needs = Pick<Shared, "ask" | "say" | "select" | "selection" | "status">;
+
+const keyOf = (names: string[], field: string) => JSON.stringify([names, field]);
+
+/** What was typed stays until Python takes it, even through a change of selection or of tab. */
+export function useDrafts({ ask, say, select, selection, status }: Needs): Edit {
   const [drafts, setDrafts] = useState(new Map<string, Draft>());
-  const name = part?.name ?? null;
-  const shown = useRef(name);
-  useEffect(() => void (shown.current = name), [name]);
+  const shown = useRef<string>(undefined);
+  useEffect(() => void (shown.current = selection[0]?.name), [selection]);
   useEffect(() => setDrafts(new Map()), [status.openings]);
 
   /** The selection follows, and so does text that Python has not taken yet. */
-  function followRename(to: string) {
-    const moves = new Map(part?.fields.map(({ label }) => [keyOf(name, label), keyOf(to, label)]));
+  function followRename({ name, fields }: Part, to: string) {
+    const moves = new Map(fields.map(({ label }) => [keyOf([name], label), keyOf([to], label)]));
     setDrafts((all) => new Map([...all].map(([key, draft]) => [moves.get(key) ?? key, draft])));
     select((names) => names.map((each) => (each === name ? to : each)));
   }
 
-  return (look: Look): Editing => {
-    const key = keyOf(name, look.label);
+  return (parts, look) => {
+    const names = parts.map((part) => part.name);
+    const [name = null, ...also] = names;
+    const key = keyOf(names, look.label);
     const draft = drafts.get(key);
 
     /** With `over`, only if nothing was typed since that draft. */
@@ -51,10 +56,10 @@ export function useDrafts(part: Part | undefined) {
       if (text === look.text) return put();
       const sent = { text, sent: true };
       put(sent);
-      const { refusal, answer } = await ask({ do: "set", name, field: look.label, text });
+      const { refusal, answer } = await ask({ do: "set", name, field: look.label, text, also });
       put(refusal && { ...sent, refusal }, sent);
-      if (refusal && shown.current !== name) say(refusal.message);
-      if (look.label === "Name" && answer?.[0]) followRename(answer[0]);
+      if (refusal && shown.current !== names[0]) say(refusal.message);
+      if (look.label === "Name" && parts[0] && answer?.[0]) followRename(parts[0], answer[0]);
     }
 
     return { look, draft, type: (text) => put({ text }), commit, discard: () => put() };

@@ -1,36 +1,69 @@
+import { useLayoutEffect, useRef, useState } from "react";
 import { useStudio } from "../context";
+import { download } from "../files";
+import { Icon, IconButton } from "../Icon";
+import type { Listing } from "../protocol";
 import { Python } from "../Python";
+import { reveal } from "../reveal";
+import { useAnswer } from "../useAnswer";
+import { plural } from "../words";
 
-/** The programs of the selected workers, or else every program. Each is shown once. */
+const BODIES: [string, string] = ["bodies", "Worker bodies"];
+
+/** The design in one of its target's languages. Lines and parts select each other. */
 export function Code() {
-  const { scene, selection, select } = useStudio();
-  const chosen = selection.filter((part) => part.code !== null);
-  const listings = scene.programs
-    .map((text, at) => ({ text, at, workers: scene.parts.filter((part) => part.code === at) }))
-    .filter(({ at }) => !chosen.length || chosen.some((part) => part.code === at));
+  const studio = useStudio();
+  const { scene, selection, select } = studio;
+  const frame = useRef<HTMLDivElement>(null);
+  const [wish, setWish] = useState<string>();
+  const languages = scene.drawn ? [...scene.languages, BODIES] : scene.languages;
+  const [language] = languages.find(([name]) => name === wish) ?? languages[0] ?? BODIES;
+  const { answer, refusal } = useAnswer<Listing>({ do: "code", language }, scene);
+  const chosen = (answer?.about ?? []).flatMap((names, at) =>
+    selection.some(({ name }) => names.includes(name)) ? [at + 1] : [],
+  );
+
+  useLayoutEffect(() => reveal(frame.current!, ".tv-marked"), [answer, selection]);
+
   return (
-    <div className="tv-code">
-      {listings
-        .toSorted((a, b) => Number(!a.at) - Number(!b.at))
-        .map(({ text, at, workers }) => (
-          <article key={at}>
-            <div className="tv-row">
-              <strong>{at ? "Runs on" : "Host sequence"}</strong>
-              {workers.map((worker) => (
-                <button
-                  key={worker.name}
-                  className="tv-quiet"
-                  aria-pressed={chosen.includes(worker)}
-                  onClick={() => select([worker.name])}
-                >
-                  <i style={{ background: worker.colour ?? "" }} />
-                  {worker.name}
-                </button>
-              ))}
-            </div>
-            <Python text={text.trimEnd()} />
-          </article>
-        ))}
-    </div>
+    <>
+      <div ref={frame} className="tv-code">
+        {answer && (
+          <Python
+            text={answer.text}
+            marked={chosen}
+            onLine={(line) => select(answer.about[line - 1]?.slice(0, 1) ?? [])}
+          />
+        )}
+        {!!answer?.more && (
+          <p className="tv-aside">The download has {plural(answer.more, "more line")}.</p>
+        )}
+        {refusal && (
+          <p className="tv-absent">
+            <Icon name="refuse" />
+            {refusal.message}
+          </p>
+        )}
+      </div>
+      <div className="tv-canvas-tools tv-choices">
+        <select
+          aria-label="Language"
+          value={language}
+          onChange={({ target }) => setWish(target.value)}
+        >
+          {languages.map(([name, title]) => (
+            <option key={name} value={name}>
+              {title}
+            </option>
+          ))}
+        </select>
+        <IconButton
+          icon="download"
+          label="Download this code"
+          off={!answer || language === BODIES[0]}
+          onClick={() => download(studio, language)}
+        />
+      </div>
+    </>
   );
 }

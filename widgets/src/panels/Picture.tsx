@@ -1,29 +1,26 @@
 import {
   type CSSProperties,
   type MouseEvent,
-  useEffect,
   useLayoutEffect,
   useMemo,
   useRef,
   useState,
 } from "react";
 import { useStudio } from "../context";
+import type { View } from "../protocol";
 import { reveal } from "../reveal";
+import { useAnswer } from "../useAnswer";
 import { ZoomButtons } from "../ZoomButtons";
 
 const WIDTHS = { least: 120, most: 6000 };
 
 /** One of Python's pictures. Its parts name themselves, so they share the selection. */
-export function Picture({ view }: { view: "array" | "memory" }) {
-  const { scene, status, selection, select, ask } = useStudio();
+export function Picture({ view }: { view: View }) {
+  const { scene, status, selection, select } = useStudio();
   const frame = useRef<HTMLDivElement>(null);
-  const [svg, setSvg] = useState("");
+  const { answer: svg = "" } = useAnswer<string>({ do: "draw", view }, scene, status.ran);
   const [width, setWidth] = useState<number>(); // until it is zoomed, it fits across
   const markup = useMemo(() => ({ __html: svg }), [svg]);
-
-  useEffect(() => {
-    ask<string>({ do: "draw", view }).then(({ answer }) => setSvg(answer ?? ""));
-  }, [ask, view, scene, status.ran]);
 
   useLayoutEffect(() => {
     const names = new Set(selection.map(({ name }) => name));

@@ -1,7 +1,8 @@
-import { useEffect, useRef, useState } from "react";
+import { useEffect, useMemo, useRef, useState } from "react";
 import { useStudio } from "../context";
-import type { Form, Point } from "../protocol";
+import type { Aspect, Form, Point } from "../protocol";
 import { capitalised } from "../words";
+import { useAnswer } from "../useAnswer";
 import { useSize } from "../useSize";
 import { Stale } from "./Stale";
 
@@ -38,21 +39,28 @@ export function Values() {
           </div>
         )}
       </div>
-      {name === undefined ? <NoValues /> : <Tensor name={name} form={form} />}
+      {name === undefined ? <NoValues /> : <Tensor name={name} form={form} aspect="values" />}
     </section>
   );
 }
 
-/** Inputs beside outputs, as large as they go. */
+/** Inputs beside outputs, and the reference of any that is wrong, as large as they go. */
 export function AllValues() {
   const { results, status } = useStudio();
   const [form, setForm] = useState<Form | null>(null);
   const names = [...(results?.inputs ?? []), ...(results?.outputs ?? [])];
+  const wrong = status.compared.filter(([, right]) => !right).map(([name]) => name);
+  const aspects = (name: string): Aspect[] =>
+    wrong.includes(name) ? ["values", "reference", "difference"] : ["values"];
   return (
     <>
       <div className="tv-all-values" data-stale={status.stale}>
         {names.length ? (
-          names.map((name) => <Tensor key={name} name={name} form={form} />)
+          names.flatMap((name) =>
+            aspects(name).map((aspect) => (
+              <Tensor key={`${aspect} ${name}`} {...{ name, form, aspect }} />
+            )),
+          )
         ) : (
           <NoValues />
         )}
@@ -93,22 +101,19 @@ function FormChoice({
   );
 }
 
-function Tensor({ name, form }: { name: string; form: Form | null }) {
-  const { results, ask } = useStudio();
+function Tensor({ name, form, aspect }: { name: string; form: Form | null; aspect: Aspect }) {
+  const { results } = useStudio();
   const room = useRef<HTMLDivElement>(null);
   const { width, height } = useSize(room);
-  const [markup, setMarkup] = useState({ __html: "" });
-
-  useEffect(() => {
-    if (!width) return;
-    const size: Point = [
-      Math.max(width - FRAME.width, LEAST),
-      Math.max(height - FRAME.height, LEAST),
-    ];
-    ask<string>({ do: "show", tensor: name, form, size }).then(({ answer }) =>
-      setMarkup({ __html: answer ?? "" }),
-    );
-  }, [ask, results, name, form, width, height]);
+  const size: Point = [
+    Math.max(width - FRAME.width, LEAST),
+    Math.max(height - FRAME.height, LEAST),
+  ];
+  const { answer = "" } = useAnswer<string>(
+    width ? { do: "show", tensor: name, form, size, aspect } : null,
+    results,
+  );
+  const markup = useMemo(() => ({ __html: answer }), [answer]);
 
   return (
     <div ref={room} className="tv-tensor">

@@ -1,0 +1,86 @@
+"""The inspector's fields for the design itself, and for the kernel that it is compiled from."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, get_args
+
+from msgspec import structs
+
+from tileviz.compiler.options import Synchronisation
+from tileviz.design import Origin
+from tileviz.machine import Machine
+from tileviz.targets import TARGETS
+from tileviz.views.text import sides
+from tileviz.widgets.compiling import recompiled, retargeted, with_argument
+from tileviz.widgets.document import Document
+from tileviz.widgets.input_fields import lookup_fields
+from tileviz.widgets.looks import AUTOMATIC, Field, Look
+from tileviz.widgets.recipe import Recipe
+from tileviz.widgets.spelling import read_argument, read_count, read_name, read_shape
+
+_COMPUTES = {True: "values and times", False: "times only, faster"}
+
+
+def design_fields(document: Document, machine: Machine | None) -> Iterator[Field]:
+    design, recipe = document.design, document.recipe
+    yield Field(Look("Name", design.name), lambda t: structs.replace(design, name=read_name(t)))
+    yield Field(Look("Target", design.target, list(TARGETS)), lambda t: retargeted(document, t))
+    yield Field(
+        Look("Computes", _COMPUTES[document.data], list(_COMPUTES.values())),
+        lambda text: replace(document, data=text == _COMPUTES[True]),
+    )
+    yield from lookup_fields(document, machine)
+    if recipe and design.target in TARGETS:
+        yield Field(
+            Look("Kernel", recipe.text, code=True),
+            lambda text: recompiled(document, replace(recipe, text=text).retraced()),
+        )
+        yield from _option_fields(document, recipe)
+        if not recipe.printed:
+            yield from (_argument_field(document, recipe, name) for name in recipe.arguments)
+
+
+def _argument_field(document: Document, recipe: Recipe, name: str) -> Field:
+    value = recipe.arguments[name]
+    return Field(
+        Look(f"{name} =", str(value), section="Arguments"),
+        lambda text: with_argument(document, recipe, name, read_argument(text, value)),
+    )
+
+
+def _option_fields(document: Document, recipe: Recipe) -> Iterator[Field]:
+    """An empty field leaves the choice to the target, and shows what it chose."""
+    options, offered = recipe.options, TARGETS[document.design.target].options
+    origin: Origin | None = document.design.origin
+
+    def choosing(**choice: Any) -> Document:
+        return recompiled(document, replace(recipe, options=options._replace(**choice)))
+
+    def look(label: str, asked: Any, chosen: tuple[int, ...]) -> Look:
+        asked = (asked,) if isinstance(asked, int) else asked
+        now = asked or chosen
+        steps = sides([max(each // 2, 1) for each in now]), sides([each * 2 for each in now])
+        hint = f"{sides(chosen)}, {AUTOMATIC}"
+        return Look(label, sides(asked or ()), hint=hint, steps=steps, section="Compiler")
+
+    if "tile" in offered:
+        yield Field(
+            look("Tile", options.tile, (origin and origin.tile) or (1,)),
+            lambda text: choosing(tile=read_shape(text) if text.strip() else None),
+        )
+    if "cores" in offered:
+        yield Field(
+            look("Cores", options.cores, (origin.cores if origin else 1,)),
+            lambda text: choosing(cores=read_count(text, "count") if text.strip() else None),
+        )
+    if "depth" in offered:
+        steps = str(max(options.depth - 1, 1)), str(options.depth + 1)
+        yield Field(
+            Look("Depth", str(options.depth), steps=steps, section="Compiler"),
+            lambda text: choosing(depth=read_count(text, "depth")),
+        )
+    if "sync" in offered:
+        yield Field(
+            Look("Sync", options.sync, get_args(Synchronisation), section="Compiler"),
+            lambda text: choosing(sync=text),
+        )

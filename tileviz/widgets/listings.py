@@ -1,0 +1,83 @@
+"""A design as code, with the parts that each line is about."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from tileviz.design import Design, Link, Worker
+from tileviz.design.sequence import host_sequence
+from tileviz.emit import emit
+from tileviz.findings import listed
+from tileviz.ir import to_python
+from tileviz.ir.naming import fresh_identifier
+
+_MOST_LINES = 3000
+_WORD = re.compile(r"\w+")
+_DEFINITION = re.compile(r"(\s*)def (\w+)\(")
+
+
+class Listing(Struct):
+    text: str
+    more: int  # lines that are left out
+    about: Sequence[Sequence[str]]  # for each line, the likeliest first
+
+
+def listing_of(design: Design, language: str) -> Listing:
+    if language == "bodies":
+        return _bodies(design)
+    lines = emit(design, language).rstrip().split("\n")
+    shown = lines[:_MOST_LINES]
+    return Listing("\n".join(shown), len(lines) - len(shown), list(_subjects(design, shown)))
+
+
+def _bodies(design: Design) -> Listing:
+    """Each worker's Program, once for all that share it, and then the host's."""
+    runners = defaultdict(list)
+    for worker in design.workers:
+        runners[to_python(worker.program)].append(worker.name)
+    texts = {f"# On {listed(names)}\n{text}": names for text, names in runners.items()}
+    texts[f"# On the host\n{to_python(host_sequence(design).program)}"] = []
+    about = [names if line else [] for text, names in texts.items() for line in text.split("\n")]
+    return Listing("\n".join(texts).rstrip(), 0, about)
+
+
+def _subjects(design: Design, lines: list[str]) -> Iterator[list[str]]:
+    """A line is about the parts that it names, and the workers whose function it is in.
+
+    Most languages give workers and links no names, so those are known by their fifos.
+    """
+    named = {fresh_identifier(name, ()): name for name in design.by_name}
+    ports = {
+        node.name: {fifo.name for fifo, _ in design.inputs(node.name) + design.outputs(node.name)}
+        for node in design.nodes
+        if isinstance(node, Worker | Link)
+    }
+    functions = {
+        worker.name: fresh_identifier(worker.program.name, ()) for worker in design.workers
+    }
+    runners: list[str] = []
+    margin = ""
+    for line in lines:
+        if line.strip() and not line.startswith(f"{margin} "):
+            runners = []
+        if (start := _DEFINITION.match(line)) and not runners:
+            runners = [worker for worker, function in functions.items() if function == start[2]]
+            margin = start[1]
+        if runners:
+            yield runners
+            continue
+        words = _WORD.findall(line)
+        mentioned = [named[word] for word in words if word in named]
+        nodes = [
+            name
+            for name, fifos in ports.items()
+            if (fifos and fifos <= set(mentioned))
+            or (name not in functions and fifos & set(mentioned) and _kind(design, name) in words)
+        ]
+        yield list(dict.fromkeys(nodes + mentioned))
+
+
+def _kind(design: Design, link: str) -> str | None:
+    return getattr(design.by_name[link], "kind", None)

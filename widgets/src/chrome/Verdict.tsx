@@ -1,0 +1,33 @@
+import { useStudio } from "../context";
+import { Icon } from "../Icon";
+import type { IconName } from "../icons";
+import type { Results, Status } from "../protocol";
+import { plural } from "../words";
+
+export function Verdict() {
+  const { scene, status, results } = useStudio();
+  const [icon, text] = scene.parts.length ? verdict(status, results) : [];
+  return (
+    <div
+      className={`tv-verdict tv-verdict-${icon}`}
+      role="status"
+      title={status.stale ? undefined : results?.length}
+    >
+      {icon && <Icon name={icon} />}
+      <span>{text}</span>
+    </div>
+  );
+}
+
+function verdict(status: Status, results: Results | null): [IconName, string] {
+  const { problems, compared } = status;
+  const errors = problems.filter((problem) => problem.severity === "error").length;
+  if (errors) return ["error", plural(errors, "error")];
+  if (status.busy && !status.ran) return ["clock", `Running: ${plural(status.steps, "step")}`];
+  if (!status.ran || !results) return ["clock", "Checked, not run"];
+  const cycles = plural(results.cycles, "cycle");
+  if (compared.some(([, right]) => !right))
+    return ["warning", `Differs from reference · ${cycles}`];
+  if (problems.length) return ["warning", `${cycles}, ${plural(problems.length, "warning")}`];
+  return ["check", compared.length ? `Matches reference · ${cycles}` : cycles];
+}
