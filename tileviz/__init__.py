@@ -10,7 +10,7 @@ from tileviz.compiler import kernel
 from tileviz.design import Builder, Design, edits, load, save
 from tileviz.design.edits import bind
 from tileviz.emit import emit
-from tileviz.explore import first_wrong, provenance, repairs, sweep
+from tileviz.explore import compare, first_wrong, profile, provenance, repairs, sweep
 from tileviz.explore.contents import buffers_at
 from tileviz.findings import DesignError, Finding
 from tileviz.ir.control import forever, grid, otherwise, threads, when
@@ -40,6 +40,7 @@ __all__ = [
     "buffers_at",
     "call",
     "check",
+    "compare",
     "compile",
     "edits",
     "emit",
@@ -58,6 +59,7 @@ __all__ = [
     "otherwise",
     "passes",
     "pop",
+    "profile",
     "provenance",
     "push",
     "queue",

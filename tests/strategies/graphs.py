@@ -75,9 +75,9 @@ STOCK = [(tv.kernels.offset.using(amount=7), lambda rows: rows + 7)]
 MODELS = [(sort, lambda rows: np.sort(rows, axis=1))]
 
 
-def random_case(seed, *, models=True):
+def random_case(seed, *, models=True, objects=None):
     """With `models=False`, no kernel is a user's NumPy function."""
-    return _Grower(random.Random(seed), TRACED + STOCK + MODELS * models).case()
+    return _Grower(random.Random(seed), TRACED + STOCK + MODELS * models).case(objects)
 
 
 class _Grower:
@@ -90,9 +90,9 @@ class _Grower:
         chance.shuffle(self.free_cores)
         self.pinning = chance.choice([0, 0.3, 1])
 
-    def case(self):
+    def case(self, objects):
         count, size = self.chance.randint(2, 9), self.chance.choice([24, 48, 96, 480])
-        stream = self.grow(self.source(count, size), self.chance.randint(1, 4))
+        stream = self.grow(self.source(objects or count, size), self.chance.randint(1, 4))
         self.sink(stream)
         return Case(self.g.build(), self.inputs, self.expected)
 

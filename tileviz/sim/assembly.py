@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from types import FrameType, GeneratorType
+from types import FrameType
 from typing import Any
 
 from tileviz.findings import NOWHERE, Source
@@ -19,10 +19,11 @@ from tileviz.sim.coprocessor import Coprocessor
 from tileviz.sim.dependencies import dependencies_of
 from tileviz.sim.descriptors import chain_steps
 from tileviz.sim.host import Host, HostTensor, Queue, shared_buses
+from tileviz.sim.leaping import Leaper
 from tileviz.sim.liveness import Liveness, shared_pools, two_way_tensors, uses_of, watched_slots
 from tileviz.sim.memory import Cell
 from tileviz.sim.ordering import Messages, Ordering, Overheard, ParameterShadow, Shadow
-from tileviz.sim.scheduler import Flag, Scheduler, Task, Tokens
+from tileviz.sim.scheduler import Flag, Scheduler, Task, Tokens, frame_of
 from tileviz.sim.shims import queue_steps
 from tileviz.sim.streams import Step, Tap, Wire, receive, send
 from tileviz.sim.watching import Entry, race_watcher
@@ -63,6 +64,11 @@ class Assembly:
         self._spare = iter(self.semaphores[len(machine.semaphores) :])
         self._flags = [Flag(next(self._spare), self.ordering) for _ in machine.flags]
         self.traffic = Traffic(machine)
+        self.leaper = Leaper(machine, self.semaphores, self.wires, self.scheduler, self.tasks)
+        # All of the state must be in the logs of semaphores and streams.
+        is_on_bus = any(isinstance(a, HostChannel) and a.bus is not None for a in machine.actors)
+        has_more = live.pools or live.channels or machine.flags or self.ordering or is_on_bus
+        self._may_leap = not (has_more or journal or visits)
         for at, actor in enumerate(machine.actors):
             if not isinstance(actor, Processor):
                 self._start(at, self._channel(at, actor))
@@ -110,12 +116,10 @@ class Assembly:
         return {self.dependencies[at].acquirer or HOST: at for at in parked}
 
     def tokens_given(self) -> int:
-        return sum(len(tokens.posted) for tokens in self.semaphores)
+        return sum(len(tokens.posted) for tokens in self.semaphores) + self.leaper.tokens_skipped
 
     def frame_of(self, actor: int) -> FrameType:
-        task = self.tasks[actor]
-        assert isinstance(task, GeneratorType) and task.gi_frame
-        return task.gi_frame
+        return frame_of(self.tasks[actor])
 
     def statement_at(self, actor: int, line: int) -> tuple[int | None, Source]:
         """The position and the user's line of the statement behind a line of generated code."""
@@ -176,7 +180,9 @@ class Assembly:
             self.queues[at] = queue = Queue(
                 at, channel, wire.stream.fifo, self.semaphores, bus, live
             )
-            steps: Iterable[Step] = queue_steps(queue, self.scheduler, machine)
+            steps: Iterable[Step] = queue_steps(
+                queue, self.scheduler, machine, self.leaper if self._may_leap else None
+            )
         else:
             steps = chain_steps(channel, machine, self.semaphores, self.cells if live else None)
         if channel.sends:

@@ -40,6 +40,11 @@ def chain_steps(
     return itertools.chain.from_iterable(rounds)
 
 
+def bytes_per_round(channel: TileChannel, machine: Machine) -> int:
+    types = (machine.pools[descriptor.pool].type for descriptor in channel.descriptors)
+    return sum(_sent_elements(channel, type.size) * type.itemsize for type in types)
+
+
 def sent_order(channel: TileChannel, size: int) -> Array:
     """The element of a buffer of `size` that each element on the stream is; -1 for padding."""
     if channel.layout is None:

@@ -8,17 +8,28 @@ from tileviz.ir.walk import statements
 from tileviz.machine import HOST, Processor
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.leftovers import Leftovers
+from tileviz.sim.scheduler import Tokens
 from tileviz.sim.streams import Wire
-from tileviz.sim.trace import NEVER, NO_SPANS, Flow, HostTransfer, Log, Meeting, Stuck, Trace
+from tileviz.sim.trace import (
+    NEVER,
+    NO_SPANS,
+    Flow,
+    History,
+    HostTransfer,
+    Log,
+    Meeting,
+    Stuck,
+    Trace,
+)
 
 
 class Recording:
     def __init__(self, assembly: Assembly, leftovers: Leftovers) -> None:
         self.assembly, self.leftovers = assembly, leftovers
         self.origin = self._latest()
-        self._firsts = [min(len(s.posted), len(s.asked)) for s in assembly.semaphores]
+        self._firsts = [min(map(len, self._history(tokens))) for tokens in assembly.semaphores]
         self._numbers = {id(tokens): at for at, tokens in enumerate(assembly.semaphores)}
-        self._sent_before = [wire.positions[-1] for wire in assembly.wires]
+        self._sent_before = list(map(assembly.leaper.sent, assembly.wires))
 
     def trace(self, *, faulted: bool) -> Trace:
         assembly, origin = self.assembly, self.origin
@@ -46,7 +57,9 @@ class Recording:
                 )
                 for job in assembly.host.jobs
             ],
-            sent=[w.positions[-1] - n for w, n in zip(wires, self._sent_before, strict=True)],
+            sent=[
+                assembly.leaper.sent(w) - n for w, n in zip(wires, self._sent_before, strict=True)
+            ],
             races=(*races.values(), *unfinished),
             blind=sorted(assembly.blind),
             careless=list(dict.fromkeys(self._careless_writers())),
@@ -54,8 +67,10 @@ class Recording:
             midway=self.leftovers.midway,
             journals=assembly.journals,
             logs=[
-                Log(tokens, first, len(tokens.posted), len(tokens.asked))
-                for tokens, first in zip(assembly.semaphores, self._firsts, strict=True)
+                Log(history, first, *map(len, history))
+                for history, first in zip(
+                    map(self._history, assembly.semaphores), self._firsts, strict=True
+                )
             ],
             origin=origin,
             spans=queues.spans() if queues else NO_SPANS,
@@ -85,8 +100,12 @@ class Recording:
                 yield core.node or core.name
 
     def _flow(self, wire: Wire) -> Flow:
-        ends = {self._numbers[id(tap.arrivals)]: tap.ends for tap in wire.taps}
-        return Flow(wire.positions, wire.times, ends)
+        leaper = self.assembly.leaper
+        ends = {self._numbers[id(tap.arrivals)]: leaper.positions(tap.ends) for tap in wire.taps}
+        return Flow(leaper.positions(wire.positions), leaper.times(wire.times), ends)
+
+    def _history(self, tokens: Tokens) -> History:
+        return History(*map(self.assembly.leaper.times, (tokens.posted, tokens.asked)))
 
     def _latest(self) -> int:
         logs = (log for tokens in self.assembly.semaphores for log in (tokens.posted, tokens.asked))

@@ -8,6 +8,7 @@ which pops only when no actor can still act earlier.
 from collections import deque
 from collections.abc import Generator
 from heapq import heappop, heappush
+from types import FrameType, GeneratorType
 from typing import Any
 
 from tileviz.sim.ordering import Knowledge, Ordering
@@ -17,6 +18,11 @@ Task = Generator[None, Any, None]
 Pause = Generator[None, None, int]  # part of an actor, which returns the time at its end
 
 _BREATHS_IN_A_SLICE = 8
+
+
+def frame_of(task: Task) -> FrameType:
+    assert isinstance(task, GeneratorType) and task.gi_frame
+    return task.gi_frame
 
 
 class Tokens:

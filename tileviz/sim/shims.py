@@ -14,6 +14,7 @@ from tileviz.layout import Array, Pattern
 from tileviz.machine import Machine
 from tileviz.machine.ddr import cycles_on
 from tileviz.sim.host import Job, Queue
+from tileviz.sim.leaping import Leaper
 from tileviz.sim.memory import Bytes, Cell, Payload, Walk, by_element
 from tileviz.sim.ordering import Access
 from tileviz.sim.scheduler import Pause, Scheduler, Task
@@ -23,7 +24,9 @@ Gate = Callable[[int, Task], Pause]
 Turn = Callable[..., Gate]  # `_turn`, for one job
 
 
-def queue_steps(queue: Queue, scheduler: Scheduler, machine: Machine) -> Iterator[Step]:
+def queue_steps(
+    queue: Queue, scheduler: Scheduler, machine: Machine, leaper: Leaper | None
+) -> Iterator[Step]:
     channel, semaphores, costs = queue.channel, queue.semaphores, machine.chip.costs
     lead, tail = (costs.read_start, 0) if channel.sends else (0, costs.write_end)
     bandwidth = machine.streams[channel.stream].bandwidth
@@ -44,16 +47,16 @@ def queue_steps(queue: Queue, scheduler: Scheduler, machine: Machine) -> Iterato
                 queue, job, turn, Access(queue.actor, not channel.sends, written.source)
             )
         else:
-            yield from _pieces(queue, job, turn)
+            yield from _pieces(queue, job, turn, leaper)
         yield Step(
             gate=_completion(job, tail), release=semaphores[channel.tokens] if job.wait else None
         )
 
 
-def _pieces(queue: Queue, job: Job, turn: Turn) -> Iterator[Step]:
+def _pieces(queue: Queue, job: Job, turn: Turn, leaper: Leaper | None) -> Iterator[Step]:
     """The values move all at once. A drain's bytes come object by object, as do any on a bus."""
     total = job.pattern.length * job.tensor.type.itemsize
-    grain = total if queue.channel.sends and not queue.bus else queue.channel.grain
+    grain = total if queue.channel.sends and not (queue.bus or leaper) else queue.channel.grain
     count, rest = divmod(total, grain)
     moving = Step()
     if queue.live and job.tensor.cell:
@@ -62,8 +65,12 @@ def _pieces(queue: Queue, job: Job, turn: Turn) -> Iterator[Step]:
     if queue.channel.sends:
         yield moving
     for size, times in ((grain, count), (rest, rest > 0)):
-        gate = turn(size) if queue.bus else None
-        yield from itertools.repeat(Step(size=size, gate=gate).plain(), times)
+        step = Step(size=size, gate=turn(size) if queue.bus else None).plain()
+        yield from (
+            leaper.paced(queue.actor, step, size, times)
+            if leaper
+            else itertools.repeat(step, times)
+        )
     if not queue.channel.sends:
         yield moving
 

@@ -2,6 +2,7 @@
 
 A stream carries bytes, so its ends need not agree on where objects begin. A byte leaves the sender
 when every receiver has room for it, or the route does. These two loops are the simulator's hottest.
+After a wait each reads its clock back from the log, because a leap may have moved that on.
 """
 
 from collections import deque
@@ -76,6 +77,7 @@ def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) ->
             if len(acquire.posted) <= at:
                 acquire.parked = me
                 yield
+                now = acquire.asked[at]
             if acquire.posted[at] > now:
                 now = acquire.posted[at]
         if gate:
@@ -95,6 +97,7 @@ def send(steps: Iterable[Step], wire: Wire, actor: int, scheduler: Scheduler) ->
                     if len(tap.ends) <= at:
                         rooms.parked = me
                         yield
+                        now = rooms.asked[at]
                     tap.reach = tap.ends[at] + capacity
                     since = rooms.posted[at]
                     if since > now:
@@ -132,6 +135,7 @@ def receive(steps: Iterable[Step], wire: Wire, tap: Tap, actor: int, scheduler: 
             if len(acquire.posted) <= at:
                 acquire.parked = me
                 yield
+                now = acquire.asked[at]
             if acquire.posted[at] > now:
                 now = acquire.posted[at]
         if size:
@@ -147,6 +151,7 @@ def receive(steps: Iterable[Step], wire: Wire, tap: Tap, actor: int, scheduler: 
                 tap.wanted = position
                 arrivals.parked = me
                 yield
+                now = arrivals.asked[-1]
             while positions[cursor] < position:
                 cursor += 1
             # When the first byte would have come, had the rest followed without a gap.

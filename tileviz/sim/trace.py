@@ -13,7 +13,6 @@ from tileviz.layout import Array, Pattern
 from tileviz.sim.copies import CopyLog
 from tileviz.sim.dependencies import Dependency
 from tileviz.sim.ordering import Race
-from tileviz.sim.scheduler import Tokens
 from tileviz.sim.watching import Entry
 
 NEVER = 2**62
@@ -22,10 +21,17 @@ Phase = Literal["compute", "load", "store", "exchange", "issue", "cache", "push"
 PHASES: tuple[Phase, ...] = get_args(Phase)
 
 
+class History(NamedTuple):
+    """When each of a semaphore's tokens was given, and when each was first wanted."""
+
+    posted: Sequence[int]
+    asked: Sequence[int]
+
+
 class Log(NamedTuple):
     """The part of one semaphore's history that belongs to this run."""
 
-    tokens: Tokens
+    tokens: History
     first: int
     posted: int  # lengths when the array came to rest
     asked: int
@@ -152,7 +158,7 @@ class Trace:
                 (posted, log.tokens.posted[log.first : log.posted]),
                 (asked, log.tokens.asked[log.first : log.asked]),
             ):
-                values = np.fromiter(times, np.int64, len(times))
+                values = np.asarray(times, np.int64)
                 column[row : row + len(times)] = np.maximum(values - self.origin, 0)
             row += count
         return Handovers(np.repeat(np.arange(len(counts), dtype=np.int32), counts), posted, asked)

@@ -1,6 +1,7 @@
 """What a Design and a Run show of themselves in a notebook."""
 
 from tileviz.analysis import State, breakdown
+from tileviz.analysis.units import timing
 from tileviz.design import Design
 from tileviz.findings import errors, plural
 from tileviz.machine import HOST
@@ -17,7 +18,7 @@ from tileviz.views.picture import Picture
 from tileviz.views.queue_picture import queue_colour
 from tileviz.views.states import MEANINGS
 from tileviz.views.subjects import placed
-from tileviz.views.text import in_seconds, percent, width_of
+from tileviz.views.text import percent, width_of
 
 _TEXT = 760  # the longest line that is comfortable to read
 _PITCH = 18
@@ -34,10 +35,7 @@ def summary(subject: Design | Run) -> Picture:
     where = f"{run.design.name} on {run.design.target}"
     if run.machine and run.trace and run.ok:
         outcome = plural(run.cycles, "cycle")
-        launch = run.machine.chip.launch_seconds
-        share = f", of which {in_seconds(launch)} is the launch," if launch else ""
-        times = f"{in_seconds(run.seconds)}{share} at {run.accuracy}"
-        title = stacked(heading(outcome, where, _TEXT), paragraph(times, _TEXT), gap=3)
+        title = stacked(heading(outcome, where, _TEXT), paragraph(timing(run), _TEXT), gap=3)
         verdict = "" if run.findings else "No findings. "
         limits = f"Not checked: {'; '.join(run.unchecked)}." if run.unchecked else ""
         parts = [title, findings, _state_bars(run), paragraph(verdict + limits, _TEXT, 10.5)]

@@ -71,6 +71,7 @@ class Ports:
             f"if len(in{slot}) <= i{slot}:",
             f"    take{slot}.parked = me",
             "    yield",
+            f"    t = asked{slot}[i{slot}]",  # a leap may have moved it on
             f"if (u := in{slot}[i{slot}]) > t: t = u",
             f"i{slot} += 1",
         )
