@@ -10,6 +10,8 @@ import numpy as np
 from tileviz.cli import report
 from tileviz.cli.lessons import open_lessons
 from tileviz.cli.options import WRITABLE, json_option, pairs, takes_subject, write
+from tileviz.cli.plan import plan
+from tileviz.cli.plan import plan
 from tileviz.cli.subject import Outcome, Subject
 from tileviz.cli.sweep import sweep
 from tileviz.emit import FORMATS
@@ -83,6 +85,8 @@ def lab(folder: Path, lab_args: tuple[str, ...]) -> None:
     open_lessons(folder, lab_args)
 
 
+main.add_command(plan)
+main.add_command(plan)
 main.add_command(sweep)
 
 
