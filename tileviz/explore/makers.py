@@ -2,7 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +15,8 @@ from tileviz.compiler import KernelFunction
 from tileviz.design import Design, edits
 from tileviz.findings import DesignError, error, here, is_users_file, listed, refusal, running
 from tileviz.sim import Inputs, Run
+
+_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 
 Settings = Mapping[str, Any]
 InputsFor = Inputs | Callable[[Design], Inputs] | None
@@ -71,7 +75,7 @@ class Maker:
         settings = {**self.fixed, **settings}
         target = None if self._takes_target else settings.pop("target", None)
         # What a trial builds and runs is not among a script's own designs and runs.
-        with api.Watch(target=target or api.current_watch().target).applied():
+        with api.Watch(target=target or api.current_watch().target).applied(), _as_findings():
             made = self._function(*self.args, **settings)
         design = getattr(made, "design", made)
         if not isinstance(design, Design):
@@ -80,18 +84,14 @@ class Maker:
         return replace(design, target=target or design.target)
 
     def inputs_for(self, design: Design) -> Inputs:
-        return (self.inputs(design) if callable(self.inputs) else self.inputs) or {}
+        with _as_findings():
+            return (self.inputs(design) if callable(self.inputs) else self.inputs) or {}
 
     def run(self, settings: Settings) -> Run:
-        """Without data. Whatever goes wrong in the user's own code is raised as a finding."""
-        try:
-            design = self.design(settings)
-            with api.Watch(target=api.current_watch().target).applied():
-                return api.simulate(design, self.inputs_for(design), data=False)
-        except DesignError:
-            raise
-        except (Exception, SystemExit) as fault:
-            raise _as_refusal(fault) from fault
+        """Without data."""
+        design = self.design(settings)
+        with api.Watch(target=api.current_watch().target).applied():
+            return api.simulate(design, self.inputs_for(design), data=False)
 
     @property
     def _function(self) -> Callable[..., Any]:
@@ -130,12 +130,23 @@ def edited(design: Design, /, **changes: Any) -> Design:
     return design
 
 
+@contextmanager
+def _as_findings() -> Iterator[None]:
+    """The user's code refuses a setting as it likes: with an assertion, an exception or an exit."""
+    try:
+        yield
+    except DesignError:
+        raise
+    except (Exception, SystemExit) as fault:
+        raise _as_refusal(fault) from fault
+
+
 def _as_refusal(fault: BaseException) -> DesignError:
     """Blames the innermost line of the user's that the exception passed through."""
     place, step = None, fault.__traceback__
     while step:
         file = step.tb_frame.f_code.co_filename
-        if is_users_file(file) and "site-packages" not in file and not file.startswith("<frozen"):
+        if is_users_file(file) and not file.startswith(_LIBRARIES):
             place = running(file, step.tb_lineno)
         step = step.tb_next
     detail = str(fault) or (place.text if place else "")

@@ -2,6 +2,8 @@
 
 from tileviz.widgets.stepper import PassStepper
 from tileviz.widgets.studio import Studio
+from tileviz.widgets.sweep_viewer import SweepViewer
+from tileviz.widgets.tuning import Sliders
 from tileviz.widgets.viewer import LayoutViewer
 
-__all__ = ["LayoutViewer", "PassStepper", "Studio"]
+__all__ = ["LayoutViewer", "PassStepper", "Sliders", "Studio", "SweepViewer"]

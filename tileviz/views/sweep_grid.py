@@ -1,0 +1,222 @@
+"""The heatmap of a sweep: its settings nested as rows and columns, and a cell for each point."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from tileviz.explore import Point, Sweep
+from tileviz.explore.points import spelled
+from tileviz.findings import listed, refusal
+from tileviz.views.geometry import Box
+from tileviz.views.palette import LIGHT, STATE_COLOURS, text_on
+from tileviz.views.sweep_words import clocks_of, require_sweep
+from tileviz.views.text import in_bytes, in_seconds, width_of, wrap
+
+if TYPE_CHECKING:
+    from matplotlib.cm import ScalarMappable
+
+    from tileviz.views.sweep_chart import SweepChart
+
+Value = Literal["seconds", "cycles", "memory", "tiles"]
+Names = str | Sequence[str] | None
+Key = tuple[str, ...]
+
+_VALUES: dict[Value, tuple[str, Callable[[float], str]]] = {
+    "seconds": ("Time", in_seconds),
+    "cycles": ("Cycles", "{:,.0f}".format),
+    "memory": ("Memory", lambda count: in_bytes(round(count))),
+    "tiles": ("Tiles", "{:,.0f}".format),
+}
+_COLUMNS, _ROWS = 12, 40  # at most, unless one setting alone has more values
+_MOST_CELLS = 2_500
+_LEAST_RATIO = 1.2  # from end to end of the scale, so that a small difference looks small
+_LINE, _ROW, _ROOM, _WIDEST_LABEL = 18, 22, 900, 120
+_SHADES = (1.7, 1.0, 0.55, 0.25, 0.05)  # powers of a colour, from deep to faint
+
+
+class _Side(NamedTuple):
+    """The settings along one side, the outermost first, and their values in each row or column."""
+
+    names: list[str]
+    keys: list[Key]
+
+    @classmethod
+    def of(cls, sweep: Sweep, names: Sequence[str]) -> "_Side":
+        ranks = [{label: at for at, label in enumerate(sweep.axes[name])} for name in names]
+        keys = {_key(point, names) for point in sweep}
+        return cls(list(names), sorted(keys, key=lambda key: list(map(dict.get, ranks, key))))
+
+    def spans(self, level: int) -> Iterator[tuple[str, int, int]]:
+        """Each label of one setting, with its first row or column and how many it covers."""
+        for key, places in itertools.groupby(enumerate(self.keys), lambda it: it[1][: level + 1]):
+            (first, _), *others = places
+            yield key[-1], first, 1 + len(others)
+
+
+def sweep_heatmap(
+    sweep: Sweep, rows: Names = None, columns: Names = None, value: Value | None = None
+) -> "SweepChart":
+    """A matplotlib Figure. Where a setting is on neither side, a cell shows its fastest point.
+
+    It shows time, or by default cycles where the launch would hide the differences.
+    """
+    from matplotlib.colors import to_hex
+
+    from tileviz.views.charts import WIDER
+    from tileviz.views.sweep_chart import SweepChart
+
+    require_sweep(sweep)
+    value = value or _telling(sweep)
+    if value not in _VALUES:
+        raise refusal(f"{value!r} cannot be shown. Use one of {', '.join(_VALUES)}.")
+    down, across = _sides(sweep, rows, columns)
+    cells: dict[tuple[Key, Key], Point] = {}
+    for point in sweep.table.points:
+        cells.setdefault((_key(point, down.names), _key(point, across.names)), point)
+    title, worded = _VALUES[value]
+    figures = [getattr(point, value) for point in cells.values() if point.ok]
+    shades = _shades(figures or [1])
+
+    def room_for(texts: Sequence[str]) -> float:
+        return min(max(width_of(text, 10, True) for text in texts) * WIDER, _WIDEST_LABEL) + 10
+
+    widths = [room_for([name, *sweep.axes[name]]) for name in down.names]
+    left = max(sum(widths), room_for(["", *across.names]))
+    words = [worded(getattr(p, value)) if p.ok else p.code for p in cells.values()]
+    inner = [key[-1] for key in across.keys if key]
+    wide = min(max(room_for(words + inner), 62), (_ROOM - left) / len(across.keys))
+    high = min(_ROW, _ROW * _ROWS / len(down.keys))
+    top = 44 + _LINE * len(across.names) + _LINE * bool(down.names)
+    plot = Box(left, top, wide * len(across.keys), high * len(down.keys))
+    width, notes = max(plot.right + 86, 560), _notes(sweep, [*down.names, *across.names], value)
+    lines, bottom = wrap(notes, width / WIDER, 10), max(plot.bottom, top + 72)
+    heading = f"{title} at each point: {sweep.name}"
+    chart = SweepChart.of(sweep, width, bottom + 10 + 14 * len(lines), heading, sweep.outcome)
+
+    places = [{key: at for at, key in enumerate(side.keys)} for side in (down, across)]
+    best = sweep.best if figures else None
+    for ((row, column), point), word in zip(cells.items(), words, strict=True):
+        corner = plot.x + places[1][column] * wide, plot.y + places[0][row] * high
+        box = Box(*corner, wide, high).grown(-min(1, high / 8, wide / 8))
+        shade = to_hex(shades.to_rgba(getattr(point, value))) if point.ok else LIGHT.panel
+        if point is best:
+            chart.block(box.grown(1), LIGHT.warning)
+        chart.block(box.grown(-1.5) if point is best else box, shade)
+        if high >= 14 and (width_of(word, 9.5) * WIDER < wide or (not point.ok and wide > 40)):
+            ink = text_on(shade) if point.ok else LIGHT.muted
+            chart.write((box.centre, box.middle), word, 9.5, ink, wide - 2, ha="center")
+        chart.spot(box, point)
+    _label_rows(chart, down, plot, widths)
+    _label_columns(chart, across, plot)
+    if len(set(figures)) > 1:
+        _draw_scale(
+            chart, Box(plot.right + 12, top + 1, 10, min(bottom - top - 2, 160)), shades, worded
+        )
+    for at, line in enumerate(lines):
+        chart.write((0, bottom + 17 + 14 * at), line, 10, LIGHT.muted)
+    return chart
+
+
+def _telling(sweep: Sweep) -> Value:
+    accepted = sweep.accepted
+    times = [point.seconds or 0 for point in accepted]
+    is_one_chip = len({point.target for point in accepted}) == 1
+    return "cycles" if is_one_chip and times[-1] < _LEAST_RATIO * times[0] else "seconds"
+
+
+def _key(point: Point, names: Sequence[str]) -> Key:
+    return tuple(spelled(point.settings.get(name, "")) for name in names)
+
+
+def _sides(sweep: Sweep, rows: Names, columns: Names) -> tuple[_Side, _Side]:
+    """By default the last settings go across and the first go down, as far as there is room."""
+    down, across = ([it] if isinstance(it, str) else list(it or ()) for it in (rows, columns))
+    if unknown := [name for name in down + across if name not in sweep.axes]:
+        raise refusal(f"The sweep has no setting '{unknown[0]}'. It has {listed(sweep.axes)}.")
+    free = [name for name in sweep.axes if name not in down + across]
+
+    def count(names: list[str]) -> int:
+        return len({_key(point, names) for point in sweep})
+
+    while columns is None and len(free) > (rows is None and len(sweep.axes) > 1):
+        if across and (count([free[-1], *across]) > _COLUMNS or count(across) >= count(free)):
+            break
+        across.insert(0, free.pop())
+    while rows is None and free and (not down or count([*down, free[0]]) <= _ROWS):
+        down.append(free.pop(0))
+    if (cells := count(down + across)) > _MOST_CELLS:
+        message = f"This heatmap would have {cells:,} cells, and the limit is {_MOST_CELLS:,}."
+        raise refusal(f"{message} Name fewer rows and columns, or see the table.", "limit")
+    return _Side.of(sweep, down), _Side.of(sweep, across)
+
+
+def _notes(sweep: Sweep, shown: list[str], value: Value) -> str:
+    hidden = [name for name, labels in sweep.axes.items() if name not in shown and labels[1:]]
+    notes = [
+        f"Each cell is the fastest over {', '.join(hidden)}." if hidden else "",
+        "The fastest point is framed." if sweep.accepted else "",
+        "A word is why a point was refused." if sweep.refused else "",
+        clocks_of(sweep, "Cycles are" if value == "cycles" else "Times include the launch,"),
+    ]
+    return " ".join(filter(None, notes))
+
+
+def _shades(figures: Sequence[float]) -> "ScalarMappable":
+    """Less is deeper, on a scale of ratios."""
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgb
+
+    colour = np.array(to_rgb(STATE_COLOURS["busy"]))
+    ramp = LinearSegmentedColormap.from_list("sweep", [colour**power for power in _SHADES])
+    least = min(filter(None, figures), default=1)
+    return ScalarMappable(LogNorm(least, max(*figures, _LEAST_RATIO * least), clip=True), ramp)
+
+
+def _label_rows(chart: "SweepChart", side: _Side, plot: Box, widths: list[float]) -> None:
+    high, x = plot.height / len(side.keys), plot.x - sum(widths)
+    for level, (name, width) in enumerate(zip(side.names, widths, strict=True)):
+        x += width
+        style = {"room": width - 8, "ha": "right"}
+        chart.write((x - 8, plot.y - 9), name, 10, LIGHT.ink, weight="bold", **style)
+        for label, first, count in _spaced(side.spans(level), high, 12):
+            y = plot.y + first * high
+            chart.write((x - 8, y + min(count * high, _ROW) / 2), label, 10, LIGHT.ink, **style)
+            if count > 1:
+                chart.block(Box(x - 4, y + 2, 1, count * high - 4), LIGHT.rule)
+
+
+def _label_columns(chart: "SweepChart", side: _Side, plot: Box) -> None:
+    wide = plot.width / len(side.keys)
+    for level, name in enumerate(side.names):
+        y = 52 + level * _LINE
+        chart.write((plot.x - 8, y), name, 10, room=plot.x - 8, ha="right", weight="bold")
+        for label, first, count in _spaced(side.spans(level), wide, 36):
+            span = Box(plot.x + first * wide + 3, y + 8, count * wide - 6, 1)
+            chart.write((span.centre, y), label, 10, room=max(span.width, 34), ha="center")
+            if count > 1:
+                chart.block(span, LIGHT.rule)
+
+
+def _spaced(
+    spans: Iterator[tuple[str, int, int]], pitch: float, room: float
+) -> Iterator[tuple[str, int, int]]:
+    """Leaves out the labels that would run into the one before."""
+    free = 0.0
+    for span in spans:
+        if span[1] * pitch >= free:
+            free = span[1] * pitch + room
+            yield span
+
+
+def _draw_scale(
+    chart: "SweepChart", box: Box, shades: "ScalarMappable", worded: Callable[[float], str]
+) -> None:
+    ramp = np.linspace(0, 1, 128)[:, None]
+    chart.axes_at(box).imshow(
+        ramp, shades.cmap, aspect="auto", interpolation="none"
+    ).axes.set_axis_off()
+    for part, figure in zip((0, 0.5, 1), np.geomspace(*shades.get_clim(), 3), strict=True):
+        y = box.y + 4 + part * (box.height - 8)
+        chart.write((box.right + 5, y), worded(figure), 10, LIGHT.muted)

@@ -1,0 +1,141 @@
+"""Sliders over a function that returns a Design."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tileviz.design import Design
+from tileviz.explore import Point
+from tileviz.explore.makers import BadName, InputsFor, Maker
+from tileviz.explore.points import Measures, spelled
+from tileviz.explore.sweeping import split
+from tileviz.findings import DesignError, plural, refusal
+from tileviz.sim import Run
+from tileviz.views import Picture, heatmap, stacked, summary
+from tileviz.views.arrange import View
+from tileviz.views.finding_marks import finding_list
+from tileviz.views.sweep_words import costs_of
+from tileviz.widgets.assets import as_json, script, synced
+from tileviz.widgets.exploring import Explorer, Panel, Wish
+
+_MOST_VALUES = 10_000  # of a slider
+_MOST_ACTORS = 28  # with more, a live heatmap leaves out the DMA channels
+_TEXT = 860
+
+
+class _SlidersPanel(Panel):
+    _esm = script("sliders")
+
+    _picture = synced("")
+
+
+class Sliders(Explorer):
+    """A slider for each list or range, and the cycles and heatmap of the design that they give.
+
+    It takes what `tv.sweep` takes. `view` draws a run in place of the heatmap.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        /,
+        *args: Any,
+        inputs: InputsFor = None,
+        view: Callable[[Run], View] | None = None,
+        **settings: Any,
+    ) -> None:
+        self._axes, fixed = split(settings)
+        if not self._axes:
+            raise refusal("There is nothing to slide. Give a list or a range, as in depth=[1, 2].")
+        if long := [name for name, values in self._axes.items() if len(values) > _MOST_VALUES]:
+            raise refusal(f"'{long[0]}' has more than {_MOST_VALUES:,} values.", "limit")
+        self._maker, self._view = Maker(source, args, fixed, inputs), view or _heatmap
+        self._maker.require(self._axes)
+        labels = {name: list(map(spelled, values)) for name, values in self._axes.items()}
+        super().__init__(_SlidersPanel(_content=as_json(list(labels.items()))))
+        usual = {name: spelled(value) for name, value in self._maker.defaults.items()}
+        start = [each.index(usual[n]) if usual.get(n) in each else 0 for n, each in labels.items()]
+        self._at: tuple[int, ...] = ()
+        self._last: Point | None = None
+        self._slide(tuple(start))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Where the sliders are now."""
+        return dict(self._point.settings)
+
+    @property
+    def design(self) -> Design:
+        return self.run.design
+
+    @property
+    def run(self) -> Run:
+        """Without data. It raises where the settings give no design."""
+        if self._run is None:
+            raise DesignError(*self._point.findings)
+        return self._run
+
+    @property
+    def picture(self) -> Picture:
+        """What it shows now, in a form that survives in a saved notebook."""
+        return self._picture
+
+    def set(self, **settings: Any) -> None:
+        """Moves sliders to these values."""
+        at = dict(zip(self._axes, self._at, strict=True))
+        for name, value in settings.items():
+            if value not in self._axes.get(name, ()):
+                raise refusal(f"No slider has {name}={spelled(value)}.")
+            at[name] = self._axes[name].index(value)
+        with self._turn:
+            self._slide(tuple(at.values()))
+
+    def _grant(self, wish: Wish) -> None:
+        counts = list(map(len, self._axes.values()))
+        if len(wish.at) != len(counts) or any(map(int.__ge__, wish.at, counts)):
+            raise refusal("The sliders have no such position.")
+        if wish.at != self._at:
+            self._slide(wish.at)
+        if wish.open:
+            self._open(self._point)
+
+    def _slide(self, at: tuple[int, ...]) -> None:
+        """The figures go out before the picture is drawn."""
+        settings = {name: self._axes[name][n] for name, n in zip(self._axes, at, strict=True)}
+        run: Run | None
+        try:
+            measures = Measures.of(run := self._maker.run(settings))
+        except BadName:
+            raise
+        except DesignError as refused:
+            run, measures = None, Measures(refused.findings)
+        point = Point.measured(settings, self._maker, measures)
+        self._panel._state = as_json({"at": at, "opens": bool(run), **_verdict(point, self._last)})
+        self._at, self._run, self._point = at, run, point
+        self._last = point if point.ok else self._last
+        if run and point.ok:
+            self._picture = stacked(self._view(run), finding_list(run.findings, _TEXT))
+        else:
+            self._picture = summary(run) if run else finding_list(point.findings, _TEXT)
+        self._panel._picture = as_json(self._picture.svg)
+
+    def __repr__(self) -> str:
+        return f"<Sliders over {self._maker.name}: {self._point.label}>"
+
+
+def _heatmap(run: Run) -> View:
+    assert run.machine
+    return heatmap(run, channels=len(run.machine.actors) <= _MOST_ACTORS or not run.design.workers)
+
+
+def _verdict(point: Point, last: Point | None) -> dict[str, Any]:
+    if point.cycles is None:
+        return {"ok": False, "headline": f"Refused: {point.code}", "detail": "", "change": ""}
+    change = ""
+    if last and last.cycles and last.target == point.target:
+        share = point.cycles / last.cycles - 1
+        amount = (
+            f"{abs(share):.1%} {'more' if share > 0 else 'fewer'} than" if share else "As many as"
+        )
+        change = f"{amount} at the last setting"
+    headline = plural(point.cycles, "cycle")
+    return {"ok": True, "headline": headline, "detail": costs_of(point), "change": change}
