@@ -10,7 +10,15 @@ from tileviz.compiler import kernel
 from tileviz.design import Builder, Design, edits, load, save
 from tileviz.design.edits import bind
 from tileviz.emit import emit
-from tileviz.explore import compare, first_wrong, profile, provenance, repairs, sweep
+from tileviz.explore import (
+    compare,
+    first_wrong,
+    profile,
+    provenance,
+    repairs,
+    smallest_depths,
+    sweep,
+)
 from tileviz.explore.contents import buffers_at
 from tileviz.findings import DesignError, Finding
 from tileviz.ir.control import forever, grid, otherwise, threads, when
@@ -68,6 +76,7 @@ __all__ = [
     "repairs",
     "save",
     "simulate",
+    "smallest_depths",
     "sweep",
     "sync",
     "threads",
@@ -82,9 +91,9 @@ _LAZY_NAMES = {
     "PassStepper": "widgets.stepper",
     "PhaseViewer": "widgets.phases",
     "Player": "widgets.player",
-    "Sliders": "widgets",
+    "Sliders": "widgets.tuning",
     "Studio": "widgets.studio",
-    "SweepViewer": "widgets",
+    "SweepViewer": "widgets.sweep_viewer",
     "report": "widgets.report",
 }
 

@@ -183,3 +183,10 @@ def test_a_value_that_nothing_wrote_is_followed_through_a_queue():
 
     run = tv.simulate(tv.compile(kernel, A, target="coproc"))
     assert np.flatnonzero(~run.defined("out")).tolist() == [2]
+
+
+@pytest.mark.parametrize("without", ["flush", "push", "last sync"])
+def test_the_repair_is_to_leave_it_to_the_compiler(without):
+    repair, *_ = tv.repairs(run_of(relay, without))
+    assert "remove the pushes and pops" in repair.change
+    assert tv.simulate(repair.design, {"a": A, "b": A})["b"][:2].tolist() == [11, 11]

@@ -120,6 +120,15 @@ class Grid:
 
     def reach(self, access: Access, counts: Mapping[int, int]) -> list[Reach]:
         """Axis by axis, in terms of the variables of `counts`, which each run from 0."""
+        if (key := (id(access), *counts.items())) not in self._reaches:
+            self._reaches[key] = self._reach(access, counts)
+        return self._reaches[key]
+
+    @cached_property
+    def _reaches(self) -> dict[object, list[Reach]]:
+        return {}
+
+    def _reach(self, access: Access, counts: Mapping[int, int]) -> list[Reach]:
         facts = self.typed.facts
         known: dict[int, Interval] = facts.ranges | {var: (0, c - 1) for var, c in counts.items()}
         for loop in access.loops:

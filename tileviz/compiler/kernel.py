@@ -83,6 +83,7 @@ class KernelFunction:
 
     def __init__(self, function: Callable[..., object]) -> None:
         self.function = function
+        self.constants: dict[str, Any] = {}  # of its latest trace; a Program does not keep them
         functools.update_wrapper(self, function)
 
     def trace(self, /, *args: Any, **named: Any) -> TracedKernel:
@@ -107,6 +108,7 @@ class KernelFunction:
             by_position = list(map(stand_in, wishes, bound.args))
             by_name = {wish: stand_in(wish, arg) for wish, arg in bound.kwargs.items()}
             require_no_result(name, self.function(*by_position, **by_name))
+        self.constants = {key: arg for key, arg in bound.arguments.items() if not _is_tensor(arg)}
         code = getattr(self.function, "__code__", None)
         source = running(code.co_filename, code.co_firstlineno) if code else NOWHERE
         types = [ArrayType(t.shape, as_dtype(t.dtype)) for _, t in recorder.params.values() if t]

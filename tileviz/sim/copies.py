@@ -3,9 +3,11 @@
 import functools
 import itertools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tileviz.ir.nodes import Copy
 from tileviz.layout import ArrayType, Shape, clipped
@@ -15,6 +17,7 @@ from tileviz.sim.memory import Cell
 from tileviz.sim.scheduler import Scheduler, Task, Tokens
 
 _BOXES_REMEMBERED = 2**14
+_ONLY_BANK = (0,)
 
 
 class CopyLog(NamedTuple):
@@ -49,9 +52,9 @@ class Traffic:
         self.logs.append(CopyLog(core, size, entries := []))
         note = entries.extend
 
-        def finish(now: int, *start: int) -> int:
-            latest = asked = float(now)
-            for bank in (banks := banks_of(start)):
+        def finish(now: int, start: Shape) -> int:
+            latest = asked = now + 0.0
+            for bank in (banks := banks_of(start) if banks_of else _ONLY_BANK):
                 # Cut-through: a page holds each bus for its length, but moves on after its head.
                 head = asked + lead
                 for bus, duration, latency in crossings[bank]:
@@ -75,10 +78,10 @@ def _crossings(paths: Sequence[Path], size: int) -> list[list[tuple[int, float, 
 
 def _bank_finder(
     banking: Banking, tensor: Shape, box: Shape, within: Sequence[Sequence[int]]
-) -> Callable[[Shape], Sequence[int]]:
-    """A function from a box's start to the bank of each page that it touches."""
+) -> Callable[[Shape], Sequence[int]] | None:
+    """A function from a box's start to the bank of each page that it touches, if it has pages."""
     if not banking.page:
-        return lambda _: (0,)
+        return None
     page = banking.page_shape(tensor)
     counts = [-(-size // side) for size, side in zip(tensor, page, strict=True)]
 
@@ -91,8 +94,10 @@ def _bank_finder(
 
     @functools.lru_cache(maxsize=_BOXES_REMEMBERED)
     def banks(start: Shape) -> Sequence[int]:
-        pages = itertools.product(*map(along, itertools.count(), start))
-        return bytes([sum(parts) % banking.banks for parts in pages])
+        pages = [0]
+        for axis, first in enumerate(start):
+            pages = [page + part for page in pages for part in along(axis, first)]
+        return bytes([page % banking.banks for page in pages])
 
     return banks
 
@@ -101,17 +106,19 @@ def mark_written(host: HostTensor) -> None:
     """Brings a tensor's mask up to date. Boxes that tile it whole need no marking one by one."""
     while host.cell and host.unmarked:
         shape, starts = host.unmarked.popitem()
-        axes = zip(map(set, zip(*starts, strict=True)), shape, strict=True)
-        are_aligned = all(start % side == 0 for used, side in axes for start in used)
-        if are_aligned and len(starts) * math.prod(shape) == host.type.size:
+        corners = np.fromiter(itertools.chain.from_iterable(starts), np.int64).reshape(
+            -1, len(shape)
+        )
+        if not (corners % shape).any() and len(starts) * math.prod(shape) == host.type.size:
             host.cell.unset = None
         elif host.cell.unset is not None:
-            mask = host.cell.unset.reshape(host.type.shape)
-            for start in starts:
-                mask[tuple(map(slice, start, map(operator.add, start, shape)))] = False
+            boxes = sliding_window_view(
+                host.cell.unset.reshape(host.type.shape), shape, writeable=True
+            )
+            boxes[tuple(corners.T)] = False
 
 
-def move(copy: Copy, host: HostTensor, local: Cell, *start: int) -> None:
+def move(copy: Copy, host: HostTensor, local: Cell, start: Shape) -> None:
     """The general case: a box that is clipped, or that has undefined elements."""
     mark_written(host)
     tensor = host.cell

@@ -10,6 +10,8 @@ from tileviz.views.memory_picture import memory
 from tileviz.views.pass_picture import passes
 from tileviz.views.picture import Picture
 from tileviz.views.summary_picture import summary
+from tileviz.views.sweep_grid import sweep_heatmap
+from tileviz.views.sweep_pareto import pareto
 from tileviz.views.tensor_picture import tensors
 
 __all__ = [
@@ -20,9 +22,11 @@ __all__ = [
     "heatmap",
     "layout",
     "memory",
+    "pareto",
     "passes",
     "side_by_side",
     "stacked",
     "summary",
+    "sweep_heatmap",
     "tensors",
 ]

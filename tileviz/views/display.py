@@ -1,8 +1,15 @@
-"""Makes Designs and Runs show themselves in IPython."""
+"""Makes Designs, Runs and Sweeps show themselves in IPython."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from tileviz.design import Design
+from tileviz.explore import Sweep
 from tileviz.sim import Run
+from tileviz.views.picture import Picture
 from tileviz.views.summary_picture import summary
+from tileviz.views.sweep_summary import sweep_summary
 
 
 def register() -> None:
@@ -10,9 +17,9 @@ def register() -> None:
     from IPython.core.getipython import get_ipython
 
     if (shell := get_ipython()) and shell.display_formatter:
-        for kind in (Design, Run):
-            shell.display_formatter.mimebundle_formatter.for_type(kind, _bundle)
+        for kind, view in ((Design, summary), (Run, summary), (Sweep, sweep_summary)):
+            shell.display_formatter.mimebundle_formatter.for_type(kind, partial(_bundle, view))
 
 
-def _bundle(subject: Design | Run) -> dict[str, str]:
-    return summary(subject)._repr_mimebundle_()
+def _bundle(view: Callable[[Any], Picture], subject: object) -> dict[str, str]:
+    return view(subject)._repr_mimebundle_()

@@ -11,8 +11,9 @@ from tileviz.sim.codegen.expressions import Expressions
 
 def copy(statement: n.Copy, position: int, code: Expressions, *, moves: bool) -> Iterator[str]:
     starts = [f"s{axis}" for axis in range(len(statement.start))]
-    yield f"{', '.join(starts)} = {', '.join(map(code.integer, statement.start))}"
-    yield f"u = callees[{position}](t, {', '.join(starts)})"
+    corner = "".join(f"{code.integer(start)}, " for start in statement.start)
+    yield f"{', '.join(starts) + ', = ' if moves else ''}corner = {corner}"
+    yield f"u = callees[{position}](t, corner)"
     yield "if u > due: due = u"
     if moves:
         yield from _values(statement, starts, code)
@@ -20,7 +21,7 @@ def copy(statement: n.Copy, position: int, code: Expressions, *, moves: bool) ->
 
 def _values(statement: n.Copy, starts: list[str], code: Expressions) -> Iterator[str]:
     """A whole box of defined values takes one NumPy call."""
-    host, corner = f"b{code.facts.slots[statement.tensor]}", ", ".join(starts)
+    host = f"b{code.facts.slots[statement.tensor]}"
     tensor, local = f"{host}.cell", code.cell(statement.local)
     shape, reads = code.facts.type_of(statement.local).shape, statement.direction == "read"
     plain = [f"{tensor if reads else local}.unset is None"]
@@ -37,8 +38,8 @@ def _values(statement: n.Copy, starts: list[str], code: Expressions) -> Iterator
         yield f"    {local}.unset = None"
     else:
         yield f"    {tensor}.data[{box}] = {local}.data"
-        yield f"    if {tensor}.unset is not None: {host}.unmarked[{shape}].add(({corner},))"
-    yield f"else: move({code.constant(statement)}, {host}, {local}, {corner})"
+        yield f"    if {tensor}.unset is not None: {host}.unmarked[{shape}].add(corner)"
+    yield f"else: move({code.constant(statement)}, {host}, {local}, corner)"
 
 
 AWAIT = (
