@@ -39,6 +39,9 @@ def main() -> None:
     help="Values for a tensor, in place of a ramp.",
 )
 @click.option("--save", type=WRITABLE, metavar="OUT.npz", help="Write the last run's tensors here.")
+@click.option(
+    "--html", type=WRITABLE, metavar="OUT.html", help="Write a report with playback here."
+)
 @json_option
 @takes_subject
 def run(
@@ -46,6 +49,7 @@ def run(
     no_data: bool,
     files: dict[str, str],
     save: Path | None,
+    html: Path | None,
     json_path: Path | None,
 ) -> None:
     """Simulate FILE, and report its cycles and findings."""
@@ -54,6 +58,8 @@ def run(
     )
     if save and outcome.ok and outcome.runs[-1].tensors:
         write(save, report.as_npz(outcome.runs[-1]))
+    if html:
+        write(html, report.as_html(outcome))
     _conclude(outcome, json_path)
 
 

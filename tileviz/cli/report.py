@@ -4,7 +4,7 @@ import io
 import shutil
 import textwrap
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -18,11 +18,12 @@ from tileviz.findings import Finding, Source, plural
 from tileviz.sim import Run
 
 _COLOURS = {"error": "red", "warning": "yellow"}
+_MOST_RUNS = 6  # in one HTML report
 
 
 def show(outcome: Outcome) -> None:
     """Runs that went alike, such as a benchmark's, are reported once."""
-    for _, alike in groupby(outcome.runs, lambda run: (run.design, run.findings, _times(run))):
+    for alike in _grouped(outcome.runs):
         run, *others = alike
         show_findings(run.findings)
         for repair in () if run.ok else repairs(run):
@@ -67,6 +68,18 @@ def as_json(outcome: Outcome) -> bytes:
     return msgspec.json.format(msgspec.json.encode({"runs": runs})) + b"\n"
 
 
+def as_html(outcome: Outcome) -> bytes:
+    """Of runs that went alike it shows the first, and of many, the failed and the last."""
+    from tileviz.widgets.report import report_of  # the widgets are slow to import
+
+    runs = [next(alike) for alike in _grouped(outcome.runs)]
+    kept = sorted(runs, key=lambda run: not run.ok)[-_MOST_RUNS:]
+    notes = ["The script failed: see its own output."] * outcome.failed + outcome.notes
+    if left_out := len(runs) - len(kept):
+        notes.append(f"This leaves out {plural(left_out, 'earlier run')}.")
+    return report_of([run for run in runs if run in kept], outcome.refusals, notes).html.encode()
+
+
 def as_npz(run: Run) -> bytes:
     # np.savez takes names as keywords, and a tensor may be called "file".
     content = io.BytesIO()
@@ -75,6 +88,11 @@ def as_npz(run: Run) -> bytes:
             with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as member:
                 np.save(member, run[tensor.name])
     return content.getvalue()
+
+
+def _grouped(runs: Iterable[Run]) -> Iterator[Iterator[Run]]:
+    groups = groupby(runs, lambda run: (run.design, run.findings, _times(run)))
+    return (alike for _, alike in groups)
 
 
 def _times(run: Run) -> dict[str, Any]:

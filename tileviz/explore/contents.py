@@ -8,8 +8,10 @@ import numpy as np
 
 from tileviz.analysis import traced
 from tileviz.analysis.pool_ends import pool_ends
+from tileviz.design import Link
+from tileviz.design.links import link_pool
 from tileviz.findings import DesignError, listed, refusal
-from tileviz.layout import Array
+from tileviz.layout import Array, Shape
 from tileviz.machine import Machine, Tile
 from tileviz.sim import Engine, Run
 from tileviz.sim.assembly import Assembly
@@ -86,11 +88,24 @@ def witnessed(run: Run, places: Sequence[Place], cycle: int) -> list[Witness]:
 def contents(run: Run, witness: Witness, cycle: int) -> Contents:
     machine, trace = traced(run)
     pool, (values, unset) = machine.pools[witness.pool], witness.held_at(cycle)
+    shape = _shape_of(machine, witness.pool)
+    values, defined = values.reshape(shape), ~unset.reshape(shape)
     times = [change.time for change in witness.changes]
     since = max([witness.since, *(time for time in times if time <= cycle)])
     until = min([witness.until, *(time for time in times if time > cycle)])
     span = since, until if until <= trace.end else None
-    return Contents(pool.node, pool.tile, witness.slot, pool.offset, values, ~unset, *span)
+    return Contents(pool.node, pool.tile, witness.slot, pool.offset, values, defined, *span)
+
+
+def _shape_of(machine: Machine, at: int) -> Shape:
+    """A link's slice is flat, but is shown in the shape of the objects that pass through it."""
+    design, pool = machine.design, machine.pools[at]
+    if isinstance(link := design.by_name.get(pool.node), Link):
+        shares = (each for each in link_pool(design, link).shares if each.offset == pool.offset)
+        for fifo, _ in (side for each in shares for side in (each.input, each.output) if side):
+            if fifo.type.size == pool.type.size:
+                return fifo.type.shape
+    return pool.type.shape
 
 
 def _pools_of(machine: Machine, name: str) -> list[int]:

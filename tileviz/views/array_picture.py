@@ -30,7 +30,7 @@ from tileviz.views.picture import Picture
 from tileviz.views.queue_picture import queue_graph
 from tileviz.views.subjects import placed
 from tileviz.views.text import width_of
-from tileviz.views.wires import wire, wire_entries
+from tileviz.views.wires import Leg, wire, wire_entries
 
 
 def array(subject: Design | Run) -> Picture:
@@ -91,7 +91,8 @@ def _draw_routes(
         marks = canvas.group(stream.fifo, f"{stream.fifo}: {plural(len(stream.hops), 'hop')}")
         for sink, end in ends:
             if sink.stream == source.stream and not sink.sends:
-                wire(marks, floor.route(stream, sink, start, end), colours[stream.fifo])
+                route, leg = floor.route(stream, sink, start, end), Leg(stream.fifo, sink.node, True)
+                wire(marks, route, colours[stream.fifo], leg=leg)
         marks.circle(start, 2.6, colours[stream.fifo])
 
 
@@ -105,7 +106,8 @@ def _draw_shared(canvas: Canvas, machine: Machine, floor: Floor, colours: dict[s
                 earlier = crossings[pair := frozenset((start, end))]
                 crossings[pair] += 1
                 points = _bridge(floor.box(start), floor.box(end), 13 * earlier)
-                wire(marks, points, colours[fifo.name], shared=True)
+                leg = Leg(fifo.name, fifo.consumers[0].node, is_route=True)
+                wire(marks, points, colours[fifo.name], shared=True, leg=leg)
 
 
 def _bridge(start: Box, end: Box, aside: float) -> list[Point]:

@@ -1,10 +1,10 @@
 """What the graph of a run that hung adds: who waits on which fifo, and how full each pool is."""
 
 from tileviz.analysis import Hop, WaitChain, occupancy
+from tileviz.analysis.pool_ends import PoolEnd, pool_ends
 from tileviz.design import Design, Fifo
 from tileviz.sim import Run
 from tileviz.views.canvas import Canvas
-from tileviz.analysis.pool_ends import PoolEnd, pool_ends
 from tileviz.views.finding_marks import badge
 from tileviz.views.graph_nodes import Level
 from tileviz.views.palette import LIGHT

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from tileviz.analysis.pool_ends import PoolEnd, pool_ends
 from tileviz.design import Fifo, Link, Worker
 from tileviz.design.links import link_pool
 from tileviz.machine import Channel, Machine, Processor
 from tileviz.views import palette
-from tileviz.analysis.pool_ends import PoolEnd, pool_ends
 from tileviz.views.text import tile_name
 
 Slices = Sequence[int]  # the pools that together hold one object
@@ -73,9 +73,9 @@ def _pools(machine: Machine, ends: dict[str, list[PoolEnd]]) -> Iterator[Pool]:
                 touching[at].append((len(end.pools), fifo, end.node))
     for at, pool in enumerate(machine.pools):
         _, fifo, node = min(touching[at], key=lambda each: each[0], default=(0, pool.node, None))
-        place = f"{node} {tile_name(pool.tile)}" if node else f"tile {tile_name(pool.tile)}"
+        place = f"at {node or 'tile'} {tile_name(pool.tile)}"
         if node == pool.node:
-            place += f", elements {pool.offset:,} to {pool.offset + pool.type.size - 1:,}"
+            place = f"elements {pool.offset:,} to {pool.offset + pool.type.size - 1:,}"
         nodes = list(dict.fromkeys([pool.node, *(each[1] for each in touching[at])]))
         yield Pool(nodes, place, pool.depth, colours.get(fifo, palette.LIGHT.muted))
 

@@ -13,6 +13,7 @@ from tileviz.findings import refusal
 from tileviz.sim import Run
 from tileviz.targets import TARGETS
 from tileviz.widgets.drafts import SUFFIX, file_stem
+from tileviz.widgets.report import report
 
 
 class File(Struct):
@@ -57,6 +58,8 @@ def exported(run: Run, what: str) -> File:
     design, stem = run.design, file_stem(run.design)
     if what == "design":
         return File(stem + SUFFIX, dumps(design))
+    if what == "report":
+        return File(f"{stem}_report.html", report(run).html)
     if what in PICTURES:
         return File(f"{stem}_{what}.svg", PICTURES[what](run).svg)
     if language := LANGUAGES.get(what):

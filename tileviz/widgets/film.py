@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from tileviz.analysis import STATES, traced
+from tileviz.analysis import traced
 from tileviz.analysis.tracks import DOINGS, Track, pool_counts, state_tracks, work_tracks
 from tileviz.api import complete
 from tileviz.layout import Array
 from tileviz.sim import Engine, Run
-from tileviz.views import palette
-from tileviz.views.states import MEANINGS
 from tileviz.widgets.cast import Cast, cast_of
+from tileviz.widgets.strip import LOOKS, Look
 
 MOST_STEPS = 100_000  # in one reel, roughly
 _SAMPLES = range(64, 1025)
@@ -22,13 +20,6 @@ _STRIDE = 64  # of the steps by which chapters are measured
 
 # The times and the values of each track, each as its difference from the one before.
 Reel = Sequence[tuple[list[int], list[int]]]
-
-
-class Look(NamedTuple):
-    state: str
-    meaning: str
-    colour: str
-    ink: str
 
 
 class Opening(Struct):
@@ -65,15 +56,11 @@ class Film:
             count = np.clip(MOST_STEPS // (2 * len(self.tracks)), _SAMPLES[0], _SAMPLES[-1])
             samples = np.unique(np.linspace(0, end, count).astype(np.int64))
             reel = [_sampled(track, samples) for track in self.tracks]
-        looks = [
-            Look(state, MEANINGS[state], colour, palette.text_on(colour))
-            for state, colour in ((state, palette.STATE_COLOURS[state]) for state in STATES)
-        ]
         return Opening(
             end,
             self._beat(),
             cast_of(self.machine),
-            looks,
+            LOOKS,
             DOINGS,
             [firsts.get(at) for at in range(len(self.machine.pools))],
             samples.tolist(),

@@ -1,17 +1,14 @@
 """A design as code, with the parts that each line is about."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from tileviz.design import Design, Link, Worker
-from tileviz.design.sequence import host_sequence
 from tileviz.emit import emit
-from tileviz.findings import listed
-from tileviz.ir import to_python
 from tileviz.ir.naming import fresh_identifier
+from tileviz.widgets.program_lines import Line, program_lines
 
 _MOST_LINES = 3000
 _WORD = re.compile(r"\w+")
@@ -22,25 +19,24 @@ class Listing(Struct):
     text: str
     more: int  # lines that are left out
     about: Sequence[Sequence[str]]  # for each line, the likeliest first
+    statements: Sequence[tuple[int, Sequence[str]] | None]  # for playback, with who runs each
 
 
 def listing_of(design: Design, language: str) -> Listing:
     if language == "bodies":
-        return _bodies(design)
+        own = program_lines(design)
+        text = "\n".join(line.text for line in own)
+        return Listing(text, 0, [line.workers for line in own], _statements(own))
     lines = emit(design, language).rstrip().split("\n")
-    shown = lines[:_MOST_LINES]
-    return Listing("\n".join(shown), len(lines) - len(shown), list(_subjects(design, shown)))
+    shown, statements = lines[:_MOST_LINES], []
+    if language == "program" and (own := program_lines(design))[0].text in shown:
+        statements = _statements([Line("")] * shown.index(own[0].text) + own[:_MOST_LINES])
+    about = list(_subjects(design, shown))
+    return Listing("\n".join(shown), len(lines) - len(shown), about, statements)
 
 
-def _bodies(design: Design) -> Listing:
-    """Each worker's Program, once for all that share it, and then the host's."""
-    runners = defaultdict(list)
-    for worker in design.workers:
-        runners[to_python(worker.program)].append(worker.name)
-    texts = {f"# On {listed(names)}\n{text}": names for text, names in runners.items()}
-    texts[f"# On the host\n{to_python(host_sequence(design).program)}"] = []
-    about = [names if line else [] for text, names in texts.items() for line in text.split("\n")]
-    return Listing("\n".join(texts).rstrip(), 0, about)
+def _statements(lines: list[Line]) -> list[tuple[int, Sequence[str]] | None]:
+    return [None if at is None else (at, workers) for _, workers, at in lines]
 
 
 def _subjects(design: Design, lines: list[str]) -> Iterator[list[str]]:

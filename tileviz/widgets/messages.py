@@ -173,6 +173,12 @@ class Variables(Message, frozen=True):
     """The arrays and kernels that there are to choose from."""
 
 
+class Play(Message, frozen=True):
+    """One of playback's questions, which a Projector reads."""
+
+    query: dict[str, str | int]
+
+
 class Download(Message, frozen=True):
     what: str = "design"
 
@@ -204,8 +210,23 @@ class Passes(Message, frozen=True):
 
 
 Edit = Add | Connect | Disconnect | Remove | Move | Reorder | Spread | Set | Take | Picture | Paste
-Command = Undo | Redo | Repair | Copy | Fold | New | Example | Pick | Open | Restore | Settle | Run
-Question = Reasons | Sites | Variables | Code | Draw | Show | Download
+Command = (
+    Undo
+    | Redo
+    | Repair
+    | Copy
+    | Fold
+    | New
+    | Example
+    | Pick
+    | Open
+    | Restore
+    | Settle
+    | Run
+    | Switch
+)
+TabQuestion = Phases | Guard | Lay | Passes
+Question = Play | Reasons | Sites | Variables | Code | Draw | Show | Download | TabQuestion
 
 
 def read(message: object) -> Edit | Command | Question:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from tileviz.analysis import traced
 from tileviz.explore.contents import Contents, Place, contents, witnessed
 from tileviz.findings import refusal
-from tileviz.layout import ArrayType
+from tileviz.layout import ArrayType, as_dtype
 from tileviz.sim import Run
 from tileviz.sim.witness import Witness
 from tileviz.views.tensor_picture import values_panel
@@ -70,8 +70,7 @@ class Projector:
                 return self.film.chapter(number)
             case Values(pool, slot, cycle) if pool < len(pools) and slot < pools[pool].depth:
                 cycle = min(cycle, trace.end)
-                now = contents(self.run, self._witness((pool, slot), cycle), cycle)
-                return held(now, pools[pool].type)
+                return held(contents(self.run, self._witness((pool, slot), cycle), cycle))
         raise refusal("This run has no such chapter or buffer.")
 
     def _witness(self, place: Place, cycle: int) -> Witness:
@@ -85,6 +84,7 @@ class Projector:
         return witness
 
 
-def held(now: Contents, type: ArrayType) -> Held:
+def held(now: Contents) -> Held:
+    type = ArrayType(now.values.shape, as_dtype(now.values.dtype))
     picture = values_panel(f"buffer {now.buffer}", type, now.values, ~now.defined, size=_PANEL)
     return Held(now.since, now.until, picture.svg)

@@ -1,4 +1,5 @@
 import { memo } from "react";
+import type { Statement } from "./protocol";
 
 const TOKEN =
   /(#.*|^\s*\/\/ .*)|("[^"]*"|'[^']*')|\b(def|for|in|as|with|if|else|elif|while|return|pass|import|from|lambda|not|and|or|True|False|None)\b|\b(\d[\d_.]*)|(^\s*@[\w.]+)/;
@@ -8,11 +9,12 @@ interface Props {
   text: string;
   faults?: number[];
   marked?: number[];
+  statements?: Statement[];
   onLine?: (line: number) => void;
 }
 
 /** Numbered lines in the notebook's own colours. */
-export function Python({ text, faults = [], marked = [], onLine }: Props) {
+export function Python({ text, faults = [], marked = [], statements = [], onLine }: Props) {
   const looks = new Map([
     ...marked.map((line) => [line, "tv-marked"] as const),
     ...faults.map((line) => [line, "tv-faulty"] as const),
@@ -23,6 +25,8 @@ export function Python({ text, faults = [], marked = [], onLine }: Props) {
         <div
           key={at}
           className={`tv-line ${looks.get(at + 1) ?? ""}`}
+          data-statement={statements[at]?.[0]}
+          data-of={statements[at] ? JSON.stringify(statements[at][1]) : undefined}
           onClick={() => getSelection()?.isCollapsed && onLine?.(at + 1)}
         >
           <Tokens line={line} />

@@ -13,6 +13,7 @@ import { Findings } from "./panels/Findings";
 import { Heatmap } from "./panels/Heatmap";
 import { Values } from "./panels/Values";
 import type { Message } from "./protocol";
+import { holding, usePlayback } from "./usePlayback";
 
 const TOAST_TIME = 7000; // milliseconds
 
@@ -21,6 +22,8 @@ export function Studio({ model }: { model: AnyModel }) {
   const { ask, silent } = useKernel(model);
   const scene = usePublished(model, "scene");
   const status = usePublished(model, "status");
+  const results = usePublished(model, "results");
+  const constants = usePublished(model, "constants");
   const [chosen, select] = useState<string[]>([]);
   const [tab, setTab] = useState<Tab>("Graph");
   const [toast, setToast] = useState<{ text: string } | null>(null);
@@ -36,9 +39,10 @@ export function Studio({ model }: { model: AnyModel }) {
   }, [toast]);
 
   const studio: Shared = {
-    constants: usePublished(model, "constants"),
+    constants,
     badges: usePublished(model, "badges"),
-    results: usePublished(model, "results"),
+    results,
+    playback: usePlayback(root, ask, { results, status, constants }, selection),
     files: usePublished(model, "files"),
     scene,
     status,
@@ -82,6 +86,7 @@ export function Studio({ model }: { model: AnyModel }) {
             </div>
           </div>
           <div className="tv-side">
+            <div ref={holding(studio.playback?.panel)} />
             <Inspector />
             <Findings />
             {/* A design with an error has no values, and its findings need the room. */}

@@ -2,6 +2,7 @@ import { type Dispatch, type SetStateAction, createContext, use } from "react";
 import type { Tab } from "./chrome/Tabs";
 import type { Edit } from "./inspector/useDrafts";
 import type { Ask } from "./kernel";
+import type { Playback } from "./playback";
 import type { Part, Published } from "./protocol";
 
 /** What every panel shares. */
@@ -11,6 +12,8 @@ export interface Shared extends Published {
   selection: Part[];
   select: Dispatch<SetStateAction<string[]>>;
   editing: Edit;
+  /** It has the clock. It is there from the second render on. */
+  playback?: Playback;
   tab: Tab;
   setTab: (tab: Tab) => void;
   ask: Ask;

@@ -17,6 +17,7 @@ export function handleKey(event: KeyboardEvent, studio: Shared) {
   const leaving = name === "escape" && !typing && !studio.selection.length;
   if (MODIFIERS.includes(event.key) || name === "ctrl+s" || leaving) return;
   event.stopPropagation();
+  if (!command && !event.altKey && studio.playback?.key(event)) return event.preventDefault();
   const action = typing || event.altKey ? undefined : actionFor(name, studio);
   if (action) {
     event.preventDefault();

@@ -1,4 +1,5 @@
 // What passes between the browser and Python. tileviz/widgets/ is the other side.
+import type { Query } from "./playback/protocol";
 
 export type NodeKind = "input" | "output" | "worker" | "split" | "join" | "forward";
 export type Point = [x: number, y: number];
@@ -23,6 +24,7 @@ export type Message =
   | { do: "copy"; names: string[] }
   | { do: "fold"; folded: boolean }
   | { do: "pick"; kernel: string | null }
+  | { do: "play"; query: Query }
   | { do: "download"; what: string }
   | { do: "sites"; node: string }
   | { do: "code"; language: string }
@@ -115,10 +117,14 @@ export interface Variables {
   stock: string[];
 }
 
+/** For a line that playback can point at: its position, and the workers that run it. */
+export type Statement = [position: number, workers: string[]] | null;
+
 export interface Listing {
   text: string;
   more: number;
   about: string[][];
+  statements: Statement[];
 }
 
 export interface Problem {
@@ -147,20 +153,11 @@ export interface Status {
   openings: number;
 }
 
-export interface Row {
-  group: string;
-  tile: string;
-  label: string;
-  node: string | null;
-  shares: Record<string, string>;
-}
-
 export interface Results {
   cycles: number;
   length: string;
   unchecked: string[];
-  rows: Row[];
-  heatmap: string;
+  strip: string;
   inputs: string[];
   outputs: string[];
   serial: number;
@@ -182,7 +179,6 @@ export interface Published {
     examples: [title: string, target: string][];
     play: boolean;
     prompts: string[];
-    states: [state: string, meaning: string, colour: string, opacity: number][];
   };
   scene: Scene;
   status: Status;

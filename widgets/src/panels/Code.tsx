@@ -32,6 +32,7 @@ export function Code() {
           <Python
             text={answer.text}
             marked={chosen}
+            statements={answer.statements}
             onLine={(line) => select(answer.about[line - 1]?.slice(0, 1) ?? [])}
           />
         )}

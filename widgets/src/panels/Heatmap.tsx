@@ -1,27 +1,19 @@
-import { useEffect, useRef } from "react";
+import { type MouseEvent, useLayoutEffect, useMemo, useRef } from "react";
 import { useStudio } from "../context";
-import type { Results } from "../protocol";
 import { reveal } from "../reveal";
+import { holding } from "../usePlayback";
 import { Stale } from "./Stale";
 
 export function Heatmap() {
-  const { results, status, constants } = useStudio();
+  const { results, status, playback } = useStudio();
   return (
     <section className="tv-heatmap" aria-label="Heatmap" data-stale={status.stale}>
-      <div className="tv-heading">
-        <strong>Tiles over time</strong>
+      <div className="tv-deck">
         <Stale />
-        <ul className="tv-legend">
-          {constants.states.map(([state, meaning, background, opacity]) => (
-            <li key={state} title={meaning}>
-              <i style={{ background, opacity }} />
-              {state}
-            </li>
-          ))}
-        </ul>
+        <div ref={holding(playback?.bar)} />
       </div>
       {results ? (
-        <Rows key={status.openings} results={results} />
+        <Strip key={status.openings} html={results.strip} />
       ) : (
         <p className="tv-absent">After a run, each core and DMA channel gets a row here.</p>
       )}
@@ -29,54 +21,35 @@ export function Heatmap() {
   );
 }
 
-function Rows({ results: { rows, heatmap, cycles } }: { results: Results }) {
+function Strip({ html }: { html: string }) {
   const { parts, selection, select } = useStudio();
   const frame = useRef<HTMLDivElement>(null);
-  useEffect(() => reveal(frame.current!, "[aria-pressed=true]"), [selection[0]?.name]);
-  return (
-    <>
-      <div ref={frame} className="tv-rows tv-result">
-        <div>
-          <img src={heatmap} alt="" />
-          {rows.map(({ group, tile, label, node, shares }, at) => {
-            const part = parts.get(node ?? "");
-            const summary = Object.entries(shares).map(([state, share]) => `${share} ${state}`);
-            const description = `${label}, ${group} ${tile}: ${summary.join(", ")}`;
-            return (
-              <button
-                key={at}
-                className={at && group !== rows[at - 1]?.group ? "tv-new-group" : ""}
-                title={description}
-                aria-label={description}
-                aria-pressed={!!part && selection.includes(part)}
-                onClick={() => select(part ? [part.name] : [])}
-              >
-                <small>{tile || group}</small>
-                <span>{label}</span>
-                <i style={{ background: part?.colour ?? "" }} />
-                <small>{shares.busy} busy</small>
-              </button>
-            );
-          })}
-        </div>
-      </div>
-      <div className="tv-axis tv-result">
-        <small>cycles</small>
-        <div>
-          {ticks(cycles).map((tick) => (
-            <small key={tick} style={{ left: `${(100 * tick) / (cycles || 1)}%` }}>
-              {tick.toLocaleString("en")}
-            </small>
-          ))}
-        </div>
-      </div>
-    </>
-  );
-}
+  const scrolled = useRef(0);
+  const markup = useMemo(() => ({ __html: html }), [html]);
+  const rows = () => frame.current!.querySelector<HTMLElement>(".tv-rows")!;
 
-/** Three to six round numbers from 0. */
-function ticks(end: number) {
-  const power = 10 ** Math.floor(Math.log10(Math.max(end / 6, 1)));
-  const step = [1, 2, 5, 10].map((digit) => digit * power).find((each) => end / each <= 6)!;
-  return Array.from({ length: Math.floor(end / step) + 1 }, (_, at) => at * step);
+  useLayoutEffect(() => {
+    if (scrolled.current) rows().scrollTop = scrolled.current;
+  }, [html]);
+  useLayoutEffect(() => {
+    for (const row of rows().querySelectorAll("button")) {
+      row.ariaPressed = String(selection.some(({ name }) => name === row.dataset.node));
+    }
+  }, [html, selection]);
+  useLayoutEffect(() => reveal(rows(), "[aria-pressed=true]"), [selection[0]?.name]);
+
+  function onClick({ target }: MouseEvent) {
+    const name = (target as Element).closest("button")?.dataset.node;
+    if (name !== undefined) select(parts.has(name) ? [name] : []);
+  }
+
+  return (
+    <div
+      ref={frame}
+      className="tv-strip tv-result"
+      onClick={onClick}
+      onScrollCapture={() => (scrolled.current = rows().scrollTop)}
+      dangerouslySetInnerHTML={markup}
+    />
+  );
 }

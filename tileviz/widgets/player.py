@@ -1,0 +1,59 @@
+"""The Player widget: one run, to play, step through and scrub."""
+
+from numbers import Integral
+from typing import Any
+
+import anywidget
+import traitlets
+
+from tileviz.analysis import traced
+from tileviz.findings import DesignError, refusal
+from tileviz.sim import Run
+from tileviz.views.subjects import require_run
+from tileviz.widgets.assets import as_json, script, sheet, synced
+from tileviz.widgets.projector import Projector
+from tileviz.widgets.theatre import theatre
+
+
+class Player(anywidget.AnyWidget):
+    """Plays a run on the named views: graph, array, memory, phases or code, or else all of them.
+
+    `cycle` is where it is paused, or None while it shows the still pictures. Assign one to seek.
+    With `play`, it starts by itself and loops.
+    """
+
+    _esm = script("player")
+    _css = sheet("player")
+
+    _show = synced()
+    cycle: Any = traitlets.Any(None).tag(sync=True)
+
+    def __init__(self, run: Run, *views: str, cycle: int | None = None, play: bool = False) -> None:
+        require_run(run)
+        self._projector, self._end = Projector(run), traced(run)[1].end
+        show = {"html": str(theatre(run, views)), "end": self._end, "play": bool(play)}
+        super().__init__(cycle=self._checked(cycle), _show=as_json(show))
+        self.on_msg(self._receive)
+
+    @traitlets.validate("cycle")
+    def _validate(self, proposal: Any) -> int | None:
+        return self._checked(proposal["value"])
+
+    def _checked(self, cycle: object) -> int | None:
+        if cycle is None:
+            return None
+        if isinstance(cycle, Integral) and 0 <= int(cycle) <= self._end:
+            return int(cycle)
+        raise refusal(f"The cycle is {cycle!r}. Give a whole number from 0 to {self._end:,}.")
+
+    def _receive(self, _: object, envelope: dict[str, Any], __: object) -> None:
+        reply: dict[str, object] = {"refusal": {"message": "That failed in Python."}}
+        try:
+            reply = {"answer": self._projector.answer(envelope["query"])}
+        except DesignError as problem:
+            reply = {"refusal": {"message": problem.findings[0].message}}
+        finally:
+            self.send({"id": envelope["id"], "reply": as_json(reply)})
+
+    def __repr__(self) -> str:
+        return f"<Player of {self._projector.run.design!r}>"

@@ -1,0 +1,59 @@
+"""The answers that a report carries in place of a kernel. Their size is bounded for any run."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from tileviz.analysis import traced
+from tileviz.explore.contents import contents, witnessed
+from tileviz.sim import Run
+from tileviz.sim.witness import Witness
+from tileviz.widgets.film import Film, Opening, Reel
+from tileviz.widgets.projector import Held, held
+
+_MOST_BUFFERS = 256
+_MOST_PICTURES = 400
+_MOST_CHARACTERS = 3_000_000  # of the pictures together
+_MOST_BYTES = 2**24  # in the buffers together
+
+
+class Recording(Struct):
+    opening: Opening | None = None
+    chapters: Mapping[int, Reel] = {}
+    values: Mapping[str, Sequence[Held]] = {}  # by pool and buffer, as in data-buffer
+
+
+def recorded(run: Run, with_values: bool) -> Recording:
+    """A long run keeps its start and its end whole, and samples of the rest."""
+    if run.trace is None:
+        return Recording()
+    film = Film(run)
+    count = len(film.chapters)
+    chapters = {at: film.chapter(at) for at in (0, count - 1) if count > 1}
+    values = _values(run) if with_values and not run.trace.origin else {}
+    return Recording(film.opening(), chapters, values)
+
+
+def _values(run: Run) -> dict[str, list[Held]]:
+    """What the first buffers held, from the start of the run for as long as there is room."""
+    pools, places, size = traced(run)[0].pools, [], 0
+    for at, pool in enumerate(pools):
+        size += pool.depth * pool.type.nbytes
+        if size <= _MOST_BYTES and len(places) + pool.depth <= _MOST_BUFFERS:
+            places += [(at, slot) for slot in range(pool.depth)]
+    witnesses = witnessed(run, places, 0) if places else []
+    moments = heapq.merge(*map(_moments, witnesses), key=lambda moment: moment[0])
+    found: dict[str, list[Held]] = {}
+    room = _MOST_CHARACTERS
+    for _, (cycle, witness) in zip(range(_MOST_PICTURES), moments, strict=False):
+        picture = held(contents(run, witness, cycle))
+        found.setdefault(f"{witness.pool} {witness.slot}", []).append(picture)
+        if (room := room - len(picture.svg)) < 0:
+            break
+    return found
+
+
+def _moments(witness: Witness) -> Iterator[tuple[int, Witness]]:
+    times = {witness.since, *(change.time for change in witness.changes)}
+    return ((time, witness) for time in sorted(times) if time < witness.until)

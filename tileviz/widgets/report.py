@@ -1,0 +1,162 @@
+"""A run as one HTML file, which plays with no Python and no network."""
+
+import base64
+import gzip
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from markupsafe import Markup
+
+from tileviz import views
+from tileviz.explore import repairs
+from tileviz.findings import Finding, Source, plural, refusal
+from tileviz.sim import Run
+from tileviz.views.canvas import legal
+from tileviz.views.states import length_of
+from tileviz.views.subjects import errors_first, require_run
+from tileviz.widgets.assets import as_json, script, sheet
+from tileviz.widgets.recording import recorded
+from tileviz.widgets.theatre import theatre
+
+_MOST_FINDINGS = 50
+_MOST_TENSORS = 8
+
+_PAGE = Markup("""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>{style}</style>
+</head>
+<body class="tileviz-report">
+<main>{articles}</main>
+<footer>Simulated by tileviz. Nothing here ran on a chip.</footer>
+<script type="module">{script}</script>
+</body>
+</html>
+""")
+_HEADER = Markup(
+    "<header><h1>{name} <small>on {target}</small></h1>"
+    '<p class="tv-verdict tv-{kind}">{outcome}</p><p>{detail}</p></header>'
+)
+_SECTION = Markup("<section><h2>{}</h2>{}</section>")
+_PLAYER = Markup('<div class="tileviz-player" data-recording="{}">{}</div>')
+_FINDING = Markup(
+    '<div class="tv-finding tv-{0.severity}"><h3>{0.severity}: {0.code}</h3>'
+    "<p>{0.message}</p>{1}<ol>{2}</ol></div>"
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    html: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise refusal(f"A report is saved as HTML. End the name '{Path(path).name}' in .html.")
+        Path(path).write_text(self.html, encoding="utf-8", newline="")
+
+    def __repr__(self) -> str:
+        return f"<Report of {self.title}, {len(self.html.encode()) / 1000:,.0f} kB: .save() it>"
+
+
+def report(run: Run, *, values: bool = True) -> Report:
+    """The verdict, the findings, the pictures with playback, what limits the run, and the code.
+
+    With `values=False` it holds nothing of the tensors' or the buffers' contents.
+    """
+    require_run(run)
+    return report_of([run], values=values)
+
+
+def report_of(
+    runs: Sequence[Run],
+    refusals: Sequence[Finding] = (),
+    notes: Sequence[str] = (),
+    *,
+    values: bool = True,
+) -> Report:
+    """Several runs on one page, after any findings that stopped a design from being made."""
+    articles = [_article(run, values) for run in runs]
+    if refusals:
+        articles.insert(0, Markup("<h1>Refused</h1>") + _findings(refusals))
+    if notes:
+        articles.insert(0, _SECTION.format("Notes", _listed("ul", list(dict.fromkeys(notes)))))
+    title = ", ".join(dict.fromkeys(f"{r.design.name} on {r.design.target}" for r in runs))
+    code = script("report")
+    page = _PAGE.format(
+        title=title or "tileviz",
+        style=Markup(sheet("report")),
+        articles=Markup().join(Markup("<article>{}</article>").format(each) for each in articles),
+        script=Markup(code),
+        digest=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
+    )
+    return Report(title, legal(str(page)))
+
+
+def _article(run: Run, values: bool) -> Markup:
+    outcome, detail = _verdict(run), length_of(run) if run.trace else ""
+    kind = "error" if not run.ok else "warning" if run.findings else "success"
+    design = run.design
+    header = _HEADER.format(
+        name=design.name, target=design.target, kind=kind, outcome=outcome, detail=detail
+    )
+    return header + Markup().join(_SECTION.format(*each) for each in _sections(run, values))
+
+
+def _verdict(run: Run) -> str:
+    if run.ok and run.trace:
+        warnings = plural(len(run.findings), "warning") if run.findings else "no findings"
+        return f"{plural(run.cycles, 'cycle')}, {warnings}"
+    if run.trace is None:
+        return "Not run"
+    return "Hung" if any(finding.code == "deadlock" for finding in run.findings) else "Failed"
+
+
+def _sections(run: Run, values: bool) -> Iterator[tuple[str, Markup]]:
+    has_values = values and run.tensors is not None
+    if run.findings:
+        yield "Findings", _findings(run.findings)
+    if mends := () if run.ok else repairs(run):
+        yield "Repairs that were tried, and work", _listed("ol", list(map(str, mends)))
+    packed = gzip.compress(as_json(recorded(run, has_values)).encode(), 6, mtime=0)
+    player = _PLAYER.format(base64.b64encode(packed).decode(), theatre(run))
+    yield "Playback" if run.trace else "Design", player
+    outputs = [tensor.name for tensor in run.design.tensors if tensor.role == "output"]
+    if run.ok and has_values and outputs:
+        yield "Outputs", Markup(views.tensors(run, *outputs[:_MOST_TENSORS]).svg)
+    if run.ok and run.unchecked:
+        yield "Not checked", _listed("ul", run.unchecked)
+
+
+def _findings(findings: Sequence[Finding]) -> Markup:
+    cards = []
+    for finding in errors_first(findings)[:_MOST_FINDINGS]:
+        notes = (
+            Markup("<li>{}{}</li>").format(note.text, _excerpt(Source(note.file, note.line)))
+            for note in finding.notes
+        )
+        excerpt = _excerpt(Source(finding.file, finding.line))
+        cards.append(_FINDING.format(finding, excerpt, Markup().join(notes)))
+    if more := len(findings) - len(cards):
+        cards.append(Markup("<p>and {}</p>").format(plural(more, "more finding")))
+    return Markup().join(cards)
+
+
+def _excerpt(source: Source) -> Markup:
+    if not (source.file and source.line):
+        return Markup()
+    return Markup("<pre><span>{}</span> {}</pre>").format(str(source), source.text)
+
+
+def _listed(tag: str, items: Sequence[str]) -> Markup:
+    entries = Markup().join(Markup("<li>{}</li>").format(item) for item in items)
+    return Markup("<{0}>{1}</{0}>").format(tag, entries)
