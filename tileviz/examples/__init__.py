@@ -5,20 +5,29 @@ from tileviz.examples.basics import pipeline, running_total, split_join
 from tileviz.examples.gallery import GALLERY, Example
 from tileviz.examples.gemm import whole_array_gemm
 from tileviz.examples.images import blur, photograph, posterise, vertical_edges
+from tileviz.examples.ipu import balanced, dynamic_lookup, halo_stencil, tree_reduction, unbalanced
 from tileviz.examples.matrices import dense_layer, dma_transpose, tree_maximum
+from tileviz.examples.queues import queued_matmul, taking_turns
 
 __all__ = [
     "GALLERY",
     "Example",
+    "balanced",
     "blur",
     "dense_layer",
     "dma_transpose",
+    "dynamic_lookup",
+    "halo_stencil",
     "photograph",
     "pipeline",
     "posterise",
+    "queued_matmul",
     "running_total",
     "split_join",
+    "taking_turns",
     "tree_maximum",
+    "tree_reduction",
+    "unbalanced",
     "vertical_edges",
     "whole_array_gemm",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from tileviz import api
 from tileviz.compiler import KernelFunction
 from tileviz.design import Design
-from tileviz.examples import basics, images, kernels, matrices, references
+from tileviz.examples import basics, images, ipu, kernels, matrices, queues, references
 from tileviz.examples.gemm import whole_array_gemm
 from tileviz.examples.samples import Sampler, below, random_inputs
 from tileviz.layout import Array
@@ -27,7 +27,7 @@ class Example:
     make: Callable[[], Design]
     reference: Reference
     samplers: Mapping[str, Sampler] = field(default_factory=dict)  # where noise would not do
-    kernel: KernelFunction | None = None  # what `make` compiles, if it does
+    kernel: KernelFunction | None = None  # what `make` compiles
 
     def inputs(self, seed: int | None = 0) -> dict[str, Array]:
         return random_inputs(self.make(), np.random.default_rng(seed), self.samplers)
@@ -158,6 +158,45 @@ _EXAMPLES = (
         kernels.row_sum,
         [_like(256, 200), _like(256)],
         lambda a: {"out": a.sum(axis=1)},
+    ),
+    _compiled(
+        "taking_turns",
+        "Host and queue take turns",
+        "coproc",
+        queues.staged,
+        [_like(5, dtype="int32"), 4],
+        references.taking_turns,
+    ),
+    Example(
+        "queued_matmul",
+        "Matrix product on three queues",
+        "coproc",
+        queues.queued_matmul,
+        lambda a, b: {"out": references.product(a, b)},
+    ),
+    Example(
+        "halo_stencil",
+        "A stencil with halo exchange",
+        "ipu",
+        ipu.halo_stencil,
+        lambda a: {"a": references.stencil(a, times=10)},
+    ),
+    Example(
+        "tree_reduction",
+        "A sum over 1,472 tiles",
+        "ipu",
+        ipu.tree_reduction,
+        lambda a: {"total": a.sum().reshape(1)},
+    ),
+    Example("unbalanced", "An unbalanced mapping", "ipu", ipu.unbalanced, references.lower_sums),
+    Example("balanced", "The same, balanced", "ipu", ipu.balanced, references.lower_sums),
+    Example(
+        "dynamic_lookup",
+        "Dynamic lookup",
+        "ipu",
+        ipu.dynamic_lookup,
+        lambda data, row, offset: {"result": data[row[0], offset[0] :][:3]},
+        {"row": below(1471), "offset": below(14)},
     ),
 )
 

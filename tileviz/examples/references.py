@@ -31,7 +31,20 @@ def softmax(a: Array) -> dict[str, Array]:
     return {"out": weights / weights.sum(axis=1, keepdims=True)}
 
 
-def stencil(a: Array) -> Array:
-    out = a.copy()
-    out[1:-1, 1:-1] = (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]) / 4
-    return out
+def stencil(a: Array, times: int = 1) -> Array:
+    a = a.copy()
+    for _ in range(times):
+        a[1:-1, 1:-1] = (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]) / 4
+    return a
+
+
+def taking_turns(a: Array) -> dict[str, Array]:
+    values = [a[0]]
+    for _ in a[1:]:
+        values[-1] += 1
+        values.append(2 * values[-1])
+    return {"a": np.array(values)}
+
+
+def lower_sums(a: Array) -> dict[str, Array]:
+    return {"out": np.tril(a).sum(axis=1)}
