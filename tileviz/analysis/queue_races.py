@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import astuple, replace
 
-from tileviz.findings import Finding, Note, error
+from tileviz.findings import Code, Finding, Note, error
 from tileviz.machine import HOST, Machine
 from tileviz.sim import Access, Race, Trace
 
@@ -18,7 +18,7 @@ def queue_races(machine: Machine, trace: Trace) -> Iterator[Finding]:
             Note(f"{_deed(machine, access).capitalize()} here.", *astuple(access.source))
             for access in accesses
         )
-        code = "unfinished" if race.kind == "unfinished" else "race"
+        code: Code = "unfinished" if race.kind == "unfinished" else "race"
         finding = error(code, _message(machine, race), [race.memory], accesses[-1].source)
         yield replace(finding, notes=notes)
 

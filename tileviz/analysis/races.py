@@ -77,6 +77,6 @@ def _clashes(drains: dict[int, HostTransfer], size: int) -> Iterator[Race]:
             if other.channel != drain.channel and (other.awaited_after or number + 1) > number:
                 visited = drain.pattern.indices()
                 element = int(visited[last_writer[visited] == earlier][0])
-                pair = (Access(each.channel, True, each.source) for each in (other, drain))
-                yield Race(drain.tensor, element, *pair)
+                first, second = (Access(each.channel, True, each.source) for each in (other, drain))
+                yield Race(drain.tensor, element, first, second)
         drain.pattern.view(last_writer)[...] = number

@@ -144,7 +144,7 @@ class _Printer:
         if isinstance(index.start, n.Const):
             stop = index.start.number + reach
             return f"{index.start.number}:{stop if stop >= 0 else ''}{step}"
-        base = index.start
+        base: n.Expr = index.start
         match base:
             case n.Apply("add", (first, n.Const(int(more), "int"))):
                 base, reach = first, reach + more

@@ -20,6 +20,7 @@ from tileviz.machine import HOST
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.codegen.actor import FILE_NAME
 from tileviz.sim.faults import Fault
+from tileviz.sim.locating import program_of, statement_at
 
 
 def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
@@ -30,7 +31,7 @@ def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
         raise problem
     actor = next(at for at, task in assembly.tasks.items() if task is assembly.scheduler.current)
     node, name = assembly.machine.actors[actor].node, assembly.machine.actors[actor].name
-    position, source = assembly.statement_at(actor, frames[entry][1])
+    position, source = statement_at(assembly, actor, frames[entry][1])
     who, nodes = (
         (f"Worker '{node}'", (node,))
         if node
@@ -45,7 +46,7 @@ def blame(problem: Exception, assembly: Assembly) -> tuple[Finding, ...]:
         )
     inside = (running(file, line) for file, line in frames[entry + 1 :] if is_users_file(file))
     assert position is not None
-    statement = list(statements(assembly.program_of(actor).body))[position]
+    statement = list(statements(program_of(assembly, actor).body))[position]
     where = f" in kernel '{statement.kernel}'" if isinstance(statement, Call) else ""
     message = f"{who} stopped{where} with {type(problem).__name__}: {problem}"
     return (error("structure", message, nodes, next(inside, source)),)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tileviz.ir.facts import Facts
 from tileviz.ir.nodes import Call
-from tileviz.kernels import STOCK
+from tileviz.kernels import STOCK, Kernel
 from tileviz.layout import Array
 from tileviz.machine import Machine
 from tileviz.sim.faults import Fault
@@ -79,3 +79,7 @@ def call_cycles(call: Call, facts: Facts, machine: Machine) -> int:
     if stated is None and kernel.stock:
         return STOCK[kernel.stock].cycles(kernel, types, machine.chip.vector_unit)
     return stated or 0
+
+
+def model_of(kernel: Kernel) -> Callable[..., object] | None:
+    return STOCK[kernel.stock].function if kernel.stock else kernel.model.function

@@ -49,7 +49,7 @@ class Traffic:
         crossings = _crossings(core.paths, size)
         flowing = max(duration for _, duration, _ in crossings[0]) + tail
         banks_of = self._finder(banking, tensor.shape, shape, copy.within)
-        self.logs.append(CopyLog(core, size, entries := []))
+        self.logs.append(CopyLog(core, size, entries := list[Any]()))
         note = entries.extend
 
         def finish(now: int, start: Shape) -> int:

@@ -16,6 +16,7 @@ from tileviz.sim.leftovers import Leftovers, mark_leftovers
 from tileviz.sim.liveness import Liveness, everything, needed_for_timing, written_tensors
 from tileviz.sim.recording import Recording
 from tileviz.sim.run import Run
+from tileviz.sim.starting import configured, start_host
 from tileviz.sim.supersteps.running import run_supersteps
 
 _SLICE = 256  # turns
@@ -63,9 +64,9 @@ class Engine:
         leftovers = (
             mark_leftovers(assembly, self._untouched()) if assembly and self.data else Leftovers()
         )
-        assembly = assembly or Assembly(machine, self._live, self.journal, self.visits)
+        assembly = assembly or configured(machine, self._live, self.journal, self.visits)
         recording = Recording(assembly, leftovers)
-        assembly.start_host(recording.origin, tensors)
+        start_host(assembly, recording.origin, tensors)
         if self.prepare:
             self.prepare(assembly)
         try:
@@ -94,7 +95,7 @@ class Engine:
     def _untouched(self) -> Assembly:
         """A chip that was configured, and then left alone."""
         if self._fresh is None:
-            self._fresh = Assembly(self.machine, self._live, journal=False)
+            self._fresh = configured(self.machine, self._live, journal=False)
             with np.errstate(all="ignore"):
                 self._fresh.scheduler.advance(_EVENTS_TO_REST)
         return self._fresh

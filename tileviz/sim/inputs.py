@@ -14,7 +14,7 @@ from tileviz.ir.walk import statements
 from tileviz.kernels import Kernel
 from tileviz.layout import DTYPES, Array, ArrayType, convert, is_float
 from tileviz.machine import Machine, Processor
-from tileviz.sim.assembly import model_of
+from tileviz.sim.calls import model_of
 from tileviz.sim.host import HostTensor
 from tileviz.sim.liveness import Liveness
 from tileviz.sim.memory import Cell

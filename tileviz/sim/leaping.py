@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tileviz.machine import Machine, Processor, TileChannel
+from tileviz.machine import Channel, Machine, Processor, TileChannel
 from tileviz.sim.descriptors import bytes_per_round
 from tileviz.sim.host import MAX_EVENTS
 from tileviz.sim.scheduler import Pause, Scheduler, Task, Tokens, frame_of
@@ -78,7 +78,7 @@ class Leaper:
         return Unrolled(log, repeats, is_current=False) if repeats else log
 
     def sent(self, wire: Wire) -> int:
-        skipped = (each.step * each.count for each in self._repeats.get(id(wire.positions), ()))
+        skipped = (each.step * each.periods for each in self._repeats.get(id(wire.positions), ()))
         return wire.positions[-1] + sum(skipped)
 
     def _searching(self, actor: int, steps: Iterator[Step]) -> Iterator[Step]:
@@ -129,7 +129,11 @@ class Leaper:
         moved = [
             w.positions[-1] - w.positions[-1 - n] for w, n in zip(self.wires, bursts, strict=True)
         ]
-        if not self._are_whole_rounds(tokens, later.spare, bursts, moved):
+        if not (
+            self._pools_come_round(tokens)
+            and self._channels_come_round(moved)
+            and self._holds_all_under_way(tokens, later.spare, bursts)
+        ):
             return 0
         times, positions = self._logs(tokens, bursts, moved)
         stretches = [(log, width, period) for log, width in times] + positions
@@ -143,31 +147,30 @@ class Leaper:
         self.tokens_skipped += count * sum(tokens)
         return period * count
 
-    def _are_whole_rounds(
-        self,
-        tokens: Sequence[int],
-        spare: Sequence[int],
-        bursts: Sequence[int],
-        moved: Sequence[int],
-    ) -> bool:
-        """Whether every ring has come full circle, and all that is under way is in the period."""
-        for pool in self.machine.pools:
-            if (
-                pool.free is not None
-                and pool.full is not None
-                and (tokens[pool.free] != tokens[pool.full] or tokens[pool.full] % pool.depth)
-            ):
-                return False
-        for at, actor in enumerate(self.machine.actors):
-            if not isinstance(actor, Processor) and (count := moved[actor.stream]):
-                if isinstance(actor, TileChannel):
-                    size = 0 if actor.rounds else bytes_per_round(actor, self.machine)
-                else:
-                    size = self._transfers[at].size if at in self._transfers else 0
-                if not size or count % math.lcm(size, self.wires[actor.stream].stream.bandwidth):
-                    return False
+    def _pools_come_round(self, tokens: Sequence[int]) -> bool:
         return all(
-            0 < width >= left or not width for width, left in zip(tokens, spare, strict=True)
+            tokens[pool.free] == tokens[pool.full] and not tokens[pool.full] % pool.depth
+            for pool in self.machine.pools
+            if pool.free is not None and pool.full is not None
+        )
+
+    def _channels_come_round(self, moved: Sequence[int]) -> bool:
+        """One that counts its rounds, or is not within a transfer, cannot repeat for long."""
+        for at, actor in enumerate(self.machine.actors):
+            if isinstance(actor, Channel) and (count := moved[actor.stream]):
+                size = self._transfers[at].size if at in self._transfers else 0
+                if isinstance(actor, TileChannel) and not actor.rounds:
+                    size = bytes_per_round(actor, self.machine)
+                if not size or count % math.lcm(size, self.machine.streams[actor.stream].bandwidth):
+                    return False
+        return True
+
+    def _holds_all_under_way(
+        self, tokens: Sequence[int], spare: Sequence[int], bursts: Sequence[int]
+    ) -> bool:
+        """Only the period's entries are moved on, so no earlier one may be waiting to be read."""
+        return all(
+            left <= width for width, left in zip(tokens, spare, strict=True) if width
         ) and all(
             wire.positions[-1 - width] <= (tap.ends or [0])[-1]
             for wire, width in zip(self.wires, bursts, strict=True)
@@ -194,7 +197,7 @@ class Leaper:
         cuts = [
             (steps, count // size)
             for at, (steps, size) in self._transfers.items()
-            if not isinstance(actor := actors[at], Processor) and (count := moved[actor.stream])
+            if isinstance(actor := actors[at], Channel) and (count := moved[actor.stream])
         ]
         given = self.tokens_skipped + sum(len(each.posted) for each in self.semaphores)
         # A run that is too long is left to be found so.

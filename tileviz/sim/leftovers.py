@@ -13,6 +13,7 @@ from tileviz.ir.walk import size_of, statements, variables
 from tileviz.machine import Processor
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.calls import differing
+from tileviz.sim.locating import statement_at
 from tileviz.sim.memory import Cell
 from tileviz.sim.streams import Tap
 
@@ -79,7 +80,7 @@ def _loops(resting: Assembly, fresh: Assembly) -> Iterator[str]:
     for at, actor in enumerate(resting.machine.actors):
         if isinstance(actor, Processor) and at in fresh.masks:
             now, then = resting.frame_of(at), fresh.frame_of(at)
-            position = resting.statement_at(at, now.f_lineno)[0] or 0
+            position = statement_at(resting, at, now.f_lineno)[0] or 0
             around = (
                 loop
                 for start, loop in enumerate(statements(actor.program.body))

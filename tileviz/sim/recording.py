@@ -8,6 +8,7 @@ from tileviz.ir.walk import statements
 from tileviz.machine import HOST, Processor
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.leftovers import Leftovers
+from tileviz.sim.locating import stopped_at
 from tileviz.sim.scheduler import Tokens
 from tileviz.sim.streams import Wire
 from tileviz.sim.trace import (
@@ -113,4 +114,4 @@ class Recording:
         return max((*(log[-1] for log in logs if log), *ends, 0))
 
     def _stuck(self, actor: int, semaphore: int) -> Stuck:
-        return Stuck(semaphore, *self.assembly.stopped_at(actor))
+        return Stuck(semaphore, *stopped_at(self.assembly, actor))

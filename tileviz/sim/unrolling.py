@@ -10,12 +10,12 @@ from tileviz.layout import Array
 
 
 class Repeat(NamedTuple):
-    """The `width` entries before `end` stand for `count` more periods, each `step` further on."""
+    """The `width` entries before `end` stand for `periods` more, each `step` further on."""
 
     end: int
     width: int
     step: int
-    count: int
+    periods: int
 
 
 class Unrolled(Sequence[int]):
@@ -27,7 +27,7 @@ class Unrolled(Sequence[int]):
         self._repeats = tuple(repeats)
 
     def __len__(self) -> int:
-        return self._kept + sum(repeat.width * repeat.count for repeat in self._repeats)
+        return self._kept + sum(repeat.width * repeat.periods for repeat in self._repeats)
 
     def __getitem__(self, at: Any) -> Any:
         return self._values[at] if isinstance(at, slice) else int(self._values[at])

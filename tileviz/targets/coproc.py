@@ -40,6 +40,8 @@ from tileviz.machine import (
     Pool,
     Processor,
     Semaphore,
+    Tile,
+    TileKind,
     Usage,
 )
 from tileviz.targets.target import lower_on
@@ -50,13 +52,15 @@ _SCRATCH_BYTES = (32 + 256 + 128) * 1024  # for inputs, weights and accumulators
 _RULE = TileRule((32, 32), _SCRATCH_BYTES, pads=False)
 _SCRATCH, _DRAM = (1, 1), (1, 0)
 _QUEUE_TILES = {queue: (queue - 1, 2) for queue in n.QUEUES}
+_TILES: dict[Tile, TileKind] = {_DRAM: "interface", _SCRATCH: "memory"}
+_TILES.update(dict.fromkeys(_QUEUE_TILES.values(), "core"))
 _DUTIES = {1: "load", 2: "compute", 3: "store"}
 _QUEUE_COSTS = Costs(
     operation=1, release=1, task=20, token=0, read_start=0, write_end=0, lanes=16, macs=256
 )
 _CHIP = Chip(
     name="coproc",
-    tiles={_DRAM: "interface", _SCRATCH: "memory"} | dict.fromkeys(_QUEUE_TILES.values(), "core"),
+    tiles=_TILES,
     titles={"core": "queue", "memory": "scratch memory", "interface": "shared memory"},
     clock_hz=1e8,
     launch_seconds=0,

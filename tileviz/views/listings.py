@@ -45,10 +45,7 @@ def lines_of(program: Program) -> list[Line]:
     barriers = [at for at, (_, statement) in enumerate(printed) if isinstance(statement, Sync)]
     for at, (_, region) in enumerate(printed):
         if isinstance(region, Region):
-            inside = itertools.takewhile(
-                lambda line, at=at: line.level > lines[at].level, lines[at + 1 :]
-            )
-            for line in (lines[at], *inside):
+            for line in lines[at : at + _length(lines[at:])]:
                 line.role, line.band = ROLES[region.queue - 1], f"queue {region.queue}"
     if len(barriers) == 2 and any(isinstance(statement, Copy) for _, statement in printed):
         outside = [at for at, line in enumerate(lines) if line.level < lines[barriers[0]].level]
@@ -62,6 +59,12 @@ def lines_of(program: Program) -> list[Line]:
             for line in lines[after + 1 : until]:
                 line.role = role
     return lines
+
+
+def _length(lines: list[Line]) -> int:
+    """Of the first line with its block."""
+    ends = (at for at, line in enumerate(lines) if at and line.level <= lines[0].level)
+    return next(ends, len(lines))
 
 
 def compared(before: Program, after: Program) -> tuple[list[Line], list[Line]]:

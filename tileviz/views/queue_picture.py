@@ -78,7 +78,7 @@ def _uses(block: n.Block, who: int) -> Iterator[tuple[str, int, bool]]:
 
 def _census(body: n.Block) -> str:
     nouns = {n.Sync: "sync", n.CacheBarrier: "cache barrier", n.Token: "token operation"}
-    counts = Counter(type(statement) for statement in statements(body))
+    counts = Counter[type](type(statement) for statement in statements(body))
     found = (plural(counts[kind], noun) for kind, noun in nouns.items() if counts[kind])
     return ", ".join(found) or "no synchronisation"
 
