@@ -12,7 +12,7 @@ def point_at(page, row, column, of):
     box = cells.bounding_box()
     x, y = (column + 0.5) * box["width"] / of[1], (row + 0.5) * box["height"] / of[0]
     page.mouse.move(box["x"] + x, box["y"] + y)
-    return page.locator(".tv-facts p")
+    return page.locator(".tv-told p")
 
 
 def test_the_stepper_follows_clicks_keys_and_python(notebook):
@@ -63,7 +63,7 @@ def test_sliders_change_a_pattern_and_a_refusal_takes_the_change_back(notebook):
     assert lesson.python("viewer.pattern.strides") == (9, 1)
     expect(point_at(page, 2, 3, (8, 8)).last).to_have_text("First visit 7")
     page.get_by_role("slider", name="Step").fill("7")
-    assert page.locator(".tv-cursor").evaluate("e => [e.style.top, e.style.left]") == [
+    assert page.locator(".tv-visit").evaluate("e => [e.style.top, e.style.left]") == [
         "25%",
         "37.5%",
     ]

@@ -1,3 +1,4 @@
+import base64
 import json
 
 import numpy as np
@@ -9,13 +10,14 @@ from tests.views.gallery import run_of
 
 def ask(viewer, **change):
     wish = json.loads(viewer._frame)["wish"] | change
-    viewer._handle_custom_msg({"id": 1, "wish": wish}, [])
+    viewer._handle_custom_msg({"id": 1, "message": wish}, [])
     return json.loads(viewer._reply)["refusal"]
 
 
 def fact(viewer, name):
-    facts = json.loads(viewer._frame)["facts"]
-    return np.frombuffer(viewer._cells, "<i4").reshape(len(facts), -1)[facts.index(name)]
+    frame = json.loads(viewer._frame)
+    facts, cells = frame["facts"], base64.b64decode(frame["cells"])
+    return np.frombuffer(cells, "<i4").reshape(len(facts), -1)[facts.index(name)]
 
 
 def test_the_stepper_shows_the_static_views_and_takes_names():

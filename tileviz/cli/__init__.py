@@ -11,9 +11,9 @@ from tileviz.cli import report
 from tileviz.cli.lessons import open_lessons
 from tileviz.cli.options import WRITABLE, json_option, pairs, takes_subject, write
 from tileviz.cli.plan import plan
-from tileviz.cli.plan import plan
 from tileviz.cli.subject import Outcome, Subject
 from tileviz.cli.sweep import sweep
+from tileviz.cli.tracing import trace_option, write_trace
 from tileviz.emit import FORMATS
 from tileviz.emit import emit as emitted
 from tileviz.findings import DesignError
@@ -42,6 +42,7 @@ def main() -> None:
 @click.option(
     "--html", type=WRITABLE, metavar="OUT.html", help="Write a report with playback here."
 )
+@trace_option
 @json_option
 @takes_subject
 def run(
@@ -50,6 +51,7 @@ def run(
     files: dict[str, str],
     save: Path | None,
     html: Path | None,
+    trace: Path | None,
     json_path: Path | None,
 ) -> None:
     """Simulate FILE, and report its cycles and findings."""
@@ -60,6 +62,8 @@ def run(
         write(save, report.as_npz(outcome.runs[-1]))
     if html:
         write(html, report.as_html(outcome))
+    if trace:
+        write_trace(trace, outcome)
     _conclude(outcome, json_path)
 
 

@@ -72,27 +72,29 @@ class TrioTarget(TiledTarget):
         if found := tuple(self._unfit(design)):
             return Lowering(None, found)
         found = tuple(self.check(design))
-        users = tuple((fifo.name, fifo.depth * fifo.type.nbytes) for fifo in design.fifos)
+        held = [*((f, f.depth) for f in design.fifos), *((b, 1) for b in design.buffers)]
+        users = tuple((part.name, depth * part.type.nbytes) for part, depth in held)
         tiles = self.cores[: _instances(design.workers[0])]
         usage = tuple(Usage(tile, MEMORY, self.rule.memory, users) for tile in tiles)
         if usage[0].is_over:
-            each = ", ".join(f"{f.name} {f.depth} × {f.type.nbytes:,}" for f in design.fifos)
+            each = ", ".join(f"{part.name} {depth} × {part.type.nbytes:,}" for part, depth in held)
             message = (
                 f"Each {self.chip.titles['core']} needs {usage[0].need:,} {MEMORY} and has "
                 f"{self.rule.memory:,}: {each}. Use a smaller tile or depth. An axis that is "
                 "indexed by data, by //, % or a clamp, or by an untiled loop, is held whole."
             )
-            largest = max(design.fifos, key=lambda fifo: fifo.type.nbytes)
+            largest = max((part for part, _ in held), key=lambda part: part.type.nbytes)
             found += (error("memory", message, dict(users), largest.source),)
         return Lowering(self._machine(design, tiles, usage), found)
 
     def _unfit(self, design: Design) -> Iterator[Finding]:
-        """Only what `spread` makes can run here, though its depths and bodies may be edited."""
+        """Only what `spread` makes can run here, though its depths and bodies may be edited,
+        and a fifo may give way to a buffer, of which each core then has its own."""
         counts = {_instances(worker) for worker in design.workers}
         roles = [worker.role for worker in design.workers]
         is_trio = len(counts) == 1 and 0 not in counts and len(set(roles)) == len(roles)
-        extras = design.links or design.buffers or design.barriers or design.sequence
-        pinned = any(worker.tile != ANYWHERE for worker in design.workers)
+        extras = design.links or design.barriers or design.sequence
+        pinned = any(part.tile != ANYWHERE for part in (*design.workers, *design.buffers))
         if extras or pinned or not (is_trio and all(_is_plain(design, f) for f in design.fifos)):
             message = (
                 f"{self.chip.name} runs a reader, a compute worker and a writer on each core, "
@@ -115,20 +117,23 @@ class TrioTarget(TiledTarget):
         bound = {w.name: [a.name for a in design.arguments(w) if a] for w in design.workers}
         types = {worker.name: design.parameter_types(worker) for worker in design.workers}
         for instance, tile in enumerate(tiles):
-            pool_of = {fifo.name: at for at, fifo in enumerate(design.fifos, len(pools))}
+            local = (*design.fifos, *design.buffers)
+            pool_of = {part.name: at for at, part in enumerate(local, len(pools))}
             for fifo in design.fifos:
                 free, full = len(semaphores), len(semaphores) + 1
                 pools.append(Pool(fifo.name, tile, fifo.type, fifo.depth, free, full))
                 semaphores.append(Semaphore(fifo.name, "blocked", fifo.depth))
                 semaphores.append(Semaphore(fifo.name, "starved"))
+            pools += [Pool(b.name, tile, b.type, 1, initial=b.initial) for b in design.buffers]
             for worker in design.workers:
                 name = worker.name
                 bindings = tuple(Binding(node, pool_of.get(node)) for node in bound[name])
-                paths = self.network.paths[tile, worker.role] if worker.uses else ()
+                copies = any(param.role == "tensor" for param in worker.program.params)
+                paths = self.network.paths[tile, worker.role] if copies else ()
                 running = (worker.program, types[name], bindings, instance, len(semaphores), paths)
                 actors.append(Processor(f"{name}[{instance}]", name, tile, *running))
                 semaphores.append(Semaphore(name, "starved"))
-        placement = {worker.name: tiles[0] for worker in design.workers}
+        placement = {part.name: tiles[0] for part in (*design.workers, *design.buffers)}
         parts = tuple(actors), tuple(semaphores), (), tuple(pools), (), self.network.buses
         return Machine(design, self.chip, placement, *parts, usage, self.banking)
 

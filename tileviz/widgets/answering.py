@@ -15,6 +15,7 @@ from tileviz.widgets import messages as m
 from tileviz.widgets.editor import Editor
 from tileviz.widgets.exports import PICTURES, exported
 from tileviz.widgets.listings import listing_of
+from tileviz.widgets.tabs import answer_tab
 from tileviz.widgets.values import comparison_picture
 
 
@@ -39,6 +40,8 @@ def answer(editor: Editor, question: m.Question) -> object:
             return PICTURES[view](editor.job.latest).svg
         case m.Show():
             return _shown(editor, question).svg
+        case m.Phases() | m.Guard() | m.Lay() | m.Passes():
+            return answer_tab(editor.document, editor.job.run, question)
         case m.Download(what):
             return exported(replace(editor.job.latest, design=design), what)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 from tileviz.design import Design
+from tileviz.explore.switching import Switchboard
 from tileviz.findings import Finding
 from tileviz.ir import Program, Slot
 from tileviz.widgets.feeds import Feeds
@@ -27,6 +28,7 @@ class Document:
     recipe: Recipe | None = None
     reference: Reference = field(default_factory=Reference)
     data: bool = True  # whether its runs compute values
+    switchboard: Switchboard | None = None  # so that a barrier can be switched on again
 
     def holding(self, design: Design) -> "Document":
         return replace(self, design=design, feeds=self.feeds.within(design))

@@ -20,6 +20,7 @@ from tileviz.widgets.opening import example_named, script_design
 from tileviz.widgets.recipe import Recipe
 from tileviz.widgets.reference import Reference
 from tileviz.widgets.running import Job
+from tileviz.widgets.tabs import switched
 
 # Seconds of running before the browser gets its turn: after an edit, and from then on.
 _FIRST_SLICE, _SLICE = 0.02, 0.08
@@ -74,6 +75,8 @@ class Editor:
                 self.future.pop()
             case m.Repair(description):
                 self._repair(description)
+            case m.Switch():
+                self._record(switched(self.document, self.job.run, command))
             case m.Copy(names):
                 CLIPBOARD.copy(self.document, names)
             case m.Fold(folded):

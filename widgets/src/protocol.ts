@@ -1,4 +1,6 @@
 // What passes between the browser and Python. tileviz/widgets/ is the other side.
+import type { Wish } from "./small/frame";
+import type { Message as PhasesMessage } from "./small/phases/types";
 import type { Query } from "./playback/protocol";
 
 export type NodeKind = "input" | "output" | "worker" | "split" | "join" | "forward";
@@ -36,6 +38,9 @@ export type Message =
   | { do: "run"; action: "start" | "advance" | "cancel" }
   | { do: "reasons"; node: string; backward: boolean }
   | { do: "draw"; view: View }
+  | PhasesMessage
+  | { do: "lay"; name: string | null; wish?: Wish }
+  | { do: "passes"; step: number }
   | { do: "show"; tensor: string; size: Point; form: Form | null; aspect: Aspect };
 
 export interface Refusal {

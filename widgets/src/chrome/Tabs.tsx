@@ -4,6 +4,8 @@ import { Canvas } from "../canvas/Canvas";
 import { useStudio } from "../context";
 import { Code } from "../panels/Code";
 import { Kernel } from "../panels/Kernel";
+import { Layout } from "../panels/Layout";
+import { Phases } from "../panels/Phases";
 import { Picture } from "../panels/Picture";
 import { Tiles } from "../panels/Tiles";
 import { AllValues } from "../panels/Values";
@@ -13,6 +15,8 @@ const VIEWS = {
   Kernel: <Kernel />,
   Array: <Tiles />,
   Memory: <Picture key="memory" view="memory" />,
+  Layout: <Layout />,
+  Phases: <Phases />,
   Code: <Code />,
   Values: <AllValues />,
 };

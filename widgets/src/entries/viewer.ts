@@ -1,108 +1,12 @@
 import type { RenderProps } from "@anywidget/types";
-import { frame as widget, iconButton, make, tabs } from "../small/dom";
-import { type Frame, type Wish, describe, frameOf, zoomed } from "../small/frame";
-import { Playback } from "../small/playback";
-import { Stage } from "../small/stage";
+import { layoutViewer } from "../small/layout";
+import { line, watch } from "../small/line";
 
-type Slider = [label: string, value: number, least: number, most: number, step: number];
-
-interface Controls {
-  sliders: Slider[];
-  tensors: string[];
-  shows: string[];
-}
-
-const ZOOM = 4;
-const HINT = "Point at an element for its address, tile and lane. Click to zoom in.";
-
-function render({ model, el }: RenderProps) {
-  const controls: Controls = JSON.parse(model.get("_controls"));
-  let frame: Frame;
-  let wish: Wish;
-  // One wish is with the kernel at a time. A drag's later ones wait, and only the last is sent.
-  let asked: { id: number; wish: Wish } | undefined;
-
-  const facts = make("div", { className: "tv-facts", role: "status" });
-  const refusal = make("p", { className: "tv-refusal", role: "alert" });
-  const stage = new Stage(tell, (cell) => ask({ region: zoomed(frame, 1 / ZOOM, cell) }));
-  const playback = new Playback((step) => stage.reveal(step));
-  const shows = tabs("Colour by", controls.shows, (at) => ask({ show: controls.shows[at]! }));
-  const tensors = tabs("Tensor", controls.tensors, (at) => ask({ tensor: controls.tensors[at]! }));
-  const zoomIn = iconButton("plus", "Zoom in", () => ask({ region: zoomed(frame, 1 / ZOOM) }));
-  const zoomOut = iconButton("minus", "Zoom out", () => ask({ region: zoomed(frame, ZOOM) }));
-  const whole = iconButton("fit", "Show all", () => ask({ region: null }));
-  const sliders = controls.sliders.map((each, at) =>
-    slider(each, (value) => ask({ numbers: wish.numbers.with(at, value) })),
-  );
-  const bar = make("div", { className: "tv-bar" });
-  if (controls.tensors.length) bar.append(make("small", {}, "Tensor"), tensors.list);
-  if (controls.shows.length > 1) bar.append(make("small", {}, "Colour by"), shows.list);
-  bar.append(make("span", { className: "tv-end" }, zoomOut, zoomIn, whole));
-  const side = make("aside", {}, ...sliders.map(({ row }) => row), refusal, facts);
-  const body = make("div", { className: "tv-body" }, stage.element, side);
-  const root = widget("Layout viewer", bar, body, playback.element);
-
-  function ask(change: Partial<Wish>) {
-    wish = { ...wish, ...change };
-    if (asked) return;
-    model.send((asked = { id: Math.random(), wish }));
-    root.ariaBusy = "true";
-  }
-
-  function hear() {
-    const reply: { id: number; refusal: string } = JSON.parse(model.get("_reply"));
-    if (reply.id !== asked?.id) return;
-    const isOutdated = asked.wish !== wish;
-    [asked, root.ariaBusy, refusal.textContent] = [undefined, "false", reply.refusal];
-    if (isOutdated) ask({});
-    else settle();
-  }
-
-  function show() {
-    frame = frameOf(model.get("_frame"), model.get("_cells"));
-    stage.show(frame);
-    playback.reset(frame);
-    if (!asked) settle();
-  }
-
-  /** The controls say what is drawn, so a refused change is taken back. */
-  function settle() {
-    wish = frame.wish;
-    shows.mark(controls.shows.indexOf(wish.show));
-    tensors.mark(controls.tensors.indexOf(wish.tensor ?? ""));
-    sliders.forEach(({ set }, at) => set(wish.numbers[at]!));
-    zoomOut.ariaDisabled = whole.ariaDisabled = String(!wish.region);
-  }
-
-  function tell(cell?: number) {
-    const lines = (cell === undefined ? [] : describe(frame, cell)).map(([label, value]) =>
-      make("p", {}, make("span", {}, label), " ", make("b", {}, value)),
-    );
-    facts.replaceChildren(...(lines.length ? lines : [HINT]));
-  }
-
-  el.append(root);
-  show();
-  model.on("change:_frame", show);
-  model.on("change:_reply", hear);
-  return () => {
-    playback.pause();
-    model.off("change:_frame", show);
-    model.off("change:_reply", hear);
-  };
-}
-
-function slider([label, , least, most, step]: Slider, change: (value: number) => void) {
-  const limits = { ariaLabel: label, min: `${least}`, step: `${step}` };
-  const range = make("input", { ...limits, type: "range", max: `${most}` });
-  const box = make("input", { ...limits, type: "number", required: true });
-  function set(value: number) {
-    range.max = `${Math.max(Number(range.max), value)}`;
-    range.valueAsNumber = box.valueAsNumber = value;
-  }
-  range.oninput = () => change((box.valueAsNumber = range.valueAsNumber));
-  box.onchange = () => box.reportValidity() && change(box.valueAsNumber);
-  return { row: make("div", { className: "tv-slider" }, make("span", {}, label), range, box), set };
+function render({ model, el, signal }: RenderProps) {
+  const view = layoutViewer(JSON.parse(model.get("_controls")), line(model, signal));
+  el.append(view.element);
+  watch(model, "_frame", signal, () => view.show(JSON.parse(model.get("_frame"))));
+  return view.close;
 }
 
 export default { render };

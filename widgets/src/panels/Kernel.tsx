@@ -6,6 +6,7 @@ import { BodyField } from "../inspector/BodyField";
 import { Complaint } from "../inspector/Field";
 import type { Variables } from "../protocol";
 import { useAnswer } from "../useAnswer";
+import { Passes } from "./Passes";
 
 /** The kernel's text, beside what the compiler makes of it. Its options are in the inspector. */
 export function Kernel() {
@@ -27,7 +28,9 @@ export function Kernel() {
           </p>
         )}
       </div>
-      <div className="tv-passes tv-result"></div>
+      <div className="tv-passes tv-result">
+        <Passes />
+      </div>
       <div className="tv-canvas-tools">
         <Picker />
       </div>

@@ -1,6 +1,8 @@
 // The small widgets build their few elements by hand, so that they need not carry React.
 import { type IconName, PATHS } from "../icons";
 
+export const grouped = (number: number) => number.toLocaleString("en");
+
 export function make<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   properties: NoInfer<Partial<HTMLElementTagNameMap[Tag]>>,

@@ -1,4 +1,5 @@
-// One drawing of a layout, and what is known of each of its cells. See tileviz/widgets/viewer.py.
+// One drawing of a layout, and what is known of each of its cells. See tileviz/widgets/layouts.py.
+import { grouped } from "./dom";
 
 export type Span = [start: number, stop: number];
 type Range = [start: number, stop: number, step: number];
@@ -11,10 +12,12 @@ export interface Wish {
   region: [Span, Span] | null;
 }
 
-interface Sent {
+export interface Sent {
   wish: Wish;
   svg: string;
   facts: Fact[];
+  /** Each fact of each cell, as 32-bit integers in base 64. */
+  cells: string;
   rows: Range;
   columns: Range;
   plane: [number, number];
@@ -27,15 +30,12 @@ interface Sent {
 
 export type Frame = Sent & Record<Fact, Int32Array> & { down: number; across: number };
 
-export const grouped = (number: number) => number.toLocaleString("en");
-
-export function frameOf(text: string, cells: DataView): Frame {
-  const sent: Sent = JSON.parse(text);
+export function frameOf(sent: Sent): Frame {
   const count = ([start, stop, step]: Range) => Math.ceil((stop - start) / step);
   const [down, across] = [count(sent.rows), count(sent.columns)];
-  // A copy, because a message's buffer need not be aligned.
+  const text = atob(sent.cells);
   const all = new Int32Array(
-    cells.buffer.slice(cells.byteOffset, cells.byteOffset + cells.byteLength),
+    new Uint8Array(text.length).map((_, at) => text.charCodeAt(at)).buffer,
   );
   const size = down * across;
   const facts = sent.facts.map((fact, at) => [fact, all.subarray(at * size, (at + 1) * size)]);

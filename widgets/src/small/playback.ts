@@ -1,6 +1,6 @@
 // Walks through the steps that are in view.
-import { iconButton, make, setIcon } from "./dom";
-import { type Frame, grouped } from "./frame";
+import { grouped, iconButton, make, setIcon } from "./dom";
+import type { Frame } from "./frame";
 
 const LONGEST_SECONDS = 12;
 const SLOWEST_RATE = 5; // steps in a second

@@ -13,7 +13,7 @@ const MOVES: Record<string, [number, number]> = {
 export class Stage {
   private picture = make("div", {});
   private veil = make("canvas", {});
-  private cursor = make("i", { className: "tv-cursor", hidden: true });
+  private cursor = make("i", { className: "tv-visit", hidden: true });
   private ring = make("i", { hidden: true });
   private cells = make(
     "div",

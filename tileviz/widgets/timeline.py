@@ -1,0 +1,157 @@
+"""What the browser's phase view asks for, in a widget or in the Studio.
+
+It gets the picture of one window at a time, never the trace. `widgets/src/small/phases/types.ts`
+is the other side.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from tileviz.analysis import traced
+from tileviz.analysis.barriers import Barrier, barriers_of, numbered_lines, program_of
+from tileviz.analysis.phases import KINDS, subjects
+from tileviz.analysis.remembering import remembered
+from tileviz.analysis.tolls import passings
+from tileviz.design import Design
+from tileviz.explore.switching import Switchboard, costs_of, hazard
+from tileviz.explore.unguarding import obstacle
+from tileviz.findings import Finding, Source, errors
+from tileviz.machine import Tile
+from tileviz.sim import Run
+from tileviz.views.phase_bars import MEANINGS
+from tileviz.views.phase_picture import timeline
+from tileviz.views.phase_scene import LEAST_WIDTH, MOST_WIDTH, Scene
+from tileviz.views.states import length_of
+from tileviz.views.text import percent
+
+_CONTEXT = 4  # lines of code on each side of a barrier's own
+_MOST_LINES = 60
+_MOST_LISTED = 200
+
+Cycle = Annotated[float, Meta(ge=0, le=2.0**62)]
+
+
+class Window(Struct, frozen=True):
+    start: Cycle = 0
+    end: Cycle | None = None  # None follows the run's end
+    tiles: tuple[Tile, ...] | None = None
+    barrier: str | None = None
+    critical: bool = False
+    width: Annotated[int, Meta(ge=LEAST_WIDTH, le=MOST_WIDTH)] = 660
+
+
+def fitted(window: Window, board: Switchboard, run: Run) -> Window:
+    """Without what it remembers of another run that this one does not have."""
+    machine, trace = traced(run)
+    end = window.end if window.end and window.end < trace.end else None
+    tiles = {actor.tile for actor in machine.actors}.intersection(window.tiles or ())
+    return replace(
+        window,
+        start=window.start if window.start < (end or trace.end) else 0,
+        end=end,
+        tiles=window.tiles if tiles else None,
+        barrier=window.barrier if window.barrier in _by_name(board) else None,
+    )
+
+
+def scene_of(window: Window, board: Switchboard, run: Run) -> Scene:
+    """`run` is of the board's design, and the window is fitted to it."""
+    span, passed = (window.start, window.end), passings(run, board.kept)
+    return Scene.of(run, passed, window.barrier, window.tiles, span, window.width)
+
+
+def frame(window: Window, board: Switchboard, run: Run) -> dict[str, Any]:
+    window = fitted(window, board, run)
+    scene = scene_of(window, board, run)
+    barrier = _by_name(board).get(window.barrier or "")
+    return {
+        "window": window,
+        "length": max(traced(run)[1].end, 1),
+        "caption": length_of(run),
+        "findings": list(map(_finding, errors(run.findings))),
+        "svg": timeline(scene, window.critical and run.ok).svg,
+        "lanes": list(_lanes(scene)),
+        **_listing(board, scene, window.barrier),
+        "code": list(_excerpts(board.base.design, barrier)) if barrier else [],
+    }
+
+
+@remembered
+def guarded(run: Run, barrier: str) -> dict[str, Any]:
+    """What really happens without a barrier."""
+    found = hazard(run, barrier)
+    return {"summary": found.summary, "findings": list(map(_finding, found.findings[:3]))}
+
+
+def _by_name(board: Switchboard) -> dict[str, Barrier]:
+    return {barrier.name: barrier for barrier in barriers_of(board.base)}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    place = str(Source(finding.file, finding.line))
+    notes = list(map(str, finding.notes[:4]))
+    return {"code": finding.code, "message": finding.message, "place": place, "notes": notes}
+
+
+def _lanes(scene: Scene) -> Iterator[dict[str, Any]]:
+    """What to say under the pointer: of one stretch where they are drawn singly, else of all."""
+    for at, (lane, shares) in enumerate(zip(scene.lanes, scene.shares, strict=True)):
+        largest = (kind for kind in np.argsort(-shares)[:3] if shares[kind])
+        told = {
+            "label": lane.label,
+            "node": lane.node,
+            "tiles": lane.tiles if len(lane.tiles) > 1 or len(lane.actors) > 1 else None,
+            "summary": ", ".join(f"{percent(shares[k])} {MEANINGS[KINDS[k]]}" for k in largest),
+        }
+        if each := scene.exact.get(at):
+            texts, about = subjects(scene.run, each)
+            told["edges"] = [*each.start.tolist(), int(each.end[-1])]
+            told["words"] = [
+                MEANINGS[KINDS[kind]] + f": {texts[subject]}" * bool(subject)
+                for kind, subject in zip(each.kind.tolist(), about.tolist(), strict=True)
+            ]
+        yield told
+
+
+def _listing(board: Switchboard, scene: Scene, chosen: str | None) -> dict[str, Any]:
+    """Every barrier in its order, or of very many, those that are off, chosen or costly."""
+    costs = {cost.name: cost for cost in costs_of(scene.run, scene.passed)}
+    every = barriers_of(board.base)
+    ranked = sorted(costs, key=lambda name: -costs[name].lost)
+    wanted = {chosen, *board.off, *ranked[:_MOST_LISTED]}
+    most = max((cost.lost for cost in costs.values()), default=0) or 1
+    rows = [
+        {
+            "name": barrier.name,
+            "node": barrier.node,
+            "on": bool(cost),
+            "obstacle": obstacle(board.base, barrier),
+            "place": str(barrier.source),
+            "line": barrier.source.text,
+            "summary": cost.summary if cost else "switched off",
+            "lost": cost.lost if cost else 0,
+            "share": cost.lost / most if cost else 0,
+        }
+        for barrier in every
+        if barrier.name in wanted
+        for cost in [costs.get(barrier.name)]
+    ]
+    return {"barriers": rows, "unlisted": len(every) - len(rows)}
+
+
+def _excerpts(design: Design, barrier: Barrier) -> Iterator[list[tuple[str, bool]]]:
+    """For each Program that a barrier is in, its lines and those around, and which are its own."""
+    for worker in dict.fromkeys(place.worker for place in barrier.places):
+        lines, places = numbered_lines(program_of(design, worker))
+        own = {places[place.position] for place in barrier.places if place.worker == worker}
+        near = {0, *(at + step for at in own for step in range(-_CONTEXT, _CONTEXT + 1))}
+        shown = [
+            (line if at in near else "    …", at in own)
+            for at, line in enumerate(lines)
+            if at in near or at - 1 in near
+        ]
+        yield shown[:_MOST_LINES]

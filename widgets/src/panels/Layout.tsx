@@ -1,0 +1,51 @@
+import { useEffect } from "react";
+import { useStudio } from "../context";
+import type { Sent } from "../small/frame";
+import { type Controls, layoutViewer } from "../small/layout";
+import { useAnswer } from "../useAnswer";
+import { useSmall } from "../useSmall";
+
+interface Laid {
+  names: string[];
+  name: string;
+  controls: Controls;
+  frame: Sent;
+}
+
+/** The layout viewer, on the selected tensor or fifo. Its sliders do not change the design. */
+export function Layout() {
+  const { scene, selection, select, ask } = useStudio();
+  const wanted = selection.at(-1)?.name ?? null;
+  const { answer, refusal } = useAnswer<Laid>({ do: "lay", name: wanted }, scene);
+
+  const [view, hold] = useSmall(() => {
+    if (!answer) return;
+    const made = layoutViewer(answer.controls, async (wish) => {
+      const reply = await ask<Laid>({ do: "lay", name: answer.name, wish });
+      if (reply.answer) made.show(reply.answer.frame);
+      return { refusal: reply.refusal?.message ?? "" };
+    });
+    return made;
+  }, answer);
+  useEffect(() => answer && view?.show(answer.frame), [view]);
+
+  if (!answer) return <p className="tv-mounted">{refusal?.message}</p>;
+  return (
+    <>
+      <div ref={hold} className="tv-mounted" />
+      <div className="tv-canvas-tools">
+        <select
+          aria-label="Layout of"
+          value={answer.name}
+          onChange={({ target }) => select([target.value])}
+        >
+          {answer.names.map((name) => (
+            <option key={name} value={name}>
+              {name}
+            </option>
+          ))}
+        </select>
+      </div>
+    </>
+  );
+}
