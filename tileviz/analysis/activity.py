@@ -1,5 +1,6 @@
 """What each actor was doing: busy, starved of input, blocked on output, or idle."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -73,15 +74,25 @@ def occupied(run: Run, start: int, end: int) -> Array:
     return 1 - (resting + waiting.totals(len(resting), start, end)) / (end - start)
 
 
-def over_time(run: Run, bins: int, start: float = 0, end: float | None = None) -> Array:
+def over_time(
+    run: Run,
+    bins: int,
+    start: float = 0,
+    end: float | None = None,
+    sets: Sequence[Sequence[int]] | None = None,
+) -> Array:
     """The share of each of `bins` equal stretches that each actor spent in each state.
 
-    The result has axes (actor, state, bin).
+    The result has axes (actor, state, bin). With `sets` of actors, it has the mean of each set.
     """
     machine, trace = traced(run)
     actor, state, first, last = pauses(run)
-    paused = Intervals.of(actor.astype(np.int64) * len(STATES) + state, first, last)
-    lanes, end = len(machine.actors) * len(STATES), trace.end if end is None else end
-    shares = paused.binned(lanes, bins, start, end).reshape(-1, len(STATES), bins)
+    sets = [(at,) for at in range(len(machine.actors))] if sets is None else sets
+    lane, weight = np.zeros(len(machine.actors), np.int64), np.zeros(len(machine.actors))
+    for at, members in enumerate(map(list, sets)):
+        lane[members], weight[members] = at * len(STATES), 1 / len(members)
+    paused = Intervals(lane[actor] + state, first, last, weight[actor])
+    shares = paused.binned(len(sets) * len(STATES), bins, start, trace.end if end is None else end)
+    shares = shares.reshape(-1, len(STATES), bins)
     shares[:, BUSY] = 1 - shares.sum(axis=1)
     return np.asarray(shares.clip(0, 1))

@@ -32,6 +32,12 @@ class Intervals(NamedTuple):
         lengths = self.end.clip(start, end) - self.start.clip(start, end)
         return np.bincount(self.lane, lengths * self.rate, lanes)
 
+    def most(self, lane: int) -> int:
+        """The most rows of one lane that are under way at once."""
+        starts, ends = (np.sort(times[self.lane == lane]) for times in (self.start, self.end))
+        begun = np.arange(1, len(starts) + 1)
+        return int((begun - np.searchsorted(ends, starts, "right")).max(initial=0))
+
     def binned(self, lanes: int, bins: int, start: float, end: float) -> Array:
         """The mean rate in each of `bins` equal stretches. The result has axes (lane, bin)."""
         width, first = (end - start) / bins or 1, self.lane.astype(np.int64) * (bins + 2)

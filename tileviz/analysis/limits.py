@@ -20,7 +20,7 @@ Kind = Literal["kernel", "stream", "DDR", "launch", "buffering", "imbalance", "s
 
 _TITLES: dict[Kind, str] = {
     "kernel": "the kernel",
-    "stream": "a stream",
+    "stream": "a stream or link",
     "DDR": "DDR",
     "launch": "the launch",
     "buffering": "buffering",
@@ -30,6 +30,7 @@ _TITLES: dict[Kind, str] = {
 _SATURATED = 0.7  # of the time; a resource that is busier has little left to give
 _NOTABLE = 0.2  # the smallest loss that is blamed for anything
 _UNEVEN = 2 / 3  # the mean core's work against the busiest one's
+_LEVEL = 0.95  # of the busiest; what is as busy as this is no less a limit
 _NAMED = 3  # parts in one sentence
 
 
@@ -123,29 +124,33 @@ class _Evidence:
         reason += f", with {len(cores):,} of {plural(available, title)} in use"
         if busy.max() < _SATURATED * share:
             reason += f" and none busy for over {percent(busy.max())} of the run"
+        elif (level := np.count_nonzero(busy >= _LEVEL * busy.max())) > 1:
+            reason += f" and {'all' if level == len(cores) else f'{level:,}'} about as busy"
         return Limit("kernel", f"{reason}.", names)
 
     def _moving(self) -> Limit:
-        shares, carriers = self.traffic.shares(0, self.cycles), self.traffic.carriers
-        moving = self.shares[STREAM] + self.shares[DDR]
+        loads, carriers = self.traffic.shares(0, self.cycles), self.traffic.carriers
+        moving, highest = self.shares[STREAM] + self.shares[DDR], loads.max(initial=0)
         names = tuple(dict.fromkeys((*self._parts(DDR), *self._parts(STREAM))))
         opening = f"{percent(moving)} of the critical path is moving data"
-        # A full bus holds its streams back, so it is blamed even if one of them is as busy.
-        full = [at for at in np.argsort(-shares) if shares[at] >= _SATURATED * moving]
-        if full:
-            banks = (at for at in full if carriers[at].kind == "dram")
-            at = next((at for at in banks if shares[at] >= 0.95 * shares[full[0]]), full[0])
-            carrier = carriers[at]
-            reason = f"{opening}, and {self._carrier(carrier)} is busy for {percent(shares[at])} of the run."
-            if carrier.kind == "dram":
-                return Limit("DDR", reason + self._waste(at - len(self.machine.streams)), names)
-            return Limit("stream", reason, (carrier.fifo,) if carrier.fifo else names)
-        slack = f"Nothing that carries it is busy for over {percent(shares.max(initial=0.01))} of the run"
-        if self.shares[DDR] > self.shares[STREAM]:
-            reason = f"{opening} for {_some(names)}. {slack}: the wait is latency, not bandwidth."
-            return Limit("DDR", reason, names)
-        names = tuple(self._parts(STREAM))
-        return Limit("stream", f"{opening} through {_some(names)} in turn. {slack}.", names)
+        if highest < _SATURATED * moving:
+            most = percent(max(highest, 0.01))
+            slack = f"Nothing that carries it is busy for over {most} of the run"
+            if self.shares[DDR] > self.shares[STREAM]:
+                reason = (
+                    f"{opening} for {_some(names)}. {slack}: the wait is latency, not bandwidth."
+                )
+                return Limit("DDR", reason, names)
+            names = tuple(self._parts(STREAM))
+            return Limit("stream", f"{opening} through {_some(names)} in turn. {slack}.", names)
+        # A full memory holds its streams back, so it is blamed even if one of them is as busy.
+        level = np.flatnonzero(loads >= _LEVEL * highest).tolist()
+        at = max(level, key=lambda at: (carriers[at].kind == "dram", loads[at]))
+        carrier, load = carriers[at], percent(loads[at])
+        reason = f"{opening}, and {self._carrier(carrier)} is busy for {load} of the run."
+        if carrier.kind == "dram":
+            return Limit("DDR", reason + self._waste(at - len(self.machine.streams)), names)
+        return Limit("stream", reason, (carrier.fifo,) if carrier.fifo else names)
 
     def _waste(self, bus: int) -> str:
         """Of a bus's time, on more than its bytes need."""

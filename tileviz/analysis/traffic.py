@@ -51,9 +51,14 @@ class Traffic(NamedTuple):
         return np.asarray((held / (end - start or 1)).clip(0, 1))
 
     def over_time(self, bins: int, start: float, end: float) -> Array:
-        """`shares` of each of `bins` equal stretches, with axes (carrier, bin)."""
-        rates = self.routes.binned(self.costs.shape[1], bins, start, end)
-        return np.asarray((self.costs @ rates).clip(0, 1))
+        """`shares` of each of `bins` equal stretches, with axes (carrier, bin).
+
+        What is more than a carrier can do in one stretch queues, and shows in the next.
+        """
+        asked = self.costs @ self.routes.binned(self.costs.shape[1], bins, start, end)
+        excess = (asked - 1).cumsum(axis=1)
+        queued = excess - np.minimum.accumulate(excess.clip(max=0), axis=1)
+        return np.asarray((asked - np.diff(queued, axis=1, prepend=0)).clip(0, 1))
 
 
 @remembered

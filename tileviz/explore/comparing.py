@@ -57,8 +57,8 @@ class Comparison(NamedTuple):
         return [
             row("time with the launch", lambda run: run.seconds, in_seconds),
             row("time on the chip", _chip_seconds, in_seconds),
-            row("cycles", lambda run: run.cycles, count),
-            *(Figure(f"  of {cause}", *map(count, both)) for cause, both in causes if any(both)),
+            row("cycles, and their causes", lambda run: run.cycles, count),
+            *(Figure(f"  {cause}", *map(count, both)) for cause, both in causes if any(both)),
             Figure("limit on the chip", *((p.limit.on_chip or p.limit).kind for p in pair)),
             row("tiles", lambda run: tiles_of(traced(run)[0]), count),
             row("memory", lambda run: memory_of(traced(run)[0]), in_bytes),
@@ -83,7 +83,7 @@ def compare(
     profiles = profile(first), profile(second)
     if names is None:
         designs = [each.run.design for each in profiles]
-        choices = ([d.name for d in designs], [d.target for d in designs], ["first", "second"])
+        choices = ([d.name for d in designs], [d.target for d in designs], ["A", "B"])
         names = next(pair for pair in choices if pair[0] != pair[1])
     if isinstance(names, str) or len(names) != 2:
         raise refusal("Give two names, as in names=('before', 'after').")

@@ -16,15 +16,16 @@ from tileviz.ir import nodes as n
 from tileviz.ir.facts import facts_of
 from tileviz.ir.scalar import operation_counts
 from tileviz.layout import Array
-from tileviz.machine import HOST, Machine, Processor
+from tileviz.machine import HOST, Actor, Machine, Processor
 from tileviz.sim import Engine, Run
 from tileviz.sim.calls import call_cycles
 
 
 class Line(NamedTuple):
-    """Cycles, summed over all the actors that ran it."""
+    """Cycles, summed over the actors of one kind that ran it."""
 
     source: Source
+    who: str  # a worker on many cores, the body that some workers share, a queue or the host
     actors: int
     busy: int
     waiting: int  # for something that came; a wait for work that never comes is left out
@@ -38,7 +39,7 @@ class Visits(NamedTuple):
     start: Array
     end: Array
     actor: int
-    processor: Processor
+    processor: Processor  # whose Program it is: the actor, or the host
 
 
 @remembered
@@ -59,24 +60,44 @@ def visits(run: Run) -> Iterator[Visits]:
         ran = start < trace.end
         yield Visits(statement[ran], start[ran], end[ran].clip(max=trace.end), actor, processor)
     spans = trace.spans
-    for actor, rows in groups(spans.actor):
+    parts = [(spans.actor, spans.statement, spans.start, spans.end)]
+    for position, actors, arrived, released in trace.meetings if machine.supersteps else ():
+        parts.append(np.broadcast_arrays(actors, position, arrived, released))
+    who, *columns = map(np.concatenate, zip(*parts, strict=True))
+    for actor, rows in groups(who):
         if actor not in trace.visits:
-            columns = spans.statement[rows], spans.start[rows], spans.end[rows]
-            yield Visits(*columns, actor, machine.host)
+            yield Visits(*(column[rows] for column in columns), actor, machine.host)
 
 
 def line_cycles(run: Run) -> list[Line]:
     """In the order of the files and their lines. The design is run again to find them."""
+    critical_path(run)  # which refuses a run that is not ok
     again = replayed(run)
-    sums: dict[tuple[str | None, int | None], Array] = defaultdict(lambda: np.zeros(3))
-    actors, shares = defaultdict(set), _Shares(traced(again)[0])
+    machine, _ = traced(again)
+    sums: dict[tuple[str, int, str], Array] = defaultdict(lambda: np.zeros(3))
+    actors, shares = defaultdict(set), _Shares(machine)
     for visit, cycles in _timed(again):
+        who = _kind(machine.actors[visit.actor])
         for position in np.flatnonzero(cycles.any(axis=1)).tolist():
             for source, share in shares.of(visit, position):
-                sums[source.file, source.line] += share * cycles[position]
-                actors[source.file, source.line].add(visit.actor)
-    places = sorted(sums, key=lambda place: (place[0] or "", place[1] or 0))
-    return [Line(Source(*at), len(actors[at]), *map(round, sums[at].tolist())) for at in places]
+                key = source.file or "", source.line or 0, who
+                sums[key] += share * cycles[position]
+                actors[key].add(visit.actor)
+    return [
+        Line(
+            Source(file or None, line or None),
+            who,
+            len(actors[file, line, who]),
+            *map(round, cycles.tolist()),
+        )
+        for (file, line, who), cycles in sorted(sums.items(), key=lambda pair: pair[0])
+    ]
+
+
+def _kind(actor: Actor) -> str:
+    if isinstance(actor, Processor) and actor.node:
+        return actor.program.name if actor.instance is None else actor.node
+    return actor.name
 
 
 def _timed(run: Run) -> Iterator[tuple[Visits, Array]]:
@@ -130,6 +151,7 @@ def covered(visit: Visits, position: int) -> list[tuple[int, n.Stmt, int]]:
     """The statements that one visit stands for, with their positions and how often each runs."""
     statement = facts_of(visit.processor.program, visit.processor.types).statements[position]
     whole = list(unrolled((statement,), position))
-    is_issuing = isinstance(statement, n.Region) and visit.actor == HOST
+    if visit.actor != HOST and visit.processor.tile is None:
+        return whole
     is_entered = np.any((visit.statement > position) & (visit.statement < position + len(whole)))
-    return whole[:1] if is_issuing or is_entered or isinstance(statement, n.If) else whole
+    return whole[:1] if is_entered or isinstance(statement, n.If | n.Region) else whole

@@ -21,6 +21,11 @@ class Profile:
         self.limit = limit(run)
 
     @property
+    def heading(self) -> str:
+        run, design = self.run, self.run.design
+        return f"{design.name} on {design.target}: {plural(run.cycles, 'cycle')}; {timing(run)}"
+
+    @property
     def advice(self) -> list[Advice]:
         """The edits that helped when they were simulated, the best first."""
         return self._adviser.found
@@ -47,12 +52,12 @@ class Profile:
         return adviser
 
     def __repr__(self) -> str:
-        run, length = self.run, self.path.length
+        length = self.path.length
         causes = sorted(self.path.by_cause.items(), key=lambda pair: -pair[1])
         parts = [f"'{name}' {percent(share)}" for name, share in self.parts.items()]
         rest = [f"{len(parts) - _MOST_PARTS} more"] * (len(parts) > _MOST_PARTS)
         lines = [
-            f"{run.design.name} on {run.design.target}: {plural(run.cycles, 'cycle')}; {timing(run)}",
+            self.heading,
             str(self.limit),
             "The critical path:",
             "  by cause: " + ", ".join(f"{c} {percent(n / length)}" for c, n in causes if n),
@@ -67,7 +72,7 @@ class Profile:
         return "\n".join(lines)
 
 
-def profile(subject: Run | Design) -> Profile:
+def profile(subject: "Profile | Run | Design") -> Profile:
     """What limits a run, its critical path, and what would help. A design is run without data."""
     if isinstance(subject, Profile):
         return subject

@@ -1,22 +1,21 @@
 """Edits that might shorten a run. `advising` tries them."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tileviz.analysis import breakdown, critical_path, traced
 from tileviz.analysis.activity import BUSY
-from tileviz.compiler import Options, TracedKernel
 from tileviz.design import Design, Fifo, Worker
 from tileviz.design.connect import spread
 from tileviz.design.edits import find
 from tileviz.design.refit import refit
 from tileviz.explore.depths import buffer_counts
 from tileviz.explore.proposals import Proposal, resized, with_objects_of
+from tileviz.explore.recompiling import recompilations
 from tileviz.explore.symmetry import Place, alike
 from tileviz.findings import Source, listed, plural, refusal
 from tileviz.ir import nodes as n
@@ -25,7 +24,6 @@ from tileviz.ir.walk import rewrite, statements
 from tileviz.machine import Machine
 from tileviz.sim import Run
 from tileviz.sim.calls import call_cycles
-from tileviz.targets import TARGETS, compiled
 
 _AS_BUSY = 0.7  # of the busiest worker; to spread only that one would leave the others in the way
 
@@ -40,56 +38,12 @@ class Speedup(NamedTuple):
 
 def speedups(run: Run) -> Iterator[Speedup]:
     if run.design.origin:
-        yield from _recompilations(run)
+        yield from map(Speedup, recompilations(run.design, run.design.origin))
     else:
         yield from _deepenings(run)
         yield from _spreadings(run)
         yield from _regroupings(run.design)
     yield from _faster_kernels(run)
-
-
-def _recompilations(run: Run) -> Iterator[Speedup]:
-    design, origin = run.design, run.design.origin
-    assert origin
-    kernel, offered = TracedKernel.of(design), TARGETS[design.target].options
-    options = Options.of(origin)
-
-    def recompiled(option: str, value: Any) -> Proposal:
-        # Smaller tiles may be what lets more cores join in.
-        freed = {"cores": None} if option == "tile" and value < origin.tile else {}
-        changed = compiled(kernel, design.target, options._replace(**freed, **{option: value}))
-        old, new = (
-            {
-                name: f"{name}={getattr(each, name)}"
-                for name in ladders
-                if name in offered and getattr(each, name)
-            }
-            for each in (origin, changed.origin)
-        )
-        differ = [name for name in new if new[name] != old[name]]
-        text = "Compile with {}, not {}.".format(
-            *(", ".join(map(each.__getitem__, differ)) for each in (new, old))
-        )
-        change = f"pass `{', '.join(new.values())}` to tv.compile"
-        return Proposal(text, replace(changed, name=design.name), kernel.source, change, change)
-
-    available = sum(kind == "core" for kind in traced(run)[0].chip.tiles.values())
-    ladders: dict[str, list[Any]] = {
-        "depth": [origin.depth + 1, 2 * origin.depth + 2],
-        "cores": [(origin.cores + 1) // 2, min(2 * origin.cores, available), available],
-        "tile": list(_other_tiles(origin.tile)),
-    }
-    for option, values in ladders.items():
-        fresh = (value for value in dict.fromkeys(values) if value != getattr(origin, option))
-        if option in offered:
-            yield Speedup([partial(recompiled, option, value) for value in fresh])
-
-
-def _other_tiles(tile: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    for factor in (2, 4, 0.5) if tile else ():
-        yield (*tile[:-2], *(math.ceil(factor * side) for side in tile[-2:]))
-    if len(tile) > 1:
-        yield (*tile[:-1], 4 * tile[-1])
 
 
 def _deepenings(run: Run) -> Iterator[Speedup]:

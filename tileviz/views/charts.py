@@ -2,22 +2,28 @@
 
 import io
 import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree.ElementTree import fromstring
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.typing import ColorType
 
 from tileviz.views.canvas import Canvas, legal
 from tileviz.views.geometry import Box, Point
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import MARGIN, Picture
-from tileviz.views.text import shorten
+from tileviz.views.shades import Shades
+from tileviz.views.text import shorten, wrap
 
 _POINTS = 72  # to the inch; an SVG from matplotlib has one unit to the point
 WIDER = 1.17  # matplotlib's own font, against that of Pictures
+_LEADING = 15
 _SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -71,7 +77,12 @@ class Chart(Figure):
     def entitle(self, title: str, detail: str) -> None:
         room = self.get_figwidth() * _POINTS - 2 * MARGIN
         self.write((0, 8), title, 13, room=room, weight="bold")
-        self.write((0, 26), detail, 10.5, LIGHT.muted, room)
+        self.remark((0, 26), detail, room)
+
+    def remark(self, at: Point, text: str, room: float) -> None:
+        """On as many lines as it takes; `remark_height` says how many that is."""
+        for number, line in enumerate(wrap(text, room / WIDER, 10.5)):
+            self.write((at[0], at[1] + _LEADING * number), line, 10.5, LIGHT.muted)
 
     def block(self, box: Box, colour: str, opacity: float | None = None) -> None:
         left, bottom = self._fraction((box.x, box.bottom))
@@ -79,12 +90,43 @@ class Chart(Figure):
         size = right - left, top - bottom
         self.add_artist(Rectangle((left, bottom), *size, color=colour, alpha=opacity, linewidth=0))
 
+    def blocks(self, boxes: Sequence[Box], colours: Sequence[ColorType]) -> None:
+        """As `block`, and many times faster."""
+        corners = (
+            ((b.x, b.y), (b.right, b.y), (b.right, b.bottom), (b.x, b.bottom)) for b in boxes
+        )
+        self.polygons(corners, colours)
+
+    def polygons(self, shapes: Iterable[Sequence[Point]], colours: Sequence[ColorType]) -> None:
+        size = self.get_size_inches() * _POINTS
+        outlines = [(np.array(shape) + MARGIN) / size * (1, -1) + (0, 1) for shape in shapes]
+        self.add_artist(PolyCollection(outlines, facecolors=colours, linewidths=0))
+
+    def scale(self, box: Box, shades: Shades) -> None:
+        """A bar of all the shades, which is upright if it is taller than it is wide."""
+        axes, (_, low, top) = self.axes_at(box), shades
+        ramp = shades.of(np.linspace(low, top, 256)[None])
+        style: dict[str, Any] = {"aspect": "auto", "interpolation": "none", "clip_on": False}
+        if box.height > box.width:
+            axes.imshow(ramp.swapaxes(0, 1)[::-1], extent=(0, 1, low, top), **style)
+            axes.set(xticks=[], yticks=np.linspace(low, top, 5))
+            axes.yaxis.set_tick_params(labelleft=False, labelright=True)
+        else:
+            axes.imshow(ramp, extent=(low, top, 0, 1), **style)
+            axes.set(xticks=np.linspace(low, top, 3 if top == 1 else 2), yticks=[])
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+
     def _fraction(self, at: Point) -> Point:
         width, height = self.get_size_inches() * _POINTS
         return (at[0] + MARGIN) / width, 1 - (at[1] + MARGIN) / height
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return self.picture()._repr_mimebundle_()
+
+
+def remark_height(text: str, room: float) -> int:
+    return _LEADING * len(wrap(text, room / WIDER, 10.5))
 
 
 def picture_of(figure: Figure) -> Picture:

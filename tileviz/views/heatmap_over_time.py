@@ -1,47 +1,48 @@
-"""The heatmap of what each tile did over time."""
+"""The heatmaps over time: what each actor did, or how full or busy each resource was."""
 
-import itertools
 import math
 from typing import TYPE_CHECKING
 
-from tileviz.analysis import STATES, over_time, traced
+from tileviz.analysis import STATES, State, critical_path, over_time, traced
+from tileviz.analysis.activity import BUSY
 from tileviz.findings import refusal
-from tileviz.layout import Array
 from tileviz.sim import Run
-from tileviz.views import palette
+from tileviz.views.gauges import Gauge, Resource, gauge
 from tileviz.views.geometry import Box
-from tileviz.views.heatmap_rows import BANDS, Row, by_row, heatmap_rows, stacked_image
-from tileviz.views.palette import LIGHT, STATE_COLOURS, opacity_of
-from tileviz.views.states import MEANINGS, length_of
+from tileviz.views.heatmap_rows import BANDS, by_row, heatmap_rows, shaded_image, stacked_image
+from tileviz.views.palette import STATE_COLOURS, opacity_of
+from tileviz.views.shades import Shades
+from tileviz.views.states import MEANINGS
 from tileviz.views.subjects import require_run
-from tileviz.views.text import percent, width_of
 
 if TYPE_CHECKING:
     from tileviz.views.charts import Chart
+    from tileviz.views.time_rows import Window
 
-_TOP = 62  # below the title and the key
-_GROUP = 20  # the height of a group's heading
-_SHARES = 42  # the width of the column of percentages
+_SCALE = 150  # the room for a key's bar of shades
 
 
 def heatmap(
     run: Run,
+    show: State | Resource | None = None,
     *,
     start: float = 0,
     end: float | None = None,
     channels: bool = True,
     bands: int = BANDS,
     width: int = 880,
+    path: bool = False,
 ) -> "Chart":
     """A matplotlib Figure with a row for each core and DMA channel, from cycle `start` to `end`.
 
     Where one pixel spans several states, the row is stacked: each gets its share of the height.
-    A worker that runs on many cores has at most `bands` rows, each the mean of its cores.
+    A worker that runs on many cores has at most `bands` rows, each the mean of its cores. `path`
+    draws the critical path. `show` is one state instead, or "memory", "fifos", "links" or "dram".
     """
-    from tileviz.views.charts import WIDER, Chart
+    from tileviz.views.time_rows import Window
 
     require_run(run)
-    machine, trace = traced(run)
+    _, trace = traced(run)
     end = min(max(trace.end, 1), math.inf if end is None else end)
     if not 0 <= start < end:
         raise refusal(f"Give a start before the end, within the run's {trace.end:,} cycles.")
@@ -49,57 +50,53 @@ def heatmap(
         raise refusal(f"A heatmap needs a width of 480 pixels or more, not {width}.")
     if bands < 1:
         raise refusal(f"A worker needs one band or more, not {bands}.")
+    if show is None:
+        return states_over_time(run, Window(start, end, end), width, channels, bands, path)
+    if path:
+        raise refusal(f"The critical path is drawn over all the states. Leave out {show!r}.")
+    return _gauge_over_time(run, gauge(run, show, channels, bands), Window(start, end, end), width)
+
+
+def states_over_time(
+    run: Run,
+    window: "Window",
+    width: int,
+    channels: bool = True,
+    bands: int = BANDS,
+    path: bool = False,
+    title: str = "",
+) -> "Chart":
+    from tileviz.views import path_marks
+    from tileviz.views.time_rows import KEY, TimeRows
+
+    machine, _ = traced(run)
     rows = heatmap_rows(machine, channels, bands)
-    pitch = 17 if len(rows) <= 24 else 13
-    tops = _row_tops(rows, pitch)
-    names = min(max(width_of(row.label, 10.5) for row in rows) * WIDER, 0.22 * width)
-    left = round(names) + 58 + 10 * any(len(row.actors) > 1 for row in rows)
-    plot = Box(left, _TOP, width - left - _SHARES, tops[-1] + pitch)
-    shares = by_row(rows, over_time(run, 2 * int(plot.width), start, end))
-
-    description = f"What each tile of {run.design.name} did over time"
-    chart = Chart.sized(width, plot.bottom + 38, description)
-    axes = chart.axes_at(plot)
-    image = stacked_image(shares, tops, pitch)
-    axes.imshow(
-        image, extent=(start, end, 0, 1), aspect="auto", interpolation="none", clip_on=False
-    )
-    axes.set_yticks([])
-    ticks = int(plot.width // (width_of(f"{end:,.0f}", 10) * WIDER + 30))
-    axes.locator_params(axis="x", integer=True, nbins=ticks, steps=[1, 2, 2.5, 5, 10])
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.tick_params(axis="x", length=3, pad=3, color=LIGHT.muted)
-    chart.write((plot.centre, plot.bottom + 31), "time (cycles)", 10.5, LIGHT.muted, ha="center")
-    chart.write((width - 1, plot.y + _GROUP / 2 + 1), "busy", 10, LIGHT.muted, ha="right")
-    _label_rows(chart, run, rows, [plot.y + top + pitch / 2 - 1 for top in tops], plot, shares)
-    chart.entitle(f"{run.design.name} on {machine.chip.name}", length_of(run))
-    x = 0.0
-    for state, colour in STATE_COLOURS.items():
-        meaning = MEANINGS[state] if width >= 640 else state
-        chart.block(Box(x, 43, 10, 10), colour, opacity_of(state))
-        chart.write((x + 15, 48), meaning, 10.5, LIGHT.muted)
-        x += width_of(meaning, 10.5) * WIDER + 32
-    return chart
+    shown = [path_marks.ROW] * path + rows
+    title = title or f"{run.design.name} on {machine.chip.name}"
+    frame = TimeRows(run, title, shown, window, width, KEY * (1 + path))
+    frame.chart.description = f"What each tile of {run.design.name} did over time"
+    shares = over_time(run, frame.bins, *window[:2], [row.actors for row in rows])
+    image = stacked_image(shares, frame.tops[path:], frame.pitch)
+    if path:
+        path_marks.draw(frame, critical_path(run), image)
+    frame.paint(image)
+    frame.label("busy", [*[None] * path, *shares[:, BUSY].mean(axis=1)])
+    meanings = MEANINGS if width >= 640 else dict(zip(STATES, STATES, strict=True))
+    frame.swatches(0, ((meanings[s], STATE_COLOURS[s], opacity_of(s)) for s in STATES))
+    return frame.chart
 
 
-def _row_tops(rows: list[Row], pitch: int) -> list[int]:
-    groups = ["", *(row.group for row in rows)]
-    headings = itertools.accumulate(a != b for a, b in itertools.pairwise(groups))
-    return [at * pitch + count * _GROUP for at, count in enumerate(headings)]
+def _gauge_over_time(run: Run, gauge: Gauge, window: "Window", width: int) -> "Chart":
+    from tileviz.views.charts import remark_height
+    from tileviz.views.time_rows import TimeRows
 
-
-def _label_rows(
-    chart: "Chart", run: Run, rows: list[Row], middles: list[float], plot: Box, shares: Array
-) -> None:
-    colours, group, place = palette.colours(run.design), "", ""
-    busy = shares[:, STATES.index("busy")].mean(axis=1).round(9)
-    for row, y, share in zip(rows, middles, busy, strict=True):
-        if row.group != group:
-            chart.write((0, y - 15), row.group, 10.5, room=plot.right, weight="bold")
-        if row.place and (row.place != place or row.group != group):
-            chart.write((0, y), row.place, 9.5, LIGHT.muted)
-        group, place = row.group, row.place
-        chart.write((plot.x - 16, y), row.label, room=plot.x - 57, ha="right")
-        if row.node:
-            chart.block(Box(plot.x - 11, y - 3.5, 7, 7), colours[row.node])
-        chart.write((plot.right + _SHARES - 1, y), percent(share), 10, LIGHT.muted, ha="right")
+    rows, note = gauge.summed_up(window.start, window.end)
+    title, room = f"{gauge.title}: {run.design.name} on {run.design.target}", width - _SCALE
+    frame = TimeRows(run, title, rows, window, width, max(remark_height(note, room) + 6, 30))
+    shares = by_row(rows, gauge.over_time(frame.bins, window.start, window.end))
+    shades = Shades(gauge.colour, 0, (gauge.is_sparse and shares.max()) or 1)
+    frame.paint(shaded_image(shades.of(shares), frame.tops, frame.pitch))
+    frame.label("mean", shares.mean(axis=1).tolist())
+    frame.chart.remark((0, frame.key.y + 11), note, room)
+    frame.chart.scale(Box(room + 24, frame.key.y + 4, _SCALE - 42, 8), shades)
+    return frame.chart

@@ -1,6 +1,6 @@
 """The rows of a heatmap: which actors, under which names, and their pixels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +10,16 @@ from tileviz.findings import plural
 from tileviz.layout import Array
 from tileviz.machine import Channel, Machine, Tile
 from tileviz.views.cores import instances
-from tileviz.views.palette import IDLE_OPACITY, STATE_COLOURS, rgb
+from tileviz.views.palette import STATE_COLOURS, opacity_of, rgb
 from tileviz.views.text import tile_name
 
 BANDS = 8
 _FINE = 2  # lines of the image to one pixel
+_STATE_INKS = np.array([(*rgb(STATE_COLOURS[s]), 255 * opacity_of(s)) for s in STATES], np.uint8)
 
 
 class Row(NamedTuple):
-    actors: tuple[int, ...]  # positions in machine.actors, and so in what analysis returns
+    actors: tuple[int, ...]  # positions in machine.actors, or among whatever else is measured
     group: str
     tile: Tile | None
     label: str
@@ -54,13 +55,14 @@ def heatmap_rows(machine: Machine, channels: bool = True, bands: int = BANDS) ->
     return [*workers, *(row for _, row in sorted(moving)), *host]
 
 
-def by_row(rows: list[Row], by_actor: Array) -> Array:
+def by_row(rows: Sequence[Row], by_actor: Array) -> Array:
     """The mean over each row's actors."""
     return np.array([by_actor[list(row.actors)].mean(axis=0) for row in rows])
 
 
 def _bands(machine: Machine, worker: str, actors: list[int], most: int) -> Iterator[Row]:
-    group = f"{worker}, on {plural(len(actors), machine.chip.titles['core'])}"
+    cores = plural(len(actors), machine.chip.titles["core"])
+    group = f"{worker}, on {cores}" if worker in machine.design.by_name else cores
     size = -(-len(actors) // most)
     for first in range(0, len(actors), size):
         band = tuple(actors[first : first + size])
@@ -71,16 +73,22 @@ def _bands(machine: Machine, worker: str, actors: list[int], most: int) -> Itera
             yield Row(band, group, None, f"{worker}[{first}:{first + len(band)}]", worker)
 
 
-def stacked_image(shares: Array, tops: list[int], pitch: int) -> Array:
+def stacked_image(shares: Array, tops: list[int], pitch: int, inks: Array = _STATE_INKS) -> Array:
     """RGBA, two lines to the pixel and clear between rows. `shares` has axes (row, state, bin).
 
     Each state takes its share of a row's height, so that no colour is a mixture.
     """
-    inks = np.array([(*rgb(STATE_COLOURS[state]), 255) for state in STATES], np.uint8)
-    inks[STATES.index("idle"), 3] = 255 * IDLE_OPACITY
     lines = _FINE * (pitch - 2)
     heights = (np.arange(lines, 0, -1)[:, None] - 0.5) / lines
     image = np.zeros((_FINE * (tops[-1] + pitch), shares.shape[2], 4), np.uint8)
     for top, reached in zip(tops, shares.cumsum(axis=1)[:, :-1], strict=True):
         image[_FINE * top :][:lines] = inks[(reached[:, None] < heights).sum(axis=0)]
+    return image
+
+
+def shaded_image(inks: Array, tops: list[int], pitch: int) -> Array:
+    """Likewise, from one colour for each row and bin."""
+    image = np.zeros((_FINE * (tops[-1] + pitch), inks.shape[1], 4), np.uint8)
+    for top, line in zip(tops, np.rint(255 * inks), strict=True):
+        image[_FINE * top :][: _FINE * (pitch - 2)] = line
     return image

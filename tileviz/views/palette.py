@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tileviz.analysis import State
+from tileviz.analysis.causes import Cause
 from tileviz.design import Design, Worker
 
 
@@ -51,6 +52,15 @@ STATE_COLOURS: dict[State, str] = {
     "idle": "#8b95a1",
 }
 IDLE_OPACITY = 0.2
+
+CAUSE_COLOURS: dict[Cause, str] = {
+    "kernel": STATE_COLOURS["busy"],
+    "stream": "#6cb6e6",
+    "DDR": "#7a5cc9",
+    "launch": "#aab2bc",
+    "sync": "#b5651d",
+}
+PATH_COLOUR = "#e6007e"
 
 # After Okabe and Ito's set, with a lighter pink, a violet, and a yellow that shows on white.
 _HUES = ("#0072b2", "#e69f00", "#009e73", "#dd88b6", "#56b4e9", "#d55e00", "#7a5cc9", "#bdb326")

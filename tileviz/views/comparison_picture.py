@@ -1,0 +1,61 @@
+"""Two runs side by side, on one scale of time."""
+
+from tileviz.analysis import traced
+from tileviz.explore import Comparison, Profile
+from tileviz.explore.comparing import Figure
+from tileviz.findings import refusal
+from tileviz.views.arrange import heading, paragraph, side_by_side, stacked
+from tileviz.views.canvas import Canvas
+from tileviz.views.heatmap_over_time import states_over_time
+from tileviz.views.heatmap_rows import heatmap_rows
+from tileviz.views.palette import LIGHT
+from tileviz.views.picture import Picture
+from tileviz.views.profile_picture import cause_bar
+
+_HALF, _GAP = 480, 28
+_NAMES, _COLUMN, _PITCH = 140, 130, 18
+_MOST_ROWS = 24  # of a heatmap that keeps its DMA channels
+
+
+def comparison(pair: Comparison) -> Picture:
+    """What `tv.compare` gives: its figures, and each run's limit, critical path and timeline."""
+    if not isinstance(pair, Comparison):
+        raise refusal(f"This view needs what tv.compare returns, not a {type(pair).__name__}.")
+    profiles = pair.first, pair.second
+    longest = max(each.run.cycles / traced(each.run)[0].chip.clock_hz for each in profiles)
+    named = list(zip(pair.names, profiles, strict=True))
+    rows = [
+        side_by_side(*(part(name, each, longest) for name, each in named), gap=_GAP)
+        for part in (_limit, _timeline)
+    ]
+    top = stacked(heading(pair.verdict, room=2 * _HALF), _table(pair), gap=8)
+    return stacked(top, *rows, gap=22).described(pair.verdict)
+
+
+def _table(pair: Comparison) -> Picture:
+    canvas, rows = Canvas(), [Figure("", *pair.names, "change"), *pair.figures]
+    width = _NAMES + 2.6 * _COLUMN
+    for at, (name, *cells) in enumerate(rows):
+        y, is_part = at * _PITCH + 8, name.startswith(" ")
+        ink = LIGHT.muted if is_part else LIGHT.ink
+        canvas.text((0, y), name, 11, LIGHT.muted)
+        for column, cell in zip((1, 2, 2.6), cells, strict=True):
+            place = _NAMES + column * _COLUMN, y
+            canvas.text(place, cell, 11, ink, anchor="end", bold=not at, room=_COLUMN - 12)
+    canvas.line([(0, _PITCH - 1), (width, _PITCH - 1)], LIGHT.rule)
+    return Picture(canvas, width, len(rows) * _PITCH, "")
+
+
+def _limit(name: str, found: Profile, longest: float) -> Picture:
+    words = paragraph(str(found.limit.on_chip or found.limit), _HALF, 11, LIGHT.ink)
+    return stacked(heading(name, room=_HALF), cause_bar(found, _HALF, longest), words, gap=8)
+
+
+def _timeline(name: str, found: Profile, longest: float) -> Picture:
+    from tileviz.views.time_rows import Window
+
+    machine, _ = traced(found.run)
+    end = max(found.run.cycles, 1)
+    window = Window(0, end, max(longest * machine.chip.clock_hz, end))
+    channels = len(heatmap_rows(machine)) <= _MOST_ROWS
+    return states_over_time(found.run, window, _HALF, channels, title=name).picture()

@@ -1,0 +1,93 @@
+"""The roofline: a run's rate of arithmetic, under the ceilings of its kernels and its transfers."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tileviz.analysis.units import in_bytes, in_rate, percent
+from tileviz.explore.roofline import Roofline
+from tileviz.explore.roofline import roofline as measured
+from tileviz.findings import refusal
+from tileviz.sim import Run
+from tileviz.views.geometry import Box
+from tileviz.views.palette import CAUSE_COLOURS, LIGHT, PATH_COLOUR
+from tileviz.views.states import length_of
+from tileviz.views.subjects import require_run
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from tileviz.views.charts import Chart
+
+_WIDTH, _HEIGHT = 800, 230
+_COMPUTE = "#1b93a8"  # the kernels' colour, light enough for a line on dark paper
+_REACH = 4  # times further than anything of interest, each way
+
+
+def roofline(run: Run) -> "Chart":
+    """A matplotlib Figure of operations a second against operations a byte."""
+    require_run(run)
+    if not is_drawable(found := measured(run)):
+        raise refusal(
+            f"A roofline sets arithmetic against traffic, and '{run.design.name}' does "
+            f"{found.operations:,} operations and moves {found.bytes:,} bytes. "
+            "Use tv.views.heatmap."
+        )
+    return roofline_chart(run, found)
+
+
+def is_drawable(found: Roofline) -> bool:
+    return bool(found.operations and found.bytes and found.seconds)
+
+
+def roofline_chart(run: Run, found: Roofline) -> "Chart":
+    from tileviz.views.charts import Chart, remark_height
+
+    title = f"Roofline: {run.design.name} on {run.design.target}"
+    plot = Box(76, 36 + remark_height(length_of(run), _WIDTH), 400, _HEIGHT)
+    note = (
+        f"{found.operations:,} operations and {in_bytes(found.bytes)} of {found.medium} traffic. "
+        f"The run reaches {percent(found.rate / found.compute[-1].rate)} of the chip's peak."
+    )
+    chart = Chart.sized(_WIDTH, plot.bottom + 38, title)
+    chart.entitle(title, length_of(run))
+    chart.remark((plot.right + 24, plot.bottom - 40), note, _WIDTH - plot.right - 24)
+    axis = f"operations for each byte of {found.medium} traffic"
+    chart.write((plot.centre, plot.bottom + 31), axis, 10.5, LIGHT.muted, ha="center")
+    axes = chart.axes_at(plot)
+    _plot(axes, found, found.operations / run.seconds)
+    axes.legend(
+        loc=(1.04, 0.32), frameon=False, fontsize=10.5, labelcolor=LIGHT.ink, labelspacing=0.8
+    )
+    return chart
+
+
+def _plot(axes: "Axes", found: Roofline, with_launch: float) -> None:
+    ridges = [flat.rate / slope.rate for flat in found.compute for slope in found.bandwidth]
+    left, right = min(found.intensity, *ridges) / _REACH, max(found.intensity, *ridges) * _REACH
+    highest = max(roof.rate for roof in found.compute)
+    widest = max(roof.rate for roof in found.bandwidth)
+    axes.set(
+        xscale="log", yscale="log", xlim=(left, right), ylim=(with_launch / _REACH, 2 * highest)
+    )
+    marks = {"marker": "o", "linestyle": "none", "color": PATH_COLOUR, "zorder": 3}
+    label = (
+        f"this run: {in_rate(found.rate, 'op')}, {float(f'{found.intensity:.3g}'):,g} for each byte"
+    )
+    axes.plot(found.intensity, found.rate, label=label, markersize=7, **marks)
+    if with_launch < found.rate:
+        label = f"with its launch: {in_rate(with_launch, 'op')}"
+        axes.plot(found.intensity, with_launch, label=label, fillstyle="none", **marks)
+    for name, rate, is_peak in found.compute:
+        style = {"color": _COMPUTE, "linestyle": "-" if is_peak else "--"}
+        axes.plot(
+            [rate / widest, right], [rate, rate], label=f"{name}: {in_rate(rate, 'op')}", **style
+        )
+    for name, rate, is_peak in found.bandwidth:
+        style = {"color": CAUSE_COLOURS["DDR"], "linestyle": "-" if is_peak else "--"}
+        xs = np.array([left, highest / rate])
+        axes.plot(xs, xs * rate, label=f"{name}: {in_rate(rate, 'B')}", **style)
+    axes.minorticks_off()
+    axes.grid(color=LIGHT.rule, linewidth=0.5)
+    axes.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")
+    axes.yaxis.set_major_formatter(lambda value, _: in_rate(value, "op"))
