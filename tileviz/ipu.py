@@ -19,13 +19,19 @@ from tileviz.targets.ipu.die import TILES
 from tileviz.targets.ipu.lowering import mapping_of
 from tileviz.targets.ipu.planner import plan
 
-__all__ = ["TILES", "delayed", "lookup", "plan", "tiles", "with_row"]
+__all__ = ["TILES", "delayed", "lookup", "mappings", "plan", "tiles", "with_row"]
 
 
 def tiles(design: Design, tensor: str) -> Array:
     """The tile of each element of a tensor. `mapping=` takes such an array."""
     found = find(design, tensor, Tensor)
     return owners(mapping_of(found), np.ix_(*map(np.arange, found.type.shape)))
+
+
+def mappings(design: Design) -> dict[str, Array]:
+    """The `mapping=` that a design was compiled with."""
+    names = design.origin.mapped if design.origin else ()
+    return {name: tiles(design, name) for name in names}
 
 
 def lookup(design: Design) -> Lookup:

@@ -160,6 +160,7 @@ class Origin(Part, frozen=True):
     order: tuple[Count, ...]  # the grid's axes as the cores go through them, the fastest last
     manual: bool = False  # whether the kernel's own synchronisation is all that it gets
     scratch: tuple[ArrayType, ...] = ()  # of the Program's parameters after the tensors
+    mapped: tuple[Name, ...] = ()  # the tensors whose tiles the user chose
 
 
 Node = Tensor | Worker | Link

@@ -1,4 +1,4 @@
-"""Kernels and designs for the IPU: supersteps, mappings, and a lookup that is chosen at run time."""
+"""Kernels and designs for the IPU: supersteps, mappings, and a dynamic lookup."""
 
 from typing import Any
 

@@ -5,7 +5,10 @@ Tiles are known here by their numbers, and an array "by tile" has an entry for e
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from tileviz.findings import Finding
 from tileviz.ir import Program
@@ -23,6 +26,14 @@ class Exchange(NamedTuple):
     received: Array  # bytes
     sent: Array
     cycles: Array
+
+
+class Totals(NamedTuple):
+    """By tile, over a whole run."""
+
+    compute: Array  # cycles
+    received: Array  # bytes
+    sent: Array
 
 
 class Route(NamedTuple):
@@ -73,10 +84,23 @@ class Supersteps:
     sync_cycles: int
     races: tuple[Finding, ...]  # what a run finds, for lack of a sync
 
+    @cached_property
+    def rows(self) -> int:
+        return 1 + max(row for _, row in self.sites)
+
     @property
     def sets(self) -> list[ComputeSet]:
         """Each as often as it runs."""
         return [each for each in self.course if isinstance(each, ComputeSet)]
+
+    @cached_property
+    def totals(self) -> Totals:
+        moves = [move for each in self.sets for move in (each.fetch, each.delivery)]
+        return Totals(
+            np.sum([each.cycles for each in self.sets], axis=0),
+            np.sum([move.received for move in moves], axis=0),
+            np.sum([move.sent for move in moves], axis=0),
+        )
 
     @property
     def lookup(self) -> Lookup | None:

@@ -6,6 +6,7 @@ from tileviz.views import palette
 from tileviz.views.arrange import heading, key, key_entry, paragraph, stacked, swatch
 from tileviz.views.array_tiles import Face, describe, draw_gauge
 from tileviz.views.canvas import Canvas
+from tileviz.views.die_picture import die_picture
 from tileviz.views.finding_marks import badge_entry
 from tileviz.views.geometry import Box
 from tileviz.views.palette import LIGHT
@@ -17,6 +18,8 @@ _LEFT = 38  # for the rows' labels
 
 
 def array_of_cores(machine: Machine) -> Picture:
+    if machine.supersteps:
+        return die_picture(machine, machine.supersteps)
     chip, design, canvas = machine.chip, machine.design, Canvas()
     colours = palette.colours(design)
     workers = {worker.name: colours[worker.name] for worker in design.workers}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tileviz.findings import plural
-from tileviz.machine import MEMORY, Machine, Pool, Usage
+from tileviz.machine import MEMORY, Machine, Usage
 from tileviz.views import palette
 from tileviz.views.arrange import PAGE, card, flow, heading, paragraph, stacked
 from tileviz.views.array_tiles import draw_gauge
@@ -12,6 +12,7 @@ from tileviz.views.geometry import Box
 from tileviz.views.palette import LIGHT, text_on
 from tileviz.views.picture import Picture
 from tileviz.views.text import in_bytes, percent, sides, tile_name
+from tileviz.views.tile_memory import tile_memory
 
 _WIDTH = 440
 _NAMES, _SIZES = 130, 62
@@ -21,6 +22,8 @@ _MOST_BUFFERS = 4
 
 def memory_of_cores(machine: Machine) -> Picture:
     """Cores that hold the same share a card."""
+    if machine.supersteps:
+        return tile_memory(machine, machine.supersteps)
     alike = defaultdict(list)
     for usage in machine.usage:
         if usage.resource == MEMORY and any(pool.tile == usage.tile for pool in machine.pools):
@@ -43,11 +46,11 @@ def _card(machine: Machine, usage: Usage, count: int) -> Picture:
     flowing = [
         fifo.name for w in machine.design.workers for fifo, _ in machine.design.inputs(w.name)
     ]
-    pools = [pool for pool in machine.pools if pool.tile == usage.tile]
-    pools.sort(key=lambda pool: [*flowing, pool.node].index(pool.node))
-    for at, pool in enumerate(pools):
+    pools = {pool: number for number, pool in enumerate(machine.pools) if pool.tile == usage.tile}
+    in_order = sorted(pools, key=lambda pool: [*flowing, pool.node].index(pool.node))
+    for at, pool in enumerate(in_order):
         marks = canvas.group(pool.node, f"{pool.node}: {pool.type}", (0, 14 + at * _PITCH))
-        _draw_pool(marks, machine, pool, colours.get(pool.node, LIGHT.muted))
+        _draw_pool(marks, machine, pools[pool], colours.get(pool.node, LIGHT.muted))
     body = Picture(canvas, _WIDTH, 8 + len(pools) * _PITCH, "")
     title = heading(name, total, _WIDTH, LIGHT.error if is_over else LIGHT.ink)
     rest = usage.need - sum(pool.depth * pool.type.nbytes for pool in pools)
@@ -55,7 +58,8 @@ def _card(machine: Machine, usage: Usage, count: int) -> Picture:
     return card(stacked(title, body, note, gap=8), LIGHT.error if is_over else LIGHT.rule)
 
 
-def _draw_pool(canvas: Canvas, machine: Machine, pool: Pool, colour: str) -> None:
+def _draw_pool(canvas: Canvas, machine: Machine, number: int, colour: str) -> None:
+    pool = machine.pools[number]
     ends = getattr(machine.design.by_name.get(pool.node), "ends", ())
     route = " to ".join(end.node or "the host" for end in ends[:2])
     canvas.text((0, 8), pool.node, 10.5, room=_NAMES - 8)
@@ -71,7 +75,7 @@ def _draw_pool(canvas: Canvas, machine: Machine, pool: Pool, colour: str) -> Non
             if is_rest
             else (sides(pool.type.shape), pool.type.dtype)
         )
-        canvas.rect(bar, colour, 3)
+        canvas.rect(bar, colour, 3, data_buffer=None if is_rest else f"{number} {at}")
         for y, line in zip((8.5, 19.5), lines, strict=True):
             canvas.text((bar.centre, y), line, 9.5, ink, anchor="middle", room=bar.width - 4)
     size = in_bytes(pool.depth * pool.type.nbytes)

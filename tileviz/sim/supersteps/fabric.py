@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tileviz.layout import Array
-from tileviz.machine.rows import NOBODY, decoded, patched
+from tileviz.machine.rows import NOBODY, Instruction, decoded, patched
 from tileviz.machine.supersteps import Lookup
 
 NOTHING = -1
@@ -20,6 +20,14 @@ class Burst(NamedTuple):
     count: int
 
 
+class Window(NamedTuple):
+    """Cycles for which the receiver keeps one source, or one start for its pointer."""
+
+    value: int
+    opens: int
+    closes: int
+
+
 def bursts(lookup: Lookup, sender: int) -> list[Burst]:
     route, found, position = lookup.routes[sender], [], 0
     for step in decoded(lookup.rows[sender], receives=False):
@@ -31,25 +39,28 @@ def bursts(lookup: Lookup, sender: int) -> list[Burst]:
     return found
 
 
+def listening(lookup: Lookup, selected: int) -> list[Window]:
+    """Whom the receiver hears and when, once the sender `selected` is patched into its row."""
+    steps = _receiver_steps(lookup, selected)
+    switches = (step for step in steps if step.name in ("mux", "both"))
+    return _windows([(s.operand if s.name == "mux" else NOBODY, s) for s in switches], steps[-1])
+
+
 def exchanged(lookup: Lookup, selected: int) -> tuple[Array, Array]:
     """For each word of the receiver's buffer, its sender, and its distance from that one's base.
 
-    `selected` is patched into the receiver's row. Both are NOTHING where no word was stored.
+    Both are NOTHING where no word was stored.
     """
     senders, words = np.full((2, lookup.count), NOTHING)
-    row = patched(lookup.rows[lookup.receiver], lookup.routes[selected].source)
-    steps = decoded(row, receives=True)
-    # Each takes effect on its instruction's last cycle, and holds until the next of its kind.
-    switches = (step for step in steps if step.name in ("mux", "both"))
-    sources = [(s.end - 1, s.operand if s.name == "mux" else NOBODY) for s in switches]
-    pointers = [(s.end - 1, s.operand) for s in steps if s.name in ("pointer", "both")]
-    tiles, end = {route.source: tile for tile, route in lookup.routes.items()}, steps[-1].end
-    for (opens, source), closes in zip(sources, _next_cycles(sources, end), strict=True):
+    steps = _receiver_steps(lookup, selected)
+    pointers = _windows([(s.operand, s) for s in steps if s.name in ("pointer", "both")], steps[-1])
+    tiles = {route.source: tile for tile, route in lookup.routes.items()}
+    for source, opens, closes in listening(lookup, selected):
         for burst in bursts(lookup, tiles[source]) if source in tiles else ():
             if burst.arrives is None:
                 continue
             heard = np.arange(max(opens, burst.arrives), min(closes, burst.arrives + burst.count))
-            for (since, base), until in zip(pointers, _next_cycles(pointers, end), strict=True):
+            for base, since, until in pointers:
                 stored = heard + lookup.latency
                 places = base + stored - since
                 kept = (since <= stored) & (stored < until) & (places < lookup.count)
@@ -58,5 +69,12 @@ def exchanged(lookup: Lookup, selected: int) -> tuple[Array, Array]:
     return senders, words
 
 
-def _next_cycles(events: list[tuple[int, int]], end: int) -> list[int]:
-    return [*(cycle for cycle, _ in events), end][1:]
+def _receiver_steps(lookup: Lookup, selected: int) -> tuple[Instruction, ...]:
+    row = patched(lookup.rows[lookup.receiver], lookup.routes[selected].source)
+    return decoded(row, receives=True)
+
+
+def _windows(settings: list[tuple[int, Instruction]], last: Instruction) -> list[Window]:
+    """Each takes effect on its instruction's last cycle, and holds until the next."""
+    cycles = [*(step.end - 1 for _, step in settings), last.end]
+    return [Window(value, cycles[at], cycles[at + 1]) for at, (value, _) in enumerate(settings)]

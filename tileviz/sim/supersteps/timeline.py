@@ -6,8 +6,7 @@ from tileviz.layout import Array
 from tileviz.machine import HOST
 from tileviz.machine.supersteps import SYNC, ComputeSet, Supersteps
 from tileviz.sim.dependencies import Dependency
-from tileviz.sim.scheduler import Tokens
-from tileviz.sim.trace import NO_SPANS, PHASES, Log, Meeting, Phase, Spans, Trace
+from tileviz.sim.trace import NO_SPANS, PHASES, History, Log, Meeting, Phase, Spans, Trace
 
 
 def trace_of(steps: Supersteps) -> Trace:
@@ -70,14 +69,8 @@ def _logs(meetings: list[Meeting], tiles: int) -> list[Log]:
     count, released = len(meetings), [meeting.released for meeting in meetings]
     arrived = np.array([meeting.arrived for meeting in meetings], np.int64).reshape(count, tiles).T
     awaited = np.maximum.accumulate(np.vstack([[0, *released][:count], arrived[:-1]]), axis=0)
-
-    def log(posted: list[int], asked: list[int]) -> Log:
-        tokens = Tokens()
-        tokens.posted, tokens.asked = posted, asked
-        return Log(tokens, 0, count, count)
-
     return [
-        each
+        Log(history, 0, count, count)
         for arrivals, asks in zip(arrived.tolist(), awaited.astype(int).tolist(), strict=True)
-        for each in (log(arrivals, asks), log(released, arrivals))
+        for history in (History(arrivals, asks), History(released, arrivals))
     ]

@@ -26,7 +26,9 @@ class Ipu:
         maps = map_tensors(kernel, [*grids.values()], options, TILES, TILE_BYTES)
         tensors = tuple(replace(each, mapping=maps[each.name]) for each in kernel.declared())
         origin = kernel.origin(min(options.cores or TILES, TILES), options.depth)
-        origin = replace(origin, manual=options.sync == "manual")
+        origin = replace(
+            origin, manual=options.sync == "manual", mapped=(*(options.mapping or ()),)
+        )
         design = Design(kernel.program.name, CHIP.name, tensors, origin=origin)
         program = self.stages(design)[-1].typed.program
         design = replace(design, sequence=Sequence(program, (*kernel.tensors,), kernel.source))

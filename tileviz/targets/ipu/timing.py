@@ -47,5 +47,6 @@ def with_lookup(before: Exchange, lookup: Lookup) -> Exchange:
     sent[list(lookup.routes)] += lookup.count * WORD_BYTES
     rows = (decoded(row, receives=tile == lookup.receiver) for tile, row in lookup.rows.items())
     # The rows start together, once the selectors have come.
-    cycles[list(lookup.rows)] = [cycles.max() + LOOKUP_CYCLES] + np.array([r[-1].end for r in rows])
+    start = cycles.max() + LOOKUP_CYCLES
+    cycles[list(lookup.rows)] = [start + steps[-1].end for steps in rows]
     return Exchange(received, sent, cycles)
