@@ -10,6 +10,7 @@ from tileviz.compiler import kernel
 from tileviz.design import Builder, Design, edits, load, save
 from tileviz.design.edits import bind
 from tileviz.emit import emit
+from tileviz.emit.traces import save_trace
 from tileviz.explore import (
     compare,
     first_wrong,
@@ -20,6 +21,7 @@ from tileviz.explore import (
     sweep,
 )
 from tileviz.explore.contents import buffers_at
+from tileviz.explore.switching import barriers, hazard, switch_off
 from tileviz.findings import DesignError, Finding
 from tileviz.ir.control import forever, grid, otherwise, threads, when
 from tileviz.ir.control import steps as range
@@ -31,7 +33,7 @@ from tileviz.sim import Run
 
 if TYPE_CHECKING:
     from tileviz import iron, views
-    from tileviz.widgets import LayoutViewer, PassStepper, Studio
+    from tileviz.widgets import LayoutViewer, PassStepper, PhaseViewer, Studio
 
 __all__ = [
     "Builder",
@@ -42,8 +44,10 @@ __all__ = [
     "LayoutViewer",
     "PassStepper",
     "Pattern",
+    "PhaseViewer",
     "Run",
     "Studio",
+    "barriers",
     "bind",
     "buffers_at",
     "call",
@@ -57,6 +61,7 @@ __all__ = [
     "first_wrong",
     "forever",
     "grid",
+    "hazard",
     "ipu",
     "iron",
     "kernel",
@@ -75,9 +80,11 @@ __all__ = [
     "read_barrier",
     "repairs",
     "save",
+    "save_trace",
     "simulate",
     "smallest_depths",
     "sweep",
+    "switch_off",
     "sync",
     "threads",
     "views",

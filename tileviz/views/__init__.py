@@ -8,6 +8,7 @@ from tileviz.views.heatmap_over_time import heatmap
 from tileviz.views.layout_picture import layout
 from tileviz.views.memory_picture import memory
 from tileviz.views.pass_picture import passes
+from tileviz.views.phase_picture import phases
 from tileviz.views.picture import Picture
 from tileviz.views.summary_picture import summary
 from tileviz.views.sweep_grid import sweep_heatmap
@@ -24,6 +25,7 @@ __all__ = [
     "memory",
     "pareto",
     "passes",
+    "phases",
     "side_by_side",
     "stacked",
     "summary",
