@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from tileviz.cli import report
-from tileviz.cli.lessons import open_lessons
+from tileviz.cli.lessons import lab
 from tileviz.cli.options import WRITABLE, json_option, pairs, takes_subject, write
 from tileviz.cli.plan import plan
 from tileviz.cli.subject import Outcome, Subject
@@ -87,15 +87,7 @@ def emit(subject: Subject, language: str) -> None:
         sys.exit(1)
 
 
-@main.command()
-@click.argument("folder", default="lessons", type=click.Path(file_okay=False, path_type=Path))
-@click.argument("lab_args", nargs=-1, metavar="[-- JUPYTERLAB ARGS]")
-def lab(folder: Path, lab_args: tuple[str, ...]) -> None:
-    """Copy the lessons to FOLDER, never over a changed file, and open JupyterLab there."""
-    open_lessons(folder, lab_args)
-
-
-main.add_command(plan)
+main.add_command(lab)
 main.add_command(plan)
 main.add_command(sweep)
 

@@ -25,6 +25,7 @@ class Assembly:
         self.machine, self.live, self.journal, self.scheduler = machine, live, journal, Scheduler()
         self.kernels = {kernel.name: kernel for kernel in machine.design.kernels}
         self.tasks: dict[int, Task] = {}
+        self.callees: dict[int, dict[int, Any]] = {}  # by actor, and then by statement
         self.compiled: dict[str | None, tuple[Plan, Compiled]] = {}  # by node
 
         self.cells = [self._cells(at) for at in range(len(machine.pools))]

@@ -106,7 +106,7 @@ def _processor(assembly: Assembly, at: int, actor: Processor, time: int) -> Task
         else _argument(assembly, param.role, binding)
         for param, binding in zip(actor.program.params, actor.bindings, strict=True)
     ]
-    callees: dict[int, Any] = {}
+    callees = assembly.callees[at] = {}
     for position, step in enumerate(facts.statements):
         if isinstance(step, n.Call) and position in plan.kept:
             callees[position] = _callee(assembly, step, facts)

@@ -1,13 +1,15 @@
-"""Makes Designs, Runs and Sweeps show themselves in IPython."""
+"""Makes Designs, Runs and what is made of them show themselves in IPython."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from tileviz.design import Design
-from tileviz.explore import Sweep
+from tileviz.explore import Comparison, Profile, Sweep
 from tileviz.sim import Run
+from tileviz.views.comparison_picture import comparison
 from tileviz.views.picture import Picture
+from tileviz.views.profile_picture import profile
 from tileviz.views.summary_picture import summary
 from tileviz.views.sweep_summary import sweep_summary
 
@@ -17,7 +19,13 @@ def register() -> None:
     from IPython.core.getipython import get_ipython
 
     if (shell := get_ipython()) and shell.display_formatter:
-        for kind, view in ((Design, summary), (Run, summary), (Sweep, sweep_summary)):
+        for kind, view in (
+            (Design, summary),
+            (Run, summary),
+            (Profile, profile),
+            (Comparison, comparison),
+            (Sweep, sweep_summary),
+        ):
             shell.display_formatter.mimebundle_formatter.for_type(kind, partial(_bundle, view))
 
 

@@ -15,6 +15,7 @@ from tileviz.views.plates import WIDTH
 from tileviz.views.subjects import placed
 
 _CODE, _GAP = 372, 14
+_FULL = 2 * (_CODE + _GAP) + WIDTH
 
 
 def passes(subject: Design | Run, step: str | int = -1) -> Picture:
@@ -49,11 +50,13 @@ class Story:
             )
         return int(step) % len(self.names)
 
-    def picture(self, at: int) -> Picture:
-        stage, room = self.stages[at], 2 * (_CODE + _GAP) + WIDTH
+    def picture(self, at: int, room: float = _FULL) -> Picture:
+        """With less room, the sketch goes below the code, and then After below Before."""
+        stage, room = self.stages[at], min(max(room, _CODE), _FULL)
         program, colours = stage.typed.program, self.colours
         sketch = self.sketcher and self.sketcher.sketch(stage.name)
-        width = _CODE if sketch else (room - _GAP) / 2
+        both = 2 * _CODE + _GAP if sketch and room == _FULL else room
+        width = (both - _GAP) / 2 if both >= 2 * _CODE else both
         if at:
             old, new = compared(self.stages[at - 1].typed.program, program)
             code = [
@@ -61,13 +64,11 @@ class Story:
                 listing("After", new, width, colours, is_old=False),
             ]
         else:
-            code = [
-                listing("As traced", lines_of(program), 2 * width + _GAP, colours, is_old=False)
-            ]
+            code = [listing("As traced", lines_of(program), both, colours, is_old=False)]
         count = f"pass {at} of {len(self.stages) - 1}" if at else "before any pass"
         detail = f"{count}: {self.design.name} for {self.design.target}"
         title = stacked(
             heading(stage.name, detail, room), paragraph(stage.change, room, 12.5, LIGHT.ink), gap=4
         )
-        body = side_by_side(*code, *filter(None, [sketch]), gap=_GAP)
+        body = side_by_side(*code, *filter(None, [sketch]), gap=_GAP, wrap_at=room)
         return stacked(title, body, gap=12).described(f"{stage.name}, {detail}. {stage.change}")
