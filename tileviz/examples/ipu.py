@@ -29,12 +29,12 @@ def tree_sum(a: Any, partial: Any, total: Any, fan_in: int = 4) -> None:
     for i in grid(count):
         partial[i] = a[i].sum()
     while stride < count:
-        for group in grid(-(-count // (stride * fan_in))):
-            first = group * stride * fan_in
-            for other in range(stride, min(stride * fan_in, count), stride):
-                with when(first + other < count):
-                    partial[first] += partial[first + other]
-        stride *= fan_in
+        span = stride * fan_in
+        for i in grid(-(-count // span)):
+            for other in in_order(stride, span, stride):
+                with when(i * span + other < count):
+                    partial[i * span] += partial[i * span + other]
+        stride = span
     total[0] = partial[0]
 
 
@@ -72,18 +72,18 @@ def tree_reduction(tiles: int = TILES, elements: int = 64, fan_in: int = 4) -> D
     return compile(tree_sum, a, partial, total, fan_in, target="ipu")
 
 
-def unbalanced(rows: int = 768, tiles: int = 32) -> Design:
+def unbalanced(rows: int = 384, tiles: int = 16) -> Design:
     """`lower_sums`, with consecutive rows on each tile. All wait for the tile with the last."""
     return _mapped_rows(np.arange(rows) * tiles // rows)
 
 
-def balanced(rows: int = 768, tiles: int = 32) -> Design:
+def balanced(rows: int = 384, tiles: int = 16) -> Design:
     """The cure for `unbalanced`: the rows are dealt to the tiles in turn."""
     return _mapped_rows(np.arange(rows) % tiles)
 
 
 def dynamic_lookup(receiver: int = 1286, count: int = 3, elements: int = 16) -> Design:
-    """ "result" is `count` elements of "data", from "row" and "offset".
+    """Copies `count` elements of "data", from "row" and "offset", to "result".
 
     Each tile but the receiver holds one row, so the rows past the receiver are on tile `row + 1`.
     """

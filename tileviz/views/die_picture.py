@@ -25,6 +25,7 @@ QUANTITIES: tuple[Quantity, ...] = get_args(Quantity)
 
 COMPUTE_COLOUR, EXCHANGE_COLOUR = COLOURS["compute"], COLOURS["exchange"]
 
+_COMPUTE_SHADE = "#1a8ca6"  # lighter, so that its faint shades show on dark paper too
 _PITCH, _SMALL_PITCH = 11.5, 3.68
 _LEFT = 38  # for the rows' labels
 
@@ -88,7 +89,7 @@ def _measures(machine: Machine, steps: Supersteps) -> dict[Quantity, _Measure]:
     held[steps.tiles] = [usage.need for usage in machine.usage]
     return {
         "compute": _Measure(
-            "Compute", totals.compute, COMPUTE_COLOUR, lambda n: plural(n, "cycle")
+            "Compute", totals.compute, _COMPUTE_SHADE, lambda n: plural(n, "cycle")
         ),
         "received": _Measure("Received", totals.received, EXCHANGE_COLOUR, in_bytes),
         "sent": _Measure("Sent", totals.sent, worker_colour(1), in_bytes),

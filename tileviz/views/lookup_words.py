@@ -14,7 +14,7 @@ from tileviz.views.text import MONOSPACE
 _LINE = 15
 _WORD, _CYCLES, _MEANING = 14, 142, 152
 _WAYS = ("nowhere", "in direction 1", "in direction 2", "both ways")
-_SLOT, _MOST_SLOTS = 54, 12
+_SLOT, _MOST_SLOTS = 54, 9
 
 
 def row_card(

@@ -14,7 +14,7 @@ from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
 from tileviz.ir.evaluate import value_of
 from tileviz.ir.facts import Facts
-from tileviz.ir.tidy import without_unused
+from tileviz.ir.tidy import renumber, without_unused
 from tileviz.ir.types import type_of
 from tileviz.ir.walk import (
     blocks,
@@ -155,7 +155,8 @@ def _unrolled(
 def _grid(kernel: TracedKernel, loop: n.Stmt, indices: Mapping[int, int]) -> Grid:
     body = substituted((loop,), {var: n.Const(index) for var, index in indices.items()})
     body = rewrite(body, lambda statement: [_folded(statement)]) if indices else body
-    return Grid.of(kernel._replace(program=replace(kernel.program, body=body), source=loop.source))
+    program = replace(kernel.program, body=renumber(body))
+    return Grid.of(kernel._replace(program=program, source=loop.source))
 
 
 def _folded(node: Any) -> Any:
