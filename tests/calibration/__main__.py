@@ -1,6 +1,6 @@
 """Fits the chips' costs to ../shared/data, cross-validates them, and draws the docs' plot.
 
-Run `python -m tests.calibration` from the checkout. It takes about five minutes.
+Run `python -m tests.calibration` from the checkout. It takes about three minutes.
 """
 
 from pathlib import Path

@@ -14,7 +14,7 @@ _STYLES = (("o", "#0072b2"), ("^", "#d55e00"))
 def draw(products, traces):
     """Each maps a name to what was measured, and to what was simulated with it held out."""
     matplotlib.rcParams.update({"svg.hashsalt": "accuracy", "font.size": 9})
-    figure = Figure(figsize=(8.4, 4.4), layout="constrained")
+    figure = Figure(figsize=(8.4, 4.6), layout="constrained")
     left, right = figure.subplots(1, 2)
     kinds = {"int8": "-i8-", "bfloat16": "-bf16-"}
     _panel(left, "npu1, matrix products", "ms", 1e3, products, kinds, [0.3, 1, 3, 10, 30])
@@ -36,7 +36,7 @@ def _panel(axes, title, unit, scale, pairs, kinds, ticks):
         axes.scatter(*chosen.T, 22, colour, marker, label=label, edgecolors="w", linewidths=0.4)
     median, ninetieth, _ = percentiles(points[:, 1] / points[:, 0] - 1)
     errors = f"held-out error: median {median:.1%}, 90th percentile {ninetieth:.1%}"
-    axes.set(xlim=ends, ylim=ends, xticks=ticks, yticks=ticks, aspect=1)
+    axes.set(xlim=ends, ylim=ends, xticks=ticks, yticks=ticks)
     axes.set(xlabel=f"measured ({unit})", ylabel=f"simulated ({unit})")
     axes.set_title(f"{title}\n{errors}", fontsize=9.5)
     for axis in (axes.xaxis, axes.yaxis):

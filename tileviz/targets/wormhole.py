@@ -127,7 +127,7 @@ WORMHOLE = TrioTarget(
         launch_seconds=360e-6,  # the floor of small matrix products, timed on the host (METAL)
         costs=_COSTS,
         vector_unit=VectorUnit(128, {"bfloat16": 1024, "float32": 1024}, 10),
-        calibration="NoC reads calibrated (median error 7%), compute uncalibrated",
+        calibration="NoC reads calibrated to a median 7%, compute uncalibrated",
     ),
     CORES,
     TileRule(TILE, _L1_BYTES, pads=True),

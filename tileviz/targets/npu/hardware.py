@@ -72,7 +72,7 @@ NPU1 = Family(
     vector_unit=VectorUnit(
         32, {"int8": 256, "int16": 64, "bfloat16": 128}, 20, ("int8", "bfloat16")
     ),
-    calibration="calibrated (median error 4% on GEMMs)",
+    calibration="calibrated on GEMMs to a median 4%",
 )
 NPU2 = Family(
     name="npu2",
@@ -82,7 +82,7 @@ NPU2 = Family(
     costs=_COSTS._replace(task=414),  # 0.08 us to write a descriptor and 0.15 us to push it (AL)
     launch_seconds=NPU1.launch_seconds,
     vector_unit=VectorUnit(64, {"int8": 512, "int16": 128, "bfloat16": 128}, 20),
-    calibration="DDR fitted (within 15%), compute uncalibrated",
+    calibration="DDR fitted to within 15%, compute uncalibrated",
 )
 FAMILIES = (NPU1, NPU2)
 
