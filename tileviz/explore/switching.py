@@ -60,7 +60,8 @@ class Hazard(NamedTuple):
     @property
     def summary(self) -> str:
         codes = ", ".join(dict.fromkeys(f.code for f in errors(self.findings) or self.findings))
-        outcome = f"the run reports: {codes}" if codes else "nothing new goes wrong"
+        verb = "fails" if errors(self.findings) else "gets a warning"
+        outcome = f"the run {verb}: {codes}" if codes else "nothing new goes wrong"
         text = f"Without {self.barrier!r}, {outcome}."
         for name, count in self.changed.items():
             text += f" '{name}' differs in {plural(count, 'element')}."

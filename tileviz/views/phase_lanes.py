@@ -111,10 +111,9 @@ def _lane(machine: Machine, members: list[int], family: Hashable) -> Lane:
     if first is last:
         label = first.name
     elif isinstance(first, Channel):
-        way = "out of" if first.sends else "into"
         title = machine.chip.titles[machine.chip.tiles[first.tile]]
-        place = f"{title} {tiles[0]}" if len(tiles) == 1 else f"{title}s {tiles[0]}…{tiles[-1]}"
-        label = f"{len(actors)} DMAs {way} {place}"
+        place = f"{title} {tiles[0]}" if len(tiles) == 1 else f"{tiles[0]}…{tiles[-1]}"
+        label = f"{'out of' if first.sends else 'into'} {place}"
     else:
         label = _from_to(first.name, last.name)
     return Lane(tuple(members), label, nodes.pop() if len(nodes) == 1 else None, tiles, family)

@@ -79,7 +79,7 @@ class Scene:
     @cached_property
     def plot(self) -> Box:
         names = max(width_of(lane.label, LABEL_SIZE, bold=True) for lane in self.lanes)
-        left = math.ceil(min(names, 0.24 * self.width)) + 18
+        left = math.ceil(min(names, 0.3 * self.width)) + 18
         return Box(left, _TOP, self.width - left - _SHARES, self.tops[-1] + self.bar + 4 - _TOP)
 
     @cached_property

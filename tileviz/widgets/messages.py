@@ -169,6 +169,12 @@ class Code(Message, frozen=True):
     language: str
 
 
+class Advise(Message, frozen=True):
+    """What limits the run, and with `trying`, a few more tries at shortening it."""
+
+    trying: bool
+
+
 class Variables(Message, frozen=True):
     """The arrays and kernels that there are to choose from."""
 
@@ -176,7 +182,7 @@ class Variables(Message, frozen=True):
 class Play(Message, frozen=True):
     """One of playback's questions, which a Projector reads."""
 
-    query: dict[str, str | int]
+    query: dict[str, str | int | list[int]]
 
 
 class Download(Message, frozen=True):
@@ -207,6 +213,7 @@ class Lay(Message, frozen=True):
 
 class Passes(Message, frozen=True):
     step: Annotated[int, Meta(ge=0)]
+    room: int  # pixels across
 
 
 Edit = Add | Connect | Disconnect | Remove | Move | Reorder | Spread | Set | Take | Picture | Paste
@@ -226,7 +233,7 @@ Command = (
     | Switch
 )
 TabQuestion = Phases | Guard | Lay | Passes
-Question = Play | Reasons | Sites | Variables | Code | Draw | Show | Download | TabQuestion
+Question = Play | Reasons | Sites | Variables | Advise | Code | Draw | Show | Download | TabQuestion
 
 
 def read(message: object) -> Edit | Command | Question:

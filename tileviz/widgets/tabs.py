@@ -24,10 +24,10 @@ def answer_tab(document: Document, run: Run | None, question: m.TabQuestion) -> 
             return guarded(_board(document, run).base, barrier)
         case m.Lay():
             return _layout(document, question)
-        case m.Passes(step):
+        case m.Passes(step, room):
             story = Story(_whole(document))
             step = min(step, len(story.names) - 1)
-            return {"names": story.names, "step": step, "svg": story.picture(step).svg}
+            return {"names": story.names, "step": step, "svg": story.picture(step, room).svg}
 
 
 def switched(document: Document, run: Run | None, switch: m.Switch) -> Document:

@@ -84,7 +84,7 @@ def frame(window: Window, board: Switchboard, run: Run) -> dict[str, Any]:
 def guarded(run: Run, barrier: str) -> dict[str, Any]:
     """What really happens without a barrier."""
     found = hazard(run, barrier)
-    return {"summary": found.summary, "findings": list(map(_finding, found.findings[:3]))}
+    return {"summary": found.summary, "findings": list(map(_finding, found.findings))}
 
 
 def _by_name(board: Switchboard) -> dict[str, Barrier]:

@@ -23,6 +23,7 @@ export type Message =
   | { do: "take"; tensor: string; variable: string }
   | { do: "picture"; tensor: string; file: string; size: Point; pixels: string }
   | { do: "undo" | "redo" | "paste" | "new" | "variables" }
+  | { do: "advise"; trying: boolean }
   | { do: "copy"; names: string[] }
   | { do: "fold"; folded: boolean }
   | { do: "pick"; kernel: string | null }
@@ -40,7 +41,7 @@ export type Message =
   | { do: "draw"; view: View }
   | PhasesMessage
   | { do: "lay"; name: string | null; wish?: Wish }
-  | { do: "passes"; step: number }
+  | { do: "passes"; step: number; room: number }
   | { do: "show"; tensor: string; size: Point; form: Form | null; aspect: Aspect };
 
 export interface Refusal {
@@ -143,11 +144,20 @@ export interface Problem {
   repairs: string[];
 }
 
+export interface Counsel {
+  title: string;
+  reason: string;
+  nodes: string[];
+  tips: { description: string; outcome: string; applies: boolean }[];
+  finished: boolean;
+}
+
 export interface Status {
   problems: Problem[];
   busy: boolean;
   steps: number;
   ran: boolean;
+  quick: boolean;
   stale: boolean;
   /** The kernel has faults, so the design is the last that compiled. */
   uncompiled: boolean;

@@ -1,9 +1,10 @@
-import { useEffect } from "react";
+import { useEffect, useState } from "react";
 import { useStudio } from "../context";
 import type { Sent } from "../small/frame";
 import { type Controls, layoutViewer } from "../small/layout";
 import { useAnswer } from "../useAnswer";
 import { useSmall } from "../useSmall";
+import { useMoves } from "./useMoves";
 
 interface Laid {
   names: string[];
@@ -18,22 +19,31 @@ export function Layout() {
   const wanted = selection.at(-1)?.name ?? null;
   const { answer, refusal } = useAnswer<Laid>({ do: "lay", name: wanted }, scene);
 
+  const [sent, setSent] = useState<Sent>();
+
   const [view, hold] = useSmall(() => {
     if (!answer) return;
     const made = layoutViewer(answer.controls, async (wish) => {
       const reply = await ask<Laid>({ do: "lay", name: answer.name, wish });
-      if (reply.answer) made.show(reply.answer.frame);
+      if (reply.answer) show(made, reply.answer.frame);
       return { refusal: reply.refusal?.message ?? "" };
     });
     return made;
   }, answer);
-  useEffect(() => answer && view?.show(answer.frame), [view]);
+  useEffect(() => answer && view && show(view, answer.frame), [view]);
+  const isFollowed = useMoves(view?.stage, answer?.name, sent);
+
+  function show(viewer: { show(frame: Sent): void }, frame: Sent) {
+    viewer.show(frame);
+    setSent(frame);
+  }
 
   if (!answer) return <p className="tv-mounted">{refusal?.message}</p>;
   return (
     <>
       <div ref={hold} className="tv-mounted" />
       <div className="tv-canvas-tools">
+        {isFollowed && <small className="tv-muted">Pale elements have not moved yet</small>}
         <select
           aria-label="Layout of"
           value={answer.name}

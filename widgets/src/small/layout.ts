@@ -72,7 +72,7 @@ export function layoutViewer(controls: Controls, send: (wish: Wish) => Promise<R
     facts.replaceChildren(...(lines.length ? lines : [HINT]));
   }
 
-  return { element: root, show, close: () => playback.pause() };
+  return { element: root, show, stage, close: () => playback.pause() };
 }
 
 function slider([label, , least, most, step]: Slider, change: (value: number) => void) {

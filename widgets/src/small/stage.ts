@@ -55,16 +55,22 @@ export class Stage {
     this.follow(this.pointer);
   }
 
-  /** Veils all that is first visited after `step`. With none, everything shows. */
-  reveal(step?: number) {
+  /** Veils all that is first visited after `step`, or whose time is. With none, all shows. */
+  reveal(step?: number, times?: ArrayLike<number>) {
     const { first, visits, across, down } = this.frame;
     [this.veil.width, this.veil.height] = [across, down];
-    this.place(this.cursor, step === undefined ? step : cellOfVisit(this.frame, step));
+    this.place(
+      this.cursor,
+      step === undefined || times ? undefined : cellOfVisit(this.frame, step),
+    );
     if (step === undefined) return;
     const image = new ImageData(across, down);
     const paper = getComputedStyle(this.veil).color.match(/\d+/g)!.slice(0, 3).map(Number);
     const pixel = [...paper, VEILED];
-    first.forEach((when, cell) => visits[cell] && when > step && image.data.set(pixel, 4 * cell));
+    first.forEach((when, cell) => {
+      if (times ? times[cell]! > step : visits[cell] && when > step)
+        image.data.set(pixel, 4 * cell);
+    });
     this.veil.getContext("2d")!.putImageData(image, 0, 0);
   }
 

@@ -8,7 +8,7 @@ export function stepper(names: string[], choose: (step: number) => void) {
   const back = iconButton("left", "Previous pass", () => go(shown - 1));
   const forward = iconButton("right", "Next pass", () => go(shown + 1));
   const picture = make("div", { className: "tv-picture", role: "tabpanel", ariaLabel: "Pass" });
-  const bar = make("div", { className: "tv-bar" }, back, forward, steps.list);
+  const bar = make("div", { className: "tv-bar tv-steps" }, back, forward, steps.list);
 
   function show(step: number, svg: string) {
     shown = step;

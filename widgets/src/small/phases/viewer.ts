@@ -1,7 +1,8 @@
 // The phase viewer, for its own widget and for the Studio.
 import { frame as widget, grouped, iconButton, make } from "../dom";
 import { type Reply, Wishes } from "../line";
-import { BarrierList, findingCard } from "./barriers";
+import { About, alarm } from "./about";
+import { BarrierList } from "./barriers";
 import { Lanes } from "./lanes";
 import { type Frame, type Message, type Span, type Window, spanOf } from "./types";
 
@@ -28,29 +29,35 @@ export function phaseViewer(owner: Owner) {
     pickBarrier: choose,
     pickCycle: (cycle) => owner.seek?.(cycle),
   });
-  const barriers = new BarrierList({
-    choose,
-    flip,
-    guard: (barrier) => owner.ask({ do: "guard", barrier }),
-  });
+  const barriers = new BarrierList({ choose, flip });
+  const about = new About(
+    (barrier) => owner.ask({ do: "guard", barrier }),
+    keepingFocus(() => choose(null)),
+  );
   const zoomOut = iconButton("minus", "Zoom out", () => zoom(2, 0.5));
   const zoomIn = iconButton("plus", "Zoom in", () => zoom(1 / 2, 0.5));
   const whole = iconButton("fit", "Show the whole run", () => ask({ start: 0, end: null }));
   const position = make("input", { type: "range", step: "any", ariaLabel: "First cycle" });
   const cycles = make("output", { ariaLive: "off" });
-  const allLanes = make("button", { className: "tv-back", onclick: showAllLanes }, "All lanes");
+  const allLanes = make(
+    "button",
+    { className: "tv-back", onclick: keepingFocus(() => ask({ tiles: null })) },
+    "All lanes",
+  );
   const critical = make("input", { type: "checkbox" });
   const path = make("label", {}, critical, "Critical path");
   const tools = [zoomOut, zoomIn, whole, position, cycles, allLanes, path];
   const refusal = make("p", { className: "tv-refusal", role: "alert" });
   const findings = make("div", { className: "tv-alarms", role: "alert" });
   const caption = make("p", { className: "tv-length" });
-  const main = make("div", { className: "tv-main" }, refusal, findings, lanes.element, caption);
+  const main = make("div", { className: "tv-main" }, refusal, lanes.element, caption);
   const root = widget(
     "Phase viewer",
     make("div", { className: "tv-bar" }, ...tools),
     make("div", { className: "tv-halves" }, main, barriers.element),
     lanes.status,
+    findings,
+    about.element,
   );
   root.classList.add("tv-phases");
   const send = (window: Window) => owner.ask({ do: "phases", window });
@@ -98,13 +105,18 @@ export function phaseViewer(owner: Owner) {
 
   async function flip(barrier: string, on: boolean) {
     root.ariaBusy = "true";
-    refusal.textContent = (await owner.ask({ do: "switch", barrier, on })).refusal;
+    const reply = await owner.ask({ do: "switch", barrier, on });
     root.ariaBusy = String(wishes.isBusy);
+    if (reply.refusal) refusal.textContent = reply.refusal;
+    else choose(barrier);
   }
 
-  function showAllLanes() {
-    lanes.element.focus({ preventScroll: true }); // or the next key would reach the notebook
-    ask({ tiles: null });
+  /** For a control that is about to go, so that the next key does not reach the notebook. */
+  function keepingFocus(action: () => void) {
+    return () => {
+      lanes.element.focus({ preventScroll: true });
+      action();
+    };
   }
 
   function ask(change: Partial<Window>) {
@@ -115,9 +127,10 @@ export function phaseViewer(owner: Owner) {
   function show(sent: Frame) {
     frame = sent;
     lanes.show(frame);
+    about.show(frame);
     barriers.show(frame);
     caption.textContent = frame.caption;
-    const cards = frame.findings.map(findingCard);
+    const cards = alarm(frame.findings);
     const isNew = cards.map((card) => card.textContent).join("") !== findings.textContent;
     if (isNew) findings.replaceChildren(...cards);
     if (wishes.isBusy) update();
