@@ -7,8 +7,12 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 import tileviz as tv
+from tests.analysis.bottlenecks import chain, forwards
+from tests.analysis.runs import runs_on
 from tests.views.gallery import HOSTILE, RUNNABLE, run_of, texts
-from tileviz.analysis import STATES, breakdown
+from tileviz.analysis import STATES, breakdown, critical_path
+from tileviz.analysis.units import in_bytes
+from tileviz.views.gauges import RESOURCES
 from tileviz.views.heatmap_rows import heatmap_rows
 from tileviz.views.palette import STATE_COLOURS
 
@@ -85,3 +89,61 @@ def test_the_array_heatmap_gives_each_workers_share(state):
 def test_what_cannot_be_drawn_is_refused_with_the_reason(call, message):
     with pytest.raises(tv.DesignError, match=message):
         call()
+
+
+def words_of(figure):
+    return " ".join(texts(figure.picture()))
+
+
+OFFERED = {
+    "graphs": RESOURCES,
+    "wormhole": RESOURCES,
+    "sparsecore": RESOURCES,
+    "coproc": ("memory", "fifos", "dram"),
+    "ipu": ("memory", "links"),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("target", OFFERED)
+@pytest.mark.parametrize("view", HEATMAPS)
+def test_every_resource_that_a_target_has_is_drawn_with_its_clock(view, target):
+    run = runs_on(target)[1]
+    for show in ("blocked", *OFFERED[target]):
+        assert run.accuracy in words_of(view(run, show))
+    for show in set(RESOURCES) - set(OFFERED[target]):
+        with pytest.raises(tv.DesignError, match=f"has no {show} to show. Use one of busy, "):
+            view(run, show)
+
+
+def test_a_rows_shade_and_figure_are_its_streams_bytes_over_its_bandwidth():
+    run = tv.simulate(forwards(1, 20), data=False)
+    figure, stream = tv.views.heatmap(run, "links"), run.machine.streams[0]
+    share = 20 * 4096 / stream.bandwidth / run.cycles
+    words = texts(figure.picture())
+    assert words[words.index(stream.fifo) + 1] == f"{share:.0%}"
+    opacity = np.asarray(figure.axes[0].images[0].get_array())[..., 3] / 255
+    row = opacity[opacity.any(axis=1).argmax()]
+    assert (row.mean() - row.min()) / (1 - row.min()) == pytest.approx(share, abs=0.01)
+
+
+def test_the_array_shows_each_tiles_memory_and_each_banks_traffic():
+    run = runs_on("wormhole")[0]
+    words, usage = texts(tv.views.array_heatmap(run, "memory").picture()), run.machine.usage
+    assert words.count(in_bytes(usage[0].need)) == len(usage)
+    assert {f"bank {at}" for at in range(12)} <= {
+        *texts(tv.views.array_heatmap(run, "dram").picture())
+    }
+    assert "Time spent idle" in words_of(tv.views.array_heatmap(run, state="idle"))
+
+
+def test_the_path_is_drawn_through_the_rows_of_its_actors():
+    run = tv.simulate(chain(3, 30, 3, objects=8), data=False)
+    figure, path = tv.views.heatmap(run, path=True), critical_path(run)
+    times, heights = figure.axes[0].lines[-1].get_data()
+    assert (times[0], times[-1]) == (0, run.cycles) and (np.diff(times) >= 0).all()
+    longest = np.diff(times).argmax()
+    assert times[longest + 1] - times[longest] == (path.end - path.start).max()
+    label = next(text for text in figure.texts if text.get_text() == "w1")
+    y = figure.axes[0].transData.transform((0, heights[longest]))[1] / figure.bbox.height
+    assert abs(y - label.get_position()[1]) * figure.get_figheight() * 72 < 5

@@ -21,7 +21,7 @@ from tileviz.analysis.causes import (
     wakings,
 )
 from tileviz.analysis.intervals import groups, overlap
-from tileviz.analysis.phases import remembered
+from tileviz.analysis.remembering import remembered
 from tileviz.analysis.traffic import bursts
 from tileviz.layout import Array
 from tileviz.machine import HOST, Channel, HostChannel, Machine, Processor
@@ -135,7 +135,8 @@ def _doings(machine: Machine, trace: Trace, at: int) -> Iterator[tuple[int, Arra
         yield from _shim_doings(machine, trace, at, actor)
     if at == HOST and trace.meetings:
         meetings = [(each.arrived.max(), each.released) for each in trace.meetings]
-        yield SYNC, *np.array(meetings, np.int64).T
+        starts, ends = np.array(meetings, np.int64).T
+        yield SYNC, starts, ends
     mine = np.flatnonzero(spans.actor == at)
     for phase, rows in groups(spans.phase[mine]):
         yield _PHASE_CAUSES.get(PHASES[phase], SYNC), spans.start[mine[rows]], spans.end[mine[rows]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from tileviz.analysis.activity import traced
 from tileviz.analysis.intervals import Intervals, groups
-from tileviz.analysis.phases import remembered
+from tileviz.analysis.remembering import remembered
 from tileviz.analysis.work import bytes_touched
 from tileviz.ir.facts import facts_of
 from tileviz.layout import Array

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tileviz.analysis import traced
 from tileviz.analysis.units import percent
 from tileviz.api import Watch, simulate
 from tileviz.design import Design
@@ -19,10 +18,11 @@ from tileviz.sim import Inputs, Run, ramps
 _WORTHWHILE = 0.02  # of the cycles; likewise what a larger step must add to a milder one
 _EVENTS = 3_000_000  # over all the tries: a few seconds
 _FEWEST_TRIES = 3
+_TOLERATED = ("structure", "warning")  # such a finding is passed on with the advice
 
 
 class Advice(NamedTuple):
-    """`design` was simulated: it took `cycles`, and nothing new is wrong with it."""
+    """`design` was simulated: it took `cycles`, with no new finding but `warning`."""
 
     description: str
     design: Design
@@ -31,6 +31,7 @@ class Advice(NamedTuple):
     source: Source
     change: str  # what to do there, in the language of the script
     is_edit: bool = True  # False for a what-if, whose design only claims a faster kernel
+    warning: str = ""
 
     @property
     def outcome(self) -> str:
@@ -38,14 +39,16 @@ class Advice(NamedTuple):
 
     @property
     def instruction(self) -> str:
-        return f"{f'At {self.source}' if self.source.file else 'In the code'}, {self.change}."
+        place = f"At {self.source}" if self.source.file else "In the code"
+        warning = f" It adds a warning: {self.warning}" * bool(self.warning)
+        return f"{place}, {self.change}.{warning}"
 
     def __repr__(self) -> str:
-        return f"{self.description} ({self.outcome}) {self.instruction}"
+        return f"{self.description} {self.outcome}. {self.instruction}"
 
 
 class Adviser:
-    """Each step of iterating is one simulation, and gives None or a piece of advice.
+    """Each step of iterating tries at most one change, and gives None or a piece of advice.
 
     A long run gets fewer tries. `found`, `tried` and `untried` say how far it has come.
     """
@@ -53,9 +56,7 @@ class Adviser:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.found: list[Advice] = []  # the best first
-        self.tried = self.untried = 0
-        events = len(traced(run)[1].handovers.semaphore)
-        self._most_tries = max(_EVENTS // max(events, 1), _FEWEST_TRIES)
+        self.tried = self.untried = self._events = 0
         self._seen = [run.design]
 
     def __iter__(self) -> Iterator[Advice | None]:
@@ -65,45 +66,43 @@ class Adviser:
                 best = advice or best
                 yield None
             if best:
-                self.found = sorted([*self.found, best], key=lambda each: each.cycles)
+                self.found = sorted([*self.found, best], key=_rank)
                 yield best
 
     def _improvements(self, speedup: Speedup) -> Iterator[Advice | None]:
         """For each step, its advice if it is clearly better than the milder ones."""
-        before = to_beat = self.run.cycles
+        to_beat = self.run.cycles
         for make in speedup.steps:
-            if self.tried >= self._most_tries:
+            if self.tried >= _FEWEST_TRIES and self._events >= _EVENTS:
                 self.untried += 1
                 continue
             try:
-                proposal = make()
-                cycles = self._cycles_of(proposal)
-                is_better = cycles is not None and cycles < to_beat - _WORTHWHILE * before
-                if is_better and speedup.reshapes:
-                    is_better = self._agrees(proposal.design)
-            except DesignError:
-                is_better = False
-            if is_better and cycles is not None:
-                to_beat, (text, design, source, *_) = cycles, proposal
-                gain, change = 1 - cycles / before, proposal.change()
-                yield Advice(text, design, cycles, gain, source, change, speedup.is_edit)
-            else:
-                yield None
+                advice = self._attempt(make(), to_beat - _WORTHWHILE * self.run.cycles)
+                if advice and speedup.reshapes and not self._agrees(advice.design):
+                    return
+            except DesignError:  # it cannot be made, or its values cannot be compared
+                advice = None
+            to_beat = advice.cycles if advice else to_beat
+            yield advice and advice._replace(is_edit=speedup.is_edit)
 
-    def _cycles_of(self, proposal: Proposal) -> int | None:
-        """None unless it is new, has the same tensors, and adds no finding."""
-        design = proposal.design
-        if design in self._seen or _tensors(design) != _tensors(self.run.design):
+    def _attempt(self, proposal: Proposal, to_beat: float) -> Advice | None:
+        run, (text, design, source, *_) = self.run, proposal
+        if design in self._seen or _tensors(design) != _tensors(run.design):
             return None
         self._seen.append(design)
         self.tried += 1
-        after = _trial(design, self.run.inputs, data=False)
-        is_sound = after.ok and kinds_of(after.findings) <= kinds_of(self.run.findings)
-        return after.cycles if is_sound else None
+        after = self._trial(design, run.inputs, data=False)
+        added = kinds_of(after.findings) - kinds_of(run.findings)
+        if added.keys() - {_TOLERATED} or after.cycles >= to_beat:
+            return None
+        known = {finding.message for finding in run.findings}
+        warning = next((f.message for f in after.findings if added and f.message not in known), "")
+        gain = 1 - after.cycles / run.cycles
+        return Advice(text, design, after.cycles, gain, source, proposal.change(), warning=warning)
 
     def _agrees(self, design: Design) -> bool:
         """On ramps, since the run's own inputs may be missing, or too plain to show a change."""
-        before, after = self._on_ramps, _trial(design, self._on_ramps.inputs, data=True)
+        before, after = self._on_ramps, self._trial(design, self._on_ramps.inputs, data=True)
         return all(
             before[name].tobytes() == after[name].tobytes()
             and np.array_equal(before.defined(name), after.defined(name))
@@ -112,13 +111,19 @@ class Adviser:
 
     @cached_property
     def _on_ramps(self) -> Run:
-        return _trial(self.run.design, dict(ramps(self.run.design)), data=True)
+        return self._trial(self.run.design, dict(ramps(self.run.design)), data=True)
+
+    def _trial(self, design: Design, inputs: Inputs, *, data: bool) -> Run:
+        """It is not one of a script's runs."""
+        with Watch().applied():
+            run = simulate(design, inputs, data=data)
+        self._events += sum(log.posted for log in run.trace.logs) if run.trace else 0
+        return run
 
 
-def _trial(design: Design, inputs: Inputs, *, data: bool) -> Run:
-    """It is not one of a script's runs."""
-    with Watch().applied():
-        return simulate(design, inputs, data=data)
+def _rank(advice: Advice) -> tuple[bool, float]:
+    """Edits come before what-ifs, and one that adds a warning must be clearly the better."""
+    return not advice.is_edit, _WORTHWHILE * bool(advice.warning) - advice.gain
 
 
 def _tensors(design: Design) -> dict[str, object]:

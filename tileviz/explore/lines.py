@@ -1,20 +1,22 @@
 """The cycles spent on each line of the user's source."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tileviz.analysis import critical_path, pauses, traced
 from tileviz.analysis.intervals import groups, overlap
-from tileviz.analysis.phases import remembered
+from tileviz.analysis.remembering import remembered
 from tileviz.analysis.work import unrolled
 from tileviz.api import complete
 from tileviz.findings import Source
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import facts_of
 from tileviz.ir.scalar import operation_counts
+from tileviz.ir.walk import statements
 from tileviz.layout import Array
 from tileviz.machine import HOST, Actor, Machine, Processor
 from tileviz.sim import Engine, Run
@@ -60,13 +62,13 @@ def visits(run: Run) -> Iterator[Visits]:
         ran = start < trace.end
         yield Visits(statement[ran], start[ran], end[ran].clip(max=trace.end), actor, processor)
     spans = trace.spans
-    parts = [(spans.actor, spans.statement, spans.start, spans.end)]
+    parts: list[Sequence[Array]] = [(spans.actor, spans.statement, spans.start, spans.end)]
     for position, actors, arrived, released in trace.meetings if machine.supersteps else ():
         parts.append(np.broadcast_arrays(actors, position, arrived, released))
-    who, *columns = map(np.concatenate, zip(*parts, strict=True))
+    who, statement, start, end = map(np.concatenate, zip(*parts, strict=True))
     for actor, rows in groups(who):
         if actor not in trace.visits:
-            yield Visits(*(column[rows] for column in columns), actor, machine.host)
+            yield Visits(statement[rows], start[rows], end[rows], actor, machine.host)
 
 
 def line_cycles(run: Run) -> list[Line]:
@@ -149,7 +151,8 @@ class _Shares:
 
 def covered(visit: Visits, position: int) -> list[tuple[int, n.Stmt, int]]:
     """The statements that one visit stands for, with their positions and how often each runs."""
-    statement = facts_of(visit.processor.program, visit.processor.types).statements[position]
+    # Not from its Facts, which equal Programs share whatever their lines.
+    statement = next(itertools.islice(statements(visit.processor.program.body), position, None))
     whole = list(unrolled((statement,), position))
     if visit.actor != HOST and visit.processor.tile is None:
         return whole

@@ -1,7 +1,7 @@
 """Other options with which a compiled design's kernel might run faster."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from tileviz.targets import TARGETS, compiled
 _NUMBERS = ("tile", "cores", "depth")
 
 
-def recompilations(design: Design, origin: Origin) -> Iterator[list[Callable[[], Proposal]]]:
+def recompilations(design: Design, origin: Origin) -> dict[str, list[Callable[[], Proposal]]]:
     """For each option, ways to make the design with other values of it."""
     target, kernel, options = TARGETS[design.target], TracedKernel.of(design), Options.of(origin)
 
@@ -23,28 +23,39 @@ def recompilations(design: Design, origin: Origin) -> Iterator[list[Callable[[],
         again = compiled(kernel, design.target, options._replace(**changes))
         return replace(again, name=design.name)
 
-    # An origin does not remember a mapping, so every recompilation loses it.
-    is_mapped = "mapping" in target.options and made() != design
-
     def proposal(**changes: Any) -> Proposal:
         changed = made(**changes)
         old, new = _spelled(design), _spelled(changed)
-        gained = [each for each in new if each not in old] + ["the default mapping"] * is_mapped
-        lost = [each for each in old if each not in new] + ["this one"] * is_mapped
-        text = f"Compile with {' and '.join(gained)}, not {' and '.join(lost)}."
-        change = f"pass `{', '.join(new)}`{' and no mapping' * is_mapped} to tv.compile"
-        return Proposal(text, changed, kernel.source, change, change)
+        gained, lost = (
+            " and ".join(each for each in a if each not in b) for a, b in ((new, old), (old, new))
+        )
+        change = f"pass `{', '.join(new)}` to tv.compile"
+        return Proposal(
+            f"Compile with {gained}, not {lost}.", changed, kernel.source, change, change
+        )
 
+    # An origin does not remember a mapping, so every recompilation loses it.
+    if "mapping" in target.options and (plain := made()) != design:
+        text, change = (
+            "Let the compiler map the tensors.",
+            "pass no `mapping` or `tile` to tv.compile",
+        )
+        return {"mapping": [lambda: Proposal(text, plain, kernel.source, change, change)]}
     available = sum(kind == "core" for kind in target.chip.tiles.values())
-    counts = (origin.cores + 1) // 2, min(2 * origin.cores, available), None, available
-    ladders: dict[str, list[dict[str, Any]]] = {
-        "mapping": [{}] * is_mapped,
-        "depth": [{"depth": depth} for depth in (origin.depth + 1, 2 * origin.depth + 2)],
-        "cores": [{"cores": count} for count in dict.fromkeys(counts) if count != origin.cores],
-        "tile": [{"tile": tile} for tile in _other_tiles(origin.tile)],
+    ladders: dict[str, list[Any]] = {
+        "depth": [origin.depth + 1, 2 * origin.depth + 2],
+        "cores": [(origin.cores + 1) // 2, min(2 * origin.cores, available), None, available],
+        "tile": _other_tiles(origin.tile),
     }
-    for option in (option for option in ladders if option in target.options):
-        yield [partial(proposal, **changes) for changes in ladders[option]]
+    return {
+        option: [
+            partial(proposal, **{option: each})
+            for each in dict.fromkeys(values)
+            if each != getattr(origin, option)
+        ]
+        for option, values in ladders.items()
+        if option in target.options
+    }
 
 
 def _other_tiles(tile: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tileviz.analysis import breakdown, critical_path, traced
+from tileviz.analysis import breakdown, critical_path, limit, traced
 from tileviz.analysis.activity import BUSY
 from tileviz.design import Design, Fifo, Worker
 from tileviz.design.connect import spread
@@ -17,7 +17,7 @@ from tileviz.explore.depths import buffer_counts
 from tileviz.explore.proposals import Proposal, resized, with_objects_of
 from tileviz.explore.recompiling import recompilations
 from tileviz.explore.symmetry import Place, alike
-from tileviz.findings import Source, listed, plural, refusal
+from tileviz.findings import listed, plural, refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import facts_of
 from tileviz.ir.walk import rewrite, statements
@@ -26,6 +26,7 @@ from tileviz.sim import Run
 from tileviz.sim.calls import call_cycles
 
 _AS_BUSY = 0.7  # of the busiest worker; to spread only that one would leave the others in the way
+_CURES = {"buffering": "depth", "kernel": "cores", "imbalance": "cores"}  # otherwise the tile
 
 
 class Speedup(NamedTuple):
@@ -37,29 +38,39 @@ class Speedup(NamedTuple):
 
 
 def speedups(run: Run) -> Iterator[Speedup]:
-    if run.design.origin:
-        yield from map(Speedup, recompilations(run.design, run.design.origin))
-    else:
-        yield from _deepenings(run)
-        yield from _spreadings(run)
-        yield from _regroupings(run.design)
+    """Those that suit the run's limit come first, since a long run gets only a few tries."""
+    design, found = run.design, limit(run)
+    first = _CURES.get((found.on_chip or found).kind, "tile")
+    families: dict[str, Iterable[Speedup]] = {
+        "depth": _deepenings(run),
+        "cores": _spreadings(run),
+        "tile": _regroupings(design),
+    }
+    if design.origin:
+        ladders = recompilations(design, design.origin)
+        families = {option: [Speedup(steps)] for option, steps in ladders.items()}
+    for option in sorted(families, key=lambda option: option != first):
+        yield from families[option]
     yield from _faster_kernels(run)
 
 
 def _deepenings(run: Run) -> Iterator[Speedup]:
     """Pools that are alike grow together, or the path would only move to the next of them."""
     machine, _ = traced(run)
-    waited = set(critical_path(run).semaphore.tolist())
+    waited, counts = set(critical_path(run).semaphore.tolist()), buffer_counts(machine)
     crowded = [
         places
-        for places in alike(run.design, buffer_counts(machine))
-        if any(
-            machine.pools[at].free in waited for place in places for at in _pools(machine, place)
-        )
+        for places in alike(run.design, counts)
+        if any(machine.pools[at].free in waited for each in places for at in _pools(machine, each))
     ]
     together = [place for places in crowded for place in places]
-    for places in [together, *crowded] if len(crowded) > 1 else crowded:
-        yield Speedup([partial(_deepened, machine, places, more) for more in (1, 3)])
+    least = min((counts[place] for place in together), default=0)
+    shallow = list(
+        dict.fromkeys([*together, *(place for place in counts if counts[place] <= least)])
+    )
+    ladder = [(places, more) for places in (together, shallow) for more in (1, 3) if places]
+    for steps in [ladder, *([(places, 1)] for places in crowded)]:
+        yield Speedup([partial(_deepened, machine, *step) for step in steps])
 
 
 def _pools(machine: Machine, place: Place) -> list[int]:
@@ -126,19 +137,22 @@ def _faster_kernels(run: Run) -> Iterator[Speedup]:
     machine, _ = traced(run)
     design, on_path = run.design, critical_path(run).by_part(machine)
 
-    def halved(name: str, source: Source) -> Proposal:
+    def halved(calls: Sequence[n.Call]) -> Proposal:
+        names = dict.fromkeys(call.kernel for call in calls)
+
         def change(worker: Worker, call: n.Call) -> n.Call:
             facts = facts_of(worker.program, design.parameter_types(worker))
             half = call_cycles(call, facts, machine) // 2
-            return replace(call, cycles=half) if call.kernel == name else call
+            return replace(call, cycles=half) if call.kernel in names else call
 
-        work = "make that kernel faster; its cost was only halved here"
-        text = f"If '{name}' took half as long:"
-        return Proposal(text, _with_calls(design, change), source, work, work)
+        text = f"Suppose that {listed(names)} took half as long."
+        work = "make the kernel faster: this run only halved its cost"
+        return Proposal(text, _with_calls(design, change), calls[0].source, work, work)
 
-    workers = (worker for worker in design.workers if worker.name in on_path)
-    for name, source in {call.kernel: call.source for call in _calls(workers)}.items():
-        yield Speedup([partial(halved, name, source)], is_edit=False)
+    critical = _calls(worker for worker in design.workers if worker.name in on_path)
+    alone = [[call] for call in {call.kernel: call for call in critical}.values()]
+    everything = [list(_calls(design.workers))] if alone else []
+    yield Speedup([partial(halved, calls) for calls in alone + everything], is_edit=False)
 
 
 def _priced_by_shape(design: Design) -> Design:

@@ -70,23 +70,19 @@ def _plot(axes: "Axes", found: Roofline, with_launch: float) -> None:
     axes.set(
         xscale="log", yscale="log", xlim=(left, right), ylim=(with_launch / _REACH, 2 * highest)
     )
-    marks = {"marker": "o", "linestyle": "none", "color": PATH_COLOUR, "zorder": 3}
-    label = (
-        f"this run: {in_rate(found.rate, 'op')}, {float(f'{found.intensity:.3g}'):,g} for each byte"
-    )
-    axes.plot(found.intensity, found.rate, label=label, markersize=7, **marks)
+    intensity = float(f"{found.intensity:.3g}")
+    label = f"this run: {in_rate(found.rate, 'op')}, {intensity:,g} for each byte"
+    axes.plot(found.intensity, found.rate, "o", color=PATH_COLOUR, label=label, zorder=3)
     if with_launch < found.rate:
         label = f"with its launch: {in_rate(with_launch, 'op')}"
-        axes.plot(found.intensity, with_launch, label=label, fillstyle="none", **marks)
+        axes.plot(found.intensity, with_launch, "o", color=PATH_COLOUR, label=label, mfc="none")
     for name, rate, is_peak in found.compute:
-        style = {"color": _COMPUTE, "linestyle": "-" if is_peak else "--"}
-        axes.plot(
-            [rate / widest, right], [rate, rate], label=f"{name}: {in_rate(rate, 'op')}", **style
-        )
+        line, label = "-" if is_peak else "--", f"{name}: {in_rate(rate, 'op')}"
+        axes.plot([rate / widest, right], [rate, rate], line, color=_COMPUTE, label=label)
     for name, rate, is_peak in found.bandwidth:
-        style = {"color": CAUSE_COLOURS["DDR"], "linestyle": "-" if is_peak else "--"}
+        line, label = "-" if is_peak else "--", f"{name}: {in_rate(rate, 'B')}"
         xs = np.array([left, highest / rate])
-        axes.plot(xs, xs * rate, label=f"{name}: {in_rate(rate, 'B')}", **style)
+        axes.plot(xs, xs * rate, line, color=CAUSE_COLOURS["DDR"], label=label)
     axes.minorticks_off()
     axes.grid(color=LIGHT.rule, linewidth=0.5)
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")

@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+
+import tileviz as tv
+from tests.analysis.runs import TARGETS, runs_on
+from tileviz.analysis import breakdown, occupancy, over_time, pauses
+from tileviz.analysis.activity import BUSY
+from tileviz.analysis.intervals import Intervals, overlap
+from tileviz.analysis.pools import fullness
+from tileviz.analysis.traffic import dram_bytes, traffic
+from tileviz.machine import CommandQueue, TileChannel
+from tileviz.sim import PHASES
+from tileviz.targets.wormhole import BANKS, CORES, route
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_states_of_every_actor_cover_the_run_exactly_once(target):
+    """`breakdown` takes busy to be what is left, so the pauses must lie apart within the run."""
+    for run in runs_on(target):
+        paused, cycles = pauses(run), breakdown(run)
+        assert (cycles >= 0).all() and (cycles.sum(axis=1) == run.cycles).all()
+        assert (paused.start >= 0).all() and (paused.end <= run.cycles).all()
+        order = np.lexsort((paused.start, paused.actor))
+        actor, start, end = paused.actor[order], paused.start[order], paused.end[order]
+        assert (start < end).all() and ((start[1:] >= end[:-1]) | (actor[1:] != actor[:-1])).all()
+        assert over_time(run, 7).mean(axis=2) * run.cycles == pytest.approx(cycles, abs=1e-6)
+
+
+def work_of(run, at):
+    """An actor's busy cycles from what it did, not from its waits. None if that is unknown."""
+    machine, trace = run.machine, run.trace
+    actor, spans = machine.actors[at], trace.spans
+    if machine.supersteps and at:
+        tile, sets = machine.supersteps.tiles[at - 1], machine.supersteps.sets
+        return sum(s.cycles[tile] + s.fetch.cycles[tile] + s.delivery.cycles[tile] for s in sets)
+    if isinstance(actor, CommandQueue):
+        mine, pops = spans.actor == at, spans.phase == PHASES.index("pop")
+        return (spans.end - spans.start)[mine & ~pops].sum() + (
+            mine & pops
+        ).sum() * actor.costs.release
+    if (
+        isinstance(actor, TileChannel)
+        and actor.sends
+        and trace.flows[actor.stream].times[-1] <= run.cycles
+    ):
+        return trace.sent[actor.stream] // machine.streams[actor.stream].bandwidth
+    return None
+
+
+@pytest.mark.parametrize("target", ["graphs", "npu1", "coproc", "ipu"])
+def test_what_the_waits_leave_is_the_work_that_was_done(target):
+    checked = 0
+    for run in runs_on(target):
+        for at, busy in enumerate(breakdown(run)[:, BUSY]):
+            if (work := work_of(run, at)) is not None:
+                checked += 1
+                assert busy == work, run.machine.actors[at].name
+    assert checked > 30
+
+
+@pytest.mark.parametrize("target", ["wormhole", "sparsecore"])
+def test_a_cores_busy_time_does_not_depend_on_how_long_it_waits(target):
+    differences = 0
+    for run in runs_on(target):
+        deeper = run.design
+        for fifo in deeper.fifos:
+            deeper = tv.edits.update(deeper, fifo.name, depth=fifo.depth + 2)
+        if (other := tv.simulate(deeper, run.inputs, data=False)).ok:
+            differences += other.cycles != run.cycles
+            assert (breakdown(other)[:, BUSY] == breakdown(run)[:, BUSY]).all()
+    assert differences
+
+
+@pytest.mark.parametrize("target", ["graphs", "wormhole"])
+def test_fullness_is_the_occupancy_at_every_cycle(target):
+    for run in runs_on(target)[:12]:
+        for cycle in np.linspace(0, run.cycles - 1, 9, dtype=int).tolist():
+            levels = fullness(run).totals(len(run.machine.pools), cycle, cycle + 1)
+            assert levels.tolist() == occupancy(run, cycle)
+
+
+def test_fullness_goes_on_from_where_the_last_run_left_off():
+    device = tv.Device(tv.examples.running_total(), data=False)
+    run = [device.run() for _ in range(3)][-1]
+    for cycle in (0, run.cycles // 2, run.cycles - 1):
+        levels = fullness(run).totals(len(run.machine.pools), cycle, cycle + 1)
+        assert levels.tolist() == occupancy(run, cycle)
+
+
+@pytest.mark.parametrize("target", ["npu1", "wormhole", "sparsecore", "coproc"])
+def test_an_add_moves_each_tensor_through_dram_once(target):
+    a = np.zeros((256, 256), np.float32)
+    run = tv.simulate(tv.compile(tv.examples.kernels.add, a, a, a, target=target), data=False)
+    assert sum(dram_bytes(run).values()) == 3 * a.nbytes
+
+
+def test_a_noc_link_carries_the_pages_whose_routes_cross_it():
+    a = np.zeros((32, 32 * len(BANKS)), np.float32)
+    design = tv.compile(tv.examples.kernels.add, a, a, a, target="wormhole", cores=1)
+    run = tv.simulate(design, data=False)
+    page, found = a.nbytes / len(BANKS), traffic(run)
+    expected = {}
+    for bank in BANKS:
+        for hops, pages in ((route(bank, CORES[0], 0), 2), (route(CORES[0], bank, 1), 1)):
+            for hop in hops:
+                expected[hop] = expected.get(hop, 0) + pages * page
+    carried = dict(zip(found.carriers, found.shares(0, run.cycles) * run.cycles, strict=True))
+    links = {c.hops[0]: held * c.bandwidth for c, held in carried.items() if c.hops and held}
+    assert links == pytest.approx(expected)
+    banks = {c.tile: held * c.bandwidth for c, held in carried.items() if c.kind == "dram"}
+    assert banks == pytest.approx(dict.fromkeys(BANKS, 3 * page))
+
+
+def test_no_carrier_is_over_full_and_queueing_loses_none_of_its_traffic():
+    run = runs_on("graphs")[0]
+    found = traffic(run)
+    shares = found.over_time(2000, 0, run.cycles)
+    assert shares.max() == pytest.approx(1)
+    assert shares.mean(axis=1) == pytest.approx(found.shares(0, run.cycles), abs=0.01)
+
+
+def test_interval_arithmetic_agrees_with_counting_cycles():
+    chance = np.random.default_rng(0)
+    starts, ends = np.sort(chance.choice(200, 40, replace=False)).reshape(-1, 2).T
+    covered = np.zeros(200, int)
+    for start, end in zip(starts, ends, strict=True):
+        covered[start:end] = 1
+    first, last = np.sort(chance.integers(0, 200, (2, 50)), axis=0)
+    assert overlap(starts, ends, first, last).tolist() == [
+        covered[a:b].sum() for a, b in zip(first, last, strict=True)
+    ]
+    binned = Intervals.of(1, starts, ends, 3).binned(2, 10, 50, 150)
+    assert binned[1] == pytest.approx(3 * covered[50:150].reshape(10, -1).mean(axis=1))
+    assert not binned[0].any()

@@ -1,0 +1,198 @@
+"""The path is checked against the simulator's own logs, and by changing costs and running again."""
+
+import dataclasses
+import random
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+import tileviz as tv
+from tests.analysis.runs import TARGETS, runs_on, times
+from tests.views.gallery import run_of
+from tileviz.analysis import critical_path
+from tileviz.api import complete
+from tileviz.explore.lines import line_cycles
+from tileviz.findings import Source
+from tileviz.ir import nodes as n
+from tileviz.ir.walk import rewrite
+from tileviz.kernels import Kernel
+from tileviz.machine import HOST, HostChannel
+from tileviz.sim import PHASES, Engine
+
+
+def waits_on(trace, semaphore):
+    """The number, the start and the end of each wait that was answered."""
+    tokens = trace.logs[semaphore].tokens
+    asked, posted = times(tokens.asked, trace.origin), times(tokens.posted, trace.origin)
+    count = min(len(asked), len(posted))
+    rows = np.flatnonzero(asked[:count] < posted[:count])
+    return rows, asked[rows].clip(0), posted[rows]
+
+
+def ends_that_follow_from(run, semaphore, giver, time):
+    """When those waits on a semaphore ended that were ended by what `giver` did at `time`."""
+    machine, trace = run.machine, run.trace
+    dependency, (rows, _, ends) = trace.dependencies[semaphore], waits_on(trace, semaphore)
+    if dependency.releaser is None:
+        assert giver == dependency.acquirer
+        logs = (log.entries for log in trace.copies if log.core is machine.actors[giver])
+        done = [e[at + 1] for e in logs for at in range(0, len(e), 3) if e[at] == time]
+        return ends[np.isin(ends, done)]
+    assert giver == dependency.releaser
+    for stream, flow in zip(machine.streams, trace.flows, strict=True):
+        if semaphore in flow.ends:
+            # The sender must just then have sent the last byte of the object that was awaited.
+            last = times(flow.ends[semaphore])[rows]
+            burst = np.searchsorted(flow.positions, last)
+            left = times(flow.positions)[burst] // stream.bandwidth - last // stream.bandwidth
+            return ends[times(flow.times, trace.origin)[burst] - left == time]
+    return ends[ends == time]
+
+
+def check_path(run):
+    trace, path = run.trace, critical_path(run)
+    assert (path.start[0], path.actor[-1], path.end[-1]) == (0, HOST, run.cycles)
+    assert (path.start[1:] == path.end[:-1]).all() and (path.cycles >= 0).all()
+    assert (path.cycles.sum(axis=1) == path.end - path.start).all() and path.length == run.cycles
+    for step, (actor, start, end, semaphore) in enumerate(zip(*path[:4], strict=True)):
+        since = 0
+        if step:
+            assert trace.dependencies[semaphore].acquirer == actor
+            since = ends_that_follow_from(run, semaphore, path.actor[step - 1], start).max()
+        # From that wait on, the actor never stood still.
+        waits = trace.waits
+        assert not ((waits.actor == actor) & (waits.end > since) & (waits.start < end)).any()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_step_is_unbroken_work_that_the_step_before_set_off(target):
+    for run in runs_on(target):
+        check_path(run)
+    assert max(len(critical_path(run).actor) for run in runs_on(target)) > 4
+
+
+def test_a_later_run_on_a_device_has_a_path_of_its_own():
+    for design in (tv.examples.running_total(), tv.examples.posterise()):
+        device = tv.Device(design, data=False)
+        for _ in range(3):
+            check_path(device.run())
+
+
+def test_the_check_rejects_a_path_that_takes_a_wrong_turn(monkeypatch):
+    run = runs_on("graphs")[0]
+    path = critical_path(run)
+    for at in range(len(path.actor) - 1):
+        later = np.arange(len(path.actor)) == at
+        cycles = path.cycles.copy()
+        cycles[at, cycles[at].argmax()] += 1
+        cycles[at + 1, cycles[at + 1].argmax()] -= 1
+        moved = path._replace(
+            end=path.end + later, start=path.start + np.roll(later, 1), cycles=cycles
+        )
+        monkeypatch.setitem(globals(), "critical_path", lambda _, moved=moved: moved)
+        with pytest.raises((AssertionError, ValueError)):
+            check_path(run)
+
+
+def padded(design, pads):
+    """Each worker spends its pad before every release, on a line that has the worker's number."""
+    workers = []
+    for at, worker in enumerate(design.workers):
+        pad = n.Call("pad", (), pads[at], source=Source("pad", at + 1))
+        body = rewrite(
+            worker.program.body, lambda s, pad=pad: [pad, s] if isinstance(s, n.Release) else [s]
+        )
+        workers.append(replace(worker, program=replace(worker.program, body=body)))
+    return replace(design, workers=tuple(workers), kernels=(*design.kernels, Kernel("pad")))
+
+
+def test_a_worker_moves_the_end_by_just_what_it_has_on_the_path():
+    """Transfers that share a bus also wait for each other, so those designs are left out."""
+    on = off = 0
+    for seed, plain in enumerate(runs_on("graphs")[:50]):
+        shims = [actor for actor in plain.machine.actors if isinstance(actor, HostChannel)]
+        if len(shims) > 2 or plain.design.target != "npu1":
+            continue
+        pads = random.Random(seed).choices([10, 400, 5000], k=len(plain.design.workers))
+        run = tv.simulate(padded(plain.design, pads), data=False)
+        lines = [line for line in line_cycles(run) if line.source.file == "pad"]
+        for line in lines:
+            at = line.source.line - 1
+            calls, spare = divmod(line.critical, pads[at])
+            slower, faster = (
+                tv.simulate(
+                    padded(plain.design, [*pads[:at], pad, *pads[at + 1 :]]), data=False
+                ).cycles
+                for pad in (pads[at] + 3, 0)
+            )
+            assert not spare and slower >= run.cycles + 3 * calls, seed
+            assert run.cycles - line.critical <= faster <= run.cycles, seed
+            on, off = on + bool(calls), off + (not calls)
+    assert on > 20 and off > 10
+
+
+def run_with(run, **changes):
+    machine = dataclasses.replace(run.machine, **changes)
+    return complete(Engine(machine, data=False).call(run.inputs))
+
+
+def with_actor(run, at, **changes):
+    actors = list(run.machine.actors)
+    actors[at] = dataclasses.replace(actors[at], **changes)
+    return run_with(run, actors=tuple(actors)).cycles
+
+
+def test_a_queues_instructions_move_the_end_by_just_those_on_the_path():
+    work = [PHASES.index(phase) for phase in ("load", "compute", "store")]
+    for run in runs_on("coproc"):
+        path, spans = critical_path(run), run.trace.spans
+        for at, queue in run.machine.command_queues.items():
+            starts = spans.start[(spans.actor == at) & np.isin(spans.phase, work)][:, None]
+            count = ((path.actor == at) & (path.start <= starts) & (starts < path.end)).sum()
+            for change in (-5, 5):
+                costs = queue.costs._replace(task=queue.costs.task + change)
+                assert with_actor(run, at, costs=costs) >= run.cycles + change * count
+
+
+def test_only_the_copies_on_the_path_hold_up_a_sparsecore():
+    """Without the HBM, and with ports so fast that no copy queues behind another."""
+
+    def paths(actor, delay=0):
+        (port,) = (leg for leg in actor.paths[0] if leg.bus)
+        return ((port._replace(bandwidth=2**60, latency=port.latency + delay),),)
+
+    on = off = 0
+    for run in runs_on("sparsecore")[:10]:
+        actors = [dataclasses.replace(a, paths=a.paths and paths(a)) for a in run.machine.actors]
+        run = run_with(run, actors=tuple(actors))
+        path = critical_path(run)
+        for at, actor in (each for each in enumerate(actors) if each[1].paths):
+            copies = ((path.actor[1:] == at) & (path.actor[:-1] == at)).sum()
+            change = 50 if copies else -50
+            assert with_actor(run, at, paths=paths(actor, change)) >= run.cycles + change * copies
+            on, off = on + bool(copies), off + (not copies)
+    assert on > 10 and off > 10
+
+
+def test_an_ipu_takes_as_long_with_no_work_on_the_tiles_off_the_path():
+    for run in runs_on("ipu"):
+        steps, path = run.machine.supersteps, critical_path(run)
+        kept = np.isin(np.arange(len(steps.sites)), steps.tiles[path.actor[path.actor != HOST] - 1])
+
+        def cycles_of(kept, steps=steps, run=run):
+            course = tuple(
+                each
+                if isinstance(each, int)
+                else dataclasses.replace(each, cycles=each.cycles * kept)
+                for each in steps.course
+            )
+            return run_with(run, supersteps=dataclasses.replace(steps, course=course)).cycles
+
+        assert cycles_of(kept) == run.cycles
+        assert cycles_of(1 + kept) >= run.cycles + path.by_cause["kernel"] > run.cycles
+
+
+def test_a_run_that_hung_has_no_path():
+    with pytest.raises(tv.DesignError, match="deadlock"):
+        critical_path(run_of("unstarted_loop"))
