@@ -6,6 +6,7 @@ from ml_dtypes import bfloat16
 
 import tileviz as tv
 from tests.iron.designs import array, call, one_worker
+from tileviz.analysis import STATES, breakdown
 from tileviz.iron import native
 from tileviz.iron.library import convolutions, factories, products
 from tileviz.layout import Pattern
@@ -52,7 +53,9 @@ def test_a_model_and_a_cost_apply_from_the_next_call(iron):
     tv.iron.model("mine", lambda x, out, n: np.add(x, n, out=out), cycles=lambda x, *_: 100 * x[0])
     assert call(iron, design, RAMP).tolist() == (RAMP + 8).tolist()
     costed = tv.simulate(tv.iron.load(design), data=False)
-    assert (bare.uncosted, costed.uncosted, costed.cycles - bare.cycles) == (["mine"], [], 800)
+    core = costed.machine.core_of(costed.design.workers[0].name)
+    added = (breakdown(costed) - breakdown(bare))[core, STATES.index("busy")]
+    assert (bare.uncosted, costed.uncosted, added) == (["mine"], [], 800)
 
 
 def test_a_cost_alone_keeps_a_stock_model(iron):

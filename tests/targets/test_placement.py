@@ -2,6 +2,7 @@ import itertools
 import math
 import random
 from collections import Counter
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from tests.strategies.graphs import random_case, seeds
 from tileviz.findings import errors
 from tileviz.machine import Channel
 from tileviz.targets import lower
+from tileviz.targets.npu import placement
 
 
 def room(start, stop):
@@ -125,3 +127,10 @@ def test_a_hidden_legal_placement_is_found(seed):
     machine, findings = lower(planted(seed))
     assert not findings
     assert_legal(machine)
+
+
+def test_no_search_is_made_when_a_worker_fits_on_no_tile():
+    design = tv.examples.whole_array_gemm(m=128, k=256, n=128, dtype="int16")
+    with mock.patch.object(placement, "wire", wraps=placement.wire) as wire:
+        found = tv.check(design)
+    assert wire.call_count == 1 and {finding.code for finding in found} == {"memory"}

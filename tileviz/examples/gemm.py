@@ -84,7 +84,7 @@ def whole_array_gemm(
         b: list[HostChannel],
         c: list[HostChannel],
     ) -> None:
-        """Works through C two bands at a time. As in IRON's design, only the first pairs overlap."""
+        """Works through C two bands at a time. As in IRON's, only the first two pairs overlap."""
         pairs = [range(bands)[first : first + 2] for first in range(0, bands, 2)]
         for number, pair in enumerate(pairs):
             c_walk = Pattern((len(pair), across, SIDE * m, n), (SIDE * m * N, SIDE * n, N, 1))
