@@ -6,7 +6,9 @@ import numpy as np
 
 import tileviz as tv
 from tileviz import views
+from tileviz.views.sweep_summary import sweep_summary
 
+SIDES = [32, 64, 128]
 poster = tv.simulate(tv.examples.posterise(), {"photo": tv.examples.photograph()})
 gemm = tv.simulate(tv.examples.whole_array_gemm(), data=False)
 unstarted = tv.edits.update(tv.examples.running_total(), "previous", initial=b"")
@@ -23,6 +25,9 @@ PICTURES = {
         views.graph(product), views.side_by_side(views.array(product), views.memory(product))
     ),
     "passes": views.passes(product, "group"),
+    "sweep": sweep_summary(
+        tv.sweep(tv.examples.whole_array_gemm, m=SIDES, k=SIDES, n=[32, 64], c_depth=[1, 2])
+    ),
     "layout": views.layout((33, 70), tile=32, face=16),
     "tour": views.side_by_side(
         views.stacked(

@@ -7,6 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
+from tileviz import explore
 from tileviz.cli import report
 from tileviz.cli.lessons import lab
 from tileviz.cli.options import WRITABLE, json_option, pairs, takes_subject, write
@@ -42,6 +43,7 @@ def main() -> None:
 @click.option(
     "--html", type=WRITABLE, metavar="OUT.html", help="Write a report with playback here."
 )
+@click.option("--profile", is_flag=True, help="Say what limits it, and which edits would help.")
 @trace_option
 @json_option
 @takes_subject
@@ -51,6 +53,7 @@ def run(
     files: dict[str, str],
     save: Path | None,
     html: Path | None,
+    profile: bool,
     trace: Path | None,
     json_path: Path | None,
 ) -> None:
@@ -64,7 +67,7 @@ def run(
         write(html, report.as_html(outcome))
     if trace:
         write_trace(trace, outcome)
-    _conclude(outcome, json_path)
+    _conclude(outcome, json_path, profile)
 
 
 @main.command()
@@ -100,8 +103,10 @@ def _array(file: str) -> Any:
         raise click.BadParameter(message, param_hint="--input") from None
 
 
-def _conclude(outcome: Outcome, json_path: Path | None) -> None:
+def _conclude(outcome: Outcome, json_path: Path | None, profile: bool = False) -> None:
     report.show(outcome)
+    if profile and (timed := [run for run in outcome.runs if run.ok and run.trace]):
+        click.echo(f"\n{explore.profile(timed[-1])}", err=True)
     if json_path:
         write(json_path, report.as_json(outcome))
     sys.exit(0 if outcome.ok else 1)

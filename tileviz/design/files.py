@@ -57,8 +57,11 @@ def _parse(text: str, name: str) -> Design:
 
 def save(design: Design, path: PathLike) -> None:
     """Writes the file whole or not at all. NumPy models are stored by name only."""
+    write_whole(dumps(design), path)
+
+
+def write_whole(text: str, path: PathLike) -> None:
     target = Path(path).resolve()
-    text = dumps(design)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         draft = Path(folder, target.name)
         with draft.open("w", encoding="utf-8", newline="\n") as file:

@@ -15,7 +15,7 @@ from tileviz.analysis import traced
 from tileviz.analysis.barriers import barriers_of
 from tileviz.analysis.critical import critical_path
 from tileviz.analysis.phases import KINDS, WAITS, stretches, subjects
-from tileviz.analysis.tolls import Passings, late_words, latecomer, passings
+from tileviz.analysis.tolls import Passings, late_words, passings
 from tileviz.design.files import PathLike
 from tileviz.explore.tables import inert
 from tileviz.findings import refusal
@@ -128,17 +128,14 @@ class _Events:
             yield _slice(self._PATH, "critical", actors[actor].name, "", *times)
 
     def _meetings(self, passed: Passings) -> Iterator[Event]:
-        for barrier, meetings in zip(passed.barriers, passed.meetings, strict=True):
-            for meeting in meetings:
-                toll, cycle = latecomer(meeting), int(meeting.released)
-                who = late_words(self.machine, toll) or ""
-                args = {"cycle": cycle, "last": who, "lost": toll.lost}
-                place = {
-                    "pid": 0,
-                    "tid": self._BARRIERS,
-                    "ts": int(self._nanoseconds(cycle)) / 1000,
-                }
-                yield {"ph": "i", "cat": "barrier", "name": barrier.name, **place, "args": args}
+        cycles = passed.meetings.released
+        for at, (barrier, cycle, time) in enumerate(
+            _rows(passed.met_at, cycles, self._nanoseconds(cycles) / 1000)
+        ):
+            toll, name = passed.toll_of(at), passed.barriers[barrier].name
+            args = {"cycle": cycle, "last": late_words(self.machine, toll) or "", "lost": toll.lost}
+            place = {"pid": 0, "tid": self._BARRIERS, "ts": time}
+            yield {"ph": "i", "cat": "barrier", "name": name, **place, "args": args}
 
     def _tokens(self, passed: Passings) -> Iterator[Event]:
         """An arrow joins the slice that ends at the giving to the one that holds the taking."""

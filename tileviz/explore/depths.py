@@ -16,6 +16,8 @@ from tileviz.findings import DesignError, errors, listed, plural, refusal
 from tileviz.machine import Machine
 from tileviz.sim import Inputs, Run
 
+_RESOURCES = {"memory", "channels", "descriptors", "locks", "routing"}
+
 Counts = Mapping[Place, int]
 
 
@@ -62,12 +64,13 @@ def smallest_depths(
     if not (tolerance >= 0 and most >= 1):
         raise refusal("Give a tolerance of 0 or more, such as 0.01, and a `most` of 1 or more.")
     if isinstance(design, Run):
-        design, inputs = design.design, design.inputs if inputs is None else inputs
+        inputs = design.inputs if inputs is None else inputs
+        design = design.design
     # A trial is not one of a script's runs.
     with Watch().applied():
         before = simulate(design, inputs, data=False)
-        if before.machine is None:
-            raise DesignError(*errors(before.findings))
+        if before.machine is None or (before.trace is None and before.ok):
+            raise DesignError(*before.findings)
         search = _Search(_pinned(before.machine), before, before.machine)
         grown = search.grown(most)
         if not grown:
@@ -93,7 +96,9 @@ class _Search:
 
     def grown(self, most: int) -> list[tuple[Counts, int]]:
         """Ever larger counts that run. Small objects grow first, and a group until it overflows."""
-        steps = [self.start if self._fits(self.start) else dict.fromkeys(self.start, 1)]
+        steps: list[Counts] = [
+            self.start if self._fits(self.start) else dict.fromkeys(self.start, 1)
+        ]
         growing = list(self.groups)
         floors = itertools.takewhile(most.__gt__, (m << e for e in range(62) for m in (2, 3)))
         for floor in (*floors, most):
@@ -148,16 +153,19 @@ class _Search:
         return counts
 
     def _fits(self, counts: Counts) -> bool:
-        return self._outcome(counts) != "refused"
+        return self._outcome(counts) != "too many"
 
     def _outcome(self, counts: Counts) -> int | str:
-        """The cycles, or else whether it was refused or failed."""
+        """The cycles, or else why there are none."""
         key = tuple(counts[place] for place in self.start)
         if key not in self._outcomes:
             run = self.run(counts)
-            is_clean = run.ok and {finding.code for finding in run.findings} <= self.known
-            is_refused = run.trace is None or _missed(run, counts)
-            self._outcomes[key] = "refused" if is_refused else run.cycles if is_clean else "failed"
+            codes = {finding.code for finding in run.findings}
+            if codes & _RESOURCES or _missed(run, counts):
+                self._outcomes[key] = "too many"
+            else:
+                is_clean = run.ok and run.trace and codes <= self.known
+                self._outcomes[key] = run.cycles if is_clean else "failed"
         return self._outcomes[key]
 
     def _simulate(self, counts: Counts, exact: set[str]) -> Run:

@@ -59,7 +59,7 @@ def provenance(run: Run, tensor: str, index: int | Sequence[int]) -> Provenance:
         text = f"this run's inputs, or what the run before it left in {listed(left)}"
         step = Step(left[0], text, run.design.by_name[left[0]].source)
         return Provenance(tensor, position, (step,), {}, complete=False)
-    if machine.banking:
+    if machine.banking or machine.design.is_one_program:
         message = (
             f"Values cannot be followed on {run.design.target}. Compile the kernel for npu1 to ask."
         )

@@ -3,13 +3,14 @@
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple
 
 from tileviz.api import Device, Watch, complete, dry_run
 from tileviz.design import Design
 from tileviz.explore.hang_repairs import for_hang, for_unfinished
-from tileviz.explore.proposals import Proposal
+from tileviz.explore.proposals import Ladder, Proposal
+from tileviz.explore.queue_repairs import for_queues
 from tileviz.explore.refusal_repairs import for_refusal
 from tileviz.findings import DesignError, Finding, Source, errors, plural, refusal
 from tileviz.sim import Run, ramp
@@ -73,9 +74,12 @@ class _Trials:
 
     def working(self, run: Run, finding: Finding) -> Iterator[tuple[Proposal, Run]]:
         """The first step of each ladder that clears `finding`, with its run."""
-        propose = {"deadlock": for_hang, "unfinished": for_unfinished}.get(
-            finding.code, for_refusal
-        )
+        propose: Callable[[Run, Finding], Iterable[Ladder]] = {
+            "deadlock": for_hang,
+            "unfinished": for_unfinished,
+        }.get(finding.code, for_refusal)
+        if run.machine and run.machine.command_queues:
+            propose = for_queues
         allowed = kinds_of(run.findings) - kinds_of([finding])
         tried = [run.design]
         for ladder in propose(run, finding):

@@ -88,8 +88,10 @@ class Sweep(Sequence[Point]):
 
         points, interrupted = list(self.points), False
         waiting = {at: point for at, point in enumerate(points) if point.status == "not run"}
-        # The bar goes when it is done, so that a saved notebook holds no dead widget.
-        bar = tqdm(total=len(waiting), unit="point", leave=False, disable=not progress or None)
+        # A quick sweep shows no bar, and nor does one whose stderr is a file.
+        bar = tqdm(
+            total=len(waiting), unit="point", leave=False, delay=0.5, disable=not progress or None
+        )
         try:
             with bar, closing(measured(waiting, executor)) as results:
                 for at, point in results:

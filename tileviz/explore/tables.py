@@ -62,7 +62,7 @@ class Table:
     def csv(self) -> str:
         file, records = io.StringIO(), self.records
         rows = [list(records[0]), *(record.values() for record in records)]
-        csv.writer(file).writerows(map(_inert, row) for row in rows)
+        csv.writer(file).writerows(map(inert, row) for row in rows)
         return file.getvalue()
 
     def json(self) -> str:
@@ -120,6 +120,6 @@ def _plain(value: object) -> object:
     return value if isinstance(value, str | int | float | None) else spelled(value)
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

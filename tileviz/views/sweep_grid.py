@@ -1,22 +1,20 @@
 """The heatmap of a sweep: its settings nested as rows and columns, and a cell for each point."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tileviz.explore import Point, Sweep
 from tileviz.explore.points import spelled
 from tileviz.findings import listed, refusal
 from tileviz.views.geometry import Box
-from tileviz.views.palette import LIGHT, STATE_COLOURS, text_on
+from tileviz.views.palette import LIGHT, STATE_COLOURS
+from tileviz.views.shades import Shades
 from tileviz.views.sweep_words import clocks_of, require_sweep
-from tileviz.views.text import in_bytes, in_seconds, width_of, wrap
+from tileviz.views.text import in_bytes, in_seconds, width_of
 
 if TYPE_CHECKING:
-    from matplotlib.cm import ScalarMappable
-
     from tileviz.views.sweep_chart import SweepChart
 
 Value = Literal["seconds", "cycles", "memory", "tiles"]
@@ -33,7 +31,7 @@ _COLUMNS, _ROWS = 12, 40  # at most, unless one setting alone has more values
 _MOST_CELLS = 2_500
 _LEAST_RATIO = 1.2  # from end to end of the scale, so that a small difference looks small
 _LINE, _ROW, _ROOM, _WIDEST_LABEL = 18, 22, 900, 120
-_SHADES = (1.7, 1.0, 0.55, 0.25, 0.05)  # powers of a colour, from deep to faint
+_SHADES = Shades(STATE_COLOURS["busy"])
 
 
 class _Side(NamedTuple):
@@ -55,6 +53,24 @@ class _Side(NamedTuple):
             yield key[-1], first, 1 + len(others)
 
 
+class _Scale(NamedTuple):
+    """Of ratios. The least figure has the strongest shade."""
+
+    least: float
+    ratio: float
+
+    @classmethod
+    def of(cls, figures: Sequence[float]) -> "_Scale":
+        least = min(filter(None, figures), default=1)
+        return cls(least, max(max(figures, default=0) / least, _LEAST_RATIO))
+
+    def strength(self, figure: float) -> float:
+        return 1 - math.log(max(figure / self.least, 1), self.ratio)
+
+    def figure(self, strength: float) -> float:
+        return self.least * math.pow(self.ratio, 1 - strength)
+
+
 def sweep_heatmap(
     sweep: Sweep, rows: Names = None, columns: Names = None, value: Value | None = None
 ) -> "SweepChart":
@@ -62,9 +78,8 @@ def sweep_heatmap(
 
     It shows time, or by default cycles where the launch would hide the differences.
     """
-    from matplotlib.colors import to_hex
 
-    from tileviz.views.charts import WIDER
+    from tileviz.views.charts import WIDER, remark_height
     from tileviz.views.sweep_chart import SweepChart
 
     require_sweep(sweep)
@@ -77,7 +92,7 @@ def sweep_heatmap(
         cells.setdefault((_key(point, down.names), _key(point, across.names)), point)
     title, worded = _VALUES[value]
     figures = [getattr(point, value) for point in cells.values() if point.ok]
-    shades = _shades(figures or [1])
+    scale = _Scale.of(figures)
 
     def room_for(texts: Sequence[str]) -> float:
         return min(max(width_of(text, 10, True) for text in texts) * WIDER, _WIDEST_LABEL) + 10
@@ -88,34 +103,39 @@ def sweep_heatmap(
     inner = [key[-1] for key in across.keys if key]
     wide = min(max(room_for(words + inner), 62), (_ROOM - left) / len(across.keys))
     high = min(_ROW, _ROW * _ROWS / len(down.keys))
-    top = 44 + _LINE * len(across.names) + _LINE * bool(down.names)
-    plot = Box(left, top, wide * len(across.keys), high * len(down.keys))
-    width, notes = max(plot.right + 86, 560), _notes(sweep, [*down.names, *across.names], value)
-    lines, bottom = wrap(notes, width / WIDER, 10), max(plot.bottom, top + 72)
+    width = max(left + wide * len(across.keys) + 86, 600)
+    top, heads = 29 + remark_height(sweep.outcome, width), len(across.names) + bool(down.names)
+    plot = Box(left, top + _LINE * heads, wide * len(across.keys), high * len(down.keys))
+    notes, bottom = _notes(sweep, down.names + across.names, value), max(plot.bottom, plot.y + 72)
     heading = f"{title} at each point: {sweep.name}"
-    chart = SweepChart.of(sweep, width, bottom + 10 + 14 * len(lines), heading, sweep.outcome)
+    chart = SweepChart.of(
+        sweep, width, bottom + 10 + remark_height(notes, width), heading, sweep.outcome
+    )
 
     places = [{key: at for at, key in enumerate(side.keys)} for side in (down, across)]
-    best = sweep.best if figures else None
+    best, boxes, shades = sweep.best if figures else None, [], []
     for ((row, column), point), word in zip(cells.items(), words, strict=True):
         corner = plot.x + places[1][column] * wide, plot.y + places[0][row] * high
         box = Box(*corner, wide, high).grown(-min(1, high / 8, wide / 8))
-        shade = to_hex(shades.to_rgba(getattr(point, value))) if point.ok else LIGHT.panel
+        strength = scale.strength(getattr(point, value)) if point.ok else 0
         if point is best:
-            chart.block(box.grown(1), LIGHT.warning)
-        chart.block(box.grown(-1.5) if point is best else box, shade)
+            chart.block(box.grown(1), STATE_COLOURS["blocked"])
+            chart.block(box := box.grown(-1.5), LIGHT.paper)
+        if point.ok:
+            boxes.append(box)
+            shades.append(tuple(_SHADES.of(strength)))
         if high >= 14 and (width_of(word, 9.5) * WIDER < wide or (not point.ok and wide > 40)):
-            ink = text_on(shade) if point.ok else LIGHT.muted
+            ink = _SHADES.ink(strength) if point.ok else LIGHT.muted
             chart.write((box.centre, box.middle), word, 9.5, ink, wide - 2, ha="center")
         chart.spot(box, point)
+    chart.blocks(boxes, shades)
     _label_rows(chart, down, plot, widths)
-    _label_columns(chart, across, plot)
+    _label_columns(chart, across, plot, top + _LINE / 2)
     if len(set(figures)) > 1:
-        _draw_scale(
-            chart, Box(plot.right + 12, top + 1, 10, min(bottom - top - 2, 160)), shades, worded
-        )
-    for at, line in enumerate(lines):
-        chart.write((0, bottom + 17 + 14 * at), line, 10, LIGHT.muted)
+        chart.scale(Box(plot.right + 12, plot.y + 4, 10, min(bottom - plot.y - 8, 160)), _SHADES)
+        ticks = [0, 0.5, 1]
+        chart.axes[-1].set_yticks(ticks, [worded(scale.figure(tick)) for tick in ticks])
+    chart.remark((0, bottom + 17), notes, width)
     return chart
 
 
@@ -163,22 +183,11 @@ def _notes(sweep: Sweep, shown: list[str], value: Value) -> str:
     return " ".join(filter(None, notes))
 
 
-def _shades(figures: Sequence[float]) -> "ScalarMappable":
-    """Less is deeper, on a scale of ratios."""
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgb
-
-    colour = np.array(to_rgb(STATE_COLOURS["busy"]))
-    ramp = LinearSegmentedColormap.from_list("sweep", [colour**power for power in _SHADES])
-    least = min(filter(None, figures), default=1)
-    return ScalarMappable(LogNorm(least, max(*figures, _LEAST_RATIO * least), clip=True), ramp)
-
-
 def _label_rows(chart: "SweepChart", side: _Side, plot: Box, widths: list[float]) -> None:
     high, x = plot.height / len(side.keys), plot.x - sum(widths)
     for level, (name, width) in enumerate(zip(side.names, widths, strict=True)):
         x += width
-        style = {"room": width - 8, "ha": "right"}
+        style: dict[str, Any] = {"room": width - 8, "ha": "right"}
         chart.write((x - 8, plot.y - 9), name, 10, LIGHT.ink, weight="bold", **style)
         for label, first, count in _spaced(side.spans(level), high, 12):
             y = plot.y + first * high
@@ -187,10 +196,10 @@ def _label_rows(chart: "SweepChart", side: _Side, plot: Box, widths: list[float]
                 chart.block(Box(x - 4, y + 2, 1, count * high - 4), LIGHT.rule)
 
 
-def _label_columns(chart: "SweepChart", side: _Side, plot: Box) -> None:
+def _label_columns(chart: "SweepChart", side: _Side, plot: Box, top: float) -> None:
     wide = plot.width / len(side.keys)
     for level, name in enumerate(side.names):
-        y = 52 + level * _LINE
+        y = top + level * _LINE
         chart.write((plot.x - 8, y), name, 10, room=plot.x - 8, ha="right", weight="bold")
         for label, first, count in _spaced(side.spans(level), wide, 36):
             span = Box(plot.x + first * wide + 3, y + 8, count * wide - 6, 1)
@@ -208,15 +217,3 @@ def _spaced(
         if span[1] * pitch >= free:
             free = span[1] * pitch + room
             yield span
-
-
-def _draw_scale(
-    chart: "SweepChart", box: Box, shades: "ScalarMappable", worded: Callable[[float], str]
-) -> None:
-    ramp = np.linspace(0, 1, 128)[:, None]
-    chart.axes_at(box).imshow(
-        ramp, shades.cmap, aspect="auto", interpolation="none"
-    ).axes.set_axis_off()
-    for part, figure in zip((0, 0.5, 1), np.geomspace(*shades.get_clim(), 3), strict=True):
-        y = box.y + 4 + part * (box.height - 8)
-        chart.write((box.right + 5, y), worded(figure), 10, LIGHT.muted)

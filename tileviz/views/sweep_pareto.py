@@ -1,7 +1,7 @@
 """The Pareto plot of a sweep: time against memory, and against tiles."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from tileviz.findings import plural
 from tileviz.views.geometry import Box
 from tileviz.views.palette import LIGHT, STATE_COLOURS
 from tileviz.views.sweep_words import clocks_of, costs_of, require_sweep
-from tileviz.views.text import width_of, wrap
+from tileviz.views.text import width_of
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
@@ -28,22 +28,22 @@ _SIZES = (("MiB", 2**20), ("KiB", 2**10), ("bytes", 1))
 
 def pareto(sweep: Sweep) -> "SweepChart":
     """A matplotlib Figure. The points of `sweep.pareto` are marked, and the fastest are listed."""
-    from tileviz.views.charts import WIDER
+    from tileviz.views.charts import WIDER, remark_height
     from tileviz.views.sweep_chart import SweepChart
 
     require_sweep(sweep)
     best, accepted = sweep.best, sweep.accepted
     ties = [list(alike) for _, alike in itertools.groupby(sweep.pareto, _costs)]
     notes = "The table has the rest. " if len(ties) > _MOST_LISTED else ""
-    lines = wrap(notes + clocks_of(sweep), _WIDTH / WIDER, 10)
-    plot, listed = Box(_LEFT, 48, _WIDTH - _LEFT - 8, _HEIGHT), ties[:_MOST_LISTED]
+    notes += clocks_of(sweep)
+    plot, listed = Box(_LEFT, 52, _WIDTH - _LEFT - 8, _HEIGHT), ties[:_MOST_LISTED]
     bottom = plot.bottom + 54 + 16 * len(listed)
     title = f"Time against memory and tiles: {sweep.name}"
     detail = (
-        f"{len(sweep.pareto):,} of {plural(len(accepted), 'accepted point')} (◆) cannot be "
-        "bettered in one cost without losing in another. Lower and further left is better."
+        f"{len(sweep.pareto):,} of {plural(len(accepted), 'accepted point')} (◆) are "
+        "beaten in one cost only by points that lose in another."
     )
-    chart = SweepChart.of(sweep, _WIDTH, bottom + 14 * len(lines), title, detail)
+    chart = SweepChart.of(sweep, _WIDTH, bottom + remark_height(notes, _WIDTH), title, detail)
 
     costs = np.array(list(map(_costs, accepted)))
     time, second = _unit(_TIMES, best.seconds or 0)
@@ -73,8 +73,7 @@ def pareto(sweep: Sweep) -> "SweepChart":
         chart.write((26, y), costs_of(first))
         chart.write((column, y), label, 10.5, LIGHT.muted, _WIDTH - column)
         chart.spot(Box(0, y - 8, _WIDTH, 16), first, 3)
-    for at, line in enumerate(lines):
-        chart.write((0, bottom + 6 + 14 * at), line, 10, LIGHT.muted)
+    chart.remark((0, bottom + 6), notes, _WIDTH)
     return chart
 
 
@@ -95,10 +94,10 @@ def _draw_panel(
     # Going down the times, the steps are the points that take less than all before.
     steps = across < np.minimum.accumulate(np.append(np.inf, across[:-1]))
     axes.step(across[steps], times[steps], where="pre", color=_FRONT, linewidth=1)
-    axes.plot(across[~is_front], times[~is_front], "o", color=_OTHERS, ms=5, mew=0, alpha=0.55)
+    axes.plot(across[~is_front], times[~is_front], "o", color=_OTHERS, ms=5, mew=0, alpha=0.75)
     axes.plot(across[is_front], times[is_front], "D", color=_FRONT, ms=6, mec=LIGHT.paper, mew=0.7)
-    _scale(axes.xaxis, across, is_whole=label == "tiles")
-    _scale(axes.yaxis, times)
+    _scale(axes.xaxis, axes.set_xscale, across, is_whole=label == "tiles")
+    _scale(axes.yaxis, axes.set_yscale, times)
     axes.margins(0.07)
     axes.grid(color=LIGHT.rule, linewidth=0.5)
     axes.set_axisbelow(True)
@@ -117,13 +116,15 @@ def _draw_panel(
     return places
 
 
-def _scale(axis: "Axis", values: Any, is_whole: bool = False) -> None:
+def _scale(
+    axis: "Axis", set_scale: Callable[[str], None], values: Any, is_whole: bool = False
+) -> None:
     """Of ratios, where the values lie far apart."""
     from matplotlib import ticker
 
     spread = values.max() / values.min() if values.min() else 0
     if spread >= 8:
-        getattr(axis.axes, f"set_{axis.axis_name}scale")("log")
+        set_scale("log")
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if spread < 300 else (1,)))
         axis.set_minor_locator(ticker.NullLocator())
     else:

@@ -1,44 +1,50 @@
 """What the sliders and the sweep viewer share: they take wishes, and open points in a Studio."""
 
-import threading
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated
 
-import anywidget
 import ipywidgets
 import msgspec
 
 from tileviz.explore import Point
-from tileviz.findings import DesignError
+from tileviz.findings import refusal
+from tileviz.widgets.asking import Answering
 from tileviz.widgets.assets import ASSETS, as_json, sheet, synced
 from tileviz.widgets.studio import Studio
 
-Position = Annotated[int, msgspec.Meta(ge=0)]
-
 
 class Wish(msgspec.Struct, frozen=True):
-    """A place along each slider, or the number of a point. See `widgets/src/small/asking.ts`."""
+    """A place along each slider, or the number of a point."""
 
-    id: int
-    at: tuple[Position, ...]
+    at: tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
     open: bool = False  # in the Studio
 
 
-class Panel(anywidget.AnyWidget):
+class Panel(Answering):
     _css = sheet("small") + (ASSETS / "exploring.css").read_text("utf-8")
 
     _content = synced()
     _state = synced()
-    _reply = synced()
+
+    def __init__(self, content: object, grant: Callable[[Wish], None]) -> None:
+        self._grant = grant
+        super().__init__(_content=as_json(content))
+
+    def _answer(self, message: object) -> None:
+        try:
+            wish = msgspec.convert(message, Wish)
+        except msgspec.ValidationError as problem:
+            raise refusal(f"That message is not understood: {problem}.") from None
+        self._grant(wish)
 
 
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """A panel, and below it a Studio from the first time that a point is opened."""
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__([panel])
+        super().__init__([panel], layout={"grid_gap": "8px"})
+        self._panel = panel
         self.studio: Studio | None = None
-        self._panel, self._turn = panel, threading.RLock()
-        panel.on_msg(self._receive)
 
     def _open(self, point: Point) -> None:
         design = point.design
@@ -46,25 +52,6 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         if self.studio and not inputs:
             self.studio.design = design
         else:
-            # Inputs are given once, and may have another shape at each point.
+            # A Studio takes its inputs once, and they may have another shape at each point.
             self.studio = Studio(design, inputs, data=False)
             self.children = (self._panel, self.studio)
-
-    def _grant(self, wish: Wish) -> None:
-        raise NotImplementedError
-
-    def _receive(self, _: object, message: object, __: object) -> None:
-        reply: dict[str, Any] = {"id": isinstance(message, dict) and message.get("id")}
-        with self._turn:
-            try:
-                self._grant(msgspec.convert(message, Wish))
-            except msgspec.ValidationError as problem:
-                reply["refusal"] = f"That message is not understood: {problem}."
-            except DesignError as refused:
-                reply["refusal"] = refused.findings[0].message
-            except BaseException as fault:
-                # A handler's traceback shows nowhere in a notebook.
-                reply["refusal"] = f"That failed with {fault!r}."
-                raise
-            finally:
-                self._panel._reply = as_json(reply)

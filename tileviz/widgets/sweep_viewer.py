@@ -30,9 +30,9 @@ class SweepViewer(Explorer):
             "rows": [(numbers[id(each)], table.cells(each)) for each in table.points[:_MOST_ROWS]],
             "count": len(sweep),
         }
-        super().__init__(_SweepPanel(_content=as_json(content)))
+        super().__init__(_SweepPanel(content, self._grant))
 
-    def open(self, point: Point) -> None:
+    def choose(self, point: Point) -> None:
         """As a click on it does."""
         at = self.sweep.index(point)
         self.point, self._panel._state = point, as_json({"at": at, "label": point.label})
@@ -41,7 +41,7 @@ class SweepViewer(Explorer):
     def _grant(self, wish: Wish) -> None:
         if len(wish.at) != 1 or wish.at[0] >= len(self.sweep):
             raise refusal("The sweep has no such point.")
-        self.open(self.sweep[wish.at[0]])
+        self.choose(self.sweep[wish.at[0]])
 
     def __repr__(self) -> str:
         return f"<SweepViewer of {self.sweep.name}>"

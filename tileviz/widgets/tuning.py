@@ -14,7 +14,7 @@ from tileviz.views import Picture, heatmap, stacked, summary
 from tileviz.views.arrange import View
 from tileviz.views.finding_marks import finding_list
 from tileviz.views.sweep_words import costs_of
-from tileviz.widgets.assets import as_json, script, synced
+from tileviz.widgets.assets import as_json, script
 from tileviz.widgets.exploring import Explorer, Panel, Wish
 
 _MOST_VALUES = 10_000  # of a slider
@@ -24,8 +24,6 @@ _TEXT = 860
 
 class _SlidersPanel(Panel):
     _esm = script("sliders")
-
-    _picture = synced("")
 
 
 class Sliders(Explorer):
@@ -51,7 +49,7 @@ class Sliders(Explorer):
         self._maker, self._view = Maker(source, args, fixed, inputs), view or _heatmap
         self._maker.require(self._axes)
         labels = {name: list(map(spelled, values)) for name, values in self._axes.items()}
-        super().__init__(_SlidersPanel(_content=as_json(list(labels.items()))))
+        super().__init__(_SlidersPanel(list(labels.items()), self._grant))
         usual = {name: spelled(value) for name, value in self._maker.defaults.items()}
         start = [each.index(usual[n]) if usual.get(n) in each else 0 for n, each in labels.items()]
         self._at: tuple[int, ...] = ()
@@ -86,7 +84,7 @@ class Sliders(Explorer):
             if value not in self._axes.get(name, ()):
                 raise refusal(f"No slider has {name}={spelled(value)}.")
             at[name] = self._axes[name].index(value)
-        with self._turn:
+        with self._panel._turn:
             self._slide(tuple(at.values()))
 
     def _grant(self, wish: Wish) -> None:
@@ -99,7 +97,6 @@ class Sliders(Explorer):
             self._open(self._point)
 
     def _slide(self, at: tuple[int, ...]) -> None:
-        """The figures go out before the picture is drawn."""
         settings = {name: self._axes[name][n] for name, n in zip(self._axes, at, strict=True)}
         run: Run | None
         try:
@@ -109,14 +106,16 @@ class Sliders(Explorer):
         except DesignError as refused:
             run, measures = None, Measures(refused.findings)
         point = Point.measured(settings, self._maker, measures)
-        self._panel._state = as_json({"at": at, "opens": bool(run), **_verdict(point, self._last)})
-        self._at, self._run, self._point = at, run, point
-        self._last = point if point.ok else self._last
         if run and point.ok:
-            self._picture = stacked(self._view(run), finding_list(run.findings, _TEXT))
+            picture = stacked(self._view(run), finding_list(run.findings, _TEXT))
+        elif run and run.trace:
+            picture = summary(run)
         else:
-            self._picture = summary(run) if run else finding_list(point.findings, _TEXT)
-        self._panel._picture = as_json(self._picture.svg)
+            one_of_each = {finding.code: finding for finding in reversed(point.findings)}
+            picture = finding_list(list(one_of_each.values())[::-1], _TEXT)
+        state = {"at": at, "svg": picture.svg, "opens": bool(run), **_verdict(point, self._last)}
+        self._at, self._run, self._point, self._picture = at, run, point, picture
+        self._last, self._panel._state = point if point.ok else self._last, as_json(state)
 
     def __repr__(self) -> str:
         return f"<Sliders over {self._maker.name}: {self._point.label}>"
@@ -138,4 +137,9 @@ def _verdict(point: Point, last: Point | None) -> dict[str, Any]:
         )
         change = f"{amount} at the last setting"
     headline = plural(point.cycles, "cycle")
-    return {"ok": True, "headline": headline, "detail": costs_of(point), "change": change}
+    return {
+        "ok": True,
+        "headline": headline,
+        "detail": costs_of(point, " with launch"),
+        "change": change,
+    }

@@ -1,9 +1,10 @@
 import type { RenderProps } from "@anywidget/types";
-import { asking } from "../small/asking";
 import { frame, make } from "../small/dom";
+import { Wishes, line, watch } from "../small/line";
 
 interface State {
   at: number[];
+  svg: string;
   ok: boolean;
   opens: boolean;
   headline: string;
@@ -25,15 +26,11 @@ function slider(name: string, labels: string[], moved: () => void) {
   return { row, input, label };
 }
 
-function render({ model, el }: RenderProps) {
+function render({ model, el, signal }: RenderProps) {
   const axes: [name: string, labels: string[]][] = JSON.parse(model.get("_content"));
-  const sliders = axes.map(([name, labels]) =>
-    slider(name, labels, () => ask({ at: positions() })),
-  );
-  const positions = () => sliders.map(({ input }) => input.valueAsNumber);
+  const sliders = axes.map(([name, labels]) => slider(name, labels, () => wish(false)));
   const [headline, detail, change] = [make("strong", {}), make("p", {}), make("p", {})];
-  const open = make("button", { onclick: () => ask({ at: positions(), open: true }) });
-  open.textContent = "Open in Studio";
+  const open = make("button", { onclick: () => wish(true) }, "Open in Studio");
   const refusal = make("p", { className: "tv-refusal tv-said", role: "alert" });
   const picture = make("div", { className: "tv-picture" });
   const bar = make(
@@ -44,37 +41,35 @@ function render({ model, el }: RenderProps) {
     open,
   );
   const root = frame("Sliders", bar, refusal, picture);
-  const { ask, isIdle, stop } = asking(model, root, refusal);
+  const state = (): State => JSON.parse(model.get("_state"));
+  const wishes = new Wishes<object>(root, line(model, signal), (said) => {
+    refusal.textContent = said;
+    follow(state().at);
+  });
 
-  function showState() {
-    const state: State = JSON.parse(model.get("_state"));
-    headline.textContent = state.headline;
-    headline.className = state.ok ? "" : "tv-refusal";
-    detail.textContent = state.detail;
-    change.textContent = state.change;
-    open.ariaDisabled = String(!state.opens);
-    // While a hand is on a slider, Python's answers lag behind it.
-    if (!isIdle()) return;
+  function wish(open: boolean) {
+    wishes.make({ at: sliders.map(({ input }) => input.valueAsNumber), open });
+  }
+
+  function follow(positions: number[]) {
     sliders.forEach(({ input, label }, at) => {
-      input.valueAsNumber = state.at[at]!;
+      input.valueAsNumber = positions[at]!;
       label();
     });
   }
 
-  function showPicture() {
-    picture.innerHTML = JSON.parse(model.get("_picture"));
-  }
-
+  watch(model, "_state", signal, () => {
+    const now = state();
+    headline.textContent = now.headline;
+    headline.className = now.ok ? "" : "tv-refusal";
+    detail.textContent = now.detail;
+    change.textContent = now.change;
+    open.ariaDisabled = String(!now.opens);
+    picture.innerHTML = now.svg;
+    // While a hand is on a slider, Python's answers lag behind it.
+    if (!wishes.isBusy) follow(now.at);
+  });
   el.append(root);
-  showState();
-  showPicture();
-  model.on("change:_state", showState);
-  model.on("change:_picture", showPicture);
-  return () => {
-    model.off("change:_state", showState);
-    model.off("change:_picture", showPicture);
-    stop();
-  };
 }
 
 export default { render };

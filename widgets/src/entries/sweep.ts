@@ -1,6 +1,6 @@
 import type { RenderProps } from "@anywidget/types";
-import { asking } from "../small/asking";
 import { frame, make, tabs } from "../small/dom";
+import { Wishes, line, watch } from "../small/line";
 
 interface Content {
   pictures: [name: string, svg: string][];
@@ -11,9 +11,9 @@ interface Content {
 
 function tableOf({ headings, rows, count }: Content) {
   const lines = rows.map(([point, cells]) => {
-    const line = make("tr", {}, ...cells.map((cell) => make("td", {}, cell)));
-    line.dataset.point = String(point);
-    return line;
+    const row = make("tr", {}, ...cells.map((cell) => make("td", {}, cell)));
+    row.dataset.point = String(point);
+    return row;
   });
   const head = make("thead", {}, make("tr", {}, ...headings.map((text) => make("th", {}, text))));
   const table = make("table", {}, head, make("tbody", {}, ...lines));
@@ -21,7 +21,7 @@ function tableOf({ headings, rows, count }: Content) {
   return make("div", { className: "tv-points" }, table);
 }
 
-function render({ model, el }: RenderProps) {
+function render({ model, el, signal }: RenderProps) {
   const content: Content = JSON.parse(model.get("_content"));
   const names = [...content.pictures.map(([name]) => name), "Table"];
   const pages = [
@@ -34,7 +34,9 @@ function render({ model, el }: RenderProps) {
   const panel = make("div", { role: "tabpanel", tabIndex: 0 });
   const bar = make("div", { className: "tv-bar" }, views.list, hint);
   const root = frame("Sweep", bar, refusal, panel);
-  const { ask, stop } = asking(model, root, refusal);
+  const wishes = new Wishes<object>(root, line(model, signal), (said) => {
+    refusal.textContent = said;
+  });
   const marks = () => [...panel.querySelectorAll<HTMLElement>("[data-point]")];
 
   function turnTo(page: number) {
@@ -46,13 +48,15 @@ function render({ model, el }: RenderProps) {
 
   function showChosen() {
     const chosen: { at: number; label: string } | null = JSON.parse(model.get("_state"));
-    hint.textContent = chosen?.label ?? "Click a point to open it in the Studio.";
+    hint.textContent = chosen
+      ? `Open below: ${chosen.label}`
+      : "Click a point to open it in the Studio.";
     for (const mark of marks()) mark.ariaCurrent = String(mark.dataset.point === `${chosen?.at}`);
   }
 
   function open({ target }: Event) {
     const mark = (target as Element).closest<HTMLElement>("[data-point]");
-    if (mark) ask({ at: [Number(mark.dataset.point)] });
+    if (mark) wishes.make({ at: [Number(mark.dataset.point)] });
   }
 
   panel.onclick = open;
@@ -66,11 +70,7 @@ function render({ model, el }: RenderProps) {
   };
   el.append(root);
   turnTo(0);
-  model.on("change:_state", showChosen);
-  return () => {
-    model.off("change:_state", showChosen);
-    stop();
-  };
+  watch(model, "_state", signal, showChosen);
 }
 
 export default { render };
