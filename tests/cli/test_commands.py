@@ -51,7 +51,8 @@ def test_a_design_file_runs_on_given_inputs(tileviz):
     assert f"{expected.cycles:,} cycles" in result.stderr
     assert np.load("out.npz")["c"].tolist() == [8] * 48
     times = {"cycles": expected.cycles, "seconds": expected.seconds}
-    assert runs() == [{"design": "split_join", "target": "npu2", **times, "findings": []}]
+    rest = {"limit": "launch", "findings": []}
+    assert runs() == [{"design": "split_join", "target": "npu2", **times, **rest}]
 
 
 def test_a_script_keeps_stdout_and_gets_its_arguments(tileviz):

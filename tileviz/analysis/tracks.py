@@ -45,11 +45,15 @@ def state_tracks(run: Run) -> list[Track]:
 def work_tracks(run: Run) -> list[Track]:
     """For each actor, NO_WORK, or its statement's position times len(DOINGS), plus what it does.
 
-    This comes from the trace's spans if it has any, and otherwise from its visits.
+    This comes from the trace's spans and meetings if it has any, and otherwise from its visits.
     """
     machine, trace = traced(run)
-    actor, phase, statement, start, end = trace.spans
-    if actor.size:
+    if trace.spans.actor.size:
+        syncs = [
+            np.broadcast_arrays(actors, DOINGS.index(""), statement, arrived, released)
+            for statement, actors, arrived, released in trace.meetings
+        ]
+        actor, phase, statement, start, end = np.concatenate([trace.spans, *syncs], axis=1)
         work = statement.astype(np.int64) * len(DOINGS) + phase
         return list(_by_actor(run, actor, work, start, end, between=NO_WORK))
     tracks = []

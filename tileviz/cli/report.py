@@ -12,6 +12,7 @@ import click
 import msgspec
 import numpy as np
 
+from tileviz.analysis import limit
 from tileviz.cli.subject import Outcome
 from tileviz.explore import repairs
 from tileviz.findings import Finding, Source, plural
@@ -33,6 +34,8 @@ def show(outcome: Outcome) -> None:
             )
             _excerpt(repair.source)
         click.echo(_summary(run, 1 + len(others)), err=True)
+        if run.ok and run.trace:
+            _say(click.style("speed", dim=True), str(limit(run)))
     show_findings(outcome.refusals)
     unchecked = (item for run in outcome.runs if run.ok for item in run.unchecked)
     if listed := "; ".join(dict.fromkeys(unchecked)):
@@ -58,12 +61,13 @@ def as_json(outcome: Outcome) -> bytes:
             "design": run.design.name,
             "target": run.design.target,
             **_times(run),
+            "limit": limit(run).kind if run.ok and run.trace else None,
             "findings": run.findings,
         }
         for run in outcome.runs
     ]
     if outcome.refusals:
-        blank: dict[str, Any] = dict.fromkeys(["design", "target", "cycles", "seconds"])
+        blank: dict[str, Any] = dict.fromkeys(["design", "target", "cycles", "seconds", "limit"])
         runs.append(blank | {"findings": outcome.refusals})
     return msgspec.json.format(msgspec.json.encode({"runs": runs})) + b"\n"
 

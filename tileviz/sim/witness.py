@@ -49,6 +49,10 @@ class Witness:
         """Locks hand a buffer on in the order of time, so no earlier change can follow."""
         return self.until < NEVER and self._has_locks
 
+    @property
+    def times(self) -> list[int]:
+        return [change.time for change in self.changes]
+
     def held_at(self, cycle: int) -> tuple[Array, Array]:
         """The values, and which of them are undefined."""
         bits, unset = (each.copy() for each in self._first)
@@ -81,7 +85,7 @@ class Witness:
     def _make_room(self, time: int) -> None:
         if time > self.cycle:
             self.until = min(self.until, time)
-        elif past := [change.time for change in self.changes if change.time <= self.cycle]:
+        elif past := [time for time in self.times if time <= self.cycle]:
             values, unset = self.held_at(self.cycle)
             self._first = values.reshape(-1).view(self._live.dtype), unset.reshape(-1)
             self.since = max(self.since, *past)

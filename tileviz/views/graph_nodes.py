@@ -87,7 +87,7 @@ def fifo_node(fifo: Fifo, colour: str, levels: Sequence[Level] = ()) -> Picture:
     canvas.text((box.centre, 6), fifo.name, 10.5, anchor="middle", room=LONGEST)
     canvas.text((box.centre, 36), detail, 9.5, LIGHT.muted, anchor="middle", room=LONGEST)
     middle, x = (box.centre, box.middle), -across / 2
-    cells = canvas.group(at=middle, data_cells=legal(fifo.name), data_room=box.width)
+    cells = canvas.group(at=middle, data_pools=legal(fifo.name), data_room=box.width)
     for each in pools:
         each.draw_on(cells, (x, -each.height / 2))
         x += each.width + 8

@@ -19,7 +19,9 @@ from tileviz.views.graph_layout import Layout, Wire, graph_layout
 from tileviz.views.graph_nodes import Level
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
+from tileviz.views.queue_picture import queue_graph
 from tileviz.views.subjects import blamed, placed
+from tileviz.views.superstep_graph import superstep_graph
 from tileviz.views.wires import Leg, copy_entries, copy_wire, wire, wire_entries
 
 _ROOM = 10  # around the drawing, for badges
@@ -35,6 +37,10 @@ def graph(
     run = placed(subject)
     design, chain = run.design, hang_of(run)
     faded = _all_but(design, highlight)
+    if (machine := run.machine) and machine.supersteps:
+        return superstep_graph(run, machine, machine.supersteps)
+    if machine and machine.command_queues:
+        return queue_graph(run, machine)
     shared = shared_names(run.machine)
     # The chain says more than a ring round each part that it names.
     marked = blamed(f for f in run.findings if not (chain and f.code == "deadlock"))
@@ -89,7 +95,7 @@ def _drawing(
     canvas = Canvas()
     marks = canvas.group(at=(_ROOM, _ROOM))
     waited = hang_marks.chain_edges(design, chain) if chain else set()
-    halo = marks.group(opacity=0.25)
+    halo = marks.group(opacity=0.25, data_ending="")
     for each in layout.wires:
         if frozenset(each[:2]) in waited:
             halo.line(_whole(design, layout, each), LIGHT.error, 10)

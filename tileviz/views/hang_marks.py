@@ -54,10 +54,11 @@ def with_waits(part: Picture, name: str, chain: WaitChain) -> Picture:
         return part
     captions = max(width_of(caption, 10, True) for caption in waits.values()) + 20
     canvas, width, above = Canvas(), max(part.width, captions), _LINE * len(waits) + 1
+    marks = canvas.group(data_ending="")
     for line, (number, caption) in enumerate(waits.items()):
         x, y = (width - captions) / 2, (line + 0.5) * _LINE
-        badge(canvas, (x + 8, y), "error", str(number))
-        canvas.text((x + 19, y), caption, 10, LIGHT.error, bold=True)
+        badge(marks, (x + 8, y), "error", str(number))
+        marks.text((x + 19, y), caption, 10, LIGHT.error, bold=True)
     part.draw_on(canvas, ((width - part.width) / 2, above))
     return Picture(canvas, width, part.height + 2 * above, part.description)
 

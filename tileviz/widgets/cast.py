@@ -9,6 +9,7 @@ from msgspec import Struct
 from tileviz.analysis.pool_ends import PoolEnd, pool_ends
 from tileviz.design import Fifo, Link, Worker
 from tileviz.design.links import link_pool
+from tileviz.explore.contents import pools_in
 from tileviz.machine import Channel, Machine, Processor
 from tileviz.views import palette
 from tileviz.views.text import tile_name
@@ -71,13 +72,21 @@ def _pools(machine: Machine, ends: dict[str, list[PoolEnd]]) -> Iterator[Pool]:
         for end in its_ends:
             for at in end.pools:
                 touching[at].append((len(end.pools), fifo, end.node))
-    for at, pool in enumerate(machine.pools):
+    for at, pool in enumerate(pools_in(machine)):
         _, fifo, node = min(touching[at], key=lambda each: each[0], default=(0, pool.node, None))
-        place = f"at {node or 'tile'} {tile_name(pool.tile)}"
-        if node == pool.node:
-            place = f"elements {pool.offset:,} to {pool.offset + pool.type.size - 1:,}"
         nodes = list(dict.fromkeys([pool.node, *(each[1] for each in touching[at])]))
-        yield Pool(nodes, place, pool.depth, colours.get(fifo, palette.LIGHT.muted))
+        yield Pool(
+            nodes, _place(machine, at, node), pool.depth, colours.get(fifo, palette.LIGHT.muted)
+        )
+
+
+def _place(machine: Machine, at: int, node: str | None) -> str:
+    if machine.supersteps:
+        return "on the tiles"
+    pool, chip = machine.pools[at], machine.chip
+    if node == pool.node:
+        return f"elements {pool.offset:,} to {pool.offset + pool.type.size - 1:,}"
+    return f"in {node or chip.titles[chip.tiles[pool.tile]]} {tile_name(pool.tile)}"
 
 
 class _Passage:

@@ -56,13 +56,14 @@ class Film:
             count = np.clip(MOST_STEPS // (2 * len(self.tracks)), _SAMPLES[0], _SAMPLES[-1])
             samples = np.unique(np.linspace(0, end, count).astype(np.int64))
             reel = [_sampled(track, samples) for track in self.tracks]
+        cast = cast_of(self.machine)
         return Opening(
             end,
             self._beat(),
-            cast_of(self.machine),
+            cast,
             LOOKS,
             DOINGS,
-            [firsts.get(at) for at in range(len(self.machine.pools))],
+            [firsts.get(at) for at in range(len(cast.pools))],
             samples.tolist(),
             self.chapters,
             _packed(reel),

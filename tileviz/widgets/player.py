@@ -3,20 +3,20 @@
 from numbers import Integral
 from typing import Any
 
-import anywidget
 import traitlets
 
 from tileviz.analysis import traced
-from tileviz.findings import DesignError, refusal
+from tileviz.findings import refusal
 from tileviz.sim import Run
 from tileviz.views.subjects import require_run
+from tileviz.widgets.asking import Answering
 from tileviz.widgets.assets import as_json, script, sheet, synced
 from tileviz.widgets.projector import Projector
 from tileviz.widgets.theatre import theatre
 
 
-class Player(anywidget.AnyWidget):
-    """Plays a run on the named views: graph, array, memory, phases or code, or else all of them.
+class Player(Answering):
+    """Plays a run on the named views: graph, array, memory, phases, lookup, code; or on all.
 
     `cycle` is where it is paused, or None while it shows the still pictures. Assign one to seek.
     With `play`, it starts by itself and loops.
@@ -33,7 +33,6 @@ class Player(anywidget.AnyWidget):
         self._projector, self._end = Projector(run), traced(run)[1].end
         show = {"html": str(theatre(run, views)), "end": self._end, "play": bool(play)}
         super().__init__(cycle=self._checked(cycle), _show=as_json(show))
-        self.on_msg(self._receive)
 
     @traitlets.validate("cycle")
     def _validate(self, proposal: Any) -> int | None:
@@ -46,14 +45,8 @@ class Player(anywidget.AnyWidget):
             return int(cycle)
         raise refusal(f"The cycle is {cycle!r}. Give a whole number from 0 to {self._end:,}.")
 
-    def _receive(self, _: object, envelope: dict[str, Any], __: object) -> None:
-        reply: dict[str, object] = {"refusal": {"message": "That failed in Python."}}
-        try:
-            reply = {"answer": self._projector.answer(envelope["query"])}
-        except DesignError as problem:
-            reply = {"refusal": {"message": problem.findings[0].message}}
-        finally:
-            self.send({"id": envelope["id"], "reply": as_json(reply)})
+    def _answer(self, message: object) -> object:
+        return self._projector.answer(message)
 
     def __repr__(self) -> str:
         return f"<Player of {self._projector.run.design!r}>"

@@ -1,15 +1,14 @@
 """A design's Programs as lines of text, each of which knows its statement and who runs it."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tileviz.analysis.barriers import numbered_lines
 from tileviz.design import Design
 from tileviz.design.sequence import host_sequence
 from tileviz.findings import listed
 from tileviz.ir import Program
-from tileviz.ir.printing import printed_lines
 
 
 class Line(NamedTuple):
@@ -33,7 +32,6 @@ def program_lines(design: Design) -> list[Line]:
 
 
 def _numbered(program: Program) -> Iterator[tuple[str, int | None]]:
-    positions = itertools.count()
-    for text, statement in printed_lines(program):
-        begins = statement is not None and not text.endswith("tv.otherwise():")
-        yield text, next(positions) if begins else None
+    texts, places = numbered_lines(program)
+    positions = {line: position for position, line in enumerate(places)}
+    return ((text, positions.get(line)) for line, text in enumerate(texts))

@@ -1,17 +1,19 @@
-"""Answers playback's questions about one run. `widgets/src/playback/protocol.ts` is the other side."""
+"""Answers playback's questions about a run. The other side is in `widgets/src/playback/`."""
 
-from functools import cached_property
+import math
+from functools import cached_property, lru_cache, partial
 from typing import Annotated
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Struct
 
 from tileviz.analysis import traced
-from tileviz.explore.contents import Contents, Place, contents, witnessed
+from tileviz.explore.contents import Contents, History, Place, contents, pools_in, witnessed
+from tileviz.explore.moves import first_moves
 from tileviz.findings import refusal
 from tileviz.layout import ArrayType, as_dtype
 from tileviz.sim import Run
-from tileviz.sim.witness import Witness
 from tileviz.views.tensor_picture import values_panel
 from tileviz.widgets.film import Film
 
@@ -39,6 +41,14 @@ class Values(Query):
     cycle: Index
 
 
+class Moves(Query):
+    """The elements are positions in the tensor once it is padded."""
+
+    tensor: str
+    padded: list[Annotated[int, Meta(ge=1, lt=2**31)]]
+    elements: list[Annotated[int, Meta(ge=-1, lt=2**31)]]
+
+
 class Held(Struct):
     since: int
     until: int | None
@@ -50,7 +60,8 @@ class Projector:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._witnesses: dict[Place, Witness] = {}
+        self._witnesses: dict[Place, History] = {}
+        self._moves = lru_cache(maxsize=1)(partial(first_moves, run))
 
     @cached_property
     def film(self) -> Film:
@@ -58,11 +69,11 @@ class Projector:
 
     def answer(self, query: object) -> object:
         try:
-            wanted = msgspec.convert(query, Opening | Chapter | Values)
+            wanted = msgspec.convert(query, Opening | Chapter | Values | Moves)
         except msgspec.ValidationError as problem:
             raise refusal(f"Playback cannot do that: {problem}.") from None
         machine, trace = traced(self.run)
-        pools = machine.pools
+        pools = pools_in(machine)
         match wanted:
             case Opening():
                 return self.film.opening()
@@ -71,9 +82,16 @@ class Projector:
             case Values(pool, slot, cycle) if pool < len(pools) and slot < pools[pool].depth:
                 cycle = min(cycle, trace.end)
                 return held(contents(self.run, self._witness((pool, slot), cycle), cycle))
-        raise refusal("This run has no such chapter or buffer.")
+            case Moves(tensor, padded, elements) if len(padded) == self._moves(tensor).ndim:
+                times, flat = (
+                    self._moves(tensor),
+                    np.array(elements, int).clip(0, math.prod(padded) - 1),
+                )
+                nearest = map(np.minimum, np.unravel_index(flat, padded), np.array(times.shape) - 1)
+                return np.minimum(times[tuple(nearest)], trace.end + 1).tolist()
+        raise refusal("This run has no such chapter, buffer or tensor.")
 
-    def _witness(self, place: Place, cycle: int) -> Witness:
+    def _witness(self, place: Place, cycle: int) -> History:
         kept = self._witnesses
         witness = kept.pop(place, None)
         if not (witness and witness.since <= cycle < witness.until):
@@ -86,5 +104,5 @@ class Projector:
 
 def held(now: Contents) -> Held:
     type = ArrayType(now.values.shape, as_dtype(now.values.dtype))
-    picture = values_panel(f"buffer {now.buffer}", type, now.values, ~now.defined, size=_PANEL)
+    picture = values_panel("", type, now.values, ~now.defined, size=_PANEL)
     return Held(now.since, now.until, picture.svg)

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from tileviz.analysis import traced
-from tileviz.explore.contents import contents, witnessed
+from tileviz.explore.contents import History, contents, pools_in, witnessed
 from tileviz.sim import Run
-from tileviz.sim.witness import Witness
 from tileviz.widgets.film import Film, Opening, Reel
 from tileviz.widgets.projector import Held, held
 
 _MOST_BUFFERS = 256
 _MOST_PICTURES = 400
+_MOST_SNAPSHOTS = 24  # in place of that, where each takes a run of its own
 _MOST_CHARACTERS = 3_000_000  # of the pictures together
 _MOST_BYTES = 2**24  # in the buffers together
 
@@ -37,16 +37,16 @@ def recorded(run: Run, with_values: bool) -> Recording:
 
 def _values(run: Run) -> dict[str, list[Held]]:
     """What the first buffers held, from the start of the run for as long as there is room."""
-    pools, places, size = traced(run)[0].pools, [], 0
-    for at, pool in enumerate(pools):
+    machine, places, size = traced(run)[0], [], 0
+    for at, pool in enumerate(pools_in(machine)):
         size += pool.depth * pool.type.nbytes
         if size <= _MOST_BYTES and len(places) + pool.depth <= _MOST_BUFFERS:
             places += [(at, slot) for slot in range(pool.depth)]
     witnesses = witnessed(run, places, 0) if places else []
     moments = heapq.merge(*map(_moments, witnesses), key=lambda moment: moment[0])
     found: dict[str, list[Held]] = {}
-    room = _MOST_CHARACTERS
-    for _, (cycle, witness) in zip(range(_MOST_PICTURES), moments, strict=False):
+    room, most = _MOST_CHARACTERS, _MOST_SNAPSHOTS if machine.supersteps else _MOST_PICTURES
+    for _, (cycle, witness) in zip(range(most), moments, strict=False):
         picture = held(contents(run, witness, cycle))
         found.setdefault(f"{witness.pool} {witness.slot}", []).append(picture)
         if (room := room - len(picture.svg)) < 0:
@@ -54,6 +54,6 @@ def _values(run: Run) -> dict[str, list[Held]]:
     return found
 
 
-def _moments(witness: Witness) -> Iterator[tuple[int, Witness]]:
-    times = {witness.since, *(change.time for change in witness.changes)}
+def _moments(witness: History) -> Iterator[tuple[int, History]]:
+    times = {witness.since, *witness.times}
     return ((time, witness) for time in sorted(times) if time < witness.until)

@@ -15,6 +15,7 @@ from tileviz.explore import repairs
 from tileviz.findings import Finding, Source, plural, refusal
 from tileviz.sim import Run
 from tileviz.views.canvas import legal
+from tileviz.views.profile_picture import profile
 from tileviz.views.states import length_of
 from tileviz.views.subjects import errors_first, require_run
 from tileviz.widgets.assets import as_json, script, sheet
@@ -28,8 +29,8 @@ _PAGE = Markup("""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:;
+  style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
 <title>{title}</title>
@@ -130,6 +131,8 @@ def _sections(run: Run, values: bool) -> Iterator[tuple[str, Markup]]:
     packed = gzip.compress(as_json(recorded(run, has_values)).encode(), 6, mtime=0)
     player = _PLAYER.format(base64.b64encode(packed).decode(), theatre(run))
     yield "Playback" if run.trace else "Design", player
+    if run.ok and run.trace:
+        yield "What limits the run", Markup(profile(run).svg)
     outputs = [tensor.name for tensor in run.design.tensors if tensor.role == "output"]
     if run.ok and has_values and outputs:
         yield "Outputs", Markup(views.tensors(run, *outputs[:_MOST_TENSORS]).svg)

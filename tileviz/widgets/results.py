@@ -24,7 +24,7 @@ class Results(Struct):
 
 
 def results_of(run: Run) -> Results:
-    tensors = run.design.tensors if run.ok else ()
+    tensors = run.design.tensors if run.ok and run.tensors else ()
     return Results(
         traced(run)[1].end,
         length_of(run),

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from markupsafe import Markup
 from PIL import Image
 
-from tileviz.analysis import STATES, State, breakdown, over_time, traced
+from tileviz.analysis import STATES, breakdown, over_time, traced
 from tileviz.layout import Array
 from tileviz.sim import Run
 from tileviz.views import palette
 from tileviz.views.heatmap_rows import Row, by_row, heatmap_rows, stacked_image
+from tileviz.views.phase_bars import COLOURS
 from tileviz.views.states import MEANINGS
 from tileviz.views.text import percent
 
@@ -26,6 +27,7 @@ _GLYPHS = {
     "starved": "M-4.2 0a4.2 4.2 0 1 0 8.4 0 4.2 4.2 0 1 0-8.4 0z"
     "M-2.4 0a2.4 2.4 0 1 1 4.8 0 2.4 2.4 0 1 1-4.8 0z",
     "blocked": "M-3.6-3.6h7.2v7.2h-7.2z",
+    "exchange": "M-4.8 0-.7-3.8v2.7h1.4v-2.7L4.8 0 .7 3.8V1.1H-.7v2.7z",
     "idle": "M-3.6-.9h7.2v1.8h-7.2z",
 }
 
@@ -48,7 +50,7 @@ _ROW = Markup(
 
 
 class Look(NamedTuple):
-    state: State
+    state: str
     meaning: str
     colour: str
     ink: str
@@ -59,12 +61,18 @@ LOOKS = [
     Look(state, MEANINGS[state], colour, palette.text_on(colour), _GLYPHS[state])
     for state, colour in palette.STATE_COLOURS.items()
 ]
+# A tile of supersteps is busy in two ways, and the difference is their whole point.
+_EXCHANGE = COLOURS["exchange"]
+LOOKS.append(
+    Look("exchange", "busy, exchanging", _EXCHANGE, palette.text_on(_EXCHANGE), _GLYPHS["exchange"])
+)
 
 
 def strip_of(run: Run) -> Markup:
     """Only aggregates go into it, so its size does not grow with the trace."""
     machine, trace = traced(run)
-    rows, length = heatmap_rows(machine, bands=_BANDS), max(trace.end, 1)
+    bands = _BANDS * (3 if machine.supersteps else 1)
+    rows, length = heatmap_rows(machine, bands=bands), max(trace.end, 1)
     shares = by_row(rows, over_time(run, _BINS))
     image = stacked_image(shares, [at * _PITCH for at in range(len(rows))], _PITCH)
     Image.fromarray(image).save(png := io.BytesIO(), "png", compress_level=1)
@@ -73,12 +81,12 @@ def strip_of(run: Run) -> Markup:
         buttons=Markup().join(_buttons(run, rows, by_row(rows, breakdown(run)) / length)),
         png=base64.b64encode(png.getvalue()).decode(),
         ticks=Markup().join(tick.format(cycle / length, cycle) for cycle in _ticks(length)),
-        key=Markup().join(map(_entry, LOOKS)),
+        key=Markup().join(map(_entry, LOOKS if machine.supersteps else LOOKS[: len(STATES)])),
     )
 
 
 def _entry(look: Look) -> Markup:
-    opacity = palette.opacity_of(look.state)
+    opacity = palette.IDLE_OPACITY if look.state == "idle" else 1
     return _ENTRY.format(look, opacity, look.ink if opacity == 1 else "currentColor")
 
 

@@ -11,6 +11,7 @@ from pygments.lexers import PythonLexer
 from tileviz import views
 from tileviz.findings import plural, refusal
 from tileviz.sim import Run
+from tileviz.views.lookup_picture import lookup
 from tileviz.views.phase_picture import phases
 from tileviz.widgets.program_lines import Line, program_lines
 from tileviz.widgets.strip import strip_of
@@ -48,6 +49,7 @@ VIEWS: dict[str, Callable[[Run], Markup]] = {
     "array": _drawn(views.array),
     "memory": _drawn(views.memory),
     "phases": _drawn(phases),
+    "lookup": _drawn(lookup),
     "code": _code,
 }
 
@@ -57,7 +59,9 @@ def theatre(run: Run, names: Sequence[str] = ()) -> Markup:
     if unknown := [name for name in names if not isinstance(name, str) or name not in VIEWS]:
         raise refusal(f"{unknown[0]!r} is not a view. Choose from {', '.join(VIEWS)}.")
     if not names:
-        needs = {"array": run.machine, "memory": run.machine, "phases": run.trace}
+        machine, steps = run.machine, run.machine and run.machine.supersteps
+        needs: dict[str, object] = {"array": machine, "memory": machine, "phases": run.trace}
+        needs["lookup"] = steps and steps.lookup
         names = [name for name in VIEWS if needs.get(name, True)]
     panels = (_PANEL.format(name.title(), VIEWS[name](run)) for name in dict.fromkeys(names))
     return _THEATRE.format(panels=Markup().join(panels), strip=strip_of(run) if run.trace else "")

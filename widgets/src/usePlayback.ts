@@ -13,7 +13,7 @@ export function usePlayback(
   selection: Part[],
 ) {
   const [playback, setPlayback] = useState<Playback>();
-  const startsItself = useRef(constants.play);
+  const wanted = useRef(constants.play);
   const current = status.stale ? null : results;
 
   useEffect(() => {
@@ -24,10 +24,12 @@ export function usePlayback(
 
   useEffect(() => {
     if (!playback) return;
+    // What was playing goes on with the next run that ends well. A hang shows best at rest.
+    wanted.current ||= playback.isPlaying;
     playback.load(current && current.cycles);
-    if (current && startsItself.current) {
-      startsItself.current = false;
-      playback.play(true);
+    if (current && wanted.current && status.problems[0]?.severity !== "error") {
+      wanted.current = false;
+      playback.play(constants.play);
     }
   }, [playback, current?.serial]);
 

@@ -22,6 +22,7 @@ export const PartNode = memo(
         className={`tv-part tv-${kind} ${offer} ${folded ? "tv-folded" : ""}`}
         title={folded ? `${members.join(", ")}. Double-click to unfold.` : description}
         data-node={name}
+        data-members={JSON.stringify(members)}
       >
         <svg className="tileviz-picture" width={box[2]} height={box[3]} aria-hidden>
           <Marks svg={marks} />

@@ -2,45 +2,29 @@ import type { RenderProps } from "@anywidget/types";
 import type { Ask } from "../playback/protocol";
 import { openTheatre } from "../playback/theatre";
 import { make } from "../small/dom";
+import { line, watch } from "../small/line";
 
-function render({ model, el }: RenderProps) {
+function render({ model, el, signal }: RenderProps) {
   const { html, end, play } = JSON.parse(model.get("_show"));
-  const waiting = new Map<string, (reply: Awaited<ReturnType<Ask>>) => void>();
+  const send = line(model, signal);
   const ask: Ask = (query) =>
-    new Promise((resolve) => {
-      const id = crypto.getRandomValues(new Uint32Array(2)).join("-");
-      waiting.set(id, resolve);
-      try {
-        model.send({ id, query });
-      } catch {
-        resolve({ refusal: { message: "The kernel has gone. Run the cell again." } });
-      }
-    });
-  function hear({ id, reply }: { id: string; reply: string }) {
-    waiting.get(id)?.(JSON.parse(reply));
-    waiting.delete(id);
-  }
-
+    send(query).then(({ answer, refusal }) => ({ answer, refusal: { message: refusal } }));
   const root = el.appendChild(make("div", { className: "tileviz-player", innerHTML: html }));
   const playback = openTheatre(root, ask, end);
-  const follow = () => {
-    if (model.get("cycle") !== playback.clock.cycle) playback.seek(model.get("cycle"));
-  };
-  model.on("msg:custom", hear);
-  model.on("change:cycle", follow);
-  follow();
+  const { clock } = playback;
+
+  watch(model, "cycle", signal, () => {
+    if (model.get("cycle") !== clock.cycle) playback.seek(model.get("cycle"));
+  });
   if (play) playback.play(true);
-  const unsubscribe = playback.clock.subscribe(() => {
-    const { cycle } = playback.clock;
-    if (playback.isPlaying || (cycle !== null && !Number.isInteger(cycle))) return;
-    model.set("cycle", cycle);
+  const unsubscribe = clock.subscribe(() => {
+    if (playback.isPlaying || !Number.isInteger(clock.cycle ?? 0)) return;
+    model.set("cycle", clock.cycle);
     model.save_changes();
   });
   return () => {
     unsubscribe();
     playback.dispose();
-    model.off("msg:custom", hear);
-    model.off("change:cycle", follow);
   };
 }
 

@@ -21,6 +21,7 @@ for (const root of document.querySelectorAll<HTMLElement>("[data-recording]")) {
   const ask: Ask = async (query) => {
     if (query.want === "opening") return { answer: opening };
     if (query.want === "chapter") return { answer: chapters[query.number] };
+    if (query.want !== "values") return {};
     const { pool, slot, cycle } = query;
     const answer = values[`${pool} ${slot}`]?.find(
       ({ since, until }) => since <= cycle && cycle < (until ?? Infinity),

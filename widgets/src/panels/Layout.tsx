@@ -11,6 +11,8 @@ interface Laid {
   name: string;
   controls: Controls;
   frame: Sent;
+  /** In place of those two, for a tensor that is mapped to tiles. */
+  svg?: string;
 }
 
 /** The layout viewer, on the selected tensor or fifo. Its sliders do not change the design. */
@@ -22,7 +24,7 @@ export function Layout() {
   const [sent, setSent] = useState<Sent>();
 
   const [view, hold] = useSmall(() => {
-    if (!answer) return;
+    if (!answer || answer.svg) return;
     const made = layoutViewer(answer.controls, async (wish) => {
       const reply = await ask<Laid>({ do: "lay", name: answer.name, wish });
       if (reply.answer) show(made, reply.answer.frame);
@@ -30,7 +32,7 @@ export function Layout() {
     });
     return made;
   }, answer);
-  useEffect(() => answer && view && show(view, answer.frame), [view]);
+  useEffect(() => answer?.frame && view && show(view, answer.frame), [view]);
   const isFollowed = useMoves(view?.stage, answer?.name, sent);
 
   function show(viewer: { show(frame: Sent): void }, frame: Sent) {
@@ -41,7 +43,11 @@ export function Layout() {
   if (!answer) return <p className="tv-mounted">{refusal?.message}</p>;
   return (
     <>
-      <div ref={hold} className="tv-mounted" />
+      {answer.svg ? (
+        <div key="mapped" className="tv-picture" dangerouslySetInnerHTML={{ __html: answer.svg }} />
+      ) : (
+        <div key="walked" ref={hold} className="tv-mounted" />
+      )}
       <div className="tv-canvas-tools">
         {isFollowed && <small className="tv-muted">Pale elements have not moved yet</small>}
         <select

@@ -13,8 +13,10 @@ function verdict(frame: Frame, actors: number[]) {
   const counts = frame.opening.looks.map(() => 0);
   for (const actor of actors) counts[frame.state(actor)]!++;
   const state = counts.indexOf(Math.max(...counts));
-  const [name, , colour, ink, shape] = frame.opening.looks[state]!;
-  const doing = (state === BUSY && frame.work(actors[0]!)?.phase) || name;
+  const { looks } = frame.opening;
+  const phase = state === BUSY ? frame.work(actors[0]!)?.phase : undefined;
+  const [name, , colour, ink, shape] = looks.find(([each]) => each === phase) ?? looks[state]!;
+  const doing = phase || name;
   const words = actors.length > 1 ? `${counts[state]} of ${actors.length} ${name}` : doing;
   return { name, colour, ink, shape, words };
 }
@@ -28,10 +30,14 @@ function actorsBy(key: "node" | "tile", value: string | undefined, opening: Open
   return indexes.get(opening)![key].get(value) ?? [];
 }
 
-/** A worker, by its name, or any one actor, by its number. */
+/** A worker by its name, or the group that it stands for, or any one actor, by its number. */
 export const named: Maker = (anchor, opening) => {
   const { worker, actor } = anchor.dataset;
-  const actors = actor ? [Number(actor)] : actorsBy("node", worker, opening);
+  const members = anchor.closest<HTMLElement>("[data-members]")?.dataset.members;
+  const workers: string[] = members ? JSON.parse(members) : [worker];
+  const actors = actor
+    ? [Number(actor)]
+    : workers.flatMap((each) => actorsBy("node", each, opening));
   if (!actors.length) return;
   if (anchor instanceof SVGElement) return chip(anchor.querySelector("rect") ?? anchor, actors);
   return label(anchor, actors);
@@ -63,14 +69,18 @@ export const statement: Maker = (anchor, { cast }) => {
     const { node, is_worker } = cast.actors[actor]!;
     return is_worker ? workers.includes(node!) : !workers.length;
   };
-  const mark = anchor.appendChild(make("span", { className: "tv-live tv-here" }, ""));
+  const isDrawn = anchor instanceof SVGElement;
+  const mark = isDrawn
+    ? svg("rect", { ...boxOf(anchor), rx: 4, class: "tv-live tv-here" }, "")
+    : make("span", { className: "tv-live tv-here" }, "");
+  anchor[isDrawn ? "after" : "append"](mark);
   return {
     marks: [mark],
     paint(frame) {
       const here = atStatements(frame).get(position)?.filter(runsIt) ?? [];
       const names = here.map((actor) => cast.actors[actor]!.name);
       say(mark, names.length > 3 ? `${names[0]} and ${names.length - 1} more` : names.join(", "));
-      mark.hidden = !here.length;
+      mark.toggleAttribute("hidden", !here.length);
     },
   };
 };
@@ -102,18 +112,18 @@ function onChange(
   };
 }
 
-/** Astride the lower edge of a node, which fades while it does no work. */
+/** Astride the lower edge of a node, which greys while it does no work. */
 function chip(rect: Element, actors: number[]) {
   const box = boxOf(rect);
-  const veil = svg("rect", { ...box, rx: rect.getAttribute("rx") ?? 0, class: "tv-veil" });
   const { height } = CHIP;
   const pill = svg("rect", { y: -height / 2, height, rx: height / 2, class: "tv-edged" });
   const glyph = svg("path", { transform: "translate(8 0) scale(.8)" });
   const text = svg("text", { x: 14.5, y: 3.2, "font-size": 9.5 }, "");
-  const group = svg("g", {}, pill, glyph, text);
-  return onChange(over(rect, veil, group), actors, ({ shape, colour, ink, words }) => {
+  const group = over(rect, pill, glyph, text);
+  group.classList.add("tv-chip");
+  return onChange(group, actors, ({ shape, colour, ink, words }) => {
     const width = CHIP.padding + CHIP.letter * words.length;
-    const at = `${box.x + (box.width - width) / 2} ${box.y + box.height + 2}`;
+    const at = `${box.x + (box.width - width) / 2} ${box.y + box.height + 3.5}`;
     set(group, { transform: `translate(${at})`, fill: ink });
     set(pill, { width, fill: colour });
     set(glyph, { d: shape });

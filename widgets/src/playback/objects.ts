@@ -9,7 +9,7 @@ const POINTS = 48; // along a wire
 
 /** The pools that a fifo really has, in place of its declared depth. */
 export const cells: Maker = (anchor, { cast }) => {
-  const sides = cast.cells.find(([fifo]) => fifo === anchor.dataset.cells)?.[1];
+  const sides = cast.cells.find(([fifo]) => fifo === anchor.dataset.pools)?.[1];
   if (!sides) return;
   const depths = sides.map((ends) => Math.max(...ends.map(([at]) => cast.pools[at!]!.depth)));
   const counts = depths.map((depth) => Math.min(depth, CELL.most));

@@ -49,6 +49,8 @@ export class Panel {
     this.pools.replaceChildren(...kin.map((at) => new Option(pools[at]!.place, `${at}`)));
     this.slots.replaceChildren(...[...slots].map((at) => new Option(`buffer ${at}`, `${at}`)));
     [this.pools.value, this.slots.value] = [`${pool}`, `${Math.min(slot, depth - 1)}`];
+    this.slots.hidden = depth === 1;
+    this.pools.disabled = kin.length === 1;
     say(this.title, nodes[0]!);
     this.element.hidden = false;
     this.show(frame);
@@ -94,7 +96,7 @@ export class Panel {
 }
 
 function describe(slot: Slot | null) {
-  if (!slot) return "holds these values; no lock guards it";
+  if (!slot) return "holds these values";
   const object = `object ${grouped(slot.object)}`;
   return {
     free: slot.object < 0 ? "is free, and has not been used" : `is free, after ${object}`,

@@ -3,7 +3,8 @@
 export type Query =
   | { want: "opening" }
   | { want: "chapter"; number: number }
-  | { want: "values"; pool: number; slot: number; cycle: number };
+  | { want: "values"; pool: number; slot: number; cycle: number }
+  | { want: "moves"; tensor: string; padded: number[]; elements: number[] };
 
 export type Ask = (query: Query) => Promise<{ answer?: unknown; refusal?: { message: string } }>;
 

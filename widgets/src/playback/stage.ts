@@ -10,7 +10,7 @@ const MAKERS: Record<string, Maker> = {
   "data-actor": named,
   "data-tile": tile,
   "data-statement": statement,
-  "data-cells": cells,
+  "data-pools": cells,
   "data-buffer": buffer,
   "data-target": wire,
   "data-timeline": cursor,
@@ -29,6 +29,7 @@ export class Stage {
   show(frame: Frame) {
     const isFirst = !this.frame;
     this.frame = frame;
+    this.root.toggleAttribute("data-midway", frame.cycle < frame.opening.end);
     if (isFirst) {
       this.observer.observe(this.root, {
         subtree: true,
@@ -46,6 +47,7 @@ export class Stage {
   clear() {
     this.observer.disconnect();
     this.frame = undefined;
+    this.root.removeAttribute("data-midway");
     for (const anchor of this.painters.keys()) this.unbind(anchor);
   }
 
