@@ -1,6 +1,7 @@
 """`tileviz plan`: the rows of an IPU's dynamic lookup."""
 
 import re
+from typing import Any
 
 import click
 
@@ -17,11 +18,9 @@ _MOST_ELEMENTS = (TILE_BYTES - LOOKUP_BYTES) // WORD_BYTES
 class _Number(click.IntRange):
     """Also in hexadecimal, as the rows are."""
 
-    def convert(
-        self, value: str | int, param: click.Parameter | None, ctx: click.Context | None
-    ) -> int:
-        is_hex = isinstance(value, str) and re.fullmatch("0[xX][0-9a-fA-F]+", value)
-        return int(super().convert(int(str(value), 16) if is_hex else value, param, ctx))
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        is_hex = re.fullmatch("0[xX][0-9a-fA-F]+", str(value))
+        return super().convert(int(value, 16) if is_hex else value, param, ctx)
 
 
 @click.command()

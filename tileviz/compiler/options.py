@@ -22,4 +22,4 @@ class Options(NamedTuple):
     def of(cls, origin: Origin) -> "Options":
         """What a design was compiled with, or else what its target chose."""
         sync: Synchronisation = "manual" if origin.manual else "auto"
-        return cls(origin.tile or None, origin.cores, origin.depth, sync)
+        return cls(origin.tile or origin.blocks or None, origin.cores, origin.depth, sync)

@@ -161,6 +161,7 @@ class Origin(Part, frozen=True):
     manual: bool = False  # whether the kernel's own synchronisation is all that it gets
     scratch: tuple[ArrayType, ...] = ()  # of the Program's parameters after the tensors
     mapped: tuple[Name, ...] = ()  # the tensors whose tiles the user chose
+    blocks: tuple[Positive, ...] = ()  # the sides that the user asked of the other tensors' blocks
 
 
 Node = Tensor | Worker | Link

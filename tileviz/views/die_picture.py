@@ -120,6 +120,6 @@ def _with_axes(layout: Die, plan: Picture) -> Picture:
             at = _LEFT - 5, layout.box(tile).middle
             canvas.text(at, f"row {row}", 9.5, LIGHT.muted, anchor="end")
         if row == 0 and column % 8 == 0:
-            at = _LEFT + layout.box(tile).x, plan.height + 9
-            canvas.text(at, f"col {column}", 9.5, LIGHT.muted)
+            x = _LEFT + layout.box(tile).x
+            canvas.text((x, plan.height + 9), f"col {column}", 9.5, LIGHT.muted)
     return Picture(canvas, _LEFT + plan.width, plan.height + 15, "")

@@ -102,7 +102,7 @@ def _bars(sets: Sequence[ComputeSet], tiles: Array) -> list[tuple[Array, str, st
         np.sum([getattr(each, way) for each in sets], axis=0) for way in ("fetch", "delivery")
     )
     compute = np.sum([each.cycles for each in sets], axis=0)
-    working = plural(np.count_nonzero(compute), "tile")
+    working = plural(int(np.count_nonzero(compute)), "tile")
     verb = "looks up" if sets[0].lookup else "fetches"
     bars = [
         (fetch[2], EXCHANGE_COLOUR, f"{verb} {in_bytes(int(fetch[0].sum()))}"),

@@ -49,7 +49,7 @@ def tile_memory(machine: Machine, steps: Supersteps) -> Picture:
     detail = f"is the fullest of {plural(len(usage), 'tile')} in use: {share}"
     detail += f", or {percent(fullest.need / fullest.limit)}"
     ink = LIGHT.error if fullest.is_over else LIGHT.ink
-    entries = (swatch(colours[name], name) for name in itertools.compress(colours, sizes.any(1)))
+    entries = (swatch(colours[name], name) for name in itertools.compress(colours, sizes.sum(1)))
     note = paragraph("Code and stacks are not counted.", size=10.5)
     picture = stacked(
         heading(f"Tile {steps.tiles[at]:,}", detail, width, ink),

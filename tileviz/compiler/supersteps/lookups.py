@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tileviz.compiler.accesses import Access, Grid
 from tileviz.compiler.nests import Typed
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import address
 from tileviz.ir.indexing import Linear, expression, linear
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.walk import map_operands, refs, rewrite, substitute, variables
@@ -15,13 +16,13 @@ from tileviz.machine.rows import WORD_BYTES
 
 
 class Pick(NamedTuple):
-    """`table[row, start : start + count]`, all of which one compute set needs."""
+    """`table[row, start : start + words]`, all of which one compute set needs."""
 
     ref: n.Ref
     row: n.Expr
     start: n.Expr
-    count: int
-    index: n.Expr | n.Slice  # what `ref` takes of those words
+    words: int
+    part: n.Expr | n.Slice  # what `ref` takes of those words
 
     @property
     def table(self) -> str:
@@ -33,16 +34,28 @@ def pick_of(grid: Grid) -> Pick | None:
     return next(filter(None, (_pick(grid, access) for access in grid.accesses)), None)
 
 
+def is_only_copied(grid: Grid, pick: Pick) -> bool:
+    """Whether the set does nothing but store the words in a row, so that they can land there."""
+    match grid.step:
+        case (n.Store(target, value),) if value == pick.ref:
+            facts = grid.typed.facts
+            into, terms = facts.type_of(target), address(target, facts).terms
+            strides = [stride for _, stride in facts.dimensions(target)] + [*terms.values()]
+            is_one_run = strides in ([], [1]) and terms.keys() <= {pick.part}
+            return is_one_run and into == facts.type_of(value)
+    return False
+
+
 def after_lookup(grid: Grid, pick: Pick) -> Typed:
     """The set, reading the words that it was sent from one more parameter."""
     program, types = grid.typed
     name = fresh_identifier("received", [param.name for param in program.params])
 
     def redirected(node: Any) -> Any:
-        return n.Ref(name, (pick.index,)) if node == pick.ref else map_operands(node, redirected)
+        return n.Ref(name, (pick.part,)) if node == pick.ref else map_operands(node, redirected)
 
     body = rewrite(program.body, lambda statement: [redirected(statement)])
-    words = ArrayType((pick.count,), types[grid.typed.facts.slots[pick.table]].dtype)
+    words = ArrayType((pick.words,), types[grid.typed.facts.slots[pick.table]].dtype)
     params = (*program.params, n.Param(name, "buffer"))
     return Typed(replace(program, params=params, body=body), (*types, words))
 

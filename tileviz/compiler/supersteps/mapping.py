@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,11 @@ from tileviz.layout import Array, ArrayType, Shape, as_shape
 
 MOST_BLOCKS = 2**20
 _HALO_WEIGHT = 2  # what an element on the face of a block costs, beside one inside it
+
+
+class Capacity(NamedTuple):
+    tiles: int
+    memory: int  # bytes, of each
 
 
 def tiles_of(mapping: TileMap) -> Array:
@@ -41,10 +46,12 @@ def elements_on(mapping: TileMap, tiles: int) -> Array:
 
 
 def map_tensors(
-    kernel: TracedKernel, grids: Sequence[Grid], options: Options, tiles: int, memory: int
+    kernel: TracedKernel, grids: Sequence[Grid], options: Options, capacity: Capacity
 ) -> dict[str, TileMap]:
-    """For a chip of `tiles` tiles with `memory` bytes each."""
-    types = dict(zip(kernel.tensors, kernel.types, strict=False))
+    types, (tiles, memory) = dict(zip(kernel.tensors, kernel.types, strict=False)), capacity
+    if (total := sum(type.nbytes for type in types.values())) > tiles * memory:
+        message = f"The tensors take {total:,} bytes, and all the tiles have {tiles * memory:,}."
+        raise refusal(f"{message} Use smaller tensors.", "memory", types)
     wishes = {} if options.mapping is None else options.mapping
     if not hasattr(wishes, "items"):
         raise refusal('Give the mapping by name, as in mapping={"a": tiles}.')
@@ -58,16 +65,18 @@ def map_tensors(
     for grid in grids:
         maps = _for_lookup(grid, types, maps, cores) | maps
     sides = None if options.tile is None else as_shape(options.tile)
-    for name in types.keys() - maps.keys():
-        type = types[name]
-        axes = _divided_axes(name, grids) or (0,)
+
+    def by_default(name: str, parameter: str) -> TileMap:
+        type, axes = types[name], _divided_axes(name, grids) or (0,)
         if sides:
-            maps[name] = _in_blocks(name, type.shape, axes, sides, cores)
-            continue
-        maps[name] = _even(type.shape, axes, cores)
-        if elements_on(maps[name], cores).max() * type.itemsize > memory // 2:
-            maps[name] = _even(type.shape, tuple(range(len(type.shape))), cores)
-    return maps
+            return _in_blocks(name, type.shape, axes, sides, cores)
+        ones = (1,) * len(type.shape)
+        even = _even(type.shape, kernel.windows.get(parameter, ones), axes, cores)
+        fits = elements_on(even, cores).max() * type.itemsize <= memory // 2
+        return even if fits else _even(type.shape, ones, tuple(range(len(ones))), cores)
+
+    pairs = zip(types, kernel.program.params, strict=False)
+    return {name: maps.get(name) or by_default(name, param.name) for name, param in pairs}
 
 
 def _from_wish(name: str, wish: Any, shape: Shape, padded: Shape, tiles: int) -> TileMap:
@@ -146,8 +155,9 @@ def _in_blocks(name: str, shape: Shape, axes: tuple[int, ...], sides: Shape, cor
 
 
 @functools.lru_cache(maxsize=64)
-def _even(shape: Shape, axes: tuple[int, ...], cores: int) -> TileMap:
-    """Small blocks, which are also compact, so that little of each is a halo."""
+def _even(whole: Shape, grain: Shape, axes: tuple[int, ...], cores: int) -> TileMap:
+    """Small blocks of whole grains, which are also compact, so that little of each is a halo."""
+    shape = [size // side for size, side in zip(whole, grain, strict=True)]
 
     def cost(counts: tuple[int, ...]) -> tuple[int, int]:
         sides = [-(-size // count) for size, count in zip(shape, counts, strict=True)]
@@ -164,5 +174,6 @@ def _even(shape: Shape, axes: tuple[int, ...], cores: int) -> TileMap:
         for count in sorted(-(-size // side) for side in sides) if axis in axes else [1]:
             yield from ((count, *rest) for rest in cuts(axis + 1, most // count))
 
-    pairs = zip(shape, min(cuts(0, cores), key=cost), strict=True)
-    return TileMap(tuple(tuple(size * (k + 1) // n for k in range(n)) for size, n in pairs))
+    chosen = zip(shape, grain, min(cuts(0, cores), key=cost), strict=True)
+    ends = (tuple(size * (k + 1) // n * side for k in range(n)) for size, side, n in chosen)
+    return TileMap(tuple(ends))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tileviz.compiler.kernel import TracedKernel
 from tileviz.compiler.pipeline import Stage
-from tileviz.compiler.supersteps.mapping import tiles_of
+from tileviz.compiler.supersteps.mapping import Capacity, tiles_of
 from tileviz.compiler.supersteps.sets import as_sets
 from tileviz.compiler.supersteps.syncs import Visit, course_of, with_syncs
 from tileviz.design.model import TileMap
@@ -15,10 +15,10 @@ from tileviz.ir.walk import size_of
 
 
 def stages_of(
-    kernel: TracedKernel, maps: Sequence[TileMap], tiles: int, manual: bool
+    kernel: TracedKernel, maps: Sequence[TileMap], capacity: Capacity, manual: bool
 ) -> list[Stage]:
     sets = as_sets(kernel)
-    course = course_of(kernel._replace(program=sets.program), maps, tiles)
+    course = course_of(kernel._replace(program=sets.program), maps, capacity)
     visits = [each for each in course if isinstance(each, Visit)]
     synced = sets if manual else with_syncs(sets, course)
     grids = plural(len({visit.position for visit in visits}), "compute set")

@@ -8,8 +8,9 @@ import numpy as np
 from tileviz.compiler.accesses import Access, Grid
 from tileviz.compiler.boxes import Tiling
 from tileviz.compiler.legality import check_kernel
+from tileviz.compiler.supersteps.collisions import collisions
 from tileviz.compiler.supersteps.lookups import Pick, pick_of
-from tileviz.compiler.supersteps.mapping import tiles_of
+from tileviz.compiler.supersteps.mapping import Capacity, tiles_of
 from tileviz.compiler.supersteps.traffic import Traffic, traffic
 from tileviz.compiler.supersteps.work import homes, operations
 from tileviz.design.model import TileMap
@@ -36,27 +37,29 @@ class Placed(NamedTuple):
 
 
 # A Grid holds its user's lines, so it is no key: what is kept must not depend on them.
-_placed: dict[tuple[Program, tuple[ArrayType, ...], tuple[TileMap, ...], int], Placed] = {}
+_placed: dict[tuple[Program, tuple[ArrayType, ...], tuple[TileMap, ...], Capacity], Placed] = {}
 
 
-def place(grid: Grid, maps: Sequence[TileMap], tiles: int) -> Placed:
+def place(grid: Grid, maps: Sequence[TileMap], capacity: Capacity) -> Placed:
     """`maps` has one for each parameter. Raises DesignError for a grid that is not legal."""
-    key = (*grid.typed, tuple(maps), tiles)
+    key = (*grid.typed, tuple(maps), capacity)
     if key not in _placed:
-        if found := check_kernel(grid):
+        if found := check_kernel(grid, collisions):
             raise DesignError(*found)
         if len(_placed) == _REMEMBERED:
             del _placed[next(iter(_placed))]
         with np.errstate(all="ignore"):
-            _placed[key] = _place(grid, dict(zip(grid.typed.facts.slots, maps, strict=True)), tiles)
+            _placed[key] = _place(
+                grid, dict(zip(grid.typed.facts.slots, maps, strict=True)), capacity
+            )
     return _placed[key]
 
 
-def _place(grid: Grid, maps: Mapping[str, TileMap], tiles: int) -> Placed:
+def _place(grid: Grid, maps: Mapping[str, TileMap], capacity: Capacity) -> Placed:
     where, work = homes(grid, maps), operations(grid).ravel()
-    longest = np.zeros(tiles)
+    longest = np.zeros(capacity.tiles)
     np.maximum.at(longest, where.ravel(), work)
-    total = np.bincount(where.ravel(), work, tiles)
+    total = np.bincount(where.ravel(), work, capacity.tiles)
     pick = _served_pick(grid, where, maps)
 
     def moved(accesses: list[Access]) -> dict[str, Traffic]:
@@ -64,7 +67,7 @@ def _place(grid: Grid, maps: Mapping[str, TileMap], tiles: int) -> Placed:
         for access in accesses:
             by_tensor.setdefault(access.tensor, []).append(access)
         found = {
-            tensor: traffic(grid, each, where, maps[tensor], tiles)
+            tensor: traffic(grid, each, where, maps[tensor], capacity)
             for tensor, each in by_tensor.items()
         }
         return {tensor: each for tensor, each in found.items() if each}

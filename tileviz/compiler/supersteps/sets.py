@@ -135,8 +135,8 @@ def _unrolled(
                 used = {var for inner in statements((part,)) for var in variables(inner)}
                 yield position, part, {var: at for var, at in indices.items() if var in used}
             case n.For():
-                bounds = (int(value(bound, part)) for bound in (part.start, part.stop))
-                for index in range(*bounds, part.step):
+                start, stop = (int(value(bound, part)) for bound in (part.start, part.stop))
+                for index in range(start, stop, part.step):
                     trips[0] += 1
                     if trips[0] > _MOST_TRIPS:
                         raise _too_long(part)

@@ -14,11 +14,10 @@ from msgspec.structs import replace
 from tileviz.compiler.accesses import Grid
 from tileviz.compiler.kernel import TracedKernel
 from tileviz.compiler.nests import Typed
-from tileviz.compiler.supersteps.mapping import owners
+from tileviz.compiler.supersteps.mapping import Capacity, owners
 from tileviz.compiler.supersteps.placing import Placed, place
 from tileviz.compiler.supersteps.sets import passings
-from tileviz.compiler.supersteps.traffic import Steps, Traffic, touched
-from tileviz.compiler.supersteps.work import step_mesh
+from tileviz.compiler.supersteps.traffic import Traffic, elements_by_step
 from tileviz.design.model import TileMap
 from tileviz.findings import DesignError, Finding, Note, error
 from tileviz.ir import nodes as n
@@ -43,30 +42,41 @@ class Gap(NamedTuple):
     after: Visit | None  # None at the end of the run
 
 
-def course_of(kernel: TracedKernel, maps: Sequence[TileMap], tiles: int) -> list[Visit | int]:
+def course_of(
+    kernel: TracedKernel, maps: Sequence[TileMap], capacity: Capacity
+) -> list[Visit | int]:
     """All that a run does, for a kernel that `as_sets` made. A number is a sync's position."""
     passed = passings(kernel)
     grids = {id(each.grid): each.grid for each in passed if each.grid}
     if not grids:
         message = "This kernel writes no tensor. Assign to an element of one."
         raise DesignError(error("unsupported", message, at=kernel.source))
-    placed = {key: place(grid, maps, tiles) for key, grid in grids.items()}
+    placed = {key: place(grid, maps, capacity) for key, grid in grids.items()}
     return [Visit(at, grid, placed[id(grid)]) if grid else at for at, grid in passed]
 
 
 def gaps(course: Sequence[Visit | int]) -> Iterator[Gap]:
     before: tuple[Visit, ...] = ()
+    landing: tuple[Visit, ...] = ()
     is_synced = False
     for each in course:
         if isinstance(each, int):
-            before, is_synced = (), True
+            before, landing, is_synced = (), _delivering(before), True
             continue
-        if (each.placed.needs_sync and not is_synced) or (before and before[-1].placed.delivered):
+        if (each.placed.needs_sync and not is_synced) or _delivering(before):
             yield Gap(before, each)
             before = ()
         before, is_synced = (*before, each), False
-    if before:
+    if _delivering(before):
         yield Gap(before, None)
+    if unfinished := _delivering(before) or before or landing:
+        yield Gap(unfinished, None)
+
+
+def _delivering(visits: tuple[Visit, ...]) -> tuple[Visit, ...]:
+    """The last visit if it has results for other tiles, as it is once a sync has sent them off."""
+    sending = (visit for visit in visits[-1:] if visit.placed.delivered)
+    return tuple(visit._replace(placed=visit.placed._replace(delivered={})) for visit in sending)
 
 
 def with_syncs(typed: Typed, course: Sequence[Visit | int]) -> Typed:
@@ -87,7 +97,10 @@ def with_syncs(typed: Typed, course: Sequence[Visit | int]) -> Typed:
 def races(course: Sequence[Visit | int], maps: Sequence[TileMap]) -> Iterator[Finding]:
     """One for each place in the Program that lacks a sync."""
     # In a loop, a later trip has the better story: there an earlier one wrote what is read.
-    for gap in {gap.after and gap.after.position: gap for gap in gaps(course)}.values():
+    places = {
+        gap.after.position if gap.after else -at: gap for at, gap in enumerate(gaps(course), 1)
+    }
+    for gap in places.values():
         yield _stale_read(gap, maps) or _unheard(gap, maps)
 
 
@@ -131,21 +144,19 @@ def _unheard(gap: Gap, maps: Sequence[TileMap]) -> Finding:
         hazard += " clocks together. Put a tv.sync() before this grid."
     else:
         _, grid, placed = gap.before[-1]
-        tensor = next(access.tensor for access in grid.accesses if access.writes)
+        tensor = [access.tensor for access in grid.accesses if access.writes][-1]
         hazard = (
-            f"The host reads '{grid.name(tensor)}' back, and tile {placed.operations.argmax():,}"
+            f"The host reads '{grid.name(tensor)}' back, and tile {placed.operations.argmax():,} "
+            "may still be writing it. End the kernel with a tv.sync()."
         )
-        hazard += " may still be writing it. End the kernel with a tv.sync()."
     return error("race", hazard, [grid.name(tensor)], grid.kernel.source)
 
 
 def _is_written(grid: Grid, tensor: str, moving: Traffic) -> Array:
-    written, shape = np.zeros(moving.elements.size, bool), grid.shape(tensor)
-    steps = Steps(np.broadcast_to(0, tuple(grid.axes.values())), step_mesh(grid))
+    written = np.zeros(moving.elements.size, bool)
     for access in (a for a in grid.accesses if a.writes and a.tensor == tensor):
-        for _, index, happens in touched(grid, access, steps):
-            flat = np.where(happens, np.ravel_multi_index(index, shape, "clip"), -1)
-            written |= np.isin(moving.elements, flat)
+        for _, elements in elements_by_step(grid, access):
+            written |= np.isin(moving.elements, elements)
     return written
 
 

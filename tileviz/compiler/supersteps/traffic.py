@@ -12,7 +12,7 @@ import numpy as np
 
 from tileviz.compiler.accesses import Access, Grid
 from tileviz.compiler.points import bounds_of
-from tileviz.compiler.supersteps.mapping import owners
+from tileviz.compiler.supersteps.mapping import Capacity, owners
 from tileviz.compiler.supersteps.work import (
     POINTS_AT_ONCE,
     Mesh,
@@ -21,10 +21,11 @@ from tileviz.compiler.supersteps.work import (
     trips_of,
 )
 from tileviz.design.model import TileMap
+from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
 from tileviz.ir.evaluate import value_of
 from tileviz.ir.walk import variables
-from tileviz.layout import Array
+from tileviz.layout import Array, Shape
 
 
 class Traffic(NamedTuple):
@@ -45,10 +46,10 @@ class Steps(NamedTuple):
 
 
 def traffic(
-    grid: Grid, accesses: Sequence[Access], homes: Array, mapping: TileMap, tiles: int
+    grid: Grid, accesses: Sequence[Access], homes: Array, mapping: TileMap, capacity: Capacity
 ) -> Traffic | None:
     """For accesses to one tensor. None if all of them are local."""
-    shape = grid.shape(accesses[0].tensor)
+    shape, (tiles, memory) = grid.shape(accesses[0].tensor), capacity
     size, every = math.prod(shape), [_distinct_steps(grid, a, homes) for a in accesses]
     is_alike = all(len(steps.mesh) < len(grid.axes) for steps in every)
     leaders = _leaders(every, tiles) if is_alike else np.arange(tiles)
@@ -58,12 +59,13 @@ def traffic(
         if is_shared.any():
             leads = leaders[steps.tiles] == steps.tiles
             steps = Steps(steps.tiles[leads], {var: at[leads] for var, at in steps.mesh.items()})
-        for tile, index, happens in touched(grid, access, steps):
+        for tile, index, happens in _touched(grid, access, steps):
             moves = happens & ((owners(mapping, index) != tile) | is_shared[tile])
             if moves.any():
-                where = np.nonzero(moves)
-                user, *at = (np.broadcast_to(x, moves.shape)[where] for x in (tile, *index))
-                keys.append(_distinct(user * np.int64(size) + np.ravel_multi_index(at, shape)))
+                users, elements = _chosen(tile, index, moves, shape)
+                keys.append(_distinct(users * np.int64(size) + elements))
+                if sum(map(len, keys)) > POINTS_AT_ONCE:
+                    _require_room(grid, access, keys[-1] // size, memory)
     leader, elements = np.divmod(_distinct(np.concatenate(keys)), size)
     if not elements.size:
         return None
@@ -81,7 +83,23 @@ def traffic(
     return Traffic(used, held, busiest[leaders] * (used > 0), moved, users)
 
 
-def touched(grid: Grid, access: Access, steps: Steps) -> Iterator[tuple[Array, list[Array], Array]]:
+def elements_by_step(grid: Grid, access: Access) -> Iterator[tuple[Array, Array]]:
+    """The flat number of a step, and the flat position of an element that it uses, in batches."""
+    mesh, shape = step_mesh(grid), grid.shape(access.tensor)
+    numbers = np.arange(math.prod(grid.axes.values())).reshape(*grid.axes.values())
+    for steps, index, happens in _touched(grid, access, Steps(numbers, mesh)):
+        yield _chosen(steps, index, happens, shape)
+
+
+def _chosen(users: Array, index: list[Array], mask: Array, shape: Shape) -> tuple[Array, Array]:
+    mask, *arrays = np.broadcast_arrays(mask, users, *index)
+    users, *index = (each[mask] for each in arrays)
+    return users, np.asarray(np.ravel_multi_index(index, shape))
+
+
+def _touched(
+    grid: Grid, access: Access, steps: Steps
+) -> Iterator[tuple[Array, list[Array], Array]]:
     """Tiles, indices, and whether the access happens there: arrays that broadcast, in batches."""
     facts, shape = grid.typed.facts, grid.shape(access.tensor)
     guards, spans = _known_parts(grid, access)
@@ -93,7 +111,9 @@ def touched(grid: Grid, access: Access, steps: Steps) -> Iterator[tuple[Array, l
     points = steps.tiles.size * math.prod(map(len, ranges))
     require_listable(grid, points)
     # The steps' axes come last, and so their arrays need no reshaping.
-    axes = np.ix_(*(np.arange(r.start, r.stop, r.step) for r in ranges), *[[0]] * steps.tiles.ndim)
+    axes: Any = np.ix_(
+        *(np.arange(r.start, r.stop, r.step) for r in ranges), *[[0]] * steps.tiles.ndim
+    )
     rows = len(steps.tiles)
     for first in range(0, rows, batch := max(rows * POINTS_AT_ONCE // max(points, 1), 1)):
         part = slice(first, first + batch)
@@ -102,8 +122,8 @@ def touched(grid: Grid, access: Access, steps: Steps) -> Iterator[tuple[Array, l
         happens: Any = np.True_
         for guard in guards:
             happens = happens & np.asarray(value_of(guard, facts.scope, mesh), bool)
-        index = [
-            np.int64(value_of(span.start, facts.scope, mesh)) + offsets
+        index: list[Array] = [
+            np.asarray(value_of(span.start, facts.scope, mesh), np.int64) + offsets
             for span, offsets in zip(spans, axes[len(inner) :], strict=False)
         ]
         # Only a condition that is data lets an index leave its tensor.
@@ -111,6 +131,17 @@ def touched(grid: Grid, access: Access, steps: Steps) -> Iterator[tuple[Array, l
             if at.min() < 0 or at.max() >= size:
                 happens = happens & (at >= 0) & (at < size)
         yield steps.tiles[part], index, happens
+
+
+def _require_room(grid: Grid, access: Access, users: Array, memory: int) -> None:
+    """A long listing stops as soon as it shows that a tile cannot hold what it uses."""
+    name, counts = grid.name(access.tensor), np.bincount(users)
+    if (need := counts.max() * grid.kernel.tensors[name].itemsize) > memory:
+        message = (
+            f"Tile {counts.argmax():,} needs at least {need:,} bytes of '{name}' for this grid, "
+            f"and has {memory:,}. Do the work in several grids, inside a tv.range."
+        )
+        raise DesignError(error("memory", message, [name], access.statement.source))
 
 
 def _known_parts(grid: Grid, access: Access) -> tuple[list[n.Expr], list[n.Slice]]:
@@ -156,4 +187,4 @@ def _leaders(every: Sequence[Steps], tiles: int) -> Array:
 def _distinct(keys: Array) -> Array:
     """Sorting is several times faster here than the hashing of `np.unique`."""
     keys = np.sort(keys, axis=None)
-    return keys[np.diff(keys, prepend=-1) != 0]
+    return np.asarray(keys[np.diff(keys, prepend=-1) != 0])

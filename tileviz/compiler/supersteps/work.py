@@ -45,7 +45,7 @@ def require_listable(grid: Grid, points: int, most: int = MOST_POINTS) -> None:
 
 
 def homes(grid: Grid, maps: Mapping[str, TileMap]) -> Array:
-    """For each step, the tile that holds the first element that it writes."""
+    """For each step, the tile that holds the first element that its first store names."""
     facts, mesh = grid.typed.facts, step_mesh(grid)
     write = next(access for access in grid.accesses if access.writes)
 

@@ -7,9 +7,12 @@ from msgspec.structs import replace
 
 from tileviz.compiler.nests import Typed, apply
 from tileviz.ir import nodes as n
+from tileviz.ir.facts import Facts, accumulation
 from tileviz.ir.verify import MAX_EXPRESSION_DEPTH, depth
 from tileviz.ir.walk import map_blocks, map_operands, refs, statements, subtree
 from tileviz.sim.codegen.lanes import is_vectorisable
+
+_NOTHING_MORE = n.Const("-0.0", "float")  # unlike 0.0, it leaves every sum as it is
 
 
 def without_branches(typed: Typed) -> Typed:
@@ -20,8 +23,11 @@ def without_branches(typed: Typed) -> Typed:
         return typed
 
     def flattened(block: n.Block, guard: n.Expr | None) -> Iterator[n.Stmt]:
-        for part in block:
-            part = part if guard is None else within_bounds(part, guard)
+        for original in block:
+            part = original
+            if guard and isinstance(part, n.Store):
+                part = replace(part, value=_selected(part, guard, facts))
+            part = part if guard is None else within_bounds(part, guard, original)
             if isinstance(part, n.If):
                 holds = n.Var(next(fresh))
                 yield n.Let(holds.id, n.Cast(part.condition, "bool"), source=part.source)
@@ -30,15 +36,12 @@ def without_branches(typed: Typed) -> Typed:
                     (part.otherwise, apply("logical_not", holds)),
                 ):
                     yield from flattened(body, apply("logical_and", guard, own) if guard else own)
-            elif isinstance(part, n.Store) and guard:
-                converted = n.Cast(part.value, facts.type_of(part.target).dtype)
-                yield replace(part, value=apply("where", guard, converted, part.target))
             else:
                 yield map_blocks(part, lambda inner: tuple(flattened(inner, guard)))
 
-    def within_bounds(statement: n.Stmt, guard: n.Expr) -> Any:
+    def within_bounds(statement: n.Stmt, guard: n.Expr, original: n.Stmt) -> Any:
         """A lane that is switched off still loads, and so it loads element 0."""
-        doubtful = {(ref, index) for ref, index, *_ in facts.doubtful_indices(statement)}
+        doubtful = {(ref, index) for ref, index, *_ in facts.doubtful_indices(original)}
 
         def mended(node: Any) -> Any:
             if not isinstance(node, n.Ref):
@@ -55,6 +58,17 @@ def without_branches(typed: Typed) -> Typed:
     loops = (s for s in statements(flat.body) if isinstance(s, n.For) and s.parallel)
     is_shallow = max(map(depth, statements(flat.body))) <= MAX_EXPRESSION_DEPTH
     return flat if is_shallow and any(is_vectorisable(s, flat.facts) for s in loops) else typed
+
+
+def _selected(store: n.Store, guard: n.Expr, facts: Facts) -> n.Expr:
+    """A sum stays a sum, so that the trips of an inner loop can be lanes too."""
+    match accumulation(store, facts):
+        case "add", term:
+            dtype = facts.type_of(store.value).dtype
+            choices = n.Cast(term, dtype), n.Cast(_NOTHING_MORE, dtype)
+            return apply("add", store.target, apply("where", guard, *choices))
+    converted = n.Cast(store.value, facts.type_of(store.target).dtype)
+    return apply("where", guard, converted, store.target)
 
 
 def _can_always_run(statement: n.Stmt, typed: Typed) -> bool:

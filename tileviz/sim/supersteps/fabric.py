@@ -17,7 +17,7 @@ class Burst(NamedTuple):
     leaves: int  # the cycle of the first, by the sender's clock
     arrives: int | None  # at the receiver's multiplexer; None if it is sent the other way
     first: int  # in words from the sender's base address
-    count: int
+    words: int
 
 
 class Window(NamedTuple):
@@ -59,7 +59,7 @@ def exchanged(lookup: Lookup, selected: int) -> tuple[Array, Array]:
         for burst in bursts(lookup, tiles[source]) if source in tiles else ():
             if burst.arrives is None:
                 continue
-            heard = np.arange(max(opens, burst.arrives), min(closes, burst.arrives + burst.count))
+            heard = np.arange(max(opens, burst.arrives), min(closes, burst.arrives + burst.words))
             for base, since, until in pointers:
                 stored = heard + lookup.latency
                 places = base + stored - since

@@ -4,6 +4,7 @@ each compute set is worked out for the whole chip at once."""
 import functools
 import traceback
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Memory:
     def _compute(self, typed: Typed, extra: list[Cell], work: ComputeSet) -> None:
         compiled, scheduler = compile_plan(_plan(typed)), Scheduler()
         blind: set[tuple[int, int]] = set()
-        context = ([*self.cells, *extra], self.names, {}, None, {}, blind, None, None, None)
+        context: Any = ([*self.cells, *extra], self.names, {}, None, {}, blind, None, None, None)
         task = compiled.start(scheduler, None, HOST, 0, *context)
         scheduler.start(task)
         try:

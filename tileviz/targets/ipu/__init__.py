@@ -8,10 +8,11 @@ from tileviz.compiler.supersteps.pipeline import stages_of
 from tileviz.compiler.supersteps.sets import as_sets, passings
 from tileviz.design import Design, Sequence
 from tileviz.findings import DesignError, errors
+from tileviz.layout import as_shape
 from tileviz.machine import Lowering
 from tileviz.targets.ipu import lowering
 from tileviz.targets.ipu.die import TILES
-from tileviz.targets.ipu.hardware import CHIP, TILE_BYTES
+from tileviz.targets.ipu.hardware import CAPACITY, CHIP
 from tileviz.targets.target import lower_on
 
 
@@ -23,11 +24,14 @@ class Ipu:
     def compile(self, kernel: TracedKernel, options: Options) -> Design:
         outlined = kernel._replace(program=as_sets(kernel).program)
         grids = {id(each.grid): each.grid for each in passings(outlined) if each.grid}
-        maps = map_tensors(kernel, [*grids.values()], options, TILES, TILE_BYTES)
+        maps = map_tensors(kernel, [*grids.values()], options, CAPACITY)
         tensors = tuple(replace(each, mapping=maps[each.name]) for each in kernel.declared())
         origin = kernel.origin(min(options.cores or TILES, TILES), options.depth)
         origin = replace(
-            origin, manual=options.sync == "manual", mapped=(*(options.mapping or ()),)
+            origin,
+            manual=options.sync == "manual",
+            mapped=tuple(options.mapping or ()),
+            blocks=() if options.tile is None else as_shape(options.tile),
         )
         design = Design(kernel.program.name, CHIP.name, tensors, origin=origin)
         program = self.stages(design)[-1].typed.program
@@ -40,7 +44,7 @@ class Ipu:
         kernel = TracedKernel.of(design)
         assert design.origin
         maps = list(map(lowering.mapping_of, design.tensors))
-        return stages_of(kernel, maps, TILES, design.origin.manual)
+        return stages_of(kernel, maps, CAPACITY, design.origin.manual)
 
     def lower(self, design: Design) -> Lowering:
         return lowering.lower(design)

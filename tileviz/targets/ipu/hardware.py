@@ -5,15 +5,17 @@ is that of a C600 card. No sync or call cost is published: they are chosen so th
 words to a middle row takes the 300 + n cycles that Graphcore reports.
 """
 
+from tileviz.compiler.supersteps.mapping import Capacity
 from tileviz.kernels import VectorUnit
 from tileviz.machine import Chip, Costs
-from tileviz.targets.ipu.die import SITES
+from tileviz.targets.ipu.die import SITES, TILES
 
 TILE_BYTES = 624 * 1024
+CAPACITY = Capacity(TILES, TILE_BYTES)
 THREADS = 6  # they take turns, so a thread has one cycle in six
 SYNC_CYCLES = 30
 LAUNCH_CYCLES = 20  # of a compute set
-LOOKUP_CYCLES = 22  # to hand out the offset, patch a row and jump into it
+LOOKUP_CYCLES = 48  # to hand out the offset, patch a row and jump into it
 LOOKUP_BYTES = 40  # on each tile that takes part
 
 CHIP = Chip(

@@ -21,14 +21,14 @@ def planned_lookup(
     design: Design, grid: Grid, pick: Pick, mapping: TileMap, receiver: int
 ) -> Lookup:
     name, source = grid.name(pick.table), grid.kernel.source
-    if pick.count > MOST_WORDS:
-        message = f"A lookup takes at most {MOST_WORDS:,} words, and this takes {pick.count:,}."
+    if pick.words > MOST_WORDS:
+        message = f"A lookup takes at most {MOST_WORDS:,} words, and this takes {pick.words:,}."
         raise DesignError(error("limit", f"{message} Make several of it.", [name], source))
-    if pick.count > (width := grid.shape(pick.table)[1]):
-        message = f"This takes {pick.count:,} elements of a row of '{name}', which has {width:,}."
+    if pick.words > (width := grid.shape(pick.table)[1]):
+        message = f"This takes {pick.words:,} elements of a row of '{name}', which has {width:,}."
         raise DesignError(error("bounds", f"{message} Take fewer.", [name], source))
     holders = np.repeat(tiles_of(mapping)[:, 0], np.diff(mapping.edges[0], prepend=0))
-    routes, rows = _planned(receiver, pick.count, tuple(np.unique(holders).tolist()))
+    routes, rows = _planned(receiver, pick.words, tuple(np.unique(holders).tolist()))
     edited = {row.tile: row.words for row in design.rows if row.tile in rows}
     for tile, words in edited.items():
         try:
@@ -39,7 +39,7 @@ def planned_lookup(
         except BadRow as fault:
             message = f"The row of tile {tile:,} {fault}"
             raise DesignError(error("structure", message, [name], source)) from None
-    selection = (grid.typed.facts.slots[pick.table], pick.row, pick.start, pick.count)
+    selection = (grid.typed.facts.slots[pick.table], pick.row, pick.start, pick.words)
     return Lookup(*selection, holders, receiver, routes, rows | edited, latency(receiver))
 
 

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from tileviz.compiler import TracedKernel
-from tileviz.compiler.supersteps.lookups import after_lookup
+from tileviz.compiler.supersteps.lookups import after_lookup, is_only_copied
 from tileviz.compiler.supersteps.mapping import MOST_BLOCKS, elements_on
 from tileviz.compiler.supersteps.syncs import Visit, course_of, races
 from tileviz.design import Design, Tensor
@@ -19,7 +19,7 @@ from tileviz.machine import MEMORY, Binding, Lowering, Machine, Processor, Semap
 from tileviz.machine.supersteps import EXCHANGE_BUFFERS, SYNC, TILE_GROUP, ComputeSet, Supersteps
 from tileviz.targets.ipu import timing
 from tileviz.targets.ipu.die import SITES, TILES
-from tileviz.targets.ipu.hardware import CHIP, LOOKUP_BYTES, SYNC_CYCLES, TILE_BYTES
+from tileviz.targets.ipu.hardware import CAPACITY, CHIP, LOOKUP_BYTES, SYNC_CYCLES, TILE_BYTES
 from tileviz.targets.ipu.lookups import edited_rows, planned_lookup
 
 _MOST_TILE_PHASES = 2**21  # tiles in use, times the syncs and compute sets of a run
@@ -29,7 +29,7 @@ _IDLE = Program("idle", (), ())
 def lower(design: Design) -> Lowering:
     try:
         kernel, maps = _mapped_kernel(design)
-        visits = course_of(kernel, maps, TILES)
+        visits = course_of(kernel, maps, CAPACITY)
         distinct = {id(visit.grid): visit for visit in visits if isinstance(visit, Visit)}
         sets = {key: _compute_set(design, visit, maps) for key, visit in distinct.items()}
     except DesignError as refused:
@@ -98,10 +98,12 @@ def _compute_set(design: Design, visit: Visit, maps: Sequence[TileMap]) -> Compu
     itemsizes = {name: typed.types[slot].itemsize for name, slot in slots.items()}
     fetch = timing.exchange(placed.fetched, itemsizes, delivers=False)
     delivery = timing.exchange(placed.delivered, itemsizes, delivers=True)
+    cycles = timing.compute_cycles(placed)
     if pick := placed.pick:
+        cycles *= not is_only_copied(grid, pick)
         lookup = planned_lookup(design, grid, pick, maps[slots[pick.table]], placed.first_tile)
         typed, fetch = after_lookup(grid, pick), timing.with_lookup(fetch, lookup)
-    return ComputeSet(position, *typed, timing.compute_cycles(placed), fetch, delivery, lookup)
+    return ComputeSet(position, *typed, cycles, fetch, delivery, lookup)
 
 
 def _buffers(sets: Sequence[ComputeSet]) -> Array:
