@@ -123,7 +123,11 @@ BOTTLENECKS = {
     "sparsecore ports": (
         "stream",
         lambda: tv.compile(
-            samples, np.zeros(2**20, np.int32), np.zeros(256, np.int32), target="sparsecore", cores=2
+            samples,
+            np.zeros(2**20, np.int32),
+            np.zeros(256, np.int32),
+            target="sparsecore",
+            cores=2,
         ),
     ),
     "sparsecore latency": (

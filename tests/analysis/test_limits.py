@@ -1,7 +1,7 @@
 import pytest
 
 import tileviz as tv
-from tests.analysis.bottlenecks import BOTTLENECKS, chain
+from tests.analysis.bottlenecks import BOTTLENECKS, chain, forwards
 from tests.analysis.runs import TARGETS, runs_on
 from tileviz.analysis import limit
 
@@ -22,7 +22,6 @@ def test_a_design_that_is_built_to_have_a_limit_is_said_to_have_it(name):
         ("one slow stage", "w1", "'w1' computes for >99% of the run"),
         ("equal stages", "w2", "3 of 16 cores in use and all about as busy"),
         ("single buffers", "w0_out", "the two ends of 'w0_out' take turns"),
-        ("one stream", "a0_in", "stream of 'a0_in' is busy"),
         ("scattered rows", "a_in", "Short or scattered rows cost"),
         ("sparsecore latency", "writer", "latency, not bandwidth"),
     ],
@@ -30,6 +29,16 @@ def test_a_design_that_is_built_to_have_a_limit_is_said_to_have_it(name):
 def test_the_reason_names_the_part_to_look_at(name, node, words):
     found = limit_of(name)
     assert node in found.nodes and words in found.reason
+
+
+def test_of_streams_that_are_equally_busy_the_one_on_the_path_is_named():
+    for design in (forwards(1), chain(0.1, objects=1000)):
+        profile = tv.profile(design)
+        assert profile.limit.nodes == (next(iter(profile.parts)),)
+        assert (
+            f"stream of '{profile.limit.nodes[0]}'" in profile.limit.reason
+            and "other" in profile.limit.reason
+        )
 
 
 def test_the_launch_limits_a_short_run_and_its_cycles_still_have_a_limit():

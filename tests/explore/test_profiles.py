@@ -31,12 +31,14 @@ def edits(design):
         ("ipu unbalanced", "Let the compiler map", 0.4),
     ],
 )
-def test_the_best_advice_removes_the_limit_and_keeps_the_values(name, words, gain):
+def test_the_best_advice_removes_the_limit_and_keeps_the_values(name, words, gain, tmp_path):
     design = BOTTLENECKS[name][1]()
     best, inputs = edits(design)[0], dict(ramps(design))
     assert words in best.description and best.gain > gain
     before, after = tv.simulate(design, inputs), tv.simulate(best.design, inputs)
     assert after.cycles == best.cycles and best.gain == 1 - after.cycles / before.cycles
+    tv.save(best.design, file := tmp_path / "best.tileviz.json")
+    assert tv.simulate(tv.load(file), data=False).cycles == best.cycles
     assert best.warning == "".join(finding.message for finding in after.findings[:1])
     for tensor in design.tensors:
         np.testing.assert_array_equal(after[tensor.name], before[tensor.name])

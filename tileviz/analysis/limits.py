@@ -18,11 +18,11 @@ from tileviz.sim import Run
 
 Kind = Literal["kernel", "stream", "DDR", "launch", "buffering", "imbalance", "sync"]
 
-_TITLES: dict[Kind, str] = {
+_CULPRITS: dict[Kind, str] = {
     "kernel": "the kernel",
     "stream": "a stream or link",
     "DDR": "DDR",
-    "launch": "the launch",
+    "launch": "launching transfers",
     "buffering": "buffering",
     "imbalance": "imbalance",
     "sync": "synchronisation",
@@ -41,12 +41,16 @@ class Limit(NamedTuple):
     on_chip: "Limit | None" = None  # where the launch takes longer than the cycles: their limit
 
     @property
+    def culprit(self) -> str:
+        return "the launch" if self.on_chip else _CULPRITS[self.kind]
+
+    @property
     def title(self) -> str:
-        return f"Limited by {_TITLES[self.kind]}"
+        return f"Limited by {self.culprit}"
 
     def __repr__(self) -> str:
         text, inner = f"{self.title}: {self.reason}", self.on_chip
-        return f"{text} On the chip, by {_TITLES[inner.kind]}: {inner.reason}" if inner else text
+        return f"{text} On the chip, by {inner.culprit}: {inner.reason}" if inner else text
 
 
 def limit(run: Run) -> Limit:
@@ -61,13 +65,15 @@ def limit(run: Run) -> Limit:
 
 class _Evidence:
     def __init__(self, run: Run) -> None:
-        self.run, self.path, self.cycles = run, critical_path(run), max(run.cycles, 1)
+        self.run, self.path, self.cycles = run, critical_path(run), run.cycles or 1
         self.machine, self.trace = traced(run)
         self.traffic = traffic(run)
         self.on_path = self.path.by_actor(self.machine) / self.cycles
         self.shares = self.on_path.sum(axis=0)
 
     def limit(self) -> Limit:
+        if not self.run.cycles:
+            return Limit("launch", "there are none, and nothing else to do.")
         shares, waits = self.shares, buffer_waits(self.run)
         if (lost := self._lost_between(waits)) >= max(_NOTABLE, shares[LAUNCH]):
             return self._buffering(waits, lost)
@@ -144,12 +150,23 @@ class _Evidence:
             names = tuple(self._parts(STREAM))
             return Limit("stream", f"{opening} through {_some(names)} in turn. {slack}.", names)
         # A full memory holds its streams back, so it is blamed even if one of them is as busy.
+        parts = self.path.by_part(self.machine)
         level = np.flatnonzero(loads >= _LEVEL * highest).tolist()
-        at = max(level, key=lambda at: (carriers[at].kind == "dram", loads[at]))
+        at = max(
+            level,
+            key=lambda at: (
+                carriers[at].kind == "dram",
+                parts.get(carriers[at].fifo or "", 0),
+                loads[at],
+            ),
+        )
         carrier, load = carriers[at], percent(loads[at])
         reason = f"{opening}, and {self._carrier(carrier)} is busy for {load} of the run."
         if carrier.kind == "dram":
             return Limit("DDR", reason + self._waste(at - len(self.machine.streams)), names)
+        reason += f" So {'are' if level[2:] else 'is'} {plural(len(level) - 1, 'other')}." * (
+            len(level) > 1
+        )
         return Limit("stream", reason, (carrier.fifo,) if carrier.fifo else names)
 
     def _waste(self, bus: int) -> str:

@@ -19,7 +19,7 @@ from tileviz.explore.recompiling import recompilations
 from tileviz.explore.symmetry import Place, alike
 from tileviz.findings import listed, plural, refusal
 from tileviz.ir import nodes as n
-from tileviz.ir.facts import facts_of
+from tileviz.ir.facts import Facts, facts_of
 from tileviz.ir.walk import rewrite, statements
 from tileviz.machine import Machine
 from tileviz.sim import Run
@@ -108,12 +108,12 @@ def _spreadings(run: Run) -> Iterator[Speedup]:
 
 
 def _spread(design: Design, names: Sequence[str], count: int) -> Proposal:
-    source, design = design.by_name[names[0]].source, _priced_by_shape(design)
+    source = design.by_name[names[0]].source
     for name in names:
         design = spread(design, name, count)
     text = f"Spread {listed(names)} over {count} cores{' each' * (len(names) > 1)}."
     change = f"split its input {count} ways, give each part a worker, and join the results"
-    return Proposal(text, design, source, change, change)
+    return Proposal(text, _repriced(design), source, change, change)
 
 
 def _regroupings(design: Design) -> Iterator[Speedup]:
@@ -124,8 +124,8 @@ def _regroupings(design: Design) -> Iterator[Speedup]:
         if (size := inlets[0].type.size * factor) % 1:
             raise refusal("The objects do not divide.")
         nbytes = int(size) * inlets[0].type.itemsize
-        proposal = with_objects_of(_priced_by_shape(design), inlets, nbytes)
-        return proposal._replace(design=refit(proposal.design))
+        proposal = with_objects_of(design, inlets, nbytes)
+        return proposal._replace(design=_repriced(refit(proposal.design)))
 
     is_free = all(fifo.inferred or fifo in inlets for fifo in design.fifos)
     if is_free and len({fifo.type.nbytes for fifo in inlets}) == 1:
@@ -140,8 +140,7 @@ def _faster_kernels(run: Run) -> Iterator[Speedup]:
     def halved(calls: Sequence[n.Call]) -> Proposal:
         names = dict.fromkeys(call.kernel for call in calls)
 
-        def change(worker: Worker, call: n.Call) -> n.Call:
-            facts = facts_of(worker.program, design.parameter_types(worker))
+        def change(call: n.Call, facts: Facts) -> n.Call:
             half = call_cycles(call, facts, machine) // 2
             return replace(call, cycles=half) if call.kernel in names else call
 
@@ -155,15 +154,20 @@ def _faster_kernels(run: Run) -> Iterator[Speedup]:
     yield Speedup([partial(halved, calls) for calls in alone + everything], is_edit=False)
 
 
-def _priced_by_shape(design: Design) -> Design:
-    """Forgets what calls were said to cost on today's objects. Raises if nothing else is known."""
+def _repriced(design: Design) -> Design:
+    """Works out stated costs again for new objects. Raises for one that knows no other size."""
     kernels = {kernel.name: kernel for kernel in design.kernels}
-    for call in _calls(design.workers):
+
+    def change(call: n.Call, facts: Facts) -> n.Call:
         kernel = kernels[call.kernel]
-        is_modelled = kernel.stock and call.cycles is None and kernel.model.cycles is None
-        if not (is_modelled or callable(kernel.model.cycles)):
-            raise refusal(f"The cost of '{kernel.name}' is known for one size only.")
-    return _with_calls(design, lambda _, call: replace(call, cycles=None))
+        if callable(kernel.model.cycles):
+            shapes = [facts.type_of(argument).shape for argument in call.args]
+            return replace(call, cycles=kernel.model.cycles_for(shapes))
+        if kernel.stock and call.cycles is None and kernel.model.cycles is None:
+            return call
+        raise refusal(f"The cost of '{kernel.name}' is known for one size only.")
+
+    return _with_calls(design, change)
 
 
 def _calls(workers: Iterable[Worker]) -> Iterable[n.Call]:
@@ -171,10 +175,11 @@ def _calls(workers: Iterable[Worker]) -> Iterable[n.Call]:
     return (step for body in bodies for step in body if isinstance(step, n.Call))
 
 
-def _with_calls(design: Design, change: Callable[[Worker, n.Call], n.Call]) -> Design:
+def _with_calls(design: Design, change: Callable[[n.Call, Facts], n.Call]) -> Design:
     def changed(worker: Worker) -> Worker:
+        facts = facts_of(worker.program, design.parameter_types(worker))
         body = rewrite(
-            worker.program.body, lambda s: [change(worker, s) if isinstance(s, n.Call) else s]
+            worker.program.body, lambda s: [change(s, facts) if isinstance(s, n.Call) else s]
         )
         return replace(worker, program=replace(worker.program, body=body))
 

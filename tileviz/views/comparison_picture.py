@@ -7,14 +7,13 @@ from tileviz.findings import refusal
 from tileviz.views.arrange import heading, paragraph, side_by_side, stacked
 from tileviz.views.canvas import Canvas
 from tileviz.views.heatmap_over_time import states_over_time
-from tileviz.views.heatmap_rows import heatmap_rows
+from tileviz.views.heatmap_rows import has_few_channels
 from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
 from tileviz.views.profile_picture import cause_bar
 
 _HALF, _GAP = 480, 28
 _NAMES, _COLUMN, _PITCH = 140, 130, 18
-_MOST_ROWS = 24  # of a heatmap that keeps its DMA channels
 
 
 def comparison(pair: Comparison) -> Picture:
@@ -57,5 +56,5 @@ def _timeline(name: str, found: Profile, longest: float) -> Picture:
     machine, _ = traced(found.run)
     end = max(found.run.cycles, 1)
     window = Window(0, end, max(longest * machine.chip.clock_hz, end))
-    channels = len(heatmap_rows(machine)) <= _MOST_ROWS
+    channels = has_few_channels(machine)
     return states_over_time(found.run, window, _HALF, channels, title=name).picture()

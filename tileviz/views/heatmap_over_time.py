@@ -37,7 +37,8 @@ def heatmap(
 
     Where one pixel spans several states, the row is stacked: each gets its share of the height.
     A worker that runs on many cores has at most `bands` rows, each the mean of its cores. `path`
-    draws the critical path. `show` is one state instead, or "memory", "fifos", "links" or "dram".
+    draws the critical path, and the channels on it even with `channels=False`. `show` is one state
+    instead, or "memory", "fifos", "links" or "dram".
     """
     from tileviz.views.time_rows import Window
 
@@ -71,6 +72,11 @@ def states_over_time(
 
     machine, _ = traced(run)
     rows = heatmap_rows(machine, channels, bands)
+    if path and not channels:
+        visited = set(critical_path(run).actor.tolist())
+        rows = [
+            r for r in heatmap_rows(machine, True, bands) if r in rows or r.actors[0] in visited
+        ]
     shown = [path_marks.ROW] * path + rows
     title = title or f"{run.design.name} on {machine.chip.name}"
     frame = TimeRows(run, title, shown, window, width, KEY * (1 + path))

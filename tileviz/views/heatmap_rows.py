@@ -14,6 +14,7 @@ from tileviz.views.palette import STATE_COLOURS, opacity_of, rgb
 from tileviz.views.text import tile_name
 
 BANDS = 8
+_FEW = 24  # rows
 _FINE = 2  # lines of the image to one pixel
 _STATE_INKS = np.array([(*rgb(STATE_COLOURS[s]), 255 * opacity_of(s)) for s in STATES], np.uint8)
 
@@ -53,6 +54,11 @@ def heatmap_rows(machine: Machine, channels: bool = True, bands: int = BANDS) ->
             order = kind == "interface", actor.tile, actor.sends, actor.number
             moving.append((order, Row((at,), f"{chip.titles[kind]} DMA", actor.tile, label, fifo)))
     return [*workers, *(row for _, row in sorted(moving)), *host]
+
+
+def has_few_channels(machine: Machine) -> bool:
+    """Whether a heatmap that is part of a larger picture can afford rows for them all."""
+    return len(heatmap_rows(machine)) <= _FEW
 
 
 def by_row(rows: Sequence[Row], by_actor: Array) -> Array:

@@ -14,6 +14,7 @@ from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box
 from tileviz.views.graph_picture import graph
 from tileviz.views.heatmap_over_time import heatmap
+from tileviz.views.heatmap_rows import has_few_channels
 from tileviz.views.palette import CAUSE_COLOURS, LIGHT, text_on
 from tileviz.views.picture import Picture
 from tileviz.views.roofline_chart import is_drawable, roofline_chart
@@ -36,13 +37,8 @@ def profile(subject: Profile | Run | Design) -> Picture:
     found = profiled(subject)
     run, limit = found.run, found.limit
     limits = [_verdict(limit.title, limit)]
-    if limit.on_chip:
-        limits.append(
-            _verdict(
-                f"On the chip, {limit.on_chip.title[0].lower()}{limit.on_chip.title[1:]}",
-                limit.on_chip,
-            )
-        )
+    if inner := limit.on_chip:
+        limits.append(_verdict(f"On the chip, limited by {inner.culprit}", inner))
     roofs = roofline(run)
     return stacked(
         stacked(paragraph(found.heading, _TEXT), *limits, gap=8),
@@ -60,7 +56,7 @@ def critical_path(subject: Profile | Run | Design) -> Picture:
     """The critical path on the graph, with each part's share of it, and on the timeline."""
     found = profiled(subject)
     run, design = found.run, found.run.design
-    timeline = heatmap(run, path=True).picture()
+    timeline = heatmap(run, channels=has_few_channels(traced(run)[0]), path=True).picture()
     shares = {name: share for name, share in found.parts.items() if name in design.by_name}
     if design.is_one_program or not shares:
         return timeline
