@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -21,3 +24,10 @@ def test_the_gallery_covers_every_kind_of_chip():
     targets = {example.target for example in GALLERY.values()}
     assert targets == {"npu1", "npu2", "wormhole", "sparsecore", "coproc", "ipu"}
     assert len({example.title for example in GALLERY.values()}) >= 15
+
+
+def test_the_manual_lists_every_example():
+    page = (Path(__file__).parents[2] / "docs" / "gallery.md").read_text("utf-8")
+    assert re.findall(r"^\| `(\w+)` \| `(\w+)` \|", page, re.M) == [
+        (example.name, example.target) for example in GALLERY.values()
+    ]

@@ -1,6 +1,6 @@
 """Hands out the lessons, and opens JupyterLab on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -26,15 +26,21 @@ def copy_lessons(folder: Path) -> list[Path]:
     return copies
 
 
-def open_lessons(folder: Path, lab_args: Sequence[str]) -> None:
-    from jupyterlab.labapp import LabApp
-
+@click.command()
+@click.argument("folder", default="lessons", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("lab_args", nargs=-1, metavar="[-- JUPYTERLAB ARGS]")
+@click.option("--copy-only", is_flag=True, help="Do not open JupyterLab.")
+def lab(folder: Path, lab_args: tuple[str, ...], copy_only: bool) -> None:
+    """Copy the lessons to FOLDER, never over a changed file, and open JupyterLab there."""
     try:
-        first, *_ = copy_lessons(folder)
+        tour, *_ = copy_lessons(folder)
     except OSError as problem:
         raise click.UsageError(
             f"Cannot write to {folder}: {problem.strerror}. Name another folder."
         ) from None
-    root = f"--ServerApp.root_dir={folder.resolve()}"
-    launch: Callable[[list[str]], None] = LabApp.launch_instance
-    launch([root, f"--LabApp.default_url=/lab/tree/{first.name}", *lab_args])
+    if not copy_only:
+        from jupyterlab.labapp import LabApp
+
+        root = f"--ServerApp.root_dir={folder.resolve()}"
+        launch: Callable[[list[str]], None] = LabApp.launch_instance
+        launch([root, f"--LabApp.default_url=/lab/tree/{tour.name}", *lab_args])
