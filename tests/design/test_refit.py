@@ -5,20 +5,19 @@ from hypothesis import strategies as st
 
 import tileviz as tv
 from tests.design.test_connect import A, drawn, fan, split_join
+from tests.emit.designs import EVERY_EXAMPLE
 from tileviz.design import edits
 from tileviz.design.refit import refit
 from tileviz.layout import ArrayType
-
-EXAMPLES = [name for name in tv.examples.__all__ if name != "photograph"]
 
 
 def branch_sizes(design):
     return [fifo.type.size for fifo, _ in design.outputs("s")]
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_the_examples_are_left_unchanged(name):
-    design = getattr(tv.examples, name)()
+@pytest.mark.parametrize("make", EVERY_EXAMPLE)
+def test_the_examples_are_left_unchanged(make):
+    design = make()
     assert refit(design) == design
 
 

@@ -171,8 +171,11 @@ def inputs_for(design, seed=1):
 
 
 FEATURES = [fifo_options, tables, parameters, loose_tasks, shared_buffer]
-EXAMPLES = [
+EVERY_EXAMPLE = [
     example
     for example in map(vars(tv.examples).get, tv.examples.__all__)
     if inspect.isfunction(example) and inspect.signature(example).return_annotation is tv.Design
+]
+EXAMPLES = [
+    make for make in EVERY_EXAMPLE if make.__module__.rpartition(".")[2] not in ("ipu", "queues")
 ]

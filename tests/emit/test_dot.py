@@ -16,7 +16,7 @@ def drawn(design):
     return graph, [text.text for text in picture.iterfind(".//{*}text")]
 
 
-@pytest.mark.parametrize("make", [*designs.EXAMPLES, *designs.FEATURES])
+@pytest.mark.parametrize("make", [*designs.EVERY_EXAMPLE, *designs.FEATURES])
 def test_everything_is_labelled(make):
     design = make()
 

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ def rebuilt(design):
     return script
 
 
-@pytest.mark.parametrize("make", [*designs.EXAMPLES, *designs.FEATURES])
+@pytest.mark.parametrize("make", [*designs.EVERY_EXAMPLE, *designs.FEATURES])
 def test_what_the_builder_made_needs_no_corrections(make):
     assert "g.update" not in rebuilt(make())
 
@@ -110,3 +111,13 @@ def test_two_bodies_with_one_name():
 def test_any_name_is_safe(name):
     for make in (designs.parameters, designs.tables):
         rebuilt(designs.renamed(make(), name))
+
+
+@pytest.mark.parametrize("target", ["coproc", "ipu"])
+@pytest.mark.parametrize("options", [{}, {"tile": 8, "cores": 6, "depth": 3}])
+def test_a_design_that_is_one_program_is_compiled_again(target, options):
+    x = np.ones((48, 48), np.float32)
+    design = tv.compile(tv.examples.kernels.matmul, x, x, x, target=target, **options)
+    assert "@tv.kernel" in rebuilt(design)
+    with pytest.raises(tv.DesignError, match="no kernel makes it"):
+        emit(tv.switch_off(design, tv.barriers(design)[0].name), "python")

@@ -1,7 +1,7 @@
 """Checks a kernel before anything is rewritten: its bounds, and that its steps are independent."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -20,12 +20,18 @@ _TRIPS_SAMPLED = 8  # of each loop, where there are too many cases to try
 _REMEDY = "Steps of a tv.grid must be independent: write to another tensor, or use tv.range."
 
 
-def check_kernel(grid: Grid) -> list[Finding]:
+Judge = Callable[[Grid, list[Access]], Iterator[Finding]]
+
+
+def check_kernel(grid: Grid, interleaved: Judge | None = None) -> list[Finding]:
+    """`interleaved` judges accesses that no boxes tell apart. Without it, they are refused."""
     found = list(_open_loops(grid))
     found = found or list(dict.fromkeys(f for a in grid.accesses for f in _out_of_bounds(grid, a)))
     if not found:
         for region in written_regions(grid):
-            found += [*_dependent_steps(grid, region)] or _dependent_inner_steps(grid, region)
+            found += [*_dependent_steps(grid, region, interleaved)] or _dependent_inner_steps(
+                grid, region
+            )
     return found
 
 
@@ -112,7 +118,9 @@ def _out_of_bounds(grid: Grid, access: Access) -> Iterator[Finding]:
             yield error("unsupported", message, [name], source)
 
 
-def _dependent_steps(grid: Grid, region: list[Access]) -> Iterator[Finding]:
+def _dependent_steps(
+    grid: Grid, region: list[Access], interleaved: Judge | None
+) -> Iterator[Finding]:
     if are_apart(common_reach(grid, region, grid.axes), grid.axes):
         return
     name = grid.name(region[0].tensor)
@@ -122,6 +130,8 @@ def _dependent_steps(grid: Grid, region: list[Access]) -> Iterator[Finding]:
         yield error("race", message, [name], write.statement.source)
     elif clash := _clash(grid, region, grid.axes, fixed=()):
         yield clash
+    elif interleaved:
+        yield from interleaved(grid, region)
     else:
         message = (
             f"The parts of '{name}' that different steps use are interleaved, so they cannot be "
@@ -158,17 +168,20 @@ def _clash(
         order = np.argsort(written, kind="stable")
         at = order[np.searchsorted(written, elements, sorter=order).clip(max=written.size - 1)]
         for hit in np.flatnonzero((written[at] == elements) & (writers[at] != users))[:1]:
-            writer, other = (_index(s, [*axes.values()]) for s in (writers[at[hit]], users[hit]))
-            name, element = (
-                grid.name(access.tensor),
-                _index(elements[hit], grid.shape(access.tensor)),
-            )
-            message = (
-                f"Step {writer} writes {name}{element}, which step {other} "
-                f"{'also writes' if access.writes else 'reads'}. {_REMEDY}"
-            )
-            return error("race", message, [name], access.statement.source)
+            return collision(grid, access, elements[hit], writers[at[hit]], users[hit], axes)
     return None
+
+
+def collision(
+    grid: Grid, access: Access, element: int, writer: int, other: int, axes: Mapping[int, int]
+) -> Finding:
+    """Step `other` makes `access` to an element that step `writer` writes. All three are flat."""
+    name, extents = grid.name(access.tensor), [*axes.values()]
+    message = (
+        f"Step {_index(writer, extents)} writes {name}{_index(element, grid.shape(access.tensor))}"
+        f", which step {_index(other, extents)} {'also writes' if access.writes else 'reads'}. "
+    )
+    return error("race", message + _REMEDY, [name], access.statement.source)
 
 
 def _index(flat: int, shape: Sequence[int]) -> list[int]:

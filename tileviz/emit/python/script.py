@@ -12,6 +12,7 @@ from tileviz.design import Builder, Design
 from tileviz.design.handles import FifoEnd, Handle
 from tileviz.emit.npu.memory import is_uniform
 from tileviz.emit.python.bodies import Function
+from tileviz.emit.python.compiling import write_compiling
 from tileviz.emit.python.plan import plan
 from tileviz.emit.python.spellings import Step, is_stock, named
 from tileviz.emit.source import (
@@ -33,7 +34,7 @@ from tileviz.layout import Pattern
 
 
 def write(design: Design) -> str:
-    return _Script(design).text()
+    return write_compiling(design) if design.is_one_program else _Script(design).text()
 
 
 class _Script:

@@ -1,0 +1,88 @@
+"""Prints a design that is one program as its kernel, and the call that compiles it."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from tileviz.compiler import Options, TracedKernel
+from tileviz.compiler.supersteps.mapping import owners, tiles_of
+from tileviz.design import Design
+from tileviz.design.model import TileMap
+from tileviz.emit.refusals import unsupported
+from tileviz.emit.source import (
+    Code,
+    Group,
+    assign,
+    call,
+    indented,
+    literal,
+    numbers,
+    paragraphs,
+    prefixed,
+    render,
+)
+from tileviz.ir import to_python
+from tileviz.ir.naming import fresh_identifier
+from tileviz.layout import ArrayType
+from tileviz.targets import compiled
+
+
+def write_compiling(design: Design) -> str:
+    kernel, options = _recipe(design)
+    program, count = kernel.program, len(kernel.tensors)
+    name = fresh_identifier(program.name, {"design"})
+    header = to_python(replace(program, name=name, params=program.params[:count], body=()))
+    scratch = (
+        assign(param.name, call("tv.local", *_described(type), literal(param.name)))
+        for param, type in zip(program.params[count:], kernel.scratch, strict=True)
+    )
+    body = to_python(program).splitlines()[1:]
+    definition = ["@tv.kernel", header.splitlines()[0], *indented(scratch), *body]
+    chosen = options._replace(mapping=None)._asdict().items()
+    stated = {key: literal(value) for key, value in chosen if value != getattr(Options(), key)}
+    stated |= {"mapping": _mappings(design)} if options.mapping else {}
+    arrays = (call("np.empty", *_described(type)) for type in kernel.tensors.values())
+    compiling = call("tv.compile", name, *arrays, target=literal(design.target), **stated)
+    imports = ["import numpy as np", "import tileviz as tv"]
+    return render(paragraphs(imports, definition, [assign("design", compiling)], gap=2))
+
+
+def _recipe(design: Design) -> tuple[TracedKernel, Options]:
+    """The fewest options that make the design again. Printed windows are plain slices."""
+    if design.origin:
+        kernel = TracedKernel.of(design)._replace(windows={})
+        mapping = {
+            name: owners(each, np.ix_(*(np.arange(ends[-1]) for ends in each.edges)))
+            for name, each in _chosen_maps(design).items()
+        }
+        full = Options.of(design.origin)._replace(mapping=mapping or None)
+        for options in (full._replace(tile=None, cores=None), full._replace(cores=None), full):
+            if replace(compiled(kernel, design.target, options), origin=design.origin) == design:
+                return kernel, options
+    raise unsupported(
+        f"'{design.name}' was changed after it was compiled, so no kernel makes it. Use the format "
+        "'program', or save it as a design file."
+    )
+
+
+def _chosen_maps(design: Design) -> dict[str, TileMap]:
+    names = design.origin.mapped if design.origin else ()
+    return {
+        each.name: each.mapping for each in design.tensors if each.mapping and each.name in names
+    }
+
+
+def _described(type: ArrayType) -> tuple[Code, Code]:
+    return literal(type.shape), literal(type.dtype)
+
+
+def _mappings(design: Design) -> Code:
+    """Each block's tile, repeated along every axis to the block's size."""
+    entries = []
+    for name, mapping in _chosen_maps(design).items():
+        code: Code = call("np.array", numbers(tiles_of(mapping)))
+        for axis, ends in enumerate(mapping.edges):
+            sizes = np.diff(ends, prepend=0)
+            times = numbers(sizes) if np.ptp(sizes) else str(sizes[0])
+            code = call("np.repeat", code, times, str(axis))
+        entries.append(prefixed(f"{literal(name)}: ", code))
+    return Group("{", tuple(entries), "}")
