@@ -9,8 +9,8 @@ from tests.analysis.phased import RUNS, dry, hung, scaled
 from tests.strategies.graphs import random_case
 from tileviz.analysis import breakdown
 from tileviz.analysis.barriers import barriers_of, numbered_lines
+from tileviz.analysis.meetings import meetings
 from tileviz.analysis.phases import KINDS, WAITS, stretches
-from tileviz.analysis.tolls import passings
 from tileviz.examples import queues
 
 
@@ -109,8 +109,7 @@ def test_a_second_call_of_a_device_counts_from_its_own_start():
     device = tv.Device(tv.examples.split_join(), data=False)
     _, second = device.run(), device.run()
     assert_covers(second)
-    ((meeting,), *_) = passings(second, barriers_of(second)).meetings
-    assert meeting.released == second.cycles
+    assert meetings(second).released.tolist() == [second.cycles]
 
 
 def test_a_token_is_a_push_with_the_pops_that_take_it():

@@ -58,9 +58,7 @@ def perfetto(chromium):
     context.close()
 
 
-@pytest.mark.parametrize(
-    ("target", "name"), [("npu1", "a.json"), ("coproc", "a.json.gz"), ("wormhole", "a.json")]
-)
+@pytest.mark.parametrize(("target", "name"), [("npu1", "a.json"), ("coproc", "a.json.gz")])
 def test_perfetto_reads_every_slice_and_token_without_complaint(perfetto, tmp_path, target, name):
     run = RUNS[target]()
     tv.save_trace(run, tmp_path / name)
@@ -79,6 +77,6 @@ def test_perfetto_reads_every_slice_and_token_without_complaint(perfetto, tmp_pa
     passed = passings(run, barriers_of(run))
     assert query("select count(*) from flow") == [[passed.handoffs.is_telling.sum()]]
     meetings = query("select count(*) from slice where category = 'barrier'")
-    assert meetings == [[sum(map(len, passed.meetings))]]
+    assert meetings == [[len(passed.met_at)]]
     ((path,),) = query("select sum(dur) from slice where category = 'critical'")
     assert path == round(run.cycles * nanoseconds)

@@ -82,7 +82,7 @@ def test_the_studios_phases_layout_and_passes_share_its_selection_and_clock(note
     studio.role("tab", "Phases").click()
     root = studio.role("group", "Phase viewer")
     root.get_by_role("button", name="b_in").click()
-    expect(studio.inspector).to_contain_text("b_in")
+    expect(studio.field("Name")).to_have_value("b_in")
     root.locator("[data-node='writer']").first.click()
     expect(studio.field("Name")).to_have_value("writer")
     expect(root.locator(".tv-now")).to_be_hidden()

@@ -4,9 +4,11 @@ from msgspec.structs import replace
 
 import tileviz as tv
 from tests.analysis.phased import RUNS, dry
+from tests.strategies.graphs import random_case
 from tileviz.analysis.barriers import barriers_of
 from tileviz.api import Watch
 from tileviz.explore.switching import Switchboard, again
+from tileviz.explore.unguarding import obstacle
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,16 @@ def test_the_other_barriers_keep_their_names_and_find_their_statements(name, off
     names = [each.name for each in barriers_of(board.base) if each.name not in off]
     assert [each.name for each in board.kept] == names
     assert board.switched(off[0], on=True).switched(off[1], on=True).design == board.base.design
+
+
+@pytest.mark.parametrize("seed", [4, 5, 19, 21])
+def test_in_a_random_graph_every_switch_shows_its_fault(seed):
+    """These have layouts at the host, and fifos that models fill."""
+    case = random_case(seed)
+    run = tv.simulate(case.design, case.inputs)
+    for barrier in (each for each in barriers_of(run) if not obstacle(run, each)):
+        expected = "unfinished" if barrier.kind == "finish" else "race"
+        assert {finding.code for finding in tv.hazard(run, barrier.name).findings} >= {expected}
 
 
 def test_every_handover_of_a_core_can_go_at_once():

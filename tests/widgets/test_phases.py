@@ -4,7 +4,7 @@ import pytest
 
 import tileviz as tv
 from tests.analysis.phased import RUNS, dry
-from tileviz.examples import queues
+from tileviz.examples import ipu, queues
 
 
 def ask(widget, **message):
@@ -61,6 +61,10 @@ def test_only_the_window_goes_to_the_browser():
         assert lane["edges"][-2] < start + 1000 <= lane["edges"][-1]
 
 
+def test_a_run_of_no_cycles_shows():
+    assert frame(tv.PhaseViewer(tv.Design()))["barriers"][0]["lost"] == 0
+
+
 def test_a_window_from_another_run_is_fitted_to_this_one():
     viewer = tv.PhaseViewer(RUNS["npu1"]())
     window = frame(viewer, start=1e9, end=2e9, tiles=[[40, 40]], barrier="sync 9")["window"]
@@ -91,5 +95,8 @@ def test_the_studio_lays_out_what_is_selected_or_else_the_first():
     fifo = studio.design.by_name[first["names"][-1]]
     pattern = ask(studio, do="lay", name=fifo.name)["answer"]["frame"]["pattern"]
     assert tuple(pattern["sizes"]) == next(end.layout for end in fifo.ends if end.layout).sizes
+    studio.design = ipu.unbalanced()
+    mapped = ask(studio, do="lay", name="out")["answer"]
+    assert mapped["svg"] == tv.views.mapping(studio.design, "out").svg
     studio.design = queues.taking_turns(3)
     assert "No tensor or fifo" in ask(studio, do="lay", name=None)["refusal"]["message"]

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tileviz.analysis.remembering import remembered
-from tileviz.design import Design, Fifo, Worker
+from tileviz.design import Design, Worker
 from tileviz.design.sequence import host_sequence
-from tileviz.findings import NOWHERE, Source
+from tileviz.findings import Source
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name
@@ -36,7 +36,8 @@ class Barrier(NamedTuple):
     name: str
     kind: BarrierKind
     places: tuple[Place, ...]
-    source: Source = NOWHERE
+    source: Source
+    detail: str = ""  # a token's queues, or a cache barrier's buffer
 
     @property
     def node(self) -> str | None:
@@ -61,16 +62,14 @@ def barriers_of(run: Run) -> tuple[Barrier, ...]:
             counts[kind] += 1
             name = fresh_name(f"{kind} {counts[kind]}", design.by_name)
             places = tuple(Place(None, at) for at in positions)
-            found.append(Barrier(name, kind, places, statement.source))
-    uses: dict[str, list[tuple[Place, Source]]] = {}
+            found.append(Barrier(name, kind, places, statement.source, _detail(statement)))
+    uses: dict[str, dict[Place, Source]] = {}
     for node, place, source in (use for w in design.workers for use in _uses(design, w)):
-        uses.setdefault(node, []).append((place, source))
-    for part in (*design.barriers, *design.fifos):
-        places, sources = zip(*uses[part.name], strict=True) if part.name in uses else ((), ())
-        if isinstance(part, Fifo):
-            found.append(Barrier(part.name, "handover", places, part.source))
-        elif places:
-            found.append(Barrier(part.name, "wait", places, sources[0]))
+        uses.setdefault(node, {})[place] = source
+    for name in (each.name for each in design.barriers if each.name in uses):
+        found.append(Barrier(name, "wait", tuple(uses[name]), next(iter(uses[name].values()))))
+    for fifo in design.fifos:
+        found.append(Barrier(fifo.name, "handover", tuple(uses.get(fifo.name, ())), fifo.source))
     return tuple(found)
 
 
@@ -127,6 +126,12 @@ def _kind_of(statement: n.Stmt) -> BarrierKind | None:
         case n.Finish(wait=True):
             return "finish"
     return None
+
+
+def _detail(statement: n.Stmt) -> str:
+    if isinstance(statement, n.Token):
+        return f"{statement.sender}→{statement.receiver}"
+    return statement.buffer if isinstance(statement, n.CacheBarrier) else ""
 
 
 def _uses(design: Design, worker: Worker) -> Iterator[tuple[str, Place, Source]]:

@@ -7,13 +7,14 @@ import numpy as np
 
 from tileviz.analysis.activity import IDLE, STATES, pauses, traced
 from tileviz.analysis.barriers import numbered_lines
+from tileviz.analysis.meetings import Meetings, meetings
 from tileviz.analysis.remembering import remembered
 from tileviz.design import Worker
 from tileviz.findings import refusal
 from tileviz.layout import Array
 from tileviz.machine import HOST, Actor, HostChannel, Machine, Processor, TileChannel
 from tileviz.sim import Run
-from tileviz.sim.trace import PHASES, Meeting
+from tileviz.sim.trace import PHASES
 
 WAITS = ("barrier", *STATES[1:])
 KINDS: tuple[str, ...] = (*PHASES, *WAITS)
@@ -41,7 +42,7 @@ def stretches(run: Run) -> Stretches:
     layers = [
         axis.intervals(spans.actor, spans.start, spans.end),
         axis.intervals(paused.actor, paused.start, paused.end),
-        axis.intervals(*_attendances([*trace.meetings, *trace.finishes])),
+        axis.intervals(*_attendances(meetings(run))),
     ]
     actor, start, end, (span, pause, meeting) = axis.cut(layers)
 
@@ -51,11 +52,11 @@ def stretches(run: Run) -> Stretches:
     wait = np.where(pause < trace.waits.start.size, pause, -1)
     semaphore, state = _at(trace.waits.semaphore, wait), _at(paused.state, pause)
     is_copy = [each.releaser is None and bool(machine.banking) for each in trace.dependencies]
-    is_flag = [each.node in machine.flags for each in trace.dependencies]
     waits = (pause >= 0) & ~_at(np.array(is_copy, bool), semaphore, False)
     kind = np.where(waits, _BARRIER + state, kind).astype(np.int8)
-    is_wanted = np.append(trace.waits.answered | (not run.ok), False)[wait]
-    kind[_at(np.array(is_flag, bool), semaphore, False) & is_wanted] = _BARRIER
+    if not run.ok:  # a wait for a flag that never came
+        is_flag = np.array([each.node in machine.flags for each in trace.dependencies], bool)
+        kind[_at(is_flag, semaphore, False)] = _BARRIER
     # A DMA that has come to a finish is free to go on with its next transfer.
     is_held = waits | np.array([isinstance(each, Processor) for each in machine.actors])[actor]
     kind[(meeting >= 0) & (span < 0) & is_held] = _BARRIER
@@ -66,12 +67,16 @@ def stretches(run: Run) -> Stretches:
 def subjects(run: Run, some: Stretches) -> tuple[list[str], Array]:
     """Texts, and the place among them of what each stretch is about: the code that it runs, or
     else what it waits for. The first text is empty."""
+    first_code = len(traced(run)[1].dependencies)
+    about = np.where(some.statement < 0, some.semaphore, first_code + some.statement)
+    return _texts(run), about + 1
+
+
+@remembered
+def _texts(run: Run) -> list[str]:
     machine, trace = traced(run)
-    nodes = [each.node for each in trace.dependencies]
-    lines, places = numbered_lines(machine.host.program)
-    code = [lines[at].strip() for at in places]
-    about = np.where(some.statement < 0, some.semaphore, len(nodes) + some.statement)
-    return ["", *nodes, *code], about + 1
+    lines, places = numbered_lines(machine.host.program) if trace.spans.actor.size else ([], [])
+    return ["", *(each.node for each in trace.dependencies), *(lines[at].strip() for at in places)]
 
 
 def _usual_phase(machine: Machine, actor: Actor) -> str:
@@ -85,16 +90,16 @@ def _usual_phase(machine: Machine, actor: Actor) -> str:
     return "compute" if machine.design.is_one_program else "issue"
 
 
-def _attendances(meetings: Sequence[Meeting]) -> tuple[Array, Array, Array]:
-    """Who stood at a barrier, from when to when. A host that is not among those who come to one
-    is the barrier itself, and has stood there since the last."""
-    rows, since = [np.zeros((3, 0), np.int64)], 0
-    for _, actors, arrived, released in meetings:
-        rows.append(np.stack([actors, arrived, np.full(len(actors), released)]))
-        rows += [np.array([[HOST], [since], [released]])] * (HOST not in actors)
-        since = released
-    actor, start, end = np.concatenate(rows, axis=1)
-    return actor, start, end
+def _attendances(held: Meetings) -> tuple[Array, ...]:
+    """Who stood at a barrier, from when to when. A host that does not come to a sync is the sync
+    itself, and has stood there since the last."""
+    has_host = np.logical_or.reduceat(held.actor == HOST, held.first)
+    ends = held.released[~has_host & (held.flag < 0)]
+    hosts = np.full(len(ends), HOST), np.append(0, ends)[:-1], ends
+    comers = held.actor, held.arrived, held.released.repeat(held.size)
+    # The host that sets a flag goes straight on.
+    stays = ((held.flag < 0).repeat(held.size)) | (held.actor != HOST)
+    return tuple(np.append(each[stays], host) for each, host in zip(comers, hosts, strict=True))
 
 
 def _at(column: Array, rows: Array, missing: int = -1) -> Array:

@@ -1,6 +1,5 @@
 """Each time that a barrier was passed: who came last, and what the others lost."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tileviz.analysis.activity import traced
 from tileviz.analysis.barriers import Barrier, token_pairs
+from tileviz.analysis.meetings import Meetings, meetings
 from tileviz.analysis.remembering import remembered
 from tileviz.design import Worker
 from tileviz.findings import plural
@@ -15,7 +15,6 @@ from tileviz.layout import Array
 from tileviz.machine import HOST, Channel, Machine
 from tileviz.sim import Run
 from tileviz.sim.dependencies import Dependency
-from tileviz.sim.trace import PHASES, Meeting
 
 
 class Handoffs(NamedTuple):
@@ -52,23 +51,28 @@ class Passings(NamedTuple):
     """Barriers are passed in two ways: all meet, or one hands a token to another."""
 
     barriers: Sequence[Barrier]
-    meetings: Sequence[Sequence[Meeting]]  # for each barrier
+    meetings: Meetings
+    met_at: Array  # for each meeting, a position in the barriers
     handoffs: Handoffs
     tolls: Sequence[Toll]
+
+    def toll_of(self, meeting: int) -> Toll:
+        """If all came at once, nobody came last."""
+        held = self.meetings
+        lost, last, tied = (int(each[meeting]) for each in (held.lost, held.last, held.tied))
+        return Toll(1, lost, last, tied) if lost else Toll(1, 0, None, 0)
 
 
 @remembered
 def passings(run: Run, barriers: tuple[Barrier, ...]) -> Passings:
-    meetings, handoffs = _meetings(run, barriers), _handoffs(run, barriers)
-    return Passings(barriers, meetings, handoffs, _tolls(run, barriers, meetings, handoffs))
-
-
-def latecomer(meeting: Meeting) -> Toll:
-    """The toll of one meeting. If all came at once, nobody came last."""
-    delays = meeting.arrived.max() - meeting.arrived
-    last, *tied = meeting.actors[delays == 0].tolist()
-    lost = int(delays.sum())
-    return Toll(1, lost, last, len(tied)) if lost else Toll(1, 0, None, 0)
+    machine, _ = traced(run)
+    held, handoffs = meetings(run), _handoffs(run, barriers)
+    names = {barrier.name: at for at, barrier in enumerate(barriers)}
+    # A worker that never waits at its barrier has a flag, and no meetings.
+    flags = np.array([*(names.get(name, -1) for name in machine.flags), -1])
+    met_at = np.where(held.flag < 0, _owners(barriers, held.statement), flags[held.flag])
+    tolls = _tolls(len(barriers), len(machine.actors), held, met_at, handoffs)
+    return Passings(barriers, held, met_at, handoffs, tolls)
 
 
 def late_words(machine: Machine, toll: Toll) -> str | None:
@@ -76,42 +80,11 @@ def late_words(machine: Machine, toll: Toll) -> str | None:
     return None if toll.last is None else machine.actors[toll.last].name + others
 
 
-def _in_host(barriers: Sequence[Barrier]) -> dict[int, int]:
-    """The barrier that each of the host's statements belongs to."""
-    return {p.position: at for at, b in enumerate(barriers) for p in b.places if p.worker is None}
-
-
-def _meetings(run: Run, barriers: Sequence[Barrier]) -> list[list[Meeting]]:
-    machine, trace = traced(run)
-    found: list[list[Meeting]] = [[] for _ in barriers]
-    spans, owner = trace.spans, _in_host(barriers)
-    cached = np.flatnonzero(spans.phase == PHASES.index("cache"))
-    alone = [
-        Meeting(int(spans.statement[r]), spans.actor[[r]], spans.start[[r]], int(spans.end[r]))
-        for r in cached
-    ]
-    for meeting in (*trace.meetings, *trace.finishes, *alone):
-        if meeting.statement in owner:
-            found[owner[meeting.statement]].append(meeting)
-    waits = {barrier.name: at for at, barrier in enumerate(barriers) if barrier.kind == "wait"}
-    for at, name in enumerate(machine.flags, len(machine.semaphores)):
-        if name in waits:
-            found[waits[name]] += _at_flag(run, at)
-    return found
-
-
-def _at_flag(run: Run, flag: int) -> list[Meeting]:
-    """A worker that finds the flag already set meets nobody."""
-    _, trace = traced(run)
-    semaphore, posted, asked = trace.handovers
-    rows = slice(*np.searchsorted(semaphore, [flag, flag + 1]))
-    pair = np.array([trace.dependencies[flag].acquirer, HOST])
-    times = np.stack([asked[rows], posted[rows]], axis=1)
-    return [
-        Meeting(-1, pair[:count], arrived[:count], int(arrived.max()))
-        for arrived in times[times.max(axis=1) <= trace.end]
-        for count in [1 + (arrived[1] > arrived[0])]
-    ]
+def _owners(barriers: Sequence[Barrier], statements: Array) -> Array:
+    """The barrier that each of some of the host's statements belongs to."""
+    owner = {p.position: at for at, b in enumerate(barriers) for p in b.places if p.worker is None}
+    table = [owner.get(position, -1) for position in range(max(owner, default=0) + 1)]
+    return np.asarray(np.array(table)[statements])
 
 
 def _handoffs(run: Run, barriers: Sequence[Barrier]) -> Handoffs:
@@ -130,9 +103,9 @@ def _handoffs(run: Run, barriers: Sequence[Barrier]) -> Handoffs:
     rows = np.flatnonzero(is_drawn[semaphore] & is_passed)
     barrier, giver, taker, is_room, counts = about[:, semaphore[rows]]
     found = [Handoffs(barrier, giver, taker, posted[rows], asked[rows], is_room > 0, counts > 0)]
-    spans, owner = trace.spans, _in_host(barriers)
+    spans = trace.spans
     for pushes, pops in token_pairs(run):
-        barrier = np.array([owner[at] for at in spans.statement[pushes].tolist()], np.int32)
+        barrier = _owners(barriers, spans.statement[pushes])
         sides = spans.actor[pushes], spans.actor[pops], spans.end[pushes], spans.start[pops]
         found.append(Handoffs(barrier, *sides, np.zeros(len(pops), bool), np.ones(len(pops), bool)))
     return Handoffs(*map(np.concatenate, zip(*found, strict=True)))
@@ -149,23 +122,21 @@ def _is_at_an_end(machine: Machine, lock: Dependency) -> bool:
 
 
 def _tolls(
-    run: Run, barriers: Sequence[Barrier], meetings: list[list[Meeting]], handoffs: Handoffs
+    barriers: int, actors: int, held: Meetings, met_at: Array, handoffs: Handoffs
 ) -> list[Toll]:
-    count = len(traced(run)[0].actors)
+    def table(barrier: Array, actor: Array, amounts: Array) -> Array:
+        cells = np.bincount(barrier.astype(np.int64) * actors + actor, amounts, barriers * actors)
+        return cells.reshape(barriers, actors).astype(np.int64)
+
     barrier, giver, taker, given, wanted, is_room, _ = (c[handoffs.counts] for c in handoffs)
-    first, size = barrier.astype(np.int64) * count, len(barriers) * count
-    blame = np.bincount(first + giver, (given - wanted).clip(0), size).reshape(-1, count)
+    caused = table(barrier, giver, (given - wanted).clip(0)) + table(met_at, held.last, held.lost)
     # Where there are many takers, the one that took the most has the count.
-    taken = np.bincount(first + taker, ~is_room, size).reshape(-1, count).max(axis=1)
-    tolls = []
-    for held, owed, took in zip(meetings, blame, taken, strict=True):
-        caused = Counter[int | None](
-            {int(actor): int(owed[actor]) for actor in np.flatnonzero(owed)}
-        )
-        each = list(map(latecomer, held))
-        for toll in each:
-            caused[toll.last] += toll.lost
-        last = max(+caused, key=caused.__getitem__, default=None)
-        tied = min((toll.tied for toll in each if toll.last == last), default=0)
-        tolls.append(Toll(len(held) + int(took), caused.total(), last, tied))
-    return tolls
+    passes = table(barrier, taker, ~is_room).max(axis=1) + np.bincount(met_at, minlength=barriers)
+    last, tied = caused.argmax(axis=1), np.full(barriers, actors)
+    was_last = (held.last == last[met_at]) & (held.lost > 0)
+    np.minimum.at(tied, met_at[was_last], held.tied[was_last])
+    columns = (each.tolist() for each in (passes, caused.sum(axis=1), last, tied % actors))
+    return [
+        Toll(count, lost, late if lost else None, ties)
+        for count, lost, late, ties in zip(*columns, strict=True)
+    ]

@@ -93,7 +93,7 @@ class _Events:
 
     def _nanoseconds(self, cycles: Array | int) -> Array:
         """Perfetto counts whole ones. Each end is rounded, so that neighbours never overlap."""
-        return np.rint(np.asarray(cycles) * (1e9 / self.machine.chip.clock_hz)).astype(np.int64)
+        return np.array(np.rint(cycles * (1e9 / self.machine.chip.clock_hz)), np.int64)
 
     def _names(self) -> Iterator[Event]:
         title = f"{self.run.design.name} on {self.machine.chip.name}"

@@ -61,7 +61,7 @@ class Hazard(NamedTuple):
     def summary(self) -> str:
         codes = ", ".join(dict.fromkeys(f.code for f in errors(self.findings) or self.findings))
         verb = "fails" if errors(self.findings) else "gets a warning"
-        outcome = f"the run {verb}: {codes}" if codes else "nothing new goes wrong"
+        outcome = f"the run {verb}: {codes}" if codes else "no new fault is found"
         text = f"Without {self.barrier!r}, {outcome}."
         for name, count in self.changed.items():
             text += f" '{name}' differs in {plural(count, 'element')}."
@@ -133,7 +133,7 @@ def costs_of(run: Run, passed: Passings) -> BarrierCosts:
     machine, _ = traced(run)
     return BarrierCosts(
         BarrierCost(name, kind, source, toll.passes, toll.lost, late_words(machine, toll))
-        for (name, kind, _, source), toll in zip(passed.barriers, passed.tolls, strict=True)
+        for (name, kind, _, source, _), toll in zip(passed.barriers, passed.tolls, strict=True)
     )
 
 

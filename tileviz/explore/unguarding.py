@@ -19,7 +19,9 @@ from tileviz.ir.walk import (
     map_blocks,
     map_operands,
     ports_of_objects,
+    refs,
     rewrite,
+    statements,
 )
 from tileviz.sim import Run
 
@@ -40,7 +42,20 @@ def obstacle(run: Run, barrier: Barrier) -> str:
     held = [largest_acquires(each.body).get(each.params[port].name, 1) for each, port in programs]
     if fifo.initial or max(held) > 1:
         return "It holds several objects at once, and only its locks tell them apart."
+    if _is_filled_by_a_model(design, *programs[0]):
+        return (
+            "A model fills it. Whether a model writes to a plain buffer is not known, so a race "
+            "would go unseen."
+        )
     return ""
+
+
+def _is_filled_by_a_model(design: Design, program: Program, port: int) -> bool:
+    models = {kernel.name for kernel in design.kernels if not kernel.stock}
+    ports, name = ports_of_objects(program.body), program.params[port].name
+    calls = (s for s in statements(program.body) if isinstance(s, n.Call) and s.kernel in models)
+    bases = (ref.base for call in calls for ref in refs(call))
+    return any(isinstance(base, int) and ports[base] == name for base in bases)
 
 
 def without(design: Design, chosen: Sequence[Barrier]) -> Design:
@@ -50,17 +65,17 @@ def without(design: Design, chosen: Sequence[Barrier]) -> Design:
         return design
     places = {place for barrier in chosen for place in barrier.places}
     fifos = [find(design, each.name, Fifo) for each in chosen if each.kind == "handover"]
-    sequence = design.sequence
     if any(place.worker is None for place in places):
-        sequence = host_sequence(design)
-        sequence = replace(sequence, program=_cut(sequence.program, None, places))
+        design = _with_own_sequence(design)
+        assert design.sequence
+        program = _cut(design.sequence.program, None, places)
+        design = replace(design, sequence=replace(design.sequence, program=program))
     ends = {end: fifo.name for fifo in fifos for end in fifo.ends}
     return replace(
         design,
         workers=tuple(_unguarded(worker, places, ends) for worker in design.workers),
-        fifos=tuple(fifo for fifo in design.fifos if fifo not in fifos),
+        fifos=tuple(fifo for fifo in design.fifos if fifo.name not in ends.values()),
         buffers=(*design.buffers, *(Buffer(f.name, f.type, source=f.source) for f in fifos)),
-        sequence=sequence,
         origin=None,
     )
 
@@ -77,6 +92,21 @@ def remaining(barriers: Sequence[Barrier], chosen: Sequence[Barrier]) -> tuple[B
 
     kept = (barrier for barrier in barriers if barrier not in chosen)
     return tuple(each._replace(places=tuple(map(moved, each.places))) for each in kept)
+
+
+def _with_own_sequence(design: Design) -> Design:
+    """The derived sequence, written out. Its transfers take over the host ends' layouts."""
+
+    def plain(end: End) -> End:
+        return replace(end, layout=None) if design.is_host(end) else end
+
+    fifos = tuple(
+        replace(
+            f, producer=f.producer and plain(f.producer), consumers=tuple(map(plain, f.consumers))
+        )
+        for f in design.fifos
+    )
+    return replace(design, fifos=fifos, sequence=host_sequence(design))
 
 
 def _cut(program: Program, worker: str | None, places: set[Place]) -> Program:

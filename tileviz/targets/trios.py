@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tileviz.compiler import Schedule, TileRule, Tiling, cut, outline
 from tileviz.compiler.passes.stage import buffers
-from tileviz.design import Design, End, Fifo, Worker
+from tileviz.design import Buffer, Design, End, Fifo, Worker
 from tileviz.design.model import ANYWHERE
 from tileviz.design.sequence import host_sequence
 from tileviz.findings import NOWHERE, Finding, error
@@ -72,7 +72,7 @@ class TrioTarget(TiledTarget):
         if found := tuple(self._unfit(design)):
             return Lowering(None, found)
         found = tuple(self.check(design))
-        held = [*((f, f.depth) for f in design.fifos), *((b, 1) for b in design.buffers)]
+        held = [(part, part.depth if isinstance(part, Fifo) else 1) for part in _local(design)]
         users = tuple((part.name, depth * part.type.nbytes) for part, depth in held)
         tiles = self.cores[: _instances(design.workers[0])]
         usage = tuple(Usage(tile, MEMORY, self.rule.memory, users) for tile in tiles)
@@ -83,7 +83,7 @@ class TrioTarget(TiledTarget):
                 f"{self.rule.memory:,}: {each}. Use a smaller tile or depth. An axis that is "
                 "indexed by data, by //, % or a clamp, or by an untiled loop, is held whole."
             )
-            largest = max((part for part, _ in held), key=lambda part: part.type.nbytes)
+            largest = max(_local(design), key=lambda part: part.type.nbytes)
             found += (error("memory", message, dict(users), largest.source),)
         return Lowering(self._machine(design, tiles, usage), found)
 
@@ -94,7 +94,7 @@ class TrioTarget(TiledTarget):
         roles = [worker.role for worker in design.workers]
         is_trio = len(counts) == 1 and 0 not in counts and len(set(roles)) == len(roles)
         extras = design.links or design.barriers or design.sequence
-        pinned = any(part.tile != ANYWHERE for part in (*design.workers, *design.buffers))
+        pinned = any(part.tile != ANYWHERE for part in _placed(design))
         if extras or pinned or not (is_trio and all(_is_plain(design, f) for f in design.fifos)):
             message = (
                 f"{self.chip.name} runs a reader, a compute worker and a writer on each core, "
@@ -117,8 +117,7 @@ class TrioTarget(TiledTarget):
         bound = {w.name: [a.name for a in design.arguments(w) if a] for w in design.workers}
         types = {worker.name: design.parameter_types(worker) for worker in design.workers}
         for instance, tile in enumerate(tiles):
-            local = (*design.fifos, *design.buffers)
-            pool_of = {part.name: at for at, part in enumerate(local, len(pools))}
+            pool_of = {part.name: at for at, part in enumerate(_local(design), len(pools))}
             for fifo in design.fifos:
                 free, full = len(semaphores), len(semaphores) + 1
                 pools.append(Pool(fifo.name, tile, fifo.type, fifo.depth, free, full))
@@ -133,9 +132,18 @@ class TrioTarget(TiledTarget):
                 running = (worker.program, types[name], bindings, instance, len(semaphores), paths)
                 actors.append(Processor(f"{name}[{instance}]", name, tile, *running))
                 semaphores.append(Semaphore(name, "starved"))
-        placement = {part.name: tiles[0] for part in (*design.workers, *design.buffers)}
+        placement = {part.name: tiles[0] for part in _placed(design)}
         parts = tuple(actors), tuple(semaphores), (), tuple(pools), (), self.network.buses
         return Machine(design, self.chip, placement, *parts, usage, self.banking)
+
+
+def _local(design: Design) -> tuple[Fifo | Buffer, ...]:
+    """What each core has in its memory."""
+    return (*design.fifos, *design.buffers)
+
+
+def _placed(design: Design) -> tuple[Worker | Buffer, ...]:
+    return (*design.workers, *design.buffers)
 
 
 def _is_plain(design: Design, fifo: Fifo) -> bool:

@@ -48,8 +48,8 @@ _NAME_SIZE = 8.5
 def draw_bars(canvas: Canvas, scene: Scene) -> None:
     """One path for each kind, however many lanes there are."""
     paths: list[list[str]] = [[] for _ in KINDS]
-    for kind, path in (*_exact_bars(scene), *_stacked_bars(scene)):
-        paths[kind].append(path)
+    for at, path in (*_exact_bars(scene), *_stacked_bars(scene)):
+        paths[at].append(path)
     for kind, parts in reversed(list(zip(KINDS, paths, strict=True))):
         if parts:
             opacity = 0.55 if kind == "idle" else None

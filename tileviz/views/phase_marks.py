@@ -1,7 +1,7 @@
 """What lies over the phase view's bars: barriers, tokens and the critical path.
 
-Each function returns its entries for the key. What is too dense to read is left out, and the key
-says so.
+Each `draw_` function returns its entries for the key. What is too dense to read is left out, and
+the key says so.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,9 @@ import numpy as np
 from tileviz.analysis import traced
 from tileviz.analysis.critical import CriticalPath
 from tileviz.analysis.intervals import Intervals
-from tileviz.analysis.tolls import late_words, latecomer
+from tileviz.analysis.tolls import late_words
 from tileviz.findings import plural
 from tileviz.layout import Array
-from tileviz.sim.trace import Meeting
 from tileviz.views.arrange import key_entry, paragraph
 from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box, Point, arrowhead, polygon
@@ -30,48 +29,48 @@ _MOST_TIED = 8
 
 
 def draw_barriers(canvas: Canvas, scene: Scene) -> list[Picture]:
-    room = scene.plot.width / _FOR_A_LINE
-    passed = [
-        (at, meeting)
-        for at, held in enumerate(scene.passed.meetings)
-        for meeting in held
-        if scene.start <= meeting.released <= scene.end
-    ]
-    passed = [pair for pair in passed if (scene.lane_of[pair[1].actors] >= 0).any()]
-    shown = passed if len(passed) <= room else [pair for pair in passed if pair[0] == scene.chosen]
-    shown = shown if len(shown) <= room else []
+    held, met_at = scene.passed.meetings, scene.passed.met_at
+    is_seen = np.logical_or.reduceat(scene.lane_of[held.actor] >= 0, held.first)
+    rows = np.flatnonzero(is_seen & (held.released >= scene.start) & (held.released <= scene.end))
+    shown = _thinned(rows, met_at, scene, _FOR_A_LINE).tolist()
     named: list[Box] = []
     # The names of the chosen barrier and of those that many meet at come first for the room.
-    for at, meeting in sorted(shown, key=lambda p: (p[0] != scene.chosen, -len(p[1].actors))):
-        _draw_meeting(canvas, scene, at, meeting, named)
-    entries = _too_dense(len(passed) - len(shown), "barrier")
+    for meeting in sorted(shown, key=lambda at: (met_at[at] != scene.chosen, -held.size[at])):
+        _draw_meeting(canvas, scene, meeting, named)
+    entries = _too_dense(len(rows) - len(shown), "barrier")
     if shown:
         symbol = Canvas()
         symbol.line([(3, 0), (3, 14)], LIGHT.ink)
         entries.insert(0, key_entry(symbol, 6, "barrier"))
-    if any(latecomer(meeting).lost for _, meeting in shown):
+    if canvas.element.find(".//*[@data-last]") is not None:
         symbol = Canvas()
         _diamond(symbol, (4, 7))
         entries.insert(1, key_entry(symbol, 8, "came last"))
     return entries
 
 
-def _draw_meeting(
-    canvas: Canvas, scene: Scene, at: int, meeting: Meeting, named: list[Box]
-) -> None:
-    name, toll = scene.passed.barriers[at].name, latecomer(meeting)
-    tip = f"{name}, passed at cycle {meeting.released:,}."
+def _thinned(rows: Array, barriers: Array, scene: Scene, pixels: int) -> Array:
+    """All the rows if there is room, or else the chosen barrier's, or else none."""
+    choices = rows, rows[barriers[rows] == scene.chosen], rows[:0]
+    return next(each for each in choices if len(each) * pixels <= scene.plot.width)
+
+
+def _draw_meeting(canvas: Canvas, scene: Scene, meeting: int, named: list[Box]) -> None:
+    held, at = scene.passed.meetings, scene.passed.met_at[meeting]
+    name, toll = scene.passed.barriers[at].name, scene.passed.toll_of(meeting)
+    released, came, arrivals = held.released[meeting], held.came[meeting], held.arrivals(meeting)
+    tip = f"{name}, passed at cycle {released:,}."
     if who := late_words(traced(scene.run)[0], toll):
         tip += f" {who} came last, and the rest lost {plural(toll.lost, 'cycle')}."
-    is_chosen = at == scene.chosen
+    is_chosen = bool(at == scene.chosen)
     faint = None if is_chosen or scene.chosen is None else 0.35
     marks = canvas.group(tip=tip, data_barrier=name, opacity=faint)
-    x, present = float(scene.x(meeting.released)), scene.lane_of[meeting.actors]
+    x, present = float(scene.x(released)), scene.lane_of[held.actor[arrivals]]
     bottom = float(scene.tops[present.max()]) + scene.bar + 3
     marks.line([(x, scene.plot.y), (x, bottom)], "transparent", 7)  # for the pointer
     marks.line([(x, scene.plot.y), (x, bottom)], LIGHT.ink, 2 if is_chosen else 0.9)
-    if toll.lost and (came := meeting.arrived.max()) >= scene.start:
-        late = np.unique(present[(meeting.arrived == came) & (present >= 0)])
+    if toll.lost and came >= scene.start:
+        late = np.unique(present[(held.delays[arrivals] == 0) & (present >= 0)])
         # Where most lanes tie, marks would say nothing.
         for lane in late if len(late) <= _MOST_TIED else ():
             _diamond(marks, (float(scene.x(came)), float(scene.tops[lane]) + scene.bar / 2))
@@ -85,18 +84,17 @@ def _draw_meeting(
 def _diamond(canvas: Canvas, at: Point) -> None:
     x, y = at
     corners = (x - 4, y), (x, y - 4), (x + 4, y), (x, y + 4)
-    canvas.shape(polygon(*corners), LIGHT.ink, stroke=LIGHT.paper, stroke_width=1)
+    canvas.shape(polygon(*corners), LIGHT.ink, stroke=LIGHT.paper, stroke_width=1, data_last="")
 
 
 def draw_tokens(canvas: Canvas, scene: Scene) -> list[Picture]:
     """From where each was given to where it was taken."""
-    tokens, room = scene.passed.handoffs, scene.plot.width / _FOR_AN_ARROW
+    tokens = scene.passed.handoffs
     is_seen = (tokens.given >= scene.start) & (tokens.taken <= scene.end)
     rows = np.flatnonzero(is_seen & tokens.is_telling)
     alone = np.array([*(len(lane.actors) == 1 for lane in scene.lanes), False])[scene.lane_of]
     rows = rows[alone[tokens.giver[rows]] & alone[tokens.taker[rows]]]
-    shown = rows if len(rows) <= room else rows[tokens.barrier[rows] == scene.chosen]
-    shown = shown if len(shown) <= room else rows[:0]
+    shown = _thinned(rows, tokens.barrier, scene, _FOR_AN_ARROW)
     for at in np.unique(tokens.barrier[shown]).tolist():
         name = scene.passed.barriers[at].name if at >= 0 else None
         opacity = 0.8 if scene.chosen is None else 1 if at == scene.chosen else 0.2

@@ -70,9 +70,11 @@ def timeline(scene: Scene, critical: bool) -> Picture:
     """The lanes, their axis and their key, for both the static view and the live one."""
     canvas, plot = Canvas(), scene.plot
     canvas.line([(plot.x, plot.bottom), (plot.right, plot.bottom)], LIGHT.rule)
-    canvas.text((0, plot.bottom + 11), "cycles", 9.5, LIGHT.muted)
-    moving = canvas.group().group(data_moving="")  # a browser clips the one and shifts the other
-    _draw_ticks(moving, scene)
+    ruler = canvas.group(data_ruler="")
+    ruler.text((0, plot.bottom + 11), "cycles", 9.5, LIGHT.muted)
+    # While it zooms, a browser clips the outer group and stretches the inner.
+    ticks, moving = (each.group().group(data_moving="") for each in (ruler, canvas))
+    _draw_ticks(ticks, scene)
     draw_bars(moving, scene)
     entries = list(key_entries(scene))
     entries += draw_critical_path(moving, scene, critical_path(scene.run)) if critical else []

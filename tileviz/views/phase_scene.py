@@ -54,7 +54,7 @@ class Scene:
             raise refusal(f"Give a width of {LEAST_WIDTH} to {MOST_WIDTH:,} pixels, not {width}.")
         chosen = next((at for at, b in enumerate(passed.barriers) if b.name == barrier), None)
         # A fifo is on every core, so its latecomer is notable only if it was asked about.
-        tolls = [toll for toll, held in zip(passed.tolls, passed.meetings, strict=True) if held]
+        tolls = [passed.tolls[at] for at in np.unique(passed.met_at)]
         tolls.sort(key=lambda toll: -toll.lost)
         asked = [] if chosen is None else [passed.tolls[chosen]]
         late = (toll.last for toll in (*asked, *tolls) if toll.last is not None and not toll.tied)

@@ -8,6 +8,7 @@ from tileviz.design import Design
 from tileviz.explore.switching import Switchboard
 from tileviz.findings import refusal
 from tileviz.sim import Run
+from tileviz.views.mapping_picture import mapping
 from tileviz.views.pass_picture import Story
 from tileviz.widgets import messages as m
 from tileviz.widgets.document import Document
@@ -62,10 +63,14 @@ def _board(document: Document, run: Run | None) -> Switchboard:
 
 
 def _layout(document: Document, question: m.Lay) -> dict[str, Any]:
-    choices = layouts_in(_whole(document))
-    if not choices:
+    design = _whole(document)
+    mapped = [tensor.name for tensor in design.tensors if tensor.mapping]
+    surveys = {} if mapped else layouts_in(design)
+    if not (names := mapped or list(surveys)):
         raise refusal("No tensor or fifo of this design has a layout to show.")
-    name = question.name if question.name in choices else next(iter(choices))
-    layouts = Layouts(choices[name]())
+    name = question.name if question.name in names else names[0]
+    if mapped:
+        return {"names": names, "name": name, "svg": mapping(design, name).svg}
+    layouts = Layouts(surveys[name]())
     shown = layouts.frame(question.wish or layouts.wish)
-    return {"names": list(choices), "name": name, "controls": layouts.controls, "frame": shown}
+    return {"names": names, "name": name, "controls": layouts.controls, "frame": shown}

@@ -101,7 +101,7 @@ def _lanes(scene: Scene) -> Iterator[dict[str, Any]]:
     """What to say under the pointer: of one stretch where they are drawn singly, else of all."""
     for at, (lane, shares) in enumerate(zip(scene.lanes, scene.shares, strict=True)):
         largest = (kind for kind in np.argsort(-shares)[:3] if shares[kind])
-        told = {
+        told: dict[str, Any] = {
             "label": lane.label,
             "node": lane.node,
             "tiles": lane.tiles if len(lane.tiles) > 1 or len(lane.actors) > 1 else None,
@@ -109,7 +109,7 @@ def _lanes(scene: Scene) -> Iterator[dict[str, Any]]:
         }
         if each := scene.exact.get(at):
             texts, about = subjects(scene.run, each)
-            told["edges"] = [*each.start.tolist(), int(each.end[-1])]
+            told["edges"] = [*each.start.tolist(), *each.end[-1:].tolist()]
             told["words"] = [
                 MEANINGS[KINDS[kind]] + f": {texts[subject]}" * bool(subject)
                 for kind, subject in zip(each.kind.tolist(), about.tolist(), strict=True)
@@ -127,6 +127,7 @@ def _listing(board: Switchboard, scene: Scene, chosen: str | None) -> dict[str, 
     rows = [
         {
             "name": barrier.name,
+            "detail": barrier.detail,
             "node": barrier.node,
             "on": bool(cost),
             "obstacle": obstacle(board.base, barrier),

@@ -39,7 +39,7 @@ export class BarrierList {
     this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, least), most);
   }
 
-  private row({ name, on, obstacle, lost, share }: Barrier, isChosen: boolean) {
+  private row({ name, detail, on, obstacle, lost, share }: Barrier, isChosen: boolean) {
     const toggle = make("button", {
       role: "switch",
       ariaLabel: name,
@@ -50,7 +50,7 @@ export class BarrierList {
     const title = make(
       "button",
       { ariaPressed: String(isChosen), onclick: () => this.actions.choose(isChosen ? null : name) },
-      make("span", { title: name }, name),
+      make("span", { title: name }, name, make("small", {}, detail && ` ${detail}`)),
       make("small", {}, on ? grouped(lost) : "off"),
     );
     title.style.setProperty("--share", `${100 * share}%`);

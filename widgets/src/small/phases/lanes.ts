@@ -2,6 +2,8 @@
 import { grouped, make } from "../dom";
 import { type Frame, type Lane, type Span, spanOf } from "./types";
 
+export const MARGIN = 12; // around a Picture
+const RULER = 18;
 const SLACK = 4; // pixels that a click may slip
 const HINT = "Drag to pan. Double-click, pinch or Ctrl-scroll to zoom. Click a barrier or a token.";
 
@@ -17,11 +19,13 @@ export interface Gestures {
 
 export class Lanes {
   private picture = make("div", {});
+  private ruler = make("div", { className: "tv-ruler", ariaHidden: "true" });
   private cursor = make("i", { className: "tv-now", hidden: true });
   element = make(
     "div",
     { className: "tv-lanes", tabIndex: 0, role: "application", ariaLabel: "Timeline" },
     this.picture,
+    this.ruler,
     this.cursor,
   );
   status = make("p", { className: "tv-status", role: "status" }, HINT);
@@ -56,6 +60,7 @@ export class Lanes {
     this.plot.removeAttribute("data-timeline");
     this.labels.forEach((label, at) => label.classList.toggle("tv-band", !!frame.lanes[at]!.tiles));
     this.mark(this.nodes);
+    this.copyRuler();
   }
 
   /** Shifts and stretches what is drawn, so that `span` fills the plot. */
@@ -66,10 +71,11 @@ export class Lanes {
     const [left, width] = [this.plot.x.baseVal.value, this.plot.width.baseVal.value];
     const scale = (to - from) / (span[1] - span[0]);
     const shift = left * (1 - scale) + (width * (from - span[0])) / (span[1] - span[0]);
-    const moving = this.picture.querySelector<SVGGElement>("[data-moving]")!;
-    moving.setAttribute("transform", `translate(${shift}) scale(${scale} 1)`);
-    moving.parentElement!.style.clipPath =
-      scale === 1 && !shift ? "" : `xywh(${left}px 0 ${width}px 100%) view-box`;
+    const clip = scale === 1 && !shift ? "" : `xywh(${left}px 0 ${width}px 10000px) view-box`;
+    for (const moving of this.element.querySelectorAll("[data-moving]")) {
+      moving.setAttribute("transform", `translate(${shift}) scale(${scale} 1)`);
+      moving.parentElement!.style.clipPath = clip;
+    }
     this.seek(this.cycle);
   }
 
@@ -88,6 +94,19 @@ export class Lanes {
     for (const label of this.labels) {
       label.classList.toggle("tv-selected", nodes.includes(label.dataset.node!));
     }
+  }
+
+  /** A copy lies over the axis, and stays in sight when the lanes scroll. */
+  private copyRuler() {
+    const whole = this.picture.querySelector("svg")!;
+    const { width, height } = whole.viewBox.baseVal;
+    const top = this.plot.y.baseVal.value + this.plot.height.baseVal.value + 1;
+    const copy = whole.cloneNode() as SVGSVGElement;
+    copy.append(whole.querySelector("[data-ruler]")!.cloneNode(true));
+    copy.setAttribute("viewBox", `${-MARGIN} ${top} ${width} ${RULER}`);
+    for (const side of ["width", "height"]) copy.removeAttribute(side);
+    this.ruler.style.height = `${(100 * (MARGIN + top + RULER)) / height}%`;
+    this.ruler.replaceChildren(copy);
   }
 
   private get plot() {

@@ -33,6 +33,7 @@ export interface Lane {
 
 export interface Barrier {
   name: string;
+  detail: string;
   node: string | null;
   on: boolean;
   /** Why it cannot be switched off. */

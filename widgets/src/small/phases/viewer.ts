@@ -3,12 +3,11 @@ import { frame as widget, grouped, iconButton, make } from "../dom";
 import { type Reply, Wishes } from "../line";
 import { About, alarm } from "./about";
 import { BarrierList } from "./barriers";
-import { Lanes } from "./lanes";
+import { Lanes, MARGIN } from "./lanes";
 import { type Frame, type Message, type Span, type Window, spanOf } from "./types";
 
 const SHORTEST = 8; // cycles
-// A Picture is shown larger than it is drawn, and has a margin.
-const [SCALE, MARGINS] = [1.2, 24];
+const SCALE = 1.2; // a Picture is shown larger than it is drawn
 const WIDTHS = { least: 360, most: 4000 };
 
 export interface Owner {
@@ -72,7 +71,7 @@ export function phaseViewer(owner: Owner) {
   critical.onchange = () => ask({ critical: critical.checked });
 
   function widthNow() {
-    const width = Math.floor(main.clientWidth / SCALE) - MARGINS;
+    const width = Math.floor(main.clientWidth / SCALE) - 2 * MARGIN;
     return Math.min(Math.max(width, WIDTHS.least), WIDTHS.most);
   }
 
