@@ -149,7 +149,7 @@ def test_a_loop_of_pops_with_no_first_push_is_a_cycle():
 
     (finding,) = run_of(kernel).findings
     assert finding.code == "deadlock" and "wait for each other" in finding.message
-    assert len(finding.notes) == 3
+    assert len(finding.notes) == 3 and "a first tv.push(2, 1)" in finding.message
 
 
 def test_tokens_left_over_and_pops_left_waiting():

@@ -127,3 +127,12 @@ def test_a_run_says_its_clock_and_whether_measurements_cover_its_compute(design,
     said = tv.simulate(design(), data=False).accuracy
     assert said.startswith("1.8 GHz, ") and "%" in said
     assert said.count("compute uncalibrated") == (not is_covered)
+
+
+def test_a_reads_latency_does_not_hold_up_a_write():
+    arrays = [np.zeros((64, 64), "float32")] * 3
+    design = tv.compile(tv.examples.kernels.add, *arrays, target="sparsecore", cores=2, tile=8)
+    run = tv.simulate(design, data=False)
+    logs = [log.entries for log in run.trace.copies]
+    longest = max(np.subtract(log[1::3], log[::3]).max() for log in logs)
+    assert longest < 1.1 * run.machine.chip.costs.write_end

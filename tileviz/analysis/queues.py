@@ -44,8 +44,14 @@ def _deadlock(machine: Machine, trace: Trace) -> Finding:
     while (other := _awaited(trace, chain[-1])) not in chain and _pops(machine, trace, other):
         chain.append(other)
     waits = [_waiting(machine, trace, actor) for actor in chain]
-    pair = f"{machine.command_queues[other].number}, {machine.command_queues[chain[-1]].number}"
-    if other in chain:
+    is_loop = other in chain
+    if is_loop:  # the first pop in the text is the one that nothing comes before
+        popping = min(chain[chain.index(other) :], key=lambda at: trace.stuck[at].statement or 0)
+    else:
+        popping = chain[-1]
+    sender, receiver = (machine.command_queues[at] for at in (_awaited(trace, popping), popping))
+    pair = f"{sender.number}, {receiver.number}"
+    if is_loop:
         message = (
             f"These wait for each other: {'; '.join(waits[chain.index(other) :])}. A token that "
             f"goes round a loop needs a first tv.push({pair}) before the loop."
@@ -60,7 +66,7 @@ def _deadlock(machine: Machine, trace: Trace) -> Finding:
     notes = (
         Note(f"{text.capitalize()}.", *astuple(at)) for text, at in zip(waits, sources, strict=True)
     )
-    return replace(error("deadlock", message, at=sources[-1]), notes=tuple(notes))
+    return replace(error("deadlock", message, at=trace.stuck[popping].source), notes=tuple(notes))
 
 
 def _spare_tokens(machine: Machine, trace: Trace) -> Iterator[Finding]:

@@ -6,15 +6,16 @@ from msgspec.structs import replace
 
 from tileviz.compiler import Options, TracedKernel
 from tileviz.explore.proposals import Ladder, Proposal
-from tileviz.findings import Finding
+from tileviz.findings import Finding, errors
 from tileviz.ir.nodes import Token
 from tileviz.ir.walk import rewrite
 from tileviz.sim import Run
 from tileviz.targets import compiled
 
 
-def for_queues(run: Run, _: Finding) -> Iterator[Ladder]:
-    if run.design.origin and run.design.origin.manual:
+def for_queues(run: Run, finding: Finding) -> Iterator[Ladder]:
+    """It mends everything at once, so it is offered for the first error alone."""
+    if run.design.origin and run.design.origin.manual and finding == errors(run.findings)[0]:
         yield _left_to_the_compiler(run)
 
 

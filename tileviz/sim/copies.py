@@ -43,11 +43,12 @@ class Traffic:
         """A function from the time and the box's start to when the copy is complete."""
         banking, costs, free_at = self.machine.banking, self.machine.chip.costs, self.free_at
         assert banking
-        lead, tail = (costs.read_start, 0) if copy.direction == "read" else (0, costs.write_end)
+        # Added after the buses: booking one ahead of time would make a write wait while it idles.
+        fixed = costs.read_start if copy.direction == "read" else costs.write_end
         page = banking.page_shape(tensor.shape) if banking.page else shape
         size = -(-math.prod(page) * tensor.itemsize // banking.granule) * banking.granule
         crossings = _crossings(core.paths, size)
-        flowing = max(duration for _, duration, _ in crossings[0]) + tail
+        flowing = max(duration for _, duration, _ in crossings[0]) + fixed
         banks_of = self._finder(banking, tensor.shape, shape, copy.within)
         self.logs.append(CopyLog(core, size, entries := list[Any]()))
         note = entries.extend
@@ -56,7 +57,7 @@ class Traffic:
             latest = asked = now + 0.0
             for bank in (banks := banks_of(start) if banks_of else _ONLY_BANK):
                 # Cut-through: a page holds each bus for its length, but moves on after its head.
-                head = asked + lead
+                head = asked
                 for bus, duration, latency in crossings[bank]:
                     if free_at[bus] > head:
                         head = free_at[bus]
