@@ -1,5 +1,7 @@
 """A Studio in a notebook, as a person sees and handles it."""
 
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
 
 
@@ -51,6 +53,24 @@ class StudioPage:
         self.pull(source, target)
         self.page.mouse.up()
         expect(self.button(f"fifo {fifo}")).to_be_visible()
+
+    def tab(self, name):
+        self.role("tab", name).click()
+        return self.role("tabpanel", name)
+
+    def download(self, menu, item):
+        with self.page.expect_download() as download:
+            self.choose(menu, item)
+        file = self.notebook.folder / download.value.suggested_filename
+        download.value.save_as(file)
+        return file
+
+    @contextmanager
+    def picking(self, file):
+        """For the gesture that opens the browser's file dialog."""
+        with self.page.expect_file_chooser() as chooser:
+            yield
+        chooser.value.set_files(file)
 
     def expect_run(self):
         expect(self.status).to_contain_text("cycles")

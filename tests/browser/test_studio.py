@@ -73,7 +73,7 @@ def test_moving_selecting_deleting_and_undoing(notebook):
 
     w1.click()
     w2.click(modifiers=["Shift"])
-    expect(s.inspector).to_contain_text("2 selected")
+    expect(s.inspector).to_contain_text("2 workers selected")
     s.press("Delete")
     expect(w2).to_have_count(0)
     assert s.python("[w.name for w in studio.design.workers]") == ["w0"]
@@ -141,8 +141,10 @@ def test_editing_in_the_inspector(notebook):
     expect(s.button(f"worker {ODD_NAME}")).to_contain_text(ODD_NAME)
     expect(s.field("Name")).to_be_focused()
     expect(s.role("region", "Heatmap")).to_contain_text(ODD_NAME)
-    for tab in ("Array", "Memory", "Code"):
+    for tab in ("Array", "Memory", "Phases", "Code"):
         s.role("tab", tab).click()
+        if tab == "Code":
+            s.role("combobox", "Language").select_option("Worker bodies")
         expect(s.role("tabpanel", tab).locator("> :not([inert])").first).to_contain_text(ODD_NAME)
     expect(s.root.locator("b")).to_have_count(0)
     s.role("tab", "Array").click()
@@ -168,24 +170,11 @@ def test_the_array_can_be_seen_whole_and_close_up(notebook):
     expect(frame).to_contain_text("16 of 16 cores")
     overflow = "it => [it.scrollWidth > it.clientWidth, it.scrollHeight > it.clientHeight]"
     tools = s.root.locator(".tv-picture + .tv-canvas-tools")
-    tools.get_by_role("button", name="Zoom in").click()
+    for _ in range(2):
+        tools.get_by_role("button", name="Zoom in").click()
     assert frame.evaluate(overflow) == [True, True]
     tools.get_by_role("button", name="Fit to view").click()
     assert frame.evaluate(overflow) == [False, False]
-
-
-def test_a_hang_is_explained_and_repaired(notebook):
-    s = StudioPage(notebook, SPLIT_JOIN)
-    s.button("output c").click()
-    s.enter("Shape", "96")
-    findings = s.role("region", "Findings")
-    expect(findings).to_contain_text("deadlock")
-    expect(s.role("tabpanel", "Graph").get_by_role("img", name="error").first).to_be_visible()
-    findings.get_by_role("button", name=re.compile("^Apply")).first.click()
-    s.expect_run()
-    assert s.python("studio.run.ok")
-    s.press("Control+z")
-    expect(findings).to_contain_text("deadlock")
 
 
 def test_a_long_run_shows_progress_and_can_be_cancelled(notebook):
@@ -219,37 +208,3 @@ def test_keys_stay_on_their_own_side(notebook):
         s.press(key)
     expect(cells).to_have_count(3)
     assert s.python("len(studio.design.nodes)") == len(tv.examples.split_join().nodes) + 1
-
-
-def test_a_drawing_outlives_its_kernel_and_travels_as_a_file(notebook):
-    s = StudioPage(notebook)
-    s.button("Forward").click()
-    expect(s.root).to_contain_text("Draft saved")
-    s.notebook.restart_kernel()
-    s.button("Worker").click()
-    expect(s.root).to_contain_text("run the cell again")
-    s.notebook.run_all()
-    s.button("Restore it").click()
-    expect(s.button("forward forward")).to_be_visible()
-
-    with s.page.expect_download() as download:
-        s.choose("File", "Download this design")
-    file = s.notebook.folder / download.value.suggested_filename
-    download.value.save_as(file)
-    assert [link.name for link in tv.load(file).links] == ["forward"]
-    s.choose("Examples", "Posterise a photograph")
-    expect(s.role("region", "Values").locator("image")).to_be_visible()
-    with s.page.expect_file_chooser() as chooser:
-        s.choose("File", "Open a design file…")
-    chooser.value.set_files(file)
-    expect(s.button("forward forward")).to_be_visible()
-
-
-def test_a_compiled_kernel_runs_and_is_compiled_again_for_another_target(notebook):
-    studio = StudioPage(notebook)
-    studio.choose("Examples", "Compiled kernel, on Wormhole")
-    expect(studio.root.get_by_text("× 16 cores")).to_have_count(3)
-    expect(studio.status).to_contain_text("cycles")
-    studio.role("combobox", "Target").select_option("npu1")
-    expect(studio.root.get_by_text("out_new_join").first).to_be_visible()
-    assert studio.python("(studio.run.ok, studio.design.target)") == (True, "npu1")

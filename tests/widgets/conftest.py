@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 import tileviz as tv
@@ -12,3 +14,11 @@ def _drafts_go_to_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def browser():
     return Driver(tv.examples.split_join())
+
+
+@pytest.fixture
+def variables(monkeypatch):
+    """Those of the notebook."""
+    shell = SimpleNamespace(user_ns={})
+    monkeypatch.setattr("tileviz.widgets.notebook.get_ipython", lambda: shell)
+    return shell.user_ns

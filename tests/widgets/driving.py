@@ -16,7 +16,7 @@ class Driver:
         self.studio._handle_custom_msg({"id": "1", "message": message}, [])
         return self.reply
 
-    def do(self, what, **details):
+    def do(self, what, /, **details):
         reply = self.send({"do": what, **details})
         assert "refusal" not in reply, reply
         return reply["answer"]
@@ -24,7 +24,7 @@ class Driver:
     def set(self, name, field, text):
         return self.do("set", name=name, field=field, text=text)
 
-    def refusal(self, what, **details):
+    def refusal(self, what, /, **details):
         """Also checks that nothing changed."""
         before = self.studio.design, self.scene
         refusal = self.send({"do": what, **details})["refusal"]

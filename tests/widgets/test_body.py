@@ -67,7 +67,10 @@ def test_a_new_parameter_is_a_new_input(browser):
     assert browser.values("c") == (RAMP * RAMP).tolist()
 
 
-@pytest.mark.parametrize("name", [n for n, each in tv.examples.GALLERY.items() if "npu" in each.target and not each.kernel])
+@pytest.mark.parametrize(
+    "name",
+    [n for n, each in tv.examples.GALLERY.items() if "npu" in each.target and not each.kernel],
+)
 def test_the_text_shown_for_any_worker_traces_back_to_it(name):
     design = tv.examples.GALLERY[name].make()
     browser = Driver(design)

@@ -12,7 +12,7 @@ FILE = Path("x.tileviz.json")
 
 
 def drafts():
-    return [tv.load(file) for file in Path("tileviz-drafts").glob("*")]
+    return [tv.load(file) for file in Path("tileviz-drafts").glob("*.json")]
 
 
 def test_looking_writes_nothing(browser, tmp_path):
@@ -118,7 +118,10 @@ def test_drafts_that_cannot_be_written_are_reported(browser):
     browser.do("add", kind="join")
     assert browser.files["banner"]["kind"] == "failure" and browser.files["savedIn"] is None
     filed = Driver(browser.studio.design, path=FILE)
-    assert "no draft of it can be kept" in filed.refusal("example", title="A pipeline of four stages")["message"]
+    assert (
+        "no draft of it can be kept"
+        in filed.refusal("example", title="A pipeline of four stages")["message"]
+    )
 
 
 def test_only_listed_drafts_are_restored(browser):
@@ -135,3 +138,42 @@ def test_models_from_the_cell_are_bound_to_the_file():
     g.output("c", g.map(negate, g.input("a", 4)))
     tv.save(g.build(), FILE)
     assert Driver(g.build(), path=FILE).values("c") == [0, -1, -2, -3]
+
+
+KERNEL = """\
+def f(a, out, n):  # mine
+    seen.append(1)
+    for i in tv.grid(n):
+        out[i] = a[i]"""
+
+
+def test_typed_text_comes_back_from_a_file_and_is_not_run_unasked(variables):
+    variables["seen"] = seen = []
+    first = Driver(path=FILE)
+    first.do("pick", kernel=None)
+    first.set(None, "Kernel", KERNEL)
+    first.set(None, "n:", "64")
+    first.set("a", "Values", "Ramp")
+    first.set(None, "Kernel", KERNEL + " +")
+    seen.clear()
+    again = Driver(path=FILE)
+    again.set(None, "Depth", "3")
+    assert again.text(None, "Kernel") == KERNEL + " +" and not seen
+    again.set(None, "Kernel", KERNEL)
+    assert seen and again.text(None, "n:") == "64"
+
+
+def test_a_typed_body_comes_back_until_its_types_or_its_file_change(capsys):
+    body = "def f(x, out):  # mine\n    print('run')\n    out[:] = x * 2"
+    first = Driver(tv.examples.split_join(), path=FILE)
+    first.set("w0", "Body", body)
+    first.set("a", "Values", "Random")
+    capsys.readouterr()
+    again = Driver(path=FILE)
+    assert again.text("w0", "Body") == body and again.values("c") == first.values("c")
+    again.set("a", "Type", "int16")
+    assert "x * 2" in again.text("w0", "Body") and not capsys.readouterr().out
+
+    first.do("settle", how="overwrite")
+    tv.save(tv.examples.split_join(), FILE)
+    assert "mine" not in Driver(path=FILE).text("w0", "Body")

@@ -75,7 +75,8 @@ def test_every_example_runs_by_itself(title):
     browser = Driver()
     browser.do("example", title=title)
     browser.settle()
-    assert browser.status["ran"] and browser.studio.run.ok
+    assert browser.status["ran"] and not browser.status["problems"]
+    assert browser.status["compared"]
 
 
 @pytest.mark.parametrize(
@@ -209,7 +210,13 @@ def test_loose_nodes_wait_in_the_order_of_the_flow():
     for kind in ("output", "worker", "input", "join", "split"):
         browser.do("add", kind=kind)
     across = sorted(browser.scene["figures"], key=lambda part: part["box"][0])
-    assert [browser.part(each["name"])["kind"] for each in across] == ["input", "split", "worker", "join", "output"]
+    assert [browser.part(each["name"])["kind"] for each in across] == [
+        "input",
+        "split",
+        "worker",
+        "join",
+        "output",
+    ]
 
 
 def test_a_finding_points_at_the_users_source_and_never_at_an_examples(browser):

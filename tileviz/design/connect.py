@@ -165,11 +165,13 @@ def _fan_out(design: Design, fifo: Fifo, end: End, workers: Sequence[str]) -> De
     design = add_node(design, "join" if writes else "split", link)
     consumer = None if writes else fifo.consumers.index(end)
     design = edits.update_end(design, fifo.name, consumer, node=link, port=0)
+    if writes and fifo.name == f"{workers[0]}_out":
+        design = edits.rename(design, fifo.name, fresh_name(f"{link}_out", design.by_name))
     parts = shares(fifo.type, fifo.type.size, len(workers))
     for at, (worker, type) in enumerate(zip(workers, parts, strict=True)):
         at_link, at_worker = End(link, at), End(worker, end.port)
         if writes:
-            name = fresh_name(f"{worker[:180]}_part", design.by_name)
+            name = fresh_name(f"{worker[:180]}_out", design.by_name)
             branch = Fifo(name, type, at_worker, (at_link,), inferred=fifo.inferred)
         else:
             name = fresh_name(f"{link}_out{at}", design.by_name)

@@ -1,4 +1,4 @@
-"""What each question from the browser gets for an answer. None changes anything."""
+"""What each question from the browser gets for an answer. None changes the design."""
 
 from dataclasses import replace
 
@@ -28,6 +28,9 @@ def answer(editor: Editor, question: m.Question) -> object:
             return [(other, connect.why_not(design, *pair)) for other, pair in pairs.items()]
         case m.Sites(node):
             return _sites(editor.job.latest, node)
+        case m.Advise(trying):
+            advising = editor.job.advising
+            return advising and advising.counsel(trying=trying)
         case m.Variables():
             return {
                 "arrays": [(name, str(type)) for name, type in notebook.array_types().items()],
@@ -35,7 +38,7 @@ def answer(editor: Editor, question: m.Question) -> object:
                 "stock": list(library.stock_kernels()),
             }
         case m.Code(language):
-            return listing_of(design, language)
+            return listing_of(editor.job.latest, language)
         case m.Draw(view):
             return PICTURES[view](editor.job.latest).svg
         case m.Show():

@@ -22,14 +22,14 @@ from tileviz.widgets.texts import FILE_NAME, blaming_the_text, last_function
 
 
 def body_text(document: Document, worker: Worker) -> str:
-    if typed := _current(document, worker):
+    if typed := current_text(document, worker):
         return typed.text
     return "".join(f"{line}\n" for line, _ in printed_lines(unwrapped(worker.program)))
 
 
 def line_of(document: Document, worker: Worker, at: Source) -> int | None:
     """The line of `body_text` that a finding's source stands for, if it is just one."""
-    if _current(document, worker):
+    if current_text(document, worker):
         return at.line if at.file == FILE_NAME else None
     numbers = [
         number
@@ -65,7 +65,8 @@ def with_text(document: Document, worker: Worker, text: str) -> Document:
 def retraced(document: Document) -> Document:
     """Typed bodies follow a change of types, because they may have read a shape."""
     for worker in document.design.workers:
-        if (typed := typed_body(document, worker)) and not _current(document, worker):
+        typed = typed_body(document, worker)
+        if typed and typed.was_run and not current_text(document, worker):
             # If it no longer traces, the Program stays, and is shown as it really is.
             with suppress(DesignError):
                 document = with_text(document, worker, typed.text)
@@ -81,7 +82,7 @@ def typed_body(document: Document, worker: Worker) -> Typed | None:
     return next((typed for typed in document.typed if typed.program is worker.program), None)
 
 
-def _current(document: Document, worker: Worker) -> Typed | None:
+def current_text(document: Document, worker: Worker) -> Typed | None:
     typed = typed_body(document, worker)
     fits = typed and typed.slots == slots_of(document.design, worker, worker.program.params)
     return typed if fits else None

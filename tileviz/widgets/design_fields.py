@@ -18,13 +18,16 @@ from tileviz.widgets.looks import AUTOMATIC, Field, Look
 from tileviz.widgets.recipe import Recipe
 from tileviz.widgets.spelling import read_argument, read_count, read_name, read_shape
 
+_UNRUN = "This text has not been run here. Compile it to change its shapes."
+_GIVEN = "as given"
 _COMPUTES = {True: "values and times", False: "times only, faster"}
 
 
 def design_fields(document: Document, machine: Machine | None) -> Iterator[Field]:
     design, recipe = document.design, document.recipe
     yield Field(Look("Name", design.name), lambda t: structs.replace(design, name=read_name(t)))
-    yield Field(Look("Target", design.target, list(TARGETS)), lambda t: retargeted(document, t))
+    targets = sorted(TARGETS, key=lambda name: "_" in name)  # whole chips before parts of one
+    yield Field(Look("Target", design.target, targets), lambda t: retargeted(document, t))
     yield Field(
         Look("Computes", _COMPUTES[document.data], list(_COMPUTES.values())),
         lambda text: replace(document, data=text == _COMPUTES[True]),
@@ -32,18 +35,18 @@ def design_fields(document: Document, machine: Machine | None) -> Iterator[Field
     yield from lookup_fields(document, machine)
     if recipe and design.target in TARGETS:
         yield Field(
-            Look("Kernel", recipe.text, code=True),
+            Look("Kernel", recipe.text, note="" if recipe.was_run else _UNRUN, code=True),
             lambda text: recompiled(document, replace(recipe, text=text).retraced()),
         )
         yield from _option_fields(document, recipe)
-        if not recipe.printed:
+        if recipe.was_run:
             yield from (_argument_field(document, recipe, name) for name in recipe.arguments)
 
 
 def _argument_field(document: Document, recipe: Recipe, name: str) -> Field:
     value = recipe.arguments[name]
     return Field(
-        Look(f"{name} =", str(value), section="Arguments"),
+        Look(f"{name}:", str(value), section="Shapes and constants"),
         lambda text: with_argument(document, recipe, name, read_argument(text, value)),
     )
 
@@ -58,19 +61,19 @@ def _option_fields(document: Document, recipe: Recipe) -> Iterator[Field]:
 
     def look(label: str, asked: Any, chosen: tuple[int, ...]) -> Look:
         asked = (asked,) if isinstance(asked, int) else asked
-        now = asked or chosen
+        now = asked or chosen or (1,)
         steps = sides([max(each // 2, 1) for each in now]), sides([each * 2 for each in now])
-        hint = f"{sides(chosen)}, {AUTOMATIC}"
+        hint = f"{sides(chosen)}, auto" if chosen else AUTOMATIC
         return Look(label, sides(asked or ()), hint=hint, steps=steps, section="Compiler")
 
     if "tile" in offered:
         yield Field(
-            look("Tile", options.tile, (origin and origin.tile) or (1,)),
+            look("Tile", options.tile, origin.tile if origin else ()),
             lambda text: choosing(tile=read_shape(text) if text.strip() else None),
         )
     if "cores" in offered:
         yield Field(
-            look("Cores", options.cores, (origin.cores if origin else 1,)),
+            look("Cores", options.cores, (origin.cores,) if origin else ()),
             lambda text: choosing(cores=read_count(text, "count") if text.strip() else None),
         )
     if "depth" in offered:
@@ -83,4 +86,9 @@ def _option_fields(document: Document, recipe: Recipe) -> Iterator[Field]:
         yield Field(
             Look("Sync", options.sync, get_args(Synchronisation), section="Compiler"),
             lambda text: choosing(sync=text),
+        )
+    if options.mapping:
+        yield Field(
+            Look("Mapping", _GIVEN, [_GIVEN, AUTOMATIC], section="Compiler"),
+            lambda text: choosing(mapping=options.mapping if text == _GIVEN else None),
         )

@@ -18,6 +18,7 @@ class Typed(NamedTuple):
     text: str
     slots: tuple[Slot, ...]
     program: Program
+    was_run: bool = True  # False for text from a file, which only an edit may run
 
 
 @dataclass(frozen=True, eq=False)

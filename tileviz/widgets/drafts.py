@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tileviz.design import Design
+from tileviz.widgets.notes import notes_path
 
 DRAFTS = "tileviz-drafts"
 SUFFIX = ".tileviz.json"
@@ -55,3 +56,4 @@ def prune(folder: Path) -> None:
         if draft.time < expiry:
             with suppress(OSError):  # it may be someone else's, in a shared folder
                 draft.path.unlink()
+                notes_path(draft.path).unlink(missing_ok=True)

@@ -14,8 +14,9 @@ from tileviz.widgets.clipboard import CLIPBOARD
 from tileviz.widgets.compiling import picked
 from tileviz.widgets.document import Document
 from tileviz.widgets.editing import edited
-from tileviz.widgets.keeping import Keeper
+from tileviz.widgets.keeping import Keeper, Work
 from tileviz.widgets.mending import mended
+from tileviz.widgets.notes import Notes
 from tileviz.widgets.opening import example_named, script_design
 from tileviz.widgets.recipe import Recipe
 from tileviz.widgets.reference import Reference
@@ -30,14 +31,15 @@ class Editor:
     def __init__(self, given: Document, path: PathLike | None) -> None:
         self.keeper = Keeper(path)
         self._models = given.design.kernels
-        start = self._bound(self.keeper.start(given.design))
-        self.document = replace(given, design=start, recipe=Recipe.of(start))
+        start, notes = self.keeper.start(given.design)
+        start = self._bound(start)
+        self.document = notes.added_to(replace(given, design=start, recipe=Recipe.of(start)))
         self.folded: bool | None = None  # None leaves it to the size of the design
         self.past: list[Document] = []
         self.future: list[Document] = []
         self.shown: Run | None = None  # the latest run that has a trace, however old
         self.openings = 0  # times that another design took this one's place
-        self._kept = start
+        self._kept = _work(self.document)
         self.job = Job(self.document)
         self._advance(_FIRST_SLICE)
 
@@ -61,9 +63,9 @@ class Editor:
 
     def keep(self) -> None:
         """Apart from `handle`, so that the browser need not wait for the disk."""
-        if self.document.design != self._kept:
-            self._kept = self.document.design
-            self.keeper.keep(self._kept)
+        if (work := _work(self.document)) != self._kept:
+            self._kept = work
+            self.keeper.keep(work)
 
     def _obey(self, command: m.Command) -> None:
         match command:
@@ -74,7 +76,7 @@ class Editor:
                 self._show(self.future[-1], self.past)
                 self.future.pop()
             case m.Repair(description):
-                self._repair(description)
+                self._record(mended(self.document, self.job.offered(description)))
             case m.Switch():
                 self._record(switched(self.document, self.job.run, command))
             case m.Copy(names):
@@ -92,11 +94,11 @@ class Editor:
             case m.Open(file, text):
                 self.open(self._bound(loads(text, file)))
             case m.Restore(draft):
-                self.open(self._bound(self.keeper.restore(draft)))
+                self._open(self._resumed(self.keeper.restore(draft)))
             case m.Settle("load"):
-                self._adopt(self._following(self._bound(self.keeper.reload())))
+                self._adopt(self._resumed(self.keeper.reload()))
             case m.Settle("overwrite"):
-                self.keeper.keep(self.document.design, overwrite=True)
+                self.keeper.keep(_work(self.document), overwrite=True)
             case m.Settle():
                 self.keeper.banner = None
             case m.Run("cancel"):
@@ -105,12 +107,6 @@ class Editor:
                 if action == "start":
                     self.job.start()
                 self._advance(_SLICE)
-
-    def _repair(self, description: str) -> None:
-        repair = next((each for each in self.job.repairs if each.description == description), None)
-        if repair is None:
-            raise refusal("That repair was for an earlier design.")
-        self._record(mended(self.document, repair.design))
 
     def _following(self, design: Design) -> Document:
         """Values and references carry over to a design with the same tensors."""
@@ -125,15 +121,17 @@ class Editor:
             old.data,
         )
 
+    def _resumed(self, work: Work) -> Document:
+        return work.notes.added_to(self._following(self._bound(work.design)))
+
     def _open(self, document: Document) -> None:
-        old, new = self.document.design, document.design
-        if new != old:
-            self.keeper.switch(old, new)
-        self._models = (*self._models, *new.kernels)
+        if document.design != self.document.design:
+            self.keeper.switch(_work(self.document), _work(document))
+        self._models = (*self._models, *document.design.kernels)
         self._adopt(document)
 
     def _adopt(self, document: Document) -> None:
-        self._kept, self.shown, self.folded = document.design, None, None
+        self._kept, self.shown, self.folded = _work(document), None, None
         self._show(document, self.past)
         self.future.clear()
         self.openings += 1
@@ -165,6 +163,10 @@ class Editor:
             return structs.replace(kernel, model=model)
 
         return structs.replace(design, kernels=tuple(map(bound, design.kernels)))
+
+
+def _work(document: Document) -> Work:
+    return Work(document.design, Notes.of(document))
 
 
 def _tensors(design: Design) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from tileviz.emit import emit
 from tileviz.findings import refusal
 from tileviz.sim import Run
 from tileviz.targets import TARGETS
+from tileviz.views.lookup_picture import lookup
 from tileviz.widgets.drafts import SUFFIX, file_stem
 from tileviz.widgets.report import report
 
@@ -37,9 +38,16 @@ LANGUAGES = {
     "program": Language("Synchronised program", "_program.py"),
 }
 
+
+def _array(run: Run) -> views.Picture:
+    """What matters of a lookup is its route."""
+    steps = run.machine and run.machine.supersteps
+    return lookup(run) if steps and steps.lookup else views.array(run)
+
+
 PICTURES: dict[str, Callable[[Run], views.Picture]] = {
     "graph": views.graph,
-    "array": views.array,
+    "array": _array,
     "memory": views.memory,
 }
 

@@ -16,7 +16,7 @@ from tileviz.layout.arrays import is_float
 from tileviz.sim import Inputs, ramp
 from tileviz.sim.inputs import MAX_TENSOR_BYTES
 
-RAMP, RANDOM, PHOTOGRAPH = "Ramp", "Random", "Photograph"
+MADE_UP = RAMP, RANDOM, PHOTOGRAPH = "Ramp", "Random", "Photograph"
 
 _PHOTOGRAPH_TYPE = ArrayType(PHOTOGRAPH_SHAPE, "uint8")
 _photograph = functools.cache(examples.photograph)
@@ -48,7 +48,7 @@ class Feeds:
 
     @property
     def choices(self) -> list[str]:
-        return [RAMP, RANDOM, PHOTOGRAPH, *self._arrays]
+        return [*MADE_UP, *self._arrays]
 
     def source(self, tensor: Tensor) -> str:
         if tensor.name in self.chosen:
@@ -96,9 +96,10 @@ class Feeds:
 
     def made_up(self, design: Design, samples: Mapping[str, Array]) -> "Feeds":
         """For an example, which the user's arrays are not meant for."""
-        feeds = replace(self, chosen={tensor.name: _made_up(tensor) for tensor in design.tensors})
+        chosen = {t.name: RANDOM if is_float(t.type.dtype) else _made_up(t) for t in design.tensors}
+        feeds = replace(self, chosen=chosen)
         for name, array in samples.items():
-            if feeds.chosen.get(name) == RAMP:
+            if chosen.get(name, PHOTOGRAPH) != PHOTOGRAPH:
                 feeds = feeds.bringing(source := f"Example: {name}", array).choose(name, source)
         return feeds
 

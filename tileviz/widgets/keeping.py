@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,12 +11,26 @@ from tileviz.design import Design, load, save
 from tileviz.design.files import PathLike
 from tileviz.findings import refusal
 from tileviz.widgets.drafts import DRAFTS, Draft, drafts_in, file_stem, new_draft, prune
+from tileviz.widgets.notes import Notes, read_notes, write_notes
 
 
 class Banner(Struct):
     kind: Literal["draft", "conflict", "note", "failure"]
     text: str
     draft: str | None = None
+
+
+class Work(NamedTuple):
+    design: Design
+    notes: Notes = Notes()
+
+    @classmethod
+    def read(cls, file: Path) -> "Work":
+        return cls(load(file), read_notes(file))
+
+    def write(self, file: Path) -> None:
+        save(self.design, file)
+        write_notes(self.notes, file)
 
 
 class Keeper:
@@ -34,39 +48,38 @@ class Keeper:
         if self.path and not self.path.parent.is_dir():
             raise refusal(f"There is no folder '{self.path.parent}'. Make it, or change the path.")
 
-    def start(self, given: Design) -> Design:
+    def start(self, given: Design) -> Work:
         """The file wins over the given design, because it holds the edits since."""
-        design = given
-        self._stem = file_stem(design)
+        work, self._stem = Work(given), file_stem(given)
         if self.path and self.path.exists():
-            design = self.reload()
-            if given not in (Design(), design):
+            work = self.reload()
+            if given not in (Design(), work.design):
                 text = f"This is {self.path.name}, which differs from the design in the cell."
                 self.banner = Banner("note", text)
         elif not self.path and (own := [d for d in self.drafts() if d.stem == self._stem]):
             text = f"Your drawing from {own[0].saved} is kept in {DRAFTS}."
             self.banner = Banner("draft", text, own[0].path.name)
-        return design
+        return work
 
-    def reload(self) -> Design:
+    def reload(self) -> Work:
         if self.path is None:
             raise refusal("This Studio has no file. Give it one with tv.Studio(path=...).")
         with _explained(f"{self.path.name} cannot be read"):
-            seen, design = self.path.read_bytes(), load(self.path)
+            seen, work = self.path.read_bytes(), Work.read(self.path)
         self._seen, self.saved_in, self.banner = seen, self.path, None
         self._is_work, self._draft = True, None
-        return design
+        return work
 
-    def keep(self, design: Design, *, overwrite: bool = False) -> None:
+    def keep(self, work: Work, *, overwrite: bool = False) -> None:
         self.banner, self.saved_in, self._is_work = None, None, True
         try:
             if overwrite and self._draft and (theirs := self._on_disk()):
-                new_draft(self._folder, self._stem, design).write_bytes(theirs)
+                new_draft(self._folder, self._stem, work.design).write_bytes(theirs)
             if self.path and (overwrite or self._on_disk() in (self._seen, None)):
-                save(design, self.path)
+                work.write(self.path)
                 self._seen, self.saved_in, self._draft = self._on_disk(), self.path, None
                 return
-            self.saved_in = self._write_draft(design)
+            self.saved_in = self._write_draft(work)
         except OSError as problem:
             text = f"This is not saved: {problem.strerror}. Use File, Download to keep it."
             self.banner = Banner("failure", text)
@@ -75,9 +88,9 @@ class Keeper:
             text = f"{self.path.name} has changed on disk, so your edits are kept in {DRAFTS}."
             self.banner = Banner("conflict", text)
 
-    def switch(self, old: Design, new: Design) -> None:
+    def switch(self, old: Work, new: Work) -> None:
         """Another design takes the place of this one, which stays behind as a draft."""
-        if self.path and self._is_work and old.elements:
+        if self.path and self._is_work and old.design.elements:
             with _explained(f"This would replace {self.path.name}, and no draft of it can be kept"):
                 self._write_draft(old)
         self._draft = self.banner = self.saved_in = None
@@ -89,21 +102,21 @@ class Keeper:
         """All but the one being written, the newest first."""
         return [draft for draft in drafts_in(self._folder) if draft.path != self._draft]
 
-    def restore(self, name: str) -> Design:
+    def restore(self, name: str) -> Work:
         if name not in (draft.path.name for draft in self.drafts()):
             raise refusal(f"There is no draft '{name}' in {DRAFTS}.")
         with _explained("That draft cannot be read"):
-            return load(self._folder / name)
+            return Work.read(self._folder / name)
 
     def _on_disk(self) -> bytes | None:
         return self.path.read_bytes() if self.path and self.path.exists() else None
 
-    def _write_draft(self, design: Design) -> Path:
+    def _write_draft(self, work: Work) -> Path:
         if self._draft is None:
             prune(self._folder)
-            self._draft = new_draft(self._folder, self._stem, design)
+            self._draft = new_draft(self._folder, self._stem, work.design)
         self._folder.mkdir(exist_ok=True)
-        save(design, self._draft)
+        work.write(self._draft)
         return self._draft
 
 

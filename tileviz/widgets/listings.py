@@ -8,6 +8,7 @@ from msgspec import Struct
 from tileviz.design import Design, Link, Worker
 from tileviz.emit import emit
 from tileviz.ir.naming import fresh_identifier
+from tileviz.sim import Run
 from tileviz.widgets.program_lines import Line, program_lines
 
 _MOST_LINES = 3000
@@ -20,9 +21,11 @@ class Listing(Struct):
     more: int  # lines that are left out
     about: Sequence[Sequence[str]]  # for each line, the likeliest first
     statements: Sequence[tuple[int, Sequence[str]] | None]  # for playback, with who runs each
+    focus: Sequence[int] = ()  # the numbers of the lines to mark while nothing is selected
 
 
-def listing_of(design: Design, language: str) -> Listing:
+def listing_of(run: Run, language: str) -> Listing:
+    design = run.design
     if language == "bodies":
         own = program_lines(design)
         text = "\n".join(line.text for line in own)
@@ -32,7 +35,9 @@ def listing_of(design: Design, language: str) -> Listing:
     if language == "program" and (own := program_lines(design))[0].text in shown:
         statements = _statements([Line("")] * shown.index(own[0].text) + own[:_MOST_LINES])
     about = list(_subjects(design, shown))
-    return Listing("\n".join(shown), len(lines) - len(shown), about, statements)
+    senders = tuple(f"# sender {tile}:" for tile in (run.trace.selected if run.trace else ()))
+    focus = [number for number, line in enumerate(shown, 1) if line.startswith(senders)]
+    return Listing("\n".join(shown), len(lines) - len(shown), about, statements, focus)
 
 
 def _statements(lines: list[Line]) -> list[tuple[int, Sequence[str]] | None]:
@@ -62,7 +67,7 @@ def _subjects(design: Design, lines: list[str]) -> Iterator[list[str]]:
             runners = [worker for worker, function in functions.items() if function == start[2]]
             margin = start[1]
         if runners:
-            yield runners
+            yield runners if line else []
             continue
         words = _WORD.findall(line)
         mentioned = [named[word] for word in words if word in named]

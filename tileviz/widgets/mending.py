@@ -2,6 +2,7 @@
 
 import ast
 from contextlib import suppress
+from dataclasses import replace
 
 from tileviz.design import Design, Worker, edits
 from tileviz.findings import DesignError
@@ -18,6 +19,8 @@ def mended(document: Document, repaired: Design) -> Document:
         if node.name in repaired.by_name:
             repaired = edits.update(repaired, node.name, position=node.position)
     result = document.holding(repaired)
+    if document.recipe and repaired.origin and repaired.origin != document.design.origin:
+        result = replace(result, recipe=document.recipe.following(repaired))
     for old in document.design.workers:
         typed, new = typed_body(document, old), repaired.by_name.get(old.name)
         if typed and isinstance(new, Worker) and new.program != old.program:

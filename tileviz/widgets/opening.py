@@ -15,13 +15,16 @@ from tileviz.widgets.texts import blaming_the_text
 
 EXAMPLES = {example.title: example for example in examples.GALLERY.values()}
 
+_READABLE = 1024  # elements, up to which a ramp is easier to follow than noise
+
 
 def example_named(title: str, feeds: Feeds) -> Document:
     if title not in EXAMPLES:
         raise refusal(f"There is no example '{title}'.")
     example = EXAMPLES[title]
     design = example.make()
-    feeds = feeds.made_up(design, example.inputs() if example.samplers else {})
+    is_readable = all(tensor.type.size <= _READABLE for tensor in design.tensors)
+    feeds = feeds.made_up(design, {} if is_readable and not example.samplers else example.inputs())
     document = Document(design, feeds, reference=Reference(example.reference))
     return replace(document, recipe=example_recipe(design))
 

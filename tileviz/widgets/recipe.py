@@ -6,9 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from tileviz.compiler import KernelFunction, Options, TracedKernel
-from tileviz.design import Design
+from tileviz.design import Design, Origin
 from tileviz.findings import DesignError, Finding
+from tileviz.ipu import mappings
 from tileviz.ir import to_python
 from tileviz.layout import ArrayType
 from tileviz.widgets import library, notebook
@@ -30,7 +33,7 @@ class Recipe:
     options: Options = field(default_factory=Options)
     traced: TracedKernel | None = None
     faults: tuple[Finding, ...] = ()
-    printed: bool = False  # the text shows a Program, with its sizes fixed, and was never run
+    was_run: bool = True  # False for text from a file or a Program, which only an edit may run
     scope: Scope = field(default_factory=dict, compare=False)  # beside the notebook's variables
 
     @classmethod
@@ -42,19 +45,25 @@ class Recipe:
             traced = TracedKernel.of(design)
         except DesignError:
             return None
-        options = Options.of(origin)
+        options = _options(design, origin)
         for kernel in library.kernels_named(traced.program.name):
-            arguments = {**traced.tensors, **getattr(kernel, "constants", {})}
+            arguments = {**traced.tensors, **kernel.constants}
             with suppress(DesignError), blaming_the_text():
                 if kernel.trace(**arguments).program == traced.program:
                     text, scope = library.source_of(kernel)
                     return cls(text, arguments, options, traced, scope=scope)
         text = f"@tv.kernel\n{to_python(traced.program)}"
-        return cls(text, traced.tensors, options, traced, printed=True)
+        return cls(text, traced.tensors, options, traced, was_run=False)
+
+    def following(self, design: Design) -> "Recipe | None":
+        """For a design that was compiled elsewhere, perhaps from this kernel."""
+        if self.traced and design.origin and design.origin.program == self.traced.program:
+            return replace(self, options=_options(design, design.origin))
+        return Recipe.of(design)
 
     def retraced(self) -> "Recipe":
         """Runs the text. A parameter that is new gets an argument that suits it."""
-        recipe = replace(self, traced=None, printed=False)
+        recipe = replace(self, traced=None, was_run=True)
         try:
             with blaming_the_text():
                 tree = ast.parse(self.text, FILE_NAME)
@@ -99,3 +108,9 @@ class Recipe:
         types += _FIRST_TYPES
         for type in (*types, types[0]):
             yield {name: known.get(name, numbers.get(name, type)) for name in wanted}
+
+
+def _options(design: Design, origin: Origin) -> Options:
+    """Mappings become lists, so that two Recipes can be compared."""
+    mapping = {name: np.asarray(tiles).tolist() for name, tiles in mappings(design).items()}
+    return Options.of(origin)._replace(mapping=mapping or None)

@@ -1,5 +1,6 @@
 """What the outputs should be, and how a run compares with that."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -41,23 +42,31 @@ class Reference:
         return replace(self, typed={**self.typed, output: text})
 
     def compare(self, run: Run) -> Iterator[Comparison]:
+        """The function may also name a tensor that is updated in place."""
         outputs = [tensor.name for tensor in run.design.tensors if tensor.role == "output"]
-        answers: Mapping[str, Any] | None = None
-        for output in filter(self.text, outputs):
-            inputs = {name: np.array(values) for name, values in run.inputs.items()}
+        outputs = outputs or [tensor.name for tensor in run.design.tensors]
+
+        def inputs() -> dict[str, Array]:
+            return {name: np.array(values) for name, values in run.inputs.items()}
+
+        @functools.cache
+        def answers() -> Mapping[str, Any]:
+            return _by_name(_called(self.function, inputs()), outputs) if self.function else {}
+
+        for tensor in run.design.tensors:
+            name, text = tensor.name, self.text(tensor.name)
             try:
                 with blaming_the_text():
-                    if self.function and self.text(output) == FUNCTION:
-                        answers = answers or _by_name(_called(self.function, inputs), outputs)
-                        if output not in answers:
-                            continue
-                        expected = answers[output]
-                    else:
-                        expected = evaluated(self.text(output), notebook.variables() | inputs)
-                    comparison = _compared(run, output, np.asarray(expected))
+                    if not text or (text == FUNCTION and name not in answers()):
+                        continue
+                    scope = notebook.variables() | inputs()
+                    expected = answers()[name] if text == FUNCTION else evaluated(text, scope)
+                    comparison = _compared(run, name, np.asarray(expected))
             except DesignError as failure:
-                text = f"The reference for '{output}' failed. {failure.findings[0].message}"
-                comparison = Comparison(output, text)
+                if name not in outputs:
+                    continue
+                text = f"The reference for '{name}' failed. {failure.findings[0].message}"
+                comparison = Comparison(name, text)
             yield comparison
 
 

@@ -10,14 +10,16 @@ from tileviz.api import Device
 from tileviz.design import Design
 from tileviz.design.inference import all_carried
 from tileviz.explore import Repair, repairs
-from tileviz.findings import DesignError
+from tileviz.findings import DesignError, refusal
 from tileviz.sim import Run
+from tileviz.widgets.advising import Advising
 from tileviz.widgets.document import Document
 from tileviz.widgets.reference import Comparison
 
 # A design within both limits runs by itself after every edit, and has its repairs tried.
 _SMALL_BYTES = 8 * 2**20
 _SMALL_OBJECTS = 30_000
+_QUICK_SECONDS = 0.06
 
 
 class Job:
@@ -26,6 +28,8 @@ class Job:
         self.repairs: list[Repair] = []
         self.comparisons: list[Comparison] = []
         self.steps = 0
+        self._seconds = 0.0
+        self._advising: Advising | None = None
         self._device: Device | None = Device(document.design, data=document.data)
         self.checked = Run(document.design, self._device.findings, self._device.machine)
         self.run: Run | None = None
@@ -41,6 +45,25 @@ class Job:
     def latest(self) -> Run:
         return self.run or self.checked
 
+    @property
+    def is_quick(self) -> bool:
+        return self.run is not None and self._seconds < _QUICK_SECONDS
+
+    @property
+    def advising(self) -> Advising | None:
+        """Made on first use, so that an edit never waits for it."""
+        if self._advising is None and (run := self.run) and run.ok and run.trace:
+            self._advising = Advising(run)
+        return self._advising
+
+    def offered(self, description: str) -> Design:
+        """The design of a repair or a speed-up."""
+        advice = self._advising.adviser.found if self._advising else []
+        for offer in (*self.repairs, *(each for each in advice if each.is_edit)):
+            if offer.description == description:
+                return offer.design
+        raise refusal("That repair was for an earlier design.")
+
     def covers(self, document: Document) -> bool:
         """Whether a document differs from this job's in nothing but where nodes are drawn."""
         mine, theirs = _unmoved(self.document), _unmoved(document)
@@ -48,8 +71,8 @@ class Job:
         return mine.same_as(theirs) and _models(mine.design) == _models(theirs.design)
 
     def start(self) -> None:
-        self.run, self.repairs, self.comparisons = None, [], []
-        self.steps, self._work = 0, self._steps()
+        self.run, self.repairs, self.comparisons, self._advising = None, [], [], None
+        self.steps, self._seconds, self._work = 0, 0.0, self._steps()
 
     def cancel(self) -> None:
         self._work = None
@@ -57,11 +80,12 @@ class Job:
     def advance(self, seconds: float) -> None:
         """Also stops as soon as the run ends, so that it is shown before repairs are tried."""
         deadline, had_run = time.perf_counter() + seconds, self.run
-        work, self._work = self._work, None
+        work, self._work, began = self._work, None, time.process_time()
         for _ in work or ():
             if self.run is not had_run or time.perf_counter() > deadline:
                 self._work = work
                 break
+        self._seconds += time.process_time() - began
 
     def finish(self, design: Design) -> Run:
         if self.run is None and not self.busy:
@@ -80,8 +104,8 @@ class Job:
                 yield
         except StopIteration as end:
             run: Run = end.value
-        except DesignError as refusal:
-            run = replace(self.checked, findings=self.checked.findings + refusal.findings)
+        except DesignError as refused:
+            run = replace(self.checked, findings=self.checked.findings + refused.findings)
         if run.ok and run.tensors is not None:
             self.comparisons = list(self.document.reference.compare(run))
         self.run = run

@@ -1,5 +1,6 @@
 """A Document as the browser draws and inspects it."""
 
+import itertools
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -18,6 +19,8 @@ from tileviz.widgets.facts import Fact, facts_of
 from tileviz.widgets.fields import fields_of
 from tileviz.widgets.folding import MANY, most_copies, repeats
 from tileviz.widgets.looks import Look
+
+_serials = itertools.count()
 
 
 class Neighbour(Struct):
@@ -43,9 +46,11 @@ class Scene(Struct):
     figures: Sequence[Figure]
     wires: Sequence[Wire]
     drawn: bool  # False for a design that is one program, and has no graph to edit
+    extensible: bool  # whether its target takes new nodes
     compiled: bool
     folded: bool | None  # None if nothing can be folded
     languages: Sequence[tuple[str, str]]
+    serial: int  # two designs may differ only in what a scene does not show
 
 
 def scene_of(document: Document, run: Run, fold: bool | None) -> Scene:
@@ -69,8 +74,18 @@ def scene_of(document: Document, run: Run, fold: bool | None) -> Scene:
         for name, part in design.by_name.items()
     ]
     looks = [field.look for field in design_fields(document, run.machine)]
-    compiled = design.origin is not None
-    return Scene(design.name, looks, parts, *drawing, drawn, compiled, folded, languages_of(design))
+    return Scene(
+        design.name,
+        looks,
+        parts,
+        *drawing,
+        drawn=drawn,
+        extensible=drawn and all(worker.role == "compute" for worker in design.workers),
+        compiled=design.origin is not None,
+        folded=folded,
+        languages=languages_of(design),
+        serial=next(_serials),
+    )
 
 
 def _neighbours(design: Design, part: Element) -> tuple[list[Neighbour], list[Neighbour]]:

@@ -19,15 +19,14 @@ from tileviz.widgets.document import Document
 from tileviz.widgets.editor import Editor, require_design
 from tileviz.widgets.feeds import Feeds
 from tileviz.widgets.opening import EXAMPLES
-from tileviz.widgets.problems import badges_of, problems_of
+from tileviz.widgets.problems import badges_of
 from tileviz.widgets.projector import Projector
 from tileviz.widgets.prompts import Prompt, Prompts
 from tileviz.widgets.reference import Reference
 from tileviz.widgets.results import results_of
 from tileviz.widgets.scene import scene_of
+from tileviz.widgets.status import files_of, status_of
 from tileviz.widgets.texts import FILE_NAME
-
-_MOST_DRAFTS_LISTED = 8
 
 
 class Studio(anywidget.AnyWidget):
@@ -143,11 +142,8 @@ class Studio(anywidget.AnyWidget):
         self._prompts.judge(job.run)
         with self.hold_sync():
             # Only a hang changes the drawing, so other runs need not draw it again.
-            drawn = (
-                document,
-                job.run if job.run and hang_of(job.run) else job.checked,
-                editor.folded,
-            )
+            marked = job.run if job.run and hang_of(job.run) else job.checked
+            drawn = document, marked, editor.folded
             if drawn != self._drawn:
                 self._drawn, self._scene = drawn, as_json(scene_of(*drawn))
             if editor.shown is not self._plotted:
@@ -155,38 +151,11 @@ class Studio(anywidget.AnyWidget):
                 self._projector = editor.shown and Projector(editor.shown)
                 self._results = as_json(editor.shown and results_of(editor.shown))
             self._badges = as_json(badges_of(job.latest))
-            self._status = as_json(
-                {
-                    "problems": problems_of(document, job),
-                    "busy": job.busy,
-                    "steps": job.steps,
-                    "ran": job.run is not None,
-                    "stale": editor.shown is not job.run or bool(document.faults),
-                    "uncompiled": bool(document.faults),
-                    "compared": [
-                        (each.tensor, not each.complaint)
-                        for each in job.comparisons
-                        if each.expected is not None
-                    ],
-                    "prompted": self._prompts.done,
-                    "undo": bool(editor.past),
-                    "redo": bool(editor.future),
-                    "openings": editor.openings,
-                }
-            )
+            self._status = as_json(status_of(editor, self._prompts.done))
 
     def _keep(self) -> None:
         self._editor.keep()
-        keeper = self._editor.keeper
-        drafts = keeper.drafts()[:_MOST_DRAFTS_LISTED]
-        self._files = as_json(
-            {
-                "path": keeper.path and keeper.path.name,
-                "savedIn": keeper.saved_in and keeper.saved_in.name,
-                "banner": keeper.banner,
-                "drafts": [(each.path.name, f"{each.title}, {each.saved}") for each in drafts],
-            }
-        )
+        self._files = as_json(files_of(self._editor.keeper))
 
     def __repr__(self) -> str:
         return f"<Studio of {self.design!r}>"

@@ -1,19 +1,18 @@
 import type { AnyModel } from "@anywidget/types";
-import { useEffect, useMemo, useRef, useState } from "react";
+import { type CSSProperties, useEffect, useMemo, useRef, useState } from "react";
 import { Banner } from "./chrome/Banner";
+import { Divider, USUAL_SHARE } from "./chrome/Divider";
 import { Header } from "./chrome/Header";
 import { Prompts } from "./chrome/Prompts";
+import { Side } from "./chrome/Side";
 import { type Tab, Tabs } from "./chrome/Tabs";
 import { type Shared, StudioContext } from "./context";
-import { Inspector } from "./inspector/Inspector";
 import { useDrafts } from "./inspector/useDrafts";
 import { useKernel, usePublished, useRunDriver } from "./kernel";
 import { handleKey } from "./keys";
-import { Findings } from "./panels/Findings";
 import { Heatmap } from "./panels/Heatmap";
-import { Values } from "./panels/Values";
 import type { Message } from "./protocol";
-import { holding, usePlayback } from "./usePlayback";
+import { usePlayback } from "./usePlayback";
 
 const TOAST_TIME = 7000; // milliseconds
 
@@ -26,6 +25,7 @@ export function Studio({ model }: { model: AnyModel }) {
   const constants = usePublished(model, "constants");
   const [chosen, select] = useState<string[]>([]);
   const [tab, setTab] = useState<Tab>("Graph");
+  const [share, setShare] = useState(USUAL_SHARE);
   const [toast, setToast] = useState<{ text: string } | null>(null);
   const parts = useMemo(() => new Map(scene.parts.map((part) => [part.name, part])), [scene]);
   const selection = useMemo(() => chosen.flatMap((name) => parts.get(name) ?? []), [chosen, parts]);
@@ -78,20 +78,15 @@ export function Studio({ model }: { model: AnyModel }) {
         <Header root={root} />
         <Banner silent={silent} />
         <Prompts />
-        <div className="tv-body">
+        <div className="tv-body" style={{ "--share": `${share}%` } as CSSProperties}>
           <div className="tv-stage">
             <Tabs />
             <div className="tv-toast" role="alert">
               {toast && <p>{toast.text}</p>}
             </div>
           </div>
-          <div className="tv-side">
-            <div ref={holding(studio.playback?.panel)} />
-            <Inspector />
-            <Findings />
-            {/* A design with an error has no values, and its findings need the room. */}
-            {status.problems[0]?.severity !== "error" && <Values />}
-          </div>
+          <Side />
+          <Divider share={share} set={setShare} />
           <Heatmap />
         </div>
       </div>

@@ -4,7 +4,8 @@ import { type Message, type NodeKind, type Point, isNode } from "./protocol";
 import { plural } from "./words";
 
 export async function add(studio: Shared, kind: NodeKind, position?: Point) {
-  if (studio.scene.drawn) await showNew(studio, { do: "add", kind, position });
+  if (studio.scene.extensible) await showNew(studio, { do: "add", kind, position });
+  else studio.say("This target makes its nodes from a kernel. Edit that in the Kernel tab.");
 }
 
 /** A new node is not connected yet, so only the graph can show it. */

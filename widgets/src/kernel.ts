@@ -1,21 +1,23 @@
 // The line to Python: what it publishes, and its replies to our messages.
 import type { AnyModel } from "@anywidget/types";
-import { useCallback, useEffect, useMemo, useRef, useState } from "react";
+import { useCallback, useEffect, useRef, useState } from "react";
 import type { Message, Published, Reply } from "./protocol";
+import { sharing } from "./sharing";
 
 export type Ask = <Answer = string[]>(message: Message) => Promise<Reply<Answer>>;
 
 const PATIENCE = 2000; // milliseconds
 
 export function usePublished<Key extends keyof Published>(model: AnyModel, key: Key) {
-  const [text, setText] = useState<string>(() => model.get(`_${key}`));
+  const read = (): Published[Key] => JSON.parse(model.get(`_${key}`));
+  const [value, setValue] = useState(read);
   useEffect(() => {
-    const update = () => setText(model.get(`_${key}`));
+    const update = () => setValue((last) => sharing(last, read()));
     update();
     model.on(`change:_${key}`, update);
     return () => model.off(`change:_${key}`, update);
   }, [model, key]);
-  return useMemo(() => JSON.parse(text) as Published[Key], [text]);
+  return value;
 }
 
 /** `silent` is true while a reply is overdue. */

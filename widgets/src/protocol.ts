@@ -112,6 +112,7 @@ export interface Scene {
   figures: Figure[];
   wires: Wire[];
   drawn: boolean;
+  extensible: boolean;
   compiled: boolean;
   folded: boolean | null;
   languages: [name: string, title: string][];
@@ -130,6 +131,7 @@ export interface Listing {
   text: string;
   more: number;
   about: string[][];
+  focus: number[];
   statements: Statement[];
 }
 

@@ -110,7 +110,7 @@ export function Canvas({ hidden }: { hidden: boolean }) {
 
   return (
     <div className="tv-drawing" inert={hidden}>
-      <Palette />
+      {scene.extensible && <Palette />}
       <div
         ref={frame}
         className="tv-canvas"

@@ -1,12 +1,14 @@
-import type { RefObject } from "react";
+import { type RefObject, useId } from "react";
 import { useStudio } from "../context";
 import { Icon, IconButton } from "../Icon";
+import { Keys } from "./Keys";
 import { Menus } from "./Menus";
 import { Verdict } from "./Verdict";
 
 export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
   const { scene, status, files, send } = useStudio();
   const [, target] = scene.fields;
+  const keys = useId();
   const running = status.busy && !status.ran;
 
   return (
@@ -54,13 +56,23 @@ export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
         <Icon name={running ? "stop" : "run"} />
         {running ? "Cancel" : "Run"}
       </button>
-      <IconButton
-        icon="expand"
-        label="Full screen"
-        onClick={() =>
-          document.fullscreenElement ? document.exitFullscreen() : root.current!.requestFullscreen()
-        }
-      />
+      <div className="tv-tools">
+        <button className="tv-quiet tv-square" aria-label="Keys" title="Keys" popoverTarget={keys}>
+          <Icon name="keys" />
+        </button>
+        <div id={keys} className="tv-cheat-sheet" popover="auto">
+          <Keys />
+        </div>
+        <IconButton
+          icon="expand"
+          label="Full screen"
+          onClick={() =>
+            document.fullscreenElement
+              ? document.exitFullscreen()
+              : root.current!.requestFullscreen()
+          }
+        />
+      </div>
       {running && <div className="tv-progress" role="progressbar" aria-label="Running" />}
     </header>
   );

@@ -1,5 +1,6 @@
 import { Fragment, useState } from "react";
 import { connectSelection, duplicate, removeSelection } from "../actions";
+import { Keys } from "../chrome/Keys";
 import { useStudio } from "../context";
 import { IconButton } from "../Icon";
 import { type Look, type Part, isNode } from "../protocol";
@@ -7,14 +8,16 @@ import { capitalised, plural } from "../words";
 import { BodyField } from "./BodyField";
 import { Connections } from "./Connections";
 import { Field } from "./Field";
-import { Keys } from "./Keys";
 import { Sources } from "./Sources";
 
 const UNSHARED = ["Name", "Tile"];
 
 export function Inspector() {
   const studio = useStudio();
-  const { scene, selection } = studio;
+  const { scene, tab } = studio;
+  // The compiler's controls stay beside the kernel.
+  const selection =
+    tab === "Kernel" && scene.fields.some((look) => look.code) ? [] : studio.selection;
   const [first, second] = selection;
   const kind = selection.every((part) => part.kind === first?.kind) ? first?.kind : undefined;
   const several = kind ? plural(selection.length, kind) : selection.length;
@@ -102,7 +105,7 @@ function Whole() {
           ]}
         />
       )}
-      <Keys />
+      {!scene.parts.length && <Keys />}
     </>
   );
 }

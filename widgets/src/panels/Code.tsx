@@ -13,12 +13,12 @@ const BODIES: [string, string] = ["bodies", "Worker bodies"];
 /** The design in one of its target's languages. Lines and parts select each other. */
 export function Code() {
   const studio = useStudio();
-  const { scene, selection, select } = studio;
+  const { scene, status, selection, select } = studio;
   const frame = useRef<HTMLDivElement>(null);
   const [wish, setWish] = useState<string>();
   const languages = scene.drawn ? [...scene.languages, BODIES] : scene.languages;
   const [language] = languages.find(([name]) => name === wish) ?? languages[0] ?? BODIES;
-  const { answer, refusal } = useAnswer<Listing>({ do: "code", language }, scene);
+  const { answer, refusal } = useAnswer<Listing>({ do: "code", language }, scene, status.ran);
   const chosen = (answer?.about ?? []).flatMap((names, at) =>
     selection.some(({ name }) => names.includes(name)) ? [at + 1] : [],
   );
@@ -31,7 +31,7 @@ export function Code() {
         {answer && (
           <Python
             text={answer.text}
-            marked={chosen}
+            marked={selection.length ? chosen : answer.focus}
             statements={answer.statements}
             onLine={(line) => select(answer.about[line - 1]?.slice(0, 1) ?? [])}
           />

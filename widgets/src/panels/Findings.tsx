@@ -1,8 +1,9 @@
 import { useStudio } from "../context";
 import { Icon } from "../Icon";
+import { Remedy } from "./Remedy";
 
 export function Findings() {
-  const { scene, status, parts, select, send, holdFocus } = useStudio();
+  const { scene, status, parts, select } = useStudio();
   if (!status.problems.length || !scene.parts.length) return null;
   return (
     <section className="tv-findings" aria-label="Findings">
@@ -26,19 +27,7 @@ export function Findings() {
               </span>
             </button>
             {repairs.map((description) => (
-              <div key={description} className="tv-repair">
-                <span>{description}</span>
-                <button
-                  className="tv-primary"
-                  aria-label={`Apply: ${description}`}
-                  onClick={() => {
-                    holdFocus();
-                    send({ do: "repair", description });
-                  }}
-                >
-                  Apply
-                </button>
-              </div>
+              <Remedy key={description} description={description} />
             ))}
             {notes.length > 0 && (
               <ol>

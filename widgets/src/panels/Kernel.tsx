@@ -10,9 +10,10 @@ import { Passes } from "./Passes";
 
 /** The kernel's text, beside what the compiler makes of it. Its options are in the inspector. */
 export function Kernel() {
-  const { scene, status, editing } = useStudio();
+  const { scene, status, editing, send } = useStudio();
   const look = scene.fields.find((each) => each.code);
   if (!look) return <Starters />;
+  const compile = () => send({ do: "set", name: null, field: look.label, text: look.text });
   const faults = status.uncompiled ? status.problems : [];
   return (
     <div className="tv-kernel" data-stale={status.uncompiled}>
@@ -21,6 +22,12 @@ export function Kernel() {
         {faults.map(({ message, lines: [place] }, at) => (
           <Complaint key={at} text={place ? `Line ${place[1]}: ${message}` : message} />
         ))}
+        {look.note && (
+          <p className="tv-aside">
+            {look.note}
+            <button onClick={compile}>Compile</button>
+          </p>
+        )}
         {!scene.compiled && !status.uncompiled && (
           <p className="tv-aside">
             <Icon name="warning" />

@@ -1,6 +1,7 @@
 import {
   type CSSProperties,
   type MouseEvent,
+  useEffect,
   useLayoutEffect,
   useMemo,
   useRef,
@@ -10,16 +11,24 @@ import { useStudio } from "../context";
 import type { View } from "../protocol";
 import { reveal } from "../reveal";
 import { useAnswer } from "../useAnswer";
+import { useSize } from "../useSize";
 import { ZoomButtons } from "../ZoomButtons";
 
 const WIDTHS = { least: 120, most: 6000 };
+const SCALES = { legible: 0.6, largest: 1.15 };
 
 /** One of Python's pictures. Its parts name themselves, so they share the selection. */
 export function Picture({ view }: { view: View }) {
   const { scene, status, selection, select } = useStudio();
   const frame = useRef<HTMLDivElement>(null);
   const { answer: svg = "" } = useAnswer<string>({ do: "draw", view }, scene, status.ran);
-  const [width, setWidth] = useState<number>(); // until it is zoomed, it fits across
+  const [zoomed, setZoomed] = useState<number>();
+  const room = useSize(frame);
+  const [, wide = 1, high = 1] = svg.match(/width="(\d+)" height="(\d+)"/)?.map(Number) ?? [];
+  const whole = Math.min((room.width - 2) / wide, (room.height - 2) / high);
+  // Until it is zoomed it shows whole, unless only scrolling down keeps it legible.
+  const legible = Math.min(SCALES.legible, (room.width - 14) / wide);
+  const width = zoomed ?? wide * Math.min(Math.max(whole, legible), SCALES.largest);
   const markup = useMemo(() => ({ __html: svg }), [svg]);
 
   useLayoutEffect(() => {
@@ -29,33 +38,26 @@ export function Picture({ view }: { view: View }) {
     }
     reveal(frame.current!, names.size ? ".tv-chosen" : "[data-node]");
   }, [svg, selection]);
+  useEffect(() => setZoomed(undefined), [status.openings]);
 
   function onClick({ target }: MouseEvent) {
     const name = (target as Element).closest<SVGElement>("[data-node]")?.dataset.node;
     select(name ? [name] : []);
   }
 
-  function resize(widthFor: (now: DOMRect) => number) {
-    const now = frame.current!.firstElementChild?.getBoundingClientRect();
-    if (now) setWidth(Math.min(Math.max(widthFor(now), WIDTHS.least), WIDTHS.most));
-  }
-
-  function fit() {
-    const { offsetWidth, offsetHeight } = frame.current!;
-    resize((now) => Math.floor(Math.min(offsetWidth, (offsetHeight * now.width) / now.height)) - 2);
-  }
+  const resize = (wish: number) => setZoomed(Math.min(Math.max(wish, WIDTHS.least), WIDTHS.most));
 
   return (
     <>
       <div
         ref={frame}
         className="tv-picture"
-        style={{ "--zoomed": width && `${width}px` } as CSSProperties}
+        style={{ "--zoomed": `${Math.floor(width)}px` } as CSSProperties}
         onClick={onClick}
         dangerouslySetInnerHTML={markup}
       />
       <div className="tv-canvas-tools">
-        <ZoomButtons zoom={(by) => resize((now) => now.width * by)} fit={fit} />
+        <ZoomButtons zoom={(by) => resize(width * by)} fit={() => resize(wide * whole)} />
       </div>
     </>
   );

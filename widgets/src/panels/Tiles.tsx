@@ -7,6 +7,7 @@ import { Picture } from "./Picture";
 type Sites = [tile: Point, objection: string | null][];
 
 const SLACK = 5; // pixels that a click may slip
+const EDGE = 16; // pixels from the top or bottom, where a drag scrolls
 
 /** The array view, where a worker or a link can be dragged to a tile to pin it there. */
 export function Tiles() {
@@ -34,7 +35,9 @@ export function Tiles() {
     if (!pressed || !buttons) return;
     const { part, at } = pressed;
     if (!carried && Math.hypot(clientX - at[0], clientY - at[1]) < SLACK) return;
-    const { left, top } = frame.current!.getBoundingClientRect();
+    const { left, top, bottom } = frame.current!.getBoundingClientRect();
+    const beyond = Math.min(clientY - top - EDGE, 0) + Math.max(clientY - bottom + EDGE, 0);
+    frame.current!.querySelector(".tv-picture")!.scrollBy(0, beyond);
     setCarried({ part, at: [clientX - left, clientY - top], tile: tileAt(clientX, clientY) });
     if (pressed.objections) return;
     pressed.objections = new Map();

@@ -4,9 +4,11 @@ const KEYS: [keys: string[], meaning: string][] = [
   [["C"], "connect the selection, in order"],
   [["Ctrl", "C"], "copy; V pastes, D duplicates"],
   [["Delete"], "remove the selection"],
+  [["Ctrl", "Z"], "undo; with Shift, redo"],
   [["G"], "fold repeated workers"],
   [["R"], "run"],
   [["Space"], "play or pause"],
+  [[",", "."], "step back or on"],
   [["1", "2", "3"], "and so on: go to a tab"],
   [["Ctrl"], "and scroll to zoom"],
 ];

@@ -1,0 +1,46 @@
+"""The Code tab, and files in and out."""
+
+import tileviz as tv
+from tests.widgets.driving import Driver
+from tileviz.emit import FORMATS
+from tileviz.widgets.exports import LANGUAGES
+
+
+def lines_about(listing, name):
+    lines = zip(listing["text"].split("\n"), listing["about"], strict=True)
+    return [line.strip() for line, names in lines if name in names]
+
+
+def test_lines_of_code_know_their_parts(browser):
+    listing = browser.do("code", language="iron")
+    assert listing["text"] == tv.emit(browser.studio.design, "iron").rstrip()
+    about = lines_about(listing, "w1")
+    assert about[0] == "def add_one(x, out):"
+    assert [line for line in about if "Worker" in line] == [
+        "Worker(add_one, [split_out1.cons(), w1_out.prod()]),"
+    ]
+    assert any("a_in.cons().split(" in line for line in lines_about(listing, "split"))
+
+
+def test_every_format_can_be_downloaded():
+    assert set(LANGUAGES) == set(FORMATS)
+
+
+def test_downloads_hold_what_python_gives(browser):
+    design = browser.studio.design
+    assert browser.do("download", what="mlir") == {
+        "file": "split_join.mlir",
+        "text": tv.emit(design, "mlir"),
+    }
+    assert browser.do("download", what="array")["text"] == tv.views.array(design).svg
+    assert browser.do("download", what="report")["file"].endswith(".html")
+    assert "kernel" in browser.refusal("download", what="ttlang")["message"]
+
+
+def test_an_iron_script_opens_only_when_it_is_asked_to_run(browser):
+    script, other = browser.do("download", what="iron"), Driver()
+    assert "not a whole tileviz design" in other.refusal("open", **script)["message"]
+    other.do("open", **script, script=True)
+    assert other.values("c") == browser.values("c")
+    for text, why in (("1 / 0", "ZeroDivisionError"), ("exit(3)", "exited"), ("", "0 designs")):
+        assert why in other.refusal("open", file="x.py", text=text, script=True)["message"]

@@ -1,0 +1,20 @@
+import { useStudio } from "../context";
+import { Inspector } from "../inspector/Inspector";
+import { Advice } from "../panels/Advice";
+import { Findings } from "../panels/Findings";
+import { Values } from "../panels/Values";
+import { holding } from "../usePlayback";
+
+export function Side() {
+  const { status, playback, tab } = useStudio();
+  // A design with an error has no values, and its findings need the room.
+  const hasValues = status.problems[0]?.severity !== "error" && tab !== "Values";
+  return (
+    <div className="tv-side">
+      <div ref={holding(playback?.panel)} />
+      <Inspector />
+      {status.problems.length ? <Findings /> : <Advice key={status.openings} />}
+      {hasValues && <Values />}
+    </div>
+  );
+}
