@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+import pytest
 from msgspec.structs import replace
 
 import tileviz as tv
@@ -87,6 +88,16 @@ def random_program(seed):
     rng = np.random.default_rng(seed)
     arrays = {name: rng.integers(-9, 9, (SIDE, SIDE), np.int32) for name in "abc"}
     return program, arrays, random_mapping(rng, arrays)
+
+
+def on_ipu(kernel, *args, **options):
+    return tv.compile(kernel, *args, target="ipu", **options)
+
+
+def refused(kernel, *args, **options):
+    with pytest.raises(tv.DesignError) as caught:
+        on_ipu(kernel, *args, **options)
+    return caught.value.findings[0]
 
 
 def evaluated(kernel, arrays, *constants):

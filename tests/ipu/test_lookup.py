@@ -202,6 +202,20 @@ def test_a_slice_and_selectors_that_the_chip_computes():
     assert run["result"].tolist() == data[6, 2:5].tolist() and run.trace.selected == [6]
 
 
+def test_by_default_a_large_grid_is_spread_and_not_squeezed_onto_a_receiver():
+    @tv.kernel
+    def scaled(a, table, row, out):
+        for i, j in tv.grid(*a.shape):
+            out[i, j] = a[i, j] * table[row[0], 1]
+
+    a, table, one = numbers(400, 400), numbers(4, 5000), numbers(1)
+    design = tv.compile(scaled, a, table, one, a, target="ipu")
+    run = tv.simulate(design, {"a": a, "table": table, "row": [2]})
+    np.testing.assert_array_equal(run["out"], a * table[2, 1])
+    wide = tv.compile(lookup, table, one, one, table[0], target="ipu", cores=4)
+    np.testing.assert_array_equal(looked_up(wide, 3, 0, table)["result"], table[3])
+
+
 def test_the_program_lists_the_rows():
     text = tv.emit(tv.examples.dynamic_lookup(), "program")
     assert "# sender 0: 0x41800003 0x40a00086 0x78400001 0x43a00000 0x0 0x0 0x0 0x0 0x0\n" in text

@@ -6,10 +6,9 @@ from typing import Any
 import click
 
 from tileviz.emit.rows import row_lines
-from tileviz.machine.rows import WORD_BYTES
+from tileviz.machine.rows import MOST_WORDS, WORD_BYTES
 from tileviz.targets.ipu.die import TILES
 from tileviz.targets.ipu.hardware import LOOKUP_BYTES, TILE_BYTES
-from tileviz.targets.ipu.planner import MOST_WORDS
 from tileviz.targets.ipu.planner import plan as planned_rows
 
 _MOST_ELEMENTS = (TILE_BYTES - LOOKUP_BYTES) // WORD_BYTES

@@ -12,6 +12,7 @@ SYNC, RETURN = 0x41800003, 0x43A00000
 BOTH = (0xF0000000, 0x19000000)  # in one cycle, disconnects and sets the pointer to 0
 NOBODY = 0x640  # the source that disconnects a receiver
 LONGEST_SEND = 64  # words; a `more` goes on from there
+MOST_WORDS = 4148  # that a row of this form can move
 LONGEST_DELAY = 2**19  # cycles
 
 _DELAY, _POINTER, _MUX, _MORE, _SEND = 0x40A00000, 0x60000000, 0x64000000, 0x70000000, 0x78000000

@@ -46,8 +46,8 @@ def lookup(subject: Design | Run, sender: int | None = None) -> Picture:
     if sender not in plan.routes:
         raise refusal(f"Tile {sender!r} is not a sender. Try {next(iter(plan.routes))}.")
     detail = (
-        f"on {design.target}: {plural(len(plan.routes), 'tile')} each send "
-        f"{plural(plan.count, 'word')}, and tile {plan.receiver:,} listens to tile {sender:,}"
+        f"on {design.target}: {plural(plan.count, 'word')} from each of "
+        f"{plural(len(plan.routes), 'tile')}, and tile {plan.receiver:,} listens to tile {sender:,}"
     )
     picture = stacked(
         heading(design.name, detail, _WIDTH),

@@ -15,6 +15,7 @@ from tileviz.design.model import TileMap
 from tileviz.findings import listed, refusal
 from tileviz.ir.walk import refs, variables
 from tileviz.layout import Array, ArrayType, Shape, as_shape
+from tileviz.machine.rows import MOST_WORDS
 
 MOST_BLOCKS = 2**20
 _HALO_WEIGHT = 2  # what an element on the face of a block costs, beside one inside it
@@ -63,7 +64,7 @@ def map_tensors(
     }
     cores = min(options.cores or tiles, tiles)
     for grid in grids:
-        maps = _for_lookup(grid, types, maps, cores) | maps
+        maps = _for_lookup(grid, types, maps, Capacity(cores, memory)) | maps
     sides = None if options.tile is None else as_shape(options.tile)
 
     def by_default(name: str, parameter: str) -> TileMap:
@@ -115,18 +116,27 @@ def _tile_map(name: str, edges: Sequence[tuple[int, ...]], tiles: Array) -> Tile
 
 
 def _for_lookup(
-    grid: Grid, types: dict[str, ArrayType], maps: dict[str, TileMap], cores: int
+    grid: Grid, types: dict[str, ArrayType], maps: dict[str, TileMap], capacity: Capacity
 ) -> dict[str, TileMap]:
-    """The selectors and the results share a tile, and the table's rows lie on the others."""
-    if (pick := pick_of(grid)) is None or cores == 1:
+    """The selectors and the results share a tile, and the table's rows lie on the others.
+
+    A grid that is much more than its lookup is better spread, and so is one that would not fit.
+    """
+    pick, cores = pick_of(grid), capacity.tiles
+    if pick is None or cores == 1 or not math.prod(grid.axes.values()) <= pick.words <= MOST_WORDS:
         return {}
     table, results = grid.name(pick.table), [grid.name(a.tensor) for a in grid.accesses if a.writes]
-    taken = tiles_of(maps[table]) if table in maps else np.arange(types[table].shape[0])
-    spare = int(np.append(np.setdiff1d(np.arange(cores), taken), cores - 1)[0])
-    receiver = int(tiles_of(maps[results[0]]).flat[0]) if results[0] in maps else spare
+    rows, row_bytes = types[table].shape[0], types[table].nbytes // types[table].shape[0]
+    loads = sum(types[name].nbytes for name in {*results}), -(-rows // (cores - 1)) * row_bytes
+    if max(loads) > capacity.memory // 2:
+        return {}
+    free = np.setdiff1d(np.arange(cores), tiles_of(maps[table]) if table in maps else ())
+    receiver = int(
+        tiles_of(maps[results[0]]).flat[0] if results[0] in maps else max(free, default=0)
+    )
     selectors = (grid.name(str(ref.base)) for ref in (*refs(pick.row), *refs(pick.start)))
     wishes: dict[str, Any] = dict.fromkeys((*selectors, *results), receiver)
-    wishes[table] = np.setdiff1d(np.arange(cores), receiver)[: types[table].shape[0]]
+    wishes[table] = np.setdiff1d(np.arange(cores), receiver)[:rows]
     return {
         name: _from_wish(name, wish, types[name].shape, types[name].shape, max(cores, receiver + 1))
         for name, wish in wishes.items()

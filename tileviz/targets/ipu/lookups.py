@@ -11,10 +11,10 @@ from tileviz.compiler.supersteps.mapping import tiles_of
 from tileviz.design import Design
 from tileviz.design.model import TileMap
 from tileviz.findings import NOWHERE, DesignError, Finding, error, warning
-from tileviz.machine.rows import BadRow, Row, decoded, patched
+from tileviz.machine.rows import MOST_WORDS, BadRow, Row, decoded, patched
 from tileviz.machine.supersteps import Lookup, Route
 from tileviz.targets.ipu.die import latency, route
-from tileviz.targets.ipu.planner import MOST_WORDS, plan
+from tileviz.targets.ipu.planner import plan
 
 
 def planned_lookup(

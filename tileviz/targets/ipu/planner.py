@@ -6,11 +6,10 @@ from collections.abc import Iterable
 
 from tileviz.findings import refusal
 from tileviz.machine import rows
-from tileviz.machine.rows import Row
+from tileviz.machine.rows import MOST_WORDS, Row
 from tileviz.machine.supersteps import Route
 from tileviz.targets.ipu.die import LARGEST_SKEW, TILES, latency, route
 
-MOST_WORDS = 4148
 ARRIVAL = LARGEST_SKEW  # the cycle; the sender with the largest skew does not wait at all
 
 _SHORTEST_ROW = 6  # cycles
