@@ -25,6 +25,7 @@ PICTURES = {
         views.graph(product), views.side_by_side(views.array(product), views.memory(product))
     ),
     "passes": views.passes(product, "group"),
+    "phases": views.phases(tv.simulate(tv.examples.queued_matmul(), data=False), critical=True),
     "sweep": sweep_summary(
         tv.sweep(tv.examples.whole_array_gemm, m=SIDES, k=SIDES, n=[32, 64], c_depth=[1, 2])
     ),

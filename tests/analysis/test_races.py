@@ -128,3 +128,27 @@ def test_a_drain_that_nothing_awaits_is_reported_whatever_the_timing(delay, one_
     tensors = [g.tensor(name, 8) for name in ("c" if one_tensor else "cd")]
     g.sequence(host, tensors, slow, g.map(tv.kernels.zero, shape=4))
     assert [(f.code, f.severity) for f in tv.check(g.build())] == [("unfinished", severity)]
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_model_that_changes_a_shared_buffer_has_written_it(writes):
+    @tv.model(cycles=10)
+    def use(out, table):
+        table[2] += writes
+        out[:] = table[:4]
+
+    g = tv.Builder()
+    table = g.buffer(8, name="table", initial=1)
+    for name in "cd":
+        out = g.fifo(4)
+        g.worker(
+            lambda out, table: use(out.acquire(), table) or out.release(),
+            out.writer(),
+            table,
+            forever=False,
+        )
+        g.output(name, out, 4)
+    found = tv.simulate(g.build()).findings
+    assert [(f.code, "element 2 of 'table'" in f.message) for f in found] == [
+        ("race", True)
+    ] * writes

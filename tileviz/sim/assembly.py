@@ -14,7 +14,7 @@ from tileviz.sim.host import Host, HostTensor, Queue, shared_buses
 from tileviz.sim.leaping import Leaper
 from tileviz.sim.liveness import Liveness, shared_pools, two_way_tensors
 from tileviz.sim.memory import Cell
-from tileviz.sim.ordering import Messages, Ordering, ParameterShadow, Shadow
+from tileviz.sim.ordering import Messages, Ordering, Shadow, ValueShadow
 from tileviz.sim.scheduler import Flag, Scheduler, Task, Tokens, frame_of
 from tileviz.sim.streams import Wire
 from tileviz.sim.watching import Entry
@@ -97,8 +97,9 @@ class Assembly:
                 self.wires[sender.stream].times = Messages([0], ordering, at, at)
         for at in self.shared:
             pool = machine.pools[at]
-            if any(binding.pool == at for binding in machine.host.bindings):
-                self.shadows[at] = ParameterShadow(pool.node, self.cells[at][0], ordering)
+            if cells := self.cells[at]:
+                is_hosts = any(binding.pool == at for binding in machine.host.bindings)
+                self.shadows[at] = ValueShadow(pool.node, cells[0], ordering, is_parameter=is_hosts)
             else:
                 self.shadows[at] = Shadow(pool.node, pool.type.size, ordering)
         return ordering

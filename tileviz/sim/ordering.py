@@ -11,6 +11,7 @@ import numpy as np
 
 from tileviz.findings import Source
 from tileviz.layout import Array
+from tileviz.sim.calls import differing
 from tileviz.sim.memory import Cell
 
 Knowledge = dict[int, int]  # never changed once made, so tokens can share it
@@ -111,6 +112,10 @@ class Shadow:
             self._last[key] = np.zeros(self.size, np.int32)
         self._last[key][elements] = ordering.step(access)
 
+    def inspect(self, access: Access, elements: Array) -> None:
+        """After a NumPy model was given these elements. Only values can show that it wrote any."""
+        self.touch(access, elements)
+
     def last_write(self, actor: int, element: int) -> Access:
         write: Access = self.ordering.history[actor][self._last[actor, True][element] - 1]
         return write
@@ -123,16 +128,29 @@ class Shadow:
                 yield int(element), self.last_write(actor, element)
 
 
-class ParameterShadow(Shadow):
-    """For a buffer that the host writes. Writing again the value that is there harms nobody."""
+class ValueShadow(Shadow):
+    """For a buffer whose values are computed, so that it can tell what an access changed.
 
-    def __init__(self, name: str, cell: Cell, ordering: Ordering) -> None:
+    Where the host writes parameters, writing again the value that is there harms nobody.
+    """
+
+    def __init__(self, name: str, cell: Cell, ordering: Ordering, *, is_parameter: bool) -> None:
         super().__init__(name, cell.flat.size, ordering)
         self.cell, self.values, self.unset = cell, cell.flat.copy(), cell.mask().copy()
+        self.is_parameter = is_parameter
 
     def touch(self, access: Access, elements: Array) -> None:
         if access.writes:
-            changed = (self.cell.flat[elements] != self.values[elements]) | self.unset[elements]
-            self.values[elements], self.unset[elements] = self.cell.flat[elements], False
-            elements = elements[changed]
+            changed = self._changed(elements)
+            elements = changed if self.is_parameter else elements
         super().touch(access, elements)
+
+    def inspect(self, access: Access, elements: Array) -> None:
+        super().touch(access, elements)
+        super().touch(access._replace(writes=True), self._changed(elements))
+
+    def _changed(self, elements: Array) -> Array:
+        values, unset = self.cell.flat[elements], self.cell.mask()[elements]
+        changed = differing(values, self.values[elements]) | (self.unset[elements] & ~unset)
+        self.values[elements], self.unset[elements] = values, unset
+        return np.asarray(elements[changed])

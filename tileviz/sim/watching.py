@@ -33,14 +33,15 @@ def race_watcher(
     facts, written = facts_of(actor.program, actor.types), list(statements(actor.program.body))
 
     @functools.cache
-    def accesses(position: int) -> list[tuple[int, Shadow, Access, Array]]:
+    def accesses(position: int) -> list[tuple[int, Callable[[Access, Array], None], Access, Array]]:
         """A statement's reads, and then its writes."""
         statement = written[position]
         targets = written_refs(statement, kernels, facts)
+        is_opaque = isinstance(statement, n.Call) and not kernels[statement.kernel].stock
         return [
             (
                 number,
-                shadow,
+                shadow.inspect if is_opaque else shadow.touch,
                 Access(at, any(ref is t for t in targets), statement.source),
                 facts.offsets(ref).ravel(),
             )
@@ -50,8 +51,8 @@ def race_watcher(
 
     def watch(entry: Entry) -> None:
         position, _, places = entry
-        for number, shadow, access, offsets in accesses(position):
+        for number, touch, access, offsets in accesses(position):
             if place := places[number]:
-                shadow.touch(access, (offsets + place[1]).ravel())
+                touch(access, (offsets + place[1]).ravel())
 
     return watch
