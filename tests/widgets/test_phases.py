@@ -55,6 +55,7 @@ def test_a_refused_switch_changes_nothing():
 def test_only_the_window_goes_to_the_browser():
     short, long = (tv.PhaseViewer(dry(tv.examples.pipeline(3, n))) for n in (1000, 16_000))
     assert len(long._frame) < 1.2 * len(short._frame) < 60_000
+    assert [frame(each)["isLong"] for each in (short, long)] == [False, True]
     start = long.run.cycles // 2
     for lane in frame(long, start=start, end=start + 1000)["lanes"][2:-1]:
         assert lane["edges"][0] <= start < lane["edges"][1]

@@ -31,6 +31,8 @@ from tileviz.views.text import percent
 _CONTEXT = 4  # lines of code on each side of a barrier's own
 _MOST_LINES = 60
 _MOST_LISTED = 200
+# A run within both is made again, to find a hazard, without being asked.
+_QUICK_EVENTS, _QUICK_BYTES = 100_000, 8 * 2**20
 
 Cycle = Annotated[float, Meta(ge=0, le=2.0**62)]
 
@@ -72,6 +74,7 @@ def frame(window: Window, board: Switchboard, run: Run) -> dict[str, Any]:
         "window": window,
         "length": max(traced(run)[1].end, 1),
         "caption": length_of(run),
+        "isLong": _is_long(board.base),
         "findings": list(map(_finding, errors(run.findings))),
         "svg": timeline(scene, window.critical and run.ok).svg,
         "lanes": list(_lanes(scene)),
@@ -85,6 +88,15 @@ def guarded(run: Run, barrier: str) -> dict[str, Any]:
     """What really happens without a barrier."""
     found = hazard(run, barrier)
     return {"summary": found.summary, "findings": list(map(_finding, found.findings))}
+
+
+def _is_long(run: Run) -> bool:
+    _, trace = traced(run)
+    values = sum(cell.data.nbytes for cell in (run.tensors or {}).values())
+    return (
+        len(trace.handovers.posted) + len(trace.spans.start) > _QUICK_EVENTS
+        or values > _QUICK_BYTES
+    )
 
 
 def _by_name(board: Switchboard) -> dict[str, Barrier]:

@@ -21,7 +21,7 @@ export class About {
     private close: () => void,
   ) {}
 
-  show({ barriers, code, caption, window }: Frame) {
+  show({ barriers, code, caption, window, isLong }: Frame) {
     const barrier = barriers.find(({ name }) => name === window.barrier);
     const state = JSON.stringify([barrier, code, caption]);
     if (state === this.shown) return;
@@ -35,7 +35,12 @@ export class About {
     this.element.ariaLabel = `About ${name}`;
     this.element.replaceChildren(
       make("header", {}, make("p", {}, make("b", {}, name), ` ${summary}`), closer),
-      make("div", {}, ...this.hazard(barrier), ...source.slice(0, line ? 2 : place ? 1 : 0)),
+      make(
+        "div",
+        {},
+        ...this.hazard(barrier, isLong),
+        ...source.slice(0, line ? 2 : place ? 1 : 0),
+      ),
       make("div", {}, ...(code.length ? listing : [])),
     );
     for (const mark of this.element.querySelectorAll<HTMLElement>("mark:first-of-type")) {
@@ -44,15 +49,22 @@ export class About {
     }
   }
 
-  private hazard({ name, obstacle }: Barrier) {
+  private hazard({ name, obstacle }: Barrier, isLong: boolean) {
     if (obstacle) return [make("h4", {}, "Why it has no switch"), make("p", {}, obstacle)];
-    const outcome = make("div", { role: "status" }, "Running the design without it…");
-    this.guard(name).then(({ answer, refusal }) =>
-      outcome.replaceChildren(
-        make("p", {}, answer?.summary ?? refusal),
-        ...alarm(answer?.findings ?? []),
-      ),
-    );
+    const outcome = make("div", { role: "status", tabIndex: -1 });
+    const find = async () => {
+      outcome.replaceChildren("Running the design without it…");
+      const { answer, refusal } = await this.guard(name);
+      const summary = make("p", {}, answer?.summary ?? refusal);
+      outcome.replaceChildren(summary, ...alarm(answer?.findings ?? []));
+    };
+    const onclick = () => {
+      outcome.focus({ preventScroll: true }); // or the next key would reach the notebook
+      find();
+    };
+    const label = "Run the design without it. That may take a while.";
+    if (isLong) outcome.append(make("button", { className: "tv-action", onclick }, label));
+    else find();
     return [make("h4", {}, "What it guards"), outcome];
   }
 }

@@ -2,6 +2,9 @@
 import { grouped, make } from "../dom";
 import type { Barrier, Frame } from "./types";
 
+const COMPACT = { notation: "compact", maximumSignificantDigits: 3 } as const;
+const brief = (count: number) => count.toLocaleString("en", count < 1e6 ? {} : COMPACT);
+
 export interface Actions {
   choose(name: string | null): void;
   flip(name: string, on: boolean): void;
@@ -51,7 +54,7 @@ export class BarrierList {
       "button",
       { ariaPressed: String(isChosen), onclick: () => this.actions.choose(isChosen ? null : name) },
       make("span", { title: name }, name, make("small", {}, detail && ` ${detail}`)),
-      make("small", {}, on ? grouped(lost) : "off"),
+      make("small", {}, on ? brief(lost) : "off"),
     );
     title.style.setProperty("--share", `${100 * share}%`);
     return make("li", {}, obstacle ? make("span", {}) : toggle, title);

@@ -51,6 +51,8 @@ export interface Frame {
   window: Window;
   length: number;
   caption: string;
+  /** A hazard would hold up the kernel, so it waits to be asked for. */
+  isLong: boolean;
   findings: Finding[];
   svg: string;
   lanes: Lane[];

@@ -19,6 +19,7 @@ export interface Owner {
 
 export function phaseViewer(owner: Owner) {
   let frame: Frame | undefined;
+  let selected: string[] = [];
   let wish: Window = { start: 0, end: null, tiles: null, barrier: null, critical: false, width: 0 };
 
   const lanes = new Lanes({
@@ -40,7 +41,7 @@ export function phaseViewer(owner: Owner) {
   const cycles = make("output", { ariaLive: "off" });
   const allLanes = make(
     "button",
-    { className: "tv-back", onclick: keepingFocus(() => ask({ tiles: null })) },
+    { className: "tv-action", onclick: keepingFocus(() => ask({ tiles: null })) },
     "All lanes",
   );
   const critical = make("input", { type: "checkbox" });
@@ -124,6 +125,7 @@ export function phaseViewer(owner: Owner) {
   }
 
   function show(sent: Frame) {
+    const isFirst = !frame;
     frame = sent;
     lanes.show(frame);
     about.show(frame);
@@ -134,6 +136,7 @@ export function phaseViewer(owner: Owner) {
     if (isNew) findings.replaceChildren(...cards);
     if (wishes.isBusy) update();
     else settle();
+    if (isFirst) followSelection();
   }
 
   /** The controls say what is drawn, so what the run does not have is taken back. */
@@ -159,8 +162,13 @@ export function phaseViewer(owner: Owner) {
 
   /** Shows what is selected elsewhere. */
   function mark(nodes: string[]) {
-    lanes.mark(nodes);
-    const barrier = frame?.barriers.find(({ node }) => node && nodes.includes(node))?.name;
+    if (JSON.stringify(nodes) === JSON.stringify(selected)) return;
+    lanes.mark((selected = nodes));
+    followSelection();
+  }
+
+  function followSelection() {
+    const barrier = frame?.barriers.find(({ node }) => node && selected.includes(node))?.name;
     if (barrier && barrier !== wish.barrier) ask({ barrier });
   }
 
