@@ -125,6 +125,7 @@ def test_a_player_shows_the_views_that_it_is_asked_for():
     run = ramped(tv.examples.split_join())
     player = tv.Player(run, "memory", "code", cycle=5)
     assert (Page(json.loads(player._show)["html"]).tabs, player.cycle) == (["Memory", "Code"], 5)
+    assert "add_one" in player._answer({"want": "view", "name": "code"})
     for make, message in [
         (lambda: tv.Player(run, "array "), "is not a view"),
         (lambda: tv.Player(run.design), "needs a Run"),

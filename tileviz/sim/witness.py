@@ -127,9 +127,9 @@ def listen(assembly: Assembly, witnesses: Sequence[Witness]) -> None:
         # What no actor gives is the end of the acquirer's own copies, and their values land then.
         is_own = who.releaser is None
         ends = ("posted", who.acquirer if is_own else who.releaser), ("asked", who.acquirer)
-        for log, actor in ends[:1] if is_own else ends:
-            if actor is not None and actor in hearers:
-                setattr(tokens, log, _Overheard(getattr(tokens, log), partial(tell, actor)))
+        for log, speaker in ends[:1] if is_own else ends:
+            if speaker is not None and speaker in hearers:
+                setattr(tokens, log, _Overheard(getattr(tokens, log), partial(tell, speaker)))
 
     scheduler = assembly.scheduler
     wait_turn, finish = scheduler.wait_turn, scheduler.finish
@@ -146,7 +146,7 @@ def listen(assembly: Assembly, witnesses: Sequence[Witness]) -> None:
 
 
 def _users(machine: Machine) -> dict[int | None, set[int]]:
-    found = defaultdict(set)
+    found: dict[int | None, set[int]] = defaultdict(set)
     for at, actor in enumerate(machine.actors):
         if isinstance(actor, Processor | TileChannel):
             for each in actor.bindings if isinstance(actor, Processor) else actor.descriptors:

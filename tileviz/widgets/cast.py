@@ -12,6 +12,7 @@ from tileviz.design.links import link_pool
 from tileviz.explore.contents import pools_in
 from tileviz.machine import Channel, Machine, Processor
 from tileviz.views import palette
+from tileviz.views.cores import instances
 from tileviz.views.text import tile_name
 
 Slices = Sequence[int]  # the pools that together hold one object
@@ -29,6 +30,7 @@ class Pool(Struct):
     place: str
     depth: int
     colour: str
+    is_one_of_many: bool  # the pictures draw it for the like pools of other cores too
 
 
 class Flow(NamedTuple):
@@ -72,12 +74,12 @@ def _pools(machine: Machine, ends: dict[str, list[PoolEnd]]) -> Iterator[Pool]:
         for end in its_ends:
             for at in end.pools:
                 touching[at].append((len(end.pools), fifo, end.node))
+    is_spread = any(len(cores) > 1 for cores in instances(machine).values())
     for at, pool in enumerate(pools_in(machine)):
         _, fifo, node = min(touching[at], key=lambda each: each[0], default=(0, pool.node, None))
         nodes = list(dict.fromkeys([pool.node, *(each[1] for each in touching[at])]))
-        yield Pool(
-            nodes, _place(machine, at, node), pool.depth, colours.get(fifo, palette.LIGHT.muted)
-        )
+        colour = colours.get(fifo, palette.LIGHT.muted)
+        yield Pool(nodes, _place(machine, at, node), pool.depth, colour, is_spread)
 
 
 def _place(machine: Machine, at: int, node: str | None) -> str:

@@ -78,7 +78,7 @@ class Film:
     def chapters(self) -> list[int]:
         times = np.concatenate([track.times[1:] for track in self.tracks])
         spread = np.sort(times[::_STRIDE])
-        return np.unique(np.append(0, spread[:: MOST_STEPS // _STRIDE][1:])).tolist()
+        return sorted({0, *spread[:: MOST_STEPS // _STRIDE][1:].tolist()})
 
     def _beat(self) -> float:
         paces = [counts.filled for counts in self._counts.values()] or self._work

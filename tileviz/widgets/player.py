@@ -12,7 +12,7 @@ from tileviz.views.subjects import require_run
 from tileviz.widgets.asking import Answering
 from tileviz.widgets.assets import as_json, script, sheet, synced
 from tileviz.widgets.projector import Projector
-from tileviz.widgets.theatre import theatre
+from tileviz.widgets.theatre import VIEWS, theatre
 
 
 class Player(Answering):
@@ -31,7 +31,7 @@ class Player(Answering):
     def __init__(self, run: Run, *views: str, cycle: int | None = None, play: bool = False) -> None:
         require_run(run)
         self._projector, self._end = Projector(run), traced(run)[1].end
-        show = {"html": str(theatre(run, views)), "end": self._end, "play": bool(play)}
+        show = {"html": str(theatre(run, views, whole=False)), "end": self._end, "play": bool(play)}
         super().__init__(cycle=self._checked(cycle), _show=as_json(show))
 
     @traitlets.validate("cycle")
@@ -46,6 +46,9 @@ class Player(Answering):
         raise refusal(f"The cycle is {cycle!r}. Give a whole number from 0 to {self._end:,}.")
 
     def _answer(self, message: object) -> object:
+        match message:
+            case {"want": "view", "name": str(name)} if name in VIEWS:
+                return str(VIEWS[name](self._projector.run))
         return self._projector.answer(message)
 
     def __repr__(self) -> str:

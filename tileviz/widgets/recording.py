@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from tileviz.analysis import traced
-from tileviz.explore.contents import History, contents, pools_in, witnessed
+from tileviz.explore.contents import History, Place, contents, pools_in, witnessed
 from tileviz.sim import Run
 from tileviz.widgets.film import Film, Opening, Reel
 from tileviz.widgets.projector import Held, held
@@ -37,7 +37,7 @@ def recorded(run: Run, with_values: bool) -> Recording:
 
 def _values(run: Run) -> dict[str, list[Held]]:
     """What the first buffers held, from the start of the run for as long as there is room."""
-    machine, places, size = traced(run)[0], [], 0
+    machine, places, size = traced(run)[0], list[Place](), 0
     for at, pool in enumerate(pools_in(machine)):
         size += pool.depth * pool.type.nbytes
         if size <= _MOST_BYTES and len(places) + pool.depth <= _MOST_BUFFERS:

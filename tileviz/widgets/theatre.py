@@ -54,14 +54,19 @@ VIEWS: dict[str, Callable[[Run], Markup]] = {
 }
 
 
-def theatre(run: Run, names: Sequence[str] = ()) -> Markup:
-    """With no names, every view that the run has."""
-    if unknown := [name for name in names if not isinstance(name, str) or name not in VIEWS]:
-        raise refusal(f"{unknown[0]!r} is not a view. Choose from {', '.join(VIEWS)}.")
-    if not names:
-        machine, steps = run.machine, run.machine and run.machine.supersteps
-        needs: dict[str, object] = {"array": machine, "memory": machine, "phases": run.trace}
-        needs["lookup"] = steps and steps.lookup
-        names = [name for name in VIEWS if needs.get(name, True)]
-    panels = (_PANEL.format(name.title(), VIEWS[name](run)) for name in dict.fromkeys(names))
+def theatre(run: Run, names: Sequence[str] = (), *, whole: bool = True) -> Markup:
+    """With no names, every view that the run has. Unless `whole`, only the first is drawn."""
+    steps = run.machine and run.machine.supersteps
+    needs = {"array": run.machine, "memory": run.machine, "phases": run.trace}
+    offered = [
+        name for name in VIEWS if (needs | {"lookup": steps and steps.lookup}).get(name, True)
+    ]
+    if unknown := [name for name in names if name not in offered]:
+        raise refusal(
+            f"{unknown[0]!r} is not a view of this run. Choose from {', '.join(offered)}."
+        )
+    panels = (
+        _PANEL.format(name.title(), VIEWS[name](run) if whole or not at else "")
+        for at, name in enumerate(dict.fromkeys(names or offered))
+    )
     return _THEATRE.format(panels=Markup().join(panels), strip=strip_of(run) if run.trace else "")

@@ -147,17 +147,26 @@ export class Playback {
   }
 
   private open() {
-    const opening: typeof this.opening = (this.opening ??= this.ask({ want: "opening" }).then(
-      ({ answer }) => {
-        if (opening !== this.opening || !answer) return;
-        const { end, beat } = answer as Opening;
-        this.film = new Film(answer as Opening, this.ask);
-        this.transport.offer(((end / beat) * BEAT) / QUICKEST_RUN);
-        this.draw();
-        return this.film;
-      },
-    ));
-    return opening;
+    if (!this.opening) {
+      const asked: Promise<Film | undefined> = (this.opening = this.ask({ want: "opening" }).then(
+        (reply) => (asked === this.opening ? this.begin(reply) : undefined),
+      ));
+    }
+    return this.opening;
+  }
+
+  private begin({ answer, refusal }: Awaited<ReturnType<Ask>>): Film | undefined {
+    if (!answer) {
+      this.load(this.clock.end);
+      this.transport.complain(refusal?.message ?? "");
+      return;
+    }
+    const { end, beat } = answer as Opening;
+    this.transport.reset(end);
+    this.film = new Film(answer as Opening, this.ask);
+    this.transport.offer(((end / beat) * BEAT) / QUICKEST_RUN);
+    this.draw();
+    return this.film;
   }
 
   private draw() {

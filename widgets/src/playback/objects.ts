@@ -41,7 +41,7 @@ function row(mark: Element, box: Box, depth: number, cast: Cast, first: Slices) 
     const stripes = first.map((pool, at) =>
       svg("rect", { y: box.y + at * height, height, fill: cast.pools[pool]!.colour }),
     );
-    const frame = svg("rect", { ...cell, ...outline });
+    const frame = svg("rect", { ...cell, ...outline }, tip(`buffer ${slot}`, cast, first));
     mark.append(svg("rect", { ...cell, class: "tv-paper" }), ...stripes, frame);
     return { cell, stripes, frame };
   });
@@ -58,12 +58,21 @@ function row(mark: Element, box: Box, depth: number, cast: Cast, first: Slices) 
 /** A deep pool is one bar. */
 function gauge(mark: Element, box: Box, depth: number, cast: Cast, first: Slices) {
   const bar = svg("rect", { ...box, fill: cast.pools[first[0]!]!.colour });
-  const frame = svg("rect", { ...box, ...outlineOf(cast, first) });
+  const frame = svg(
+    "rect",
+    { ...box, ...outlineOf(cast, first) },
+    tip(`${depth} buffers`, cast, first),
+  );
   mark.append(svg("rect", { ...box, class: "tv-paper" }), bar, frame);
   return (now: Frame, pools: Slices) => {
     set(frame, { "data-opens": `${pools[0]} 0` });
     set(bar, { width: (box.width * now.level(pools)) / depth });
   };
+}
+
+function tip(what: string, cast: Cast, [pool]: Slices) {
+  const core = cast.pools[pool!]!.is_one_of_many ? " of core 0" : "";
+  return svg("title", {}, `${what}${core}, filled as far as it holds an object. Click for values.`);
 }
 
 function outlineOf(cast: Cast, pools: Slices) {
@@ -96,7 +105,7 @@ export const buffer: Maker = (anchor, { cast, counts }) => {
       fill(bar, box, held);
       set(mark, { "data-stage": held.stage });
       say(which, held.stage === "free" ? "" : `object ${grouped(held.object)}`);
-      say(what, held.stage);
+      say(what, held.stage + (cast.pools[pool]!.is_one_of_many ? " on core 0" : ""));
     },
   };
 };

@@ -2,6 +2,7 @@
 
 export type Query =
   | { want: "opening" }
+  | { want: "view"; name: string }
   | { want: "chapter"; number: number }
   | { want: "values"; pool: number; slot: number; cycle: number }
   | { want: "moves"; tensor: string; padded: number[]; elements: number[] };
@@ -15,7 +16,13 @@ export type Look = [state: string, meaning: string, colour: string, ink: string,
 
 export interface Cast {
   actors: ({ name: string; node: string | null; is_worker: boolean; tile: string | null } | null)[];
-  pools: { nodes: string[]; place: string; depth: number; colour: string }[];
+  pools: {
+    nodes: string[];
+    place: string;
+    depth: number;
+    colour: string;
+    is_one_of_many: boolean;
+  }[];
   cells: [fifo: string, sides: Slices[][]][];
   legs: [source: string, target: string, flow: Flow][];
   routes: [fifo: string, target: string, flow: Flow][];

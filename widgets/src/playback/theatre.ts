@@ -10,24 +10,34 @@ export function openTheatre(root: HTMLElement, ask: Ask, end: number | null) {
   const names = panels.map((panel) => panel.ariaLabel!);
   const views = tabs("Views", names, choose);
   const holder = root.querySelector(".tv-views")!;
+  let selected: string | undefined;
 
   // Only the chosen view is in the page, so that only that is painted.
-  function choose(at: number) {
-    holder.replaceChildren(panels[at]!);
+  async function choose(at: number) {
+    const panel = panels[at]!;
+    holder.replaceChildren(panel);
     views.mark(at);
+    if (!panel.firstElementChild) {
+      const { answer, refusal } = await ask({ want: "view", name: names[at]!.toLowerCase() });
+      if (answer) panel.innerHTML = answer as string;
+      else panel.textContent = refusal!.message;
+    }
+    const picture = panel.querySelector("svg");
+    picture?.style.setProperty("--natural", `${picture.getAttribute("height")}px`);
+    select(selected);
   }
 
   function select(name?: string) {
-    for (const part of [root, ...panels]) {
-      for (const mark of part.querySelectorAll<HTMLElement>("[data-node], [data-of]")) {
-        const { node, of } = mark.dataset;
-        const isChosen = !!name && (of ? JSON.parse(of).includes(name) : node === name);
-        mark.classList.toggle("tv-chosen", isChosen);
-        if (mark.tagName === "BUTTON") mark.ariaPressed = String(isChosen);
-      }
+    selected = name;
+    for (const mark of root.querySelectorAll<HTMLElement>("[data-node], [data-of]")) {
+      const { node, of } = mark.dataset;
+      const isChosen = !!name && (of ? JSON.parse(of).includes(name) : node === name);
+      mark.classList.toggle("tv-chosen", isChosen);
+      if (mark.tagName === "BUTTON") mark.ariaPressed = String(isChosen);
     }
-    const row = root.querySelector<HTMLElement>(".tv-rows .tv-chosen");
-    if (row) reveal(root.querySelector(".tv-rows")!, ".tv-chosen");
+    for (const frame of root.querySelectorAll<HTMLElement>(".tv-rows, [role=tabpanel]")) {
+      reveal(frame, ".tv-chosen");
+    }
   }
 
   root.addEventListener("click", (event) => {
@@ -43,9 +53,6 @@ export function openTheatre(root: HTMLElement, ask: Ask, end: number | null) {
     if (playback.key(event)) event.preventDefault();
   });
 
-  for (const picture of root.querySelectorAll<SVGElement>("[role=tabpanel] > svg")) {
-    picture.style.setProperty("--natural", `${picture.getAttribute("height")}px`);
-  }
   Object.assign(root, { role: "group", ariaLabel: "Player", tabIndex: 0 });
   if (panels.length > 1) root.prepend(make("div", { className: "tv-tabs" }, views.list));
   root.querySelector(".tv-screen")!.append(playback.panel);

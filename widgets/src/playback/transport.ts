@@ -61,6 +61,10 @@ export class Transport {
     this.speeds.value = String(Math.min(chosen, speeds.at(-1)!));
   }
 
+  complain(text: string) {
+    say(this.length, text);
+  }
+
   setPlaying(isPlaying: boolean) {
     setIcon(this.play, isPlaying ? "pause" : "run", isPlaying ? "Pause" : "Play");
   }
