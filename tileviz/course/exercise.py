@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from tileviz import api, views
 from tileviz.compiler import KernelFunction
 from tileviz.course.goals import Goal, Result
-from tileviz.course.verdict import Verdict, comparison, specimen
+from tileviz.course.verdict import TEXT, Verdict, comparison, specimen
 from tileviz.design import Design
 from tileviz.explore import wrong_elements
 from tileviz.findings import DesignError, Finding, error, is_users_file, refusal, running
@@ -59,7 +59,7 @@ class Exercise:
         try:
             design = self._design(answer, sample)
         except Exception as problem:
-            evidence = finding_list(_findings(problem), 760)
+            evidence = finding_list(_findings(problem), TEXT)
             return self._verdict([Result("Your code does not make a design yet.", False)], evidence)
         verdict = self._try(design, sample)
         return self._try(design, self.inputs(np.random.default_rng())) if verdict else verdict
@@ -92,7 +92,8 @@ class Exercise:
             }
         except DesignError as problem:
             misfit = Result("The design's tensors are not the ones asked for.", False)
-            return self._verdict([misfit], finding_list(problem.findings, 760))
+            why = finding_list(problem.findings, TEXT)
+            return self._verdict([misfit], views.stacked(why, specimen(inputs, expected)))
         for name, mask in wrong.items():
             if mask.any():
                 text = f"It runs, but '{name}' is wrong in {mask.sum():,} of {mask.size:,} places."
@@ -113,7 +114,7 @@ def _failure(run: Run) -> str:
     if run.trace is None:
         return "The design cannot run as it is."
     hung = any(finding.code == "deadlock" for finding in run.findings)
-    return "It hangs." if hung else "It runs, but not safely."
+    return "It hangs." if hung else "It goes wrong as it runs."
 
 
 def _has_gap(answer: Any) -> bool:
@@ -133,6 +134,9 @@ def _dots(tree: ast.AST) -> int:
 def _findings(problem: Exception) -> tuple[Finding, ...]:
     if isinstance(problem, DesignError):
         return problem.findings
-    frames = traceback.extract_tb(problem.__traceback__)
-    theirs = [running(f.filename, f.lineno or 0) for f in frames if is_users_file(f.filename)]
+    theirs = [
+        running(frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(problem.__traceback__)
+        if is_users_file(frame.f_code.co_filename) and not frame.f_globals.get("__package__")
+    ]
     return (error("structure", f"{type(problem).__name__}: {problem}", (), *theirs[-1:]),)

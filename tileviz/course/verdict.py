@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tileviz.course.goals import Result
-from tileviz.layout import Array, ArrayType
+from tileviz.layout import Array, ArrayType, as_dtype
 from tileviz.sim import Run
 from tileviz.views.arrange import PAGE, View, flow, heading, paragraph, stacked
 from tileviz.views.canvas import Canvas
@@ -18,7 +18,7 @@ from tileviz.views.palette import LIGHT
 from tileviz.views.picture import Picture
 from tileviz.views.tensor_picture import values_panel
 
-_TEXT = 760
+TEXT = 760  # pixels in a line
 _BAR = 200
 _READABLE = 128  # elements that are shown as numbers
 _TABLE, _CHART = (465, 260), (280, 190)
@@ -46,8 +46,8 @@ class Verdict:
     @property
     def picture(self) -> Picture:
         colour = LIGHT.success if self.passed else LIGHT.warning if self.started else LIGHT.ink
-        lines = [_line(r) if self.started else paragraph(r.text, _TEXT, 12) for r in self.results]
-        words = stacked(heading(self.outcome, self.title, _TEXT, colour), *lines, gap=7)
+        lines = [_line(r) if self.started else paragraph(r.text, TEXT, 12) for r in self.results]
+        words = stacked(heading(self.outcome, self.title, TEXT, colour), *lines, gap=7)
         return stacked(words, *filter(None, [self.evidence])).described(repr(self))
 
     def __bool__(self) -> bool:
@@ -81,14 +81,14 @@ def comparison(run: Run, name: str, expected: ArrayLike, wrong: Array) -> Pictur
     value = actual[at] if defined[at] else "never written"
     first = f"{name}[{', '.join(map(str, at))}] is {value}, and should be {wanted[at]}."
     panels = [_panel(f"your {name}", actual, ~defined), _panel(f"wanted {name}", wanted)]
-    return stacked(paragraph(first, _TEXT, 12, LIGHT.ink), flow(panels, PAGE, 24, 16), gap=10)
+    return stacked(paragraph(first, TEXT, 12, LIGHT.ink), flow(panels, PAGE, 24, 16), gap=10)
 
 
 def _panel(title: str, values: ArrayLike, undefined: Array | None = None) -> Picture:
     array = np.atleast_1d(values)
     undefined = np.zeros(array.shape, bool) if undefined is None else undefined
     # NumPy's default integers would suggest a width that the design does not need.
-    type = ArrayType(array.shape, array.dtype.name.replace("int64", "int32"))
+    type = ArrayType(array.shape, "int32" if array.dtype == np.int64 else as_dtype(array.dtype))
     room = _TABLE if array.size <= _READABLE else _CHART
     return values_panel(title, type, array, undefined, size=room)
 
@@ -97,7 +97,7 @@ def _line(result: Result) -> Picture:
     colour, mark = LIGHT.success if result.met else LIGHT.error, Canvas()
     mark.circle((8, 8), 8, colour)
     mark.shape(_TICK if result.met else _CROSS, "none", stroke=LIGHT.paper, stroke_width=1.8)
-    parts = [Picture(mark, 16, 16, ""), paragraph(result.text, _TEXT, 12, LIGHT.ink)]
+    parts = [Picture(mark, 16, 16, ""), paragraph(result.text, TEXT, 12, LIGHT.ink)]
     if result.share is not None:
         parts.insert(1, _bar(result.share, colour))
     return flow(parts, PAGE, 8, 0)

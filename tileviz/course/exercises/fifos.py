@@ -40,7 +40,10 @@ mixer = Exercise(
     "Two in, one out",
     inputs=lambda rng: {"a": rng.integers(50, size=32), "b": rng.integers(50, size=32)},
     expect=lambda a, b: {"c": a + b},
-    hints=["Follow `by_hand`: acquire from all three, store with `out[:] = `, release all three."],
+    hints=[
+        "Follow `by_hand`: acquire from all three, store with `out[:] = `, release all three.",
+        "If the first eight results repeat, the worker is still holding its first inputs.",
+    ],
 )
 
 changes = Exercise(

@@ -36,6 +36,8 @@ below_peak = Exercise(
     goals=[memory(7_168)],
     hints=[
         "`gap` touches no row until it has the peak, and `peak` must see four rows first. "
-        "Where do the copies of those rows that go to `gap` wait meanwhile?"
+        "Where do the copies of those rows that go to `gap` wait meanwhile?",
+        "A depth on the whole fifo does not help: a core's end gets only the buffers that its own "
+        "`acquire` calls suggest. Put the depth in the `reader()` that you pass to `gap`.",
     ],
 )

@@ -17,7 +17,10 @@ black_and_white = Exercise(
     "Black and white",
     inputs=portrait,
     expect=lambda picture: {"print": picture // 128 * 255},
-    hints=["`pixels // 128` is 0 or 1. `np.where(condition, a, b)` works too."],
+    hints=[
+        "`pixels` is a whole array, so a Python `if` will not do. Use `np.where(condition, a, b)`.",
+        "Keep the `[:]`, which stores into `out`. Without it, nothing is written.",
+    ],
 )
 
 dimmed = Exercise(
