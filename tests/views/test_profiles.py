@@ -16,7 +16,7 @@ def test_a_profile_shows_its_limit_its_advice_and_its_clock_on_every_target(targ
     profile = tv.profile(runs_on(target)[0])
     words = words_of(tv.views.profile(profile))
     expected = [profile.limit.title, profile.effort, profile.run.accuracy, "critical path"]
-    assert all(text in words for text in [*expected, *(a.outcome for a in profile.advice)])
+    assert all(text in words for text in [*expected, *(f"{a.cycles:,}" for a in profile.advice)])
     assert profile.run.accuracy in words_of(tv.views.source(profile.run))
 
 

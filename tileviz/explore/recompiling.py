@@ -1,7 +1,7 @@
 """Other options with which a compiled design's kernel might run faster."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,10 @@ from tileviz.targets import TARGETS, compiled
 _NUMBERS = ("tile", "cores", "depth")
 
 
-def recompilations(design: Design, origin: Origin) -> dict[str, list[Callable[[], Proposal]]]:
-    """For each option, ways to make the design with other values of it."""
+def recompilations(
+    design: Design, origin: Origin, factors: Sequence[float]
+) -> dict[str, list[Callable[[], Proposal]]]:
+    """For each option, ways to make the design with other values. `factors` scale its tile."""
     target, kernel, options = TARGETS[design.target], TracedKernel.of(design), Options.of(origin)
 
     def made(**changes: Any) -> Design:
@@ -45,7 +47,7 @@ def recompilations(design: Design, origin: Origin) -> dict[str, list[Callable[[]
     ladders: dict[str, list[Any]] = {
         "depth": [origin.depth + 1, 2 * origin.depth + 2],
         "cores": [(origin.cores + 1) // 2, min(2 * origin.cores, available), None, available],
-        "tile": _other_tiles(origin.tile),
+        "tile": _other_tiles(origin.tile, factors) if origin.tile else [],
     }
     return {
         option: [
@@ -58,11 +60,11 @@ def recompilations(design: Design, origin: Origin) -> dict[str, list[Callable[[]
     }
 
 
-def _other_tiles(tile: tuple[int, ...]) -> list[tuple[int, ...]]:
+def _other_tiles(tile: tuple[int, ...], factors: Sequence[float]) -> list[tuple[int, ...]]:
     def scaled(factor: float, axes: int = 2) -> tuple[int, ...]:
         return (*tile[:-axes], *(math.ceil(factor * side) for side in tile[-axes:]))
 
-    return [scaled(2), scaled(4), scaled(4, axes=1), scaled(1 / 2)] if tile else []
+    return [*map(scaled, factors), scaled(max(factors), axes=1)]
 
 
 def _spelled(design: Design) -> list[str]:

@@ -26,6 +26,7 @@ from tileviz.sim import Run
 from tileviz.sim.calls import call_cycles
 
 _AS_BUSY = 0.7  # of the busiest worker; to spread only that one would leave the others in the way
+_MANY_EVENTS = 50_000
 _CURES = {"buffering": "depth", "kernel": "cores", "imbalance": "cores"}  # otherwise the tile
 
 
@@ -41,13 +42,15 @@ def speedups(run: Run) -> Iterator[Speedup]:
     """Those that suit the run's limit come first, since a long run gets only a few tries."""
     design, found = run.design, limit(run)
     first = _CURES.get((found.on_chip or found).kind, "tile")
+    # Smaller pieces help by overlapping sooner. A long run has no need, and would be slow.
+    smaller = [1 / 2] * (len(traced(run)[1].handovers.posted) < _MANY_EVENTS)
     families: dict[str, Iterable[Speedup]] = {
         "depth": _deepenings(run),
         "cores": _spreadings(run),
-        "tile": _regroupings(design),
+        "tile": _regroupings(design, [2, 8, *smaller]),
     }
     if design.origin:
-        ladders = recompilations(design, design.origin)
+        ladders = recompilations(design, design.origin, [2, 4, *smaller])
         families = {option: [Speedup(steps)] for option, steps in ladders.items()}
     for option in sorted(families, key=lambda option: option != first):
         yield from families[option]
@@ -116,7 +119,7 @@ def _spread(design: Design, names: Sequence[str], count: int) -> Proposal:
     return Proposal(text, _repriced(design), source, change, change)
 
 
-def _regroupings(design: Design) -> Iterator[Speedup]:
+def _regroupings(design: Design, factors: Sequence[float]) -> Iterator[Speedup]:
     """Other objects from the host, which the fifos that were given no size then follow."""
     inlets = [f for f in design.fifos if f.producer and design.is_host(f.producer)]
 
@@ -129,7 +132,7 @@ def _regroupings(design: Design) -> Iterator[Speedup]:
 
     is_free = all(fifo.inferred or fifo in inlets for fifo in design.fifos)
     if is_free and len({fifo.type.nbytes for fifo in inlets}) == 1:
-        yield Speedup([partial(regrouped, factor) for factor in (2, 8, 1 / 4)], reshapes=True)
+        yield Speedup([partial(regrouped, factor) for factor in factors], reshapes=True)
 
 
 def _faster_kernels(run: Run) -> Iterator[Speedup]:

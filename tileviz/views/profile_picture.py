@@ -114,7 +114,12 @@ def _advice(advice: Advice) -> Picture:
         LIGHT.success if advice.is_edit else LIGHT.muted,
         bold=True,
     )
-    headline = paragraph(f"{advice.description} {advice.outcome}.", room, 11.5, LIGHT.ink)
+    headline = paragraph(
+        f"{advice.description} It then takes {plural(advice.cycles, 'cycle')}.",
+        room,
+        11.5,
+        LIGHT.ink,
+    )
     text = stacked(headline, paragraph(advice.instruction, room), gap=2)
     text.draw_on(canvas, (_GAIN, 0))
     return card(Picture(canvas, _TEXT - 24, text.height, ""))

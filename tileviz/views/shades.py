@@ -20,9 +20,9 @@ class Shades(NamedTuple):
 
     @classmethod
     def spanning(cls, colour: str, shares: Iterable[float]) -> "Shades":
-        """From the least of the shares to the most, unless they are much the same."""
+        """From the least share to the most, unless they are much the same or reach near 0."""
         low, top = min(shares := list(shares), default=0), max(shares, default=0)
-        return cls(colour, low if low < 0.99 * top else 0, top or 1)
+        return cls(colour, low if 0.1 * top < low < 0.99 * top else 0, top or 1)
 
     def of(self, shares: ArrayLike) -> Array:
         """Red, green, blue and opacity from 0 to 1, along a new last axis."""

@@ -58,8 +58,9 @@ def _table(lines: Sequence[Line], cycles: int) -> Picture:
         zip(lines, places, codes, runners, strict=True), 1
     ):
         row, y = canvas.group(tip=f"{place}: {line.source.text}"), at * _PITCH + 7
-        row.text((0, y), shorten(place, 150, 10), 10, LIGHT.muted)
-        row.text((code_x, y), code, _CODE, font_family=MONOSPACE)
+        if at == 1 or place != places[at - 2]:
+            row.text((0, y), shorten(place, 150, 10), 10, LIGHT.muted)
+            row.text((code_x, y), code, _CODE, font_family=MONOSPACE)
         row.text((runner_x, y), runner, 10, LIGHT.muted)
         busy, waiting = line.busy / line.actors, line.waiting / line.actors
         track, scale = Box(bar_x, y - 6, _BAR, 12), _BAR / max(cycles, 1)
