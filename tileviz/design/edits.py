@@ -131,9 +131,9 @@ def set_body(design: Design, worker: str, body: Traced) -> Design:
     return _without_unused_kernels(_map_ends(design, move))
 
 
-def remove(design: Design, names: Iterable[str]) -> Design:
+def remove(design: Design, names: str | Iterable[str]) -> Design:
     """Removes elements, and with them every fifo that loses its producer or its last consumer."""
-    gone = {named(design, name).name for name in names}
+    gone = {named(design, name).name for name in ([names] if isinstance(names, str) else names)}
     for kind, shelf in _SHELVES.items():
         kept = tuple(e for e in design.elements if isinstance(e, kind) and e.name not in gone)
         design = replace(design, origin=None, **{shelf: kept})
