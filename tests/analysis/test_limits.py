@@ -23,7 +23,7 @@ def test_a_design_that_is_built_to_have_a_limit_is_said_to_have_it(name):
         ("equal stages", "w2", "3 of 16 cores in use and all about as busy"),
         ("single buffers", "w0_out", "the two ends of 'w0_out' take turns"),
         ("scattered rows", "a_in", "Short or scattered rows cost"),
-        ("sparsecore latency", "writer", "latency, not bandwidth"),
+        ("sparsecore latency", "reader", "latency, not bandwidth"),
     ],
 )
 def test_the_reason_names_the_part_to_look_at(name, node, words):

@@ -68,8 +68,7 @@ class _Evidence:
         self.run, self.path, self.cycles = run, critical_path(run), run.cycles or 1
         self.machine, self.trace = traced(run)
         self.traffic = traffic(run)
-        self.on_path = self.path.by_actor(self.machine) / self.cycles
-        self.shares = self.on_path.sum(axis=0)
+        self.shares = self.path.cycles.sum(axis=0) / self.cycles
 
     def limit(self) -> Limit:
         if not self.run.cycles:
@@ -164,9 +163,8 @@ class _Evidence:
         reason = f"{opening}, and {self._carrier(carrier)} is busy for {load} of the run."
         if carrier.kind == "dram":
             return Limit("DDR", reason + self._waste(at - len(self.machine.streams)), names)
-        reason += f" So {'are' if level[2:] else 'is'} {plural(len(level) - 1, 'other')}." * (
-            len(level) > 1
-        )
+        if others := len(level) - 1:
+            reason += f" So {'is' if others == 1 else 'are'} {plural(others, 'other')}."
         return Limit("stream", reason, (carrier.fifo,) if carrier.fifo else names)
 
     def _waste(self, bus: int) -> str:
@@ -175,11 +173,8 @@ class _Evidence:
         if not jobs:
             return ""
         sizes = {tensor.name: tensor.type.itemsize for tensor in self.run.design.tensors}
-        needed = (
-            sum(job.pattern.length * sizes[job.tensor] for job in jobs)
-            / self.machine.buses[bus].bandwidth
-        )
-        waste = 1 - needed / sum(job.bus_cycles for job in jobs)
+        moved = sum(job.pattern.length * sizes[job.tensor] for job in jobs)
+        waste = 1 - moved / self.machine.buses[bus].bandwidth / sum(job.bus_cycles for job in jobs)
         return f" Short or scattered rows cost {percent(waste)} of that." * (waste > _NOTABLE)
 
     def _starting(self) -> Limit:
@@ -198,21 +193,18 @@ class _Evidence:
         return Limit("sync", reason)
 
     def _parts(self, cause: int) -> list[str]:
-        """The workers or fifos that spend a tenth or more of the path's time on a cause."""
+        """Those with the most of a cause on the path, down to a tenth of the first one's."""
         only = self.path._replace(cycles=self.path.cycles[:, [cause]])
         parts = only.by_part(self.machine)
         most = max(parts.values(), default=0)
-        return [name for name, cycles in parts.items() if name and cycles >= most / 10]
+        return [name for name, cycles in parts.items() if cycles >= most / 10]
 
     def _carrier(self, carrier: Carrier) -> str:
         if carrier.bandwidth is None:
             return f"the {carrier.name}"
         rate = in_rate(carrier.bandwidth * self.machine.chip.clock_hz, "B")
-        return (
-            f"the {rate} stream of '{carrier.fifo}'"
-            if carrier.fifo
-            else f"'{carrier.name}' ({rate})"
-        )
+        name = f"'{carrier.name}'"
+        return f"the {rate} stream of {name}" if carrier.fifo else f"{name} ({rate})"
 
 
 def _resting(lost: float) -> str:
