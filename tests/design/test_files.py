@@ -108,7 +108,7 @@ def test_a_file_as_windows_saves_it_opens(tmp_path):
         (lambda text: text.replace('"depth": 3', '"depth": "3"'), r"design.fifos\[0\].depth"),
         (lambda text: text.replace('"depth": 3', '"dept": 3'), "unknown field `dept`"),
         (lambda text: '{"cells": []}', "not a whole tileviz design"),
-        (lambda text: '{"tileviz": 1, "x": ' + "[" * 100_000, "not a whole tileviz design"),
+        (lambda text: '{"tileviz": 1, "x": ' + "[" * 100_000, "nests more than"),
     ],
 )
 def test_a_damaged_file_says_where(damage, words):

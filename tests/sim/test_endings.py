@@ -120,4 +120,4 @@ def test_a_feedback_loop_carries_its_total_into_the_next_run():
 def test_a_drain_of_a_billion_objects_is_refused_before_it_starts():
     run = tv.simulate(tv.examples.pipeline(2, 10**9), data=False)
     assert [finding.code for finding in run.findings] == ["limit"]
-    assert sum(run.trace.sent) == 0
+    assert run.trace is None

@@ -12,11 +12,17 @@ from tileviz.design.draft import Connection, Draft, array_type
 from tileviz.design.handles import FifoEnd, FifoHandle, Handle
 from tileviz.design.inference import collected_type, default_chunk, joined, part_of
 from tileviz.design.model import ANYWHERE, Fifo, Pin, Tensor
-from tileviz.findings import here, refusal
+from tileviz.design.structure import too_many
+from tileviz.findings import DesignError, here, refusal
 from tileviz.ir.naming import fresh_name, numbered_name
 from tileviz.layout import ArrayType, Pattern, ShapeLike, as_shape
 
 Step = TypeVar("Step", bound=Callable[..., Any])
+
+
+def _require_room(elements: int) -> None:
+    if excess := too_many(elements):
+        raise DesignError(excess)
 
 
 def _all_or_nothing(step: Step) -> Step:
@@ -26,7 +32,9 @@ def _all_or_nothing(step: Step) -> Step:
     def guarded(self: "Builder", *args: Any, **options: Any) -> Any:
         before = self._design
         try:
-            return step(self, *args, **options)
+            made = step(self, *args, **options)
+            _require_room(len(self._design.elements))
+            return made
         except BaseException:
             self._design = before
             raise
@@ -151,6 +159,7 @@ class Builder(Draft):
             sizes = tuple(as_shape(size)[0] for size in parts)
         else:
             (count,) = as_shape(parts)
+            _require_room(count)
             self._rechunk(side.fifo.name, count)
             size = self._type_of(side).size
             if size % count:

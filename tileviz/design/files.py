@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import astuple, replace
 
+from tileviz import limits
 from tileviz.design.announce import announce
 from tileviz.design.fields import in_words
 from tileviz.design.model import Design
@@ -15,7 +17,10 @@ from tileviz.findings import DesignError, Source, error
 from tileviz.kernels.kernel import UNBOUND
 
 VERSION = 1
-MAX_FILE_BYTES = 64 * 2**20
+# More than the deepest Program takes, and little enough for Python to recurse through.
+_MOST_BRACKETS = 160
+_UNMARKED = bytes(set(range(256)) - set(b'[{]}"'))
+_STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 
 PathLike = str | os.PathLike[str]
 
@@ -33,23 +38,27 @@ def dumps(design: Design) -> str:
     data = msgspec.to_builtins(_File(VERSION, replace(design, kernels=kernels)))
     text = _laid_out(_without_folders(data), "") + "\n"
     # Better to refuse now than to leave a file that will not open.
-    _parse(text, f"'{design.name}' cannot be saved, because what would be written")
+    _parse(text.encode(), f"'{design.name}' cannot be saved, because what would be written")
     return text
 
 
 def loads(text: str, name: str = "The text") -> Design:
-    return announce(_parse(text, name))
+    return announce(_parse(text.encode(errors="surrogatepass"), name))
 
 
-def _parse(text: str, name: str) -> Design:
+def _parse(content: bytes, name: str) -> Design:
+    _require_modest(content, name)
     try:
+        text = content.decode("utf-8-sig")
         version = msgspec.json.decode(text, type=_Header).tileviz
         if version == VERSION:
             return msgspec.json.decode(text, type=_File, dec_hook=_no_code).design
         problem = (
             f"is in format {version}, and this tileviz reads format {VERSION}. Upgrade tileviz."
         )
-    except (msgspec.MsgspecError, RecursionError, UnicodeError, DesignError) as cause:
+    except UnicodeError:
+        problem = "is not UTF-8 text. Save it again as UTF-8."
+    except (msgspec.MsgspecError, DesignError) as cause:
         detail = cause.findings[0].message if isinstance(cause, DesignError) else in_words(cause)
         problem = f"is not a whole tileviz design: {detail}. Mend that, or open an earlier copy."
     raise DesignError(error("structure", f"{name} {problem}"))
@@ -75,17 +84,25 @@ def write_whole(text: str, path: PathLike) -> None:
 
 def load(path: PathLike) -> Design:
     """Opens a design file. This never runs code; `tv.bind` gives kernels their models again."""
-    file = Path(path)
-    if file.stat().st_size > MAX_FILE_BYTES:
-        message = (
-            f"{file.name} is larger than {MAX_FILE_BYTES // 2**20} MiB, the limit for a design."
-        )
+    with open(path, "rb") as file:
+        return announce(_parse(file.read(limits.FILE_BYTES + 1), Path(path).name))
+
+
+def _require_modest(content: bytes, name: str) -> None:
+    if len(content) > limits.FILE_BYTES:
+        message = f"{name} is larger than {limits.FILE_BYTES // 2**20} MiB, the limit for a design."
         raise DesignError(error("limit", message))
-    try:
-        return loads(file.read_text(encoding="utf-8-sig"), file.name)
-    except UnicodeDecodeError:
-        message = f"{file.name} is not UTF-8 text. Save it again as UTF-8."
-        raise DesignError(error("structure", message)) from None
+    if _depth(content) > _MOST_BRACKETS:
+        message = f"{name} nests more than {_MOST_BRACKETS} brackets deep, which no design does."
+        raise DesignError(error("limit", message))
+
+
+def _depth(content: bytes) -> int:
+    """Of the brackets outside strings. Found first, because the parser recurses."""
+    unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
+    steps = np.frombuffer(unescaped.translate(_STEPS, _UNMARKED), np.int8)
+    is_quoted = np.logical_xor.accumulate(steps == 0)
+    return int(steps[~is_quoted].cumsum(dtype=np.int16).max(initial=0))
 
 
 def _no_code(kind: type, value: object) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from tileviz import limits
 from tileviz.design.links import link_pool
 from tileviz.design.model import (
     Barrier,
@@ -17,15 +18,13 @@ from tileviz.design.model import (
     Worker,
 )
 from tileviz.design.sequence import host_sequence
-from tileviz.findings import DesignError, Finding, error, errors, plural, warning
+from tileviz.findings import DesignError, Finding, error, errors, here, plural, warning
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import QUEUEING
 from tileviz.ir.lifetimes import uses_after_release
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements
 from tileviz.kernels import STOCK, Kernel
-
-MAX_ELEMENTS = 20_000
 
 _KIND_FOR_ROLE = {"buffer": Buffer, "barrier": Barrier, "tensor": Tensor, "channel": Fifo}
 
@@ -52,9 +51,17 @@ def check_structure(design: Design) -> list[Finding]:
     return found
 
 
+def too_many(elements: int) -> Finding | None:
+    message = (
+        f"A design may have {limits.ELEMENTS:,} nodes, fifos and buffers in all, which is more "
+        "than any chip can place. Use fewer."
+    )
+    return error("limit", message, at=here()) if elements > limits.ELEMENTS else None
+
+
 def _check_names(design: Design) -> Iterator[Finding]:
-    if len(design.elements) > MAX_ELEMENTS:
-        yield error("limit", f"A design may have {MAX_ELEMENTS:,} nodes, fifos and buffers in all.")
+    if excess := too_many(len(design.elements)):
+        yield excess
         return
     for group in (design.elements, design.kernels):
         for name, count in Counter(part.name for part in group).items():

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tileviz import limits
 from tileviz.design import Design, Tensor
 from tileviz.design.sequence import host_sequence
 from tileviz.findings import Code, Finding, error, refusal
@@ -15,11 +16,12 @@ from tileviz.kernels import Kernel
 from tileviz.layout import DTYPES, Array, ArrayType, convert, is_float
 from tileviz.machine import Machine, Processor
 from tileviz.sim.calls import model_of
+from tileviz.sim.effort import least_events
 from tileviz.sim.host import HostTensor
 from tileviz.sim.liveness import Liveness
 from tileviz.sim.memory import Cell
 
-MAX_TENSOR_BYTES = 2**30  # of all the tensors whose values are computed
+MAX_TENSOR_BYTES = limits.TENSOR_BYTES
 
 Inputs = Mapping[str, ArrayLike]
 
@@ -52,13 +54,19 @@ def ramp(type: ArrayType) -> Array:
     """0, 1, 2, ... as made-up input. Small types wrap round, and floats restart at 256."""
     if type.dtype == "bfp16":
         return np.zeros(type.shape, DTYPES[type.dtype])
-    counting = np.arange(type.size).reshape(type.shape)
-    return (counting % 256 if is_float(type.dtype) else counting).astype(DTYPES[type.dtype])
+    if type.itemsize >= 4 and not is_float(type.dtype):
+        return np.arange(type.size, dtype=DTYPES[type.dtype]).reshape(type.shape)
+    period = np.arange(min(type.size, 256 if is_float(type.dtype) else 2**16))
+    return np.resize(period.astype(DTYPES[type.dtype]), type.shape)
+
+
+def fits_with_data(design: Design) -> bool:
+    return sum(tensor.type.nbytes for tensor in design.tensors) <= limits.TENSOR_BYTES
 
 
 def ramps(design: Design) -> Iterator[tuple[str, Array]]:
     """A ramp for each required input, unless the tensors are too large to run with data."""
-    if sum(tensor.type.nbytes for tensor in design.tensors) <= MAX_TENSOR_BYTES:
+    if fits_with_data(design):
         yield from ((tensor.name, ramp(tensor.type)) for tensor in required_inputs(design))
 
 
@@ -70,9 +78,8 @@ def obstacles(machine: Machine, live: Liveness, inputs: Inputs, data: bool) -> I
         raise refusal('Give the inputs by name, as in tv.simulate(design, {"a": a}).')
     if unknown := [name for name in inputs if name not in names]:
         raise refusal(f"There is no tensor {unknown[0]!r}. The design has {', '.join(names)}.")
-    if sum(t.type.nbytes for t in design.tensors if t.name in live.tensors) > MAX_TENSOR_BYTES:
-        message = f"The tensors exceed {MAX_TENSOR_BYTES >> 30} GiB. Run this with data=False."
-        yield error("limit", message, names)
+    if excess := _excess(machine, live):
+        yield excess
         return
     for tensor in required_inputs(design):
         name = tensor.name
@@ -83,6 +90,23 @@ def obstacles(machine: Machine, live: Liveness, inputs: Inputs, data: bool) -> I
             message = f"A condition, bound or address depends on the values of '{name}'. Give them."
             yield error("unsupported", message, [name], tensor.source)
     yield from _unmodelled(machine, live, data)
+
+
+def _excess(machine: Machine, live: Liveness) -> Finding | None:
+    held = [tensor for tensor in machine.design.tensors if tensor.name in live.tensors]
+    if (size := sum(tensor.type.nbytes for tensor in held)) > limits.TENSOR_BYTES:
+        message = (
+            f"The tensors take {size:,} bytes, and the limit is {limits.TENSOR_BYTES:,}. Run this "
+            "with data=False, or raise tv.limits.TENSOR_BYTES if you have the memory."
+        )
+        return error("limit", message, (tensor.name for tensor in held))
+    if (events := least_events(machine)) > limits.EVENTS:
+        message = (
+            f"The run would take {events:,} events or more, and the limit is {limits.EVENTS:,}. "
+            "Use less data or larger objects, or raise tv.limits.EVENTS if you have the memory."
+        )
+        return error("limit", message)
+    return None
 
 
 def _unmodelled(machine: Machine, live: Liveness, data: bool) -> Iterator[Finding]:
