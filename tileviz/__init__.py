@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from tileviz import examples, ipu, kernels
+from tileviz import examples, ipu, kernels, limits
 from tileviz.api import Device, check, compile, passes, simulate
 from tileviz.compiler import kernel
 from tileviz.design import Builder, Design, edits, load, save
@@ -66,6 +66,7 @@ __all__ = [
     "iron",
     "kernel",
     "kernels",
+    "limits",
     "load",
     "local",
     "model",

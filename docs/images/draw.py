@@ -14,8 +14,15 @@ gemm = tv.simulate(tv.examples.whole_array_gemm(), data=False)
 unstarted = tv.edits.update(tv.examples.running_total(), "previous", initial=b"")
 a, b = np.zeros((33, 70), "float32"), np.zeros((70, 70), "float32")
 product = tv.compile(tv.examples.kernels.matmul, a, b, a, target="wormhole")
+square = np.zeros((512, 512), "float32")
+large = tv.compile(tv.examples.kernels.matmul, square, square, square, target="wormhole")
+crowded = tv.simulate(large, data=False)
 
 PICTURES = {
+    "profile": views.profile(tv.examples.pipeline(stages=1, objects=4000)),
+    "source": views.source(gemm),
+    "roofline": views.roofline(gemm).picture(),
+    "traffic": views.stacked(views.array_heatmap(crowded, "links"), views.heatmap(crowded, "dram")),
     "graph": views.graph(poster),
     "hang": views.summary(tv.simulate(unstarted, data=False)),
     "array": views.array(gemm),

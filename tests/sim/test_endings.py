@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import tileviz as tv
-from tileviz.sim import engine
 
 
 def copy(x, out):
@@ -62,7 +61,7 @@ def test_endless_activity_neither_spoils_a_run_nor_hides_a_hang(endless):
 
 
 def test_a_run_that_is_too_long_stops(monkeypatch):
-    monkeypatch.setattr(engine, "MAX_EVENTS", 10_000)
+    monkeypatch.setattr(tv.limits, "EVENTS", 10_000)
     design = tv.examples.pipeline()
     run = tv.simulate(design, dict(tv.sim.ramps(design)))
     assert [(finding.code, finding.severity) for finding in run.findings] == [("limit", "error")]

@@ -13,7 +13,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.tidy import tidy
 from tileviz.ir.types import IllTyped, Type, type_of
-from tileviz.ir.verify import check_statement
+from tileviz.ir.verify import MAX_NESTING, TOO_DEEP, check_statement
 from tileviz.ir.walk import substitute
 from tileviz.layout import ArrayType
 
@@ -104,6 +104,8 @@ class Recorder:
     @contextmanager
     def inside(self, header: n.Stmt | None, field: str = "body") -> Iterator[None]:
         """Records into a block of `header`, or of the last statement when `header` is None."""
+        if len(self._blocks) > MAX_NESTING:
+            raise refusal(TOO_DEEP, "limit")
         known = len(self.scope)
         if header:
             self.add(header)

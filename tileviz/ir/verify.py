@@ -20,6 +20,9 @@ from tileviz.layout import ArrayType
 # Generated code nests once for each level, twice for an endless loop, and Python allows twenty.
 MAX_NESTING = 14
 MAX_EXPRESSION_DEPTH = 40
+TOO_DEEP = (
+    f"Loops and conditions may nest {MAX_NESTING} deep, and expressions {MAX_EXPRESSION_DEPTH}."
+)
 
 ParamTypes = tuple[ArrayType | None, ...]
 
@@ -29,10 +32,10 @@ def verify(program: n.Program, types: ParamTypes) -> Scope:
     try:
         return _verified(program, types)
     except _Fault as fault:
-        position, message = fault.args
+        position, message, code = fault.args
         # Equal Programs share a cache entry, so the line is looked up in this one.
         source = list(statements(program.body))[position].source
-        raise DesignError(error("structure", message, at=source)) from None
+        raise DesignError(error(code, message, at=source)) from None
 
 
 def check_statement(
@@ -107,7 +110,7 @@ def depth(node: n.Node) -> int:
 
 
 class _Fault(Exception):
-    """The position of a bad statement, and what is wrong with it."""
+    """The position of a bad statement, what is wrong with it, and the finding's code."""
 
 
 @lru_cache(maxsize=512)
@@ -125,10 +128,7 @@ def _verified(program: n.Program, types: ParamTypes) -> Scope:
         for statement in block:
             position += 1
             if level > MAX_NESTING or depth(statement) > MAX_EXPRESSION_DEPTH:
-                raise IllTyped(
-                    f"Loops and conditions may nest {MAX_NESTING} deep, "
-                    f"and expressions {MAX_EXPRESSION_DEPTH}."
-                )
+                raise _Fault(position, TOO_DEEP, "limit")
             defined = check_statement(statement, scope, params)
             if defined.keys() & known.keys() or not all(map(well_used, subtree(statement))):
                 raise IllTyped("This statement mixes up its variables; the program is damaged.")
@@ -148,5 +148,5 @@ def _verified(program: n.Program, types: ParamTypes) -> Scope:
     try:
         check_block(program.body, {name: known[name] for name in objects}, 0)
     except IllTyped as fault:
-        raise _Fault(position, str(fault)) from None
+        raise _Fault(position, str(fault), "structure") from None
     return known

@@ -73,6 +73,6 @@ def too_long(assembly: Assembly, limit: int | None) -> Finding:
         return error("limit", message, active, source)
     message = (
         f"The run passed {limit:,} events without ending. Use less data or larger objects, "
-        "or look for a loop that never ends."
+        "look for a loop that never ends, or raise tv.limits.EVENTS if you have the memory."
     )
     return error("limit", message, active, source)

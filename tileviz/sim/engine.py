@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from tileviz import limits
 from tileviz.findings import Finding, errors
 from tileviz.machine import HOST, Machine
 from tileviz.sim.assembly import Assembly
 from tileviz.sim.blame import blame, too_long
 from tileviz.sim.copies import mark_written
-from tileviz.sim.host import MAX_EVENTS
 from tileviz.sim.inputs import Inputs, host_tensors, obstacles
 from tileviz.sim.leftovers import Leftovers, mark_leftovers
 from tileviz.sim.liveness import Liveness, everything, needed_for_timing, written_tensors
@@ -22,7 +22,7 @@ from tileviz.sim.supersteps.running import run_supersteps
 _SLICE = 256  # turns
 _TURNS_BETWEEN_CHECKS = 8 * _SLICE
 _BREATHS_BETWEEN_CHECKS = 16
-_FRUITLESS_BREATHS = 64  # in which no token changes hands
+_FRUITLESS_BREATHS = 64  # in which no token changes hands, on top of one for each actor
 _EVENTS_TO_REST = 200_000  # once the host has finished or is stuck, on top of as many as that took
 
 
@@ -102,7 +102,7 @@ class Engine:
 
 
 def _advance(assembly: Assembly) -> Generator[int, None, tuple[Finding, ...]]:
-    scheduler, turns, allowed = assembly.scheduler, 0, MAX_EVENTS
+    scheduler, turns, allowed = assembly.scheduler, 0, limits.EVENTS
     earlier_tokens = tokens = assembly.tokens_given()
     breaths = fruitful = scheduler.breaths
     while True:
@@ -120,9 +120,9 @@ def _advance(assembly: Assembly) -> Generator[int, None, tuple[Finding, ...]]:
         stuck = not finished and _host_is_stuck(assembly)
         if finished or stuck:
             allowed = min(allowed, 2 * events + _EVENTS_TO_REST)
-        is_spinning = breaths - fruitful > _FRUITLESS_BREATHS
+        is_spinning = breaths - fruitful > _FRUITLESS_BREATHS + len(assembly.tasks)
         if events > allowed or is_spinning:
-            return () if stuck else (too_long(assembly, None if is_spinning else MAX_EVENTS),)
+            return () if stuck else (too_long(assembly, None if is_spinning else limits.EVENTS),)
 
 
 def _host_is_stuck(assembly: Assembly) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tileviz import limits
 from tileviz.layout import ArrayType, Pattern, Shape
 from tileviz.machine import HOST, Bus, Costs, HostChannel, Machine
 from tileviz.sim.faults import Fault
@@ -12,8 +13,6 @@ from tileviz.sim.memory import Cell
 from tileviz.sim.ordering import Shadow
 from tileviz.sim.scheduler import Pause, Scheduler, Task, Tokens
 
-MAX_TRANSFER_BYTES = 2**30
-MAX_EVENTS = 20_000_000  # tokens given, or turns taken, in one run
 _EVENTS_PER_OBJECT = 4  # the fewest that carry one between the host and a tile
 
 
@@ -105,12 +104,12 @@ class Host:
             )
             raise Fault("pattern", text, nodes)
         nbytes = pattern.length * tensor.type.itemsize
-        if (queue.live or tensor.shadow) and nbytes > MAX_TRANSFER_BYTES:
-            text = f"{verb} over {MAX_TRANSFER_BYTES >> 30} GiB at once. Use smaller transfers."
+        if (queue.live or tensor.shadow) and nbytes > limits.TENSOR_BYTES:
+            text = f"{verb} over {limits.TENSOR_BYTES:,} bytes at once. Use smaller transfers."
             raise Fault("limit", text, nodes)
         objects = nbytes // queue.channel.grain
-        if wait and objects > MAX_EVENTS // _EVENTS_PER_OBJECT:
-            text = f"{verb} {objects:,} objects, which is over {MAX_EVENTS:,} events. Use fewer."
+        if wait and objects > limits.EVENTS // _EVENTS_PER_OBJECT:
+            text = f"{verb} {objects:,} objects, which is over {limits.EVENTS:,} events."
             raise Fault("limit", text, nodes)
         # Later compilers poll a full queue until it has a place.
         now = yield from self.scheduler.take(queue.semaphores[queue.channel.places], now, me)

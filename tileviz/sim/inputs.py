@@ -21,8 +21,6 @@ from tileviz.sim.host import HostTensor
 from tileviz.sim.liveness import Liveness
 from tileviz.sim.memory import Cell
 
-MAX_TENSOR_BYTES = limits.TENSOR_BYTES
-
 Inputs = Mapping[str, ArrayLike]
 
 

@@ -13,9 +13,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tileviz import limits
 from tileviz.machine import Channel, Machine, Processor, TileChannel
 from tileviz.sim.descriptors import bytes_per_round
-from tileviz.sim.host import MAX_EVENTS
 from tileviz.sim.scheduler import Pause, Scheduler, Task, Tokens, frame_of
 from tileviz.sim.streams import Step, Wire
 from tileviz.sim.unrolling import Repeat, Unrolled
@@ -201,7 +201,7 @@ class Leaper:
         ]
         given = self.tokens_skipped + sum(len(each.posted) for each in self.semaphores)
         # A run that is too long is left to be found so.
-        allowed = max(MAX_EVENTS - given, 0) // tokens
+        allowed = max(limits.EVENTS - given, 0) // tokens
         periods = min(allowed, *(operator.length_hint(steps) // each for steps, each in cuts))
         for steps, each in cuts:
             next(itertools.islice(steps, periods * each, periods * each), None)

@@ -14,7 +14,7 @@ from tileviz.findings import DesignError, refusal
 from tileviz.layout import DTYPES, Array, ArrayType, as_dtype, as_shape
 from tileviz.layout.arrays import is_float
 from tileviz.sim import Inputs, ramp
-from tileviz.sim.inputs import MAX_TENSOR_BYTES
+from tileviz.sim.inputs import fits_with_data
 
 MADE_UP = RAMP, RANDOM, PHOTOGRAPH = "Ramp", "Random", "Photograph"
 
@@ -111,7 +111,7 @@ class Feeds:
 
     def values(self, design: Design) -> dict[str, Array]:
         """Nothing for tensors too large to run, which the simulator then reports."""
-        if sum(tensor.type.nbytes for tensor in design.tensors) > MAX_TENSOR_BYTES:
+        if not fits_with_data(design):
             return {}
         fed = (t for t in design.tensors if t.role == "input" or self.source(t) in self._arrays)
         return {tensor.name: self.values_of(tensor) for tensor in fed}

@@ -11,7 +11,7 @@ from tileviz.emit.npu.host import Task
 from tileviz.findings import errors
 from tileviz.layout import DTYPES, Array, DType, Shape, is_float
 from tileviz.sim import Run
-from tileviz.sim.inputs import MAX_TENSOR_BYTES
+from tileviz.sim.inputs import fits_with_data
 
 SEED = 0
 # Inputs are whole numbers below the first limit that runs, because data may be used as an index.
@@ -34,7 +34,7 @@ class Trial:
         tasks = [step for step in lowered.host if isinstance(step, Task)]
         self.filled = {task.tensor for task in tasks if task.direction == "fill"}
         self.drained = {task.tensor for task in tasks if task.direction == "drain"}
-        fits = sum(tensor.type.nbytes for tensor in design.tensors) <= MAX_TENSOR_BYTES
+        fits = fits_with_data(design)
         for limit in _LIMITS:
             self._limit = limit
             self._inputs = self._values() if fits else {}
