@@ -30,7 +30,7 @@ def test_one_key_opens_the_studio_and_five_gestures_reach_the_repair(tour):
     add, break_, repair = (text for text, _ in PROMPTS)
 
     def button(name):
-        return studio.get_by_role("button", name=name).first
+        return studio.get_by_role("button", name=name, exact=True)
 
     expect(page.locator(".jp-OutputArea img").first).to_be_in_viewport()
     pressed = time.monotonic()
@@ -48,7 +48,7 @@ def test_one_key_opens_the_studio_and_five_gestures_reach_the_repair(tour):
     page.keyboard.press("Enter")
     expect(prompt).to_contain_text(repair)
     expect(studio).to_contain_text("deadlock")
-    button("Apply").click()
+    studio.get_by_role("button", name="Apply").first.click()
     expect(prompt).to_contain_text("All done")
     expect(status).to_contain_text("Matches reference")
 
