@@ -32,8 +32,15 @@ from tileviz.layout import Pattern
 from tileviz.sim import Run
 
 if TYPE_CHECKING:
-    from tileviz import iron, views
-    from tileviz.widgets import LayoutViewer, PassStepper, PhaseViewer, Studio
+    from tileviz import course, iron, views
+    from tileviz.widgets.phases import PhaseViewer
+    from tileviz.widgets.player import Player
+    from tileviz.widgets.report import report
+    from tileviz.widgets.stepper import PassStepper
+    from tileviz.widgets.studio import Studio
+    from tileviz.widgets.sweep_viewer import SweepViewer
+    from tileviz.widgets.tuning import Sliders
+    from tileviz.widgets.viewer import LayoutViewer
 
 __all__ = [
     "Builder",
@@ -45,8 +52,11 @@ __all__ = [
     "PassStepper",
     "Pattern",
     "PhaseViewer",
+    "Player",
     "Run",
+    "Sliders",
     "Studio",
+    "SweepViewer",
     "barriers",
     "bind",
     "buffers_at",
@@ -54,6 +64,7 @@ __all__ = [
     "check",
     "compare",
     "compile",
+    "course",
     "edits",
     "emit",
     "examples",
@@ -80,6 +91,7 @@ __all__ = [
     "range",
     "read_barrier",
     "repairs",
+    "report",
     "save",
     "save_trace",
     "simulate",
