@@ -47,7 +47,7 @@ export class Transport {
   reset(end: number | null) {
     this.element.disabled = end === null;
     this.slider.max = String(end ?? 0);
-    this.cycle.style.width = `${grouped(end ?? 0).length + 2}ch`;
+    this.cycle.style.width = `${Math.max(grouped(end ?? 0).length, 4) + 2}ch`;
     say(this.length, end === null ? "" : `of ${grouped(end)}`);
   }
 
