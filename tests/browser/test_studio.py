@@ -147,8 +147,7 @@ def test_editing_in_the_inspector(notebook):
             s.role("combobox", "Language").select_option("Worker bodies")
         expect(s.role("tabpanel", tab).locator("> :not([inert])").first).to_contain_text(ODD_NAME)
     expect(s.root.locator("b")).to_have_count(0)
-    s.role("tab", "Array").click()
-    s.root.locator("[data-node='w2'] text", has_text=re.compile("^w2$")).first.click()
+    s.tab("Array").locator("[data-movable][data-node='w2']").click()
     expect(s.field("Name")).to_have_value("w2")
 
 

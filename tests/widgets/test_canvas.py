@@ -68,3 +68,16 @@ def test_a_node_is_offered_the_tiles_that_could_take_it(browser):
         [column, 1] for column in range(4)
     ]
     assert ">pinned<" in browser.do("draw", view="array")
+
+
+def test_loose_ends_are_no_faults_but_a_bad_pin_is():
+    driver = Driver()
+    for kind in ("input", "split", "worker", "join", "forward", "output"):
+        driver.do("add", kind=kind)
+        assert driver.status["unfinished"] and not driver.badges
+    for pair in (["a", "split"], ["split", "w0"], ["w0", "join"], ["join", "forward"]):
+        driver.do("connect", pairs=[pair])
+        assert driver.status["unfinished"]
+    driver.do("connect", pairs=[["forward", "c"]])
+    driver.set("w0", "Tile", "0, 0")
+    assert not driver.status["unfinished"] and ["w0", "error"] in driver.badges

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tileviz as tv
+from tests.views.gallery import compiled
 from tests.widgets.driving import Driver
 from tileviz.design.files import dumps, loads
+from tileviz.examples import kernels
 
 KINDS = ["input", "output", "worker", "split", "join", "forward"]
 TEXTS = [
@@ -33,7 +35,9 @@ JSON = st.recursive(
 def gesture(chance, browser):
     parts = browser.scene["parts"] or [{"name": "none", "fields": browser.scene["fields"]}]
     part, other = chance.choice(parts), chance.choice(parts)["name"]
-    name, look = part["name"], chance.choice(part["fields"])
+    own = chance.choice(browser.scene["fields"])
+    name, look = part["name"], chance.choice(part["fields"] or [own])
+    own_text = chance.choice(own.get("choices") or own.get("steps") or TEXTS)
     repairs = [each for problem in browser.status["problems"] for each in problem["repairs"]]
     text = chance.choice(look.get("choices") or TEXTS[-6 * look.get("code", 0) :])
     return chance.choice(
@@ -42,6 +46,14 @@ def gesture(chance, browser):
             *[{"do": "connect", "pairs": [[name, other]]}] * 3,
             *[{"do": "undo"}] * 5,
             {"do": "redo"},
+            {"do": "set", "name": None, "field": own["label"], "text": own_text},
+            {"do": "copy", "names": [name, other]},
+            {"do": "paste"},
+            {"do": "fold", "folded": chance.random() < 0.7},
+            {"do": "sites", "node": name},
+            {"do": "code", "language": chance.choice(["iron", "python", "program", "bodies"])},
+            {"do": "download", "what": chance.choice(["design", "graph", "mlir", "report"])},
+            {"do": "advise", "trying": False},
             {"do": "add", "kind": chance.choice(KINDS), "position": chance.choice([None, [9, 9]])},
             {"do": "remove", "names": [name, other]},
             {"do": "disconnect", "fifo": name, "target": other},
@@ -74,6 +86,7 @@ def check(browser, message):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_sequence_of_gestures(seed):
     starts = [tv.examples.split_join(), tv.examples.running_total(), tv.examples.pipeline(3, 4)]
+    starts += [tv.examples.taking_turns(), compiled(kernels.add, *[(32, 64)] * 3)]
     chance, browser = random.Random(seed), Driver(starts[seed % len(starts)])
     for _ in range(60):
         check(browser, gesture(chance, browser))

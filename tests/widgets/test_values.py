@@ -69,6 +69,9 @@ def test_a_typed_reference_may_use_the_notebook(browser, variables, text, compla
     variables["step"] = lambda values: values.__iadd__(1)
     browser.set("c", "Should be", text)
     found = complaints(browser)
+    browser.set("c", "Name", "d")
+    assert browser.text("d", "Should be") == text
+    browser.do("undo")
     assert complaint in found[0] if complaint else browser.status["compared"] == [["c", True]]
     assert browser.studio.inputs["a"].tolist() == list(range(48))
 

@@ -8,10 +8,11 @@ from tileviz import examples
 from tileviz.compiler import Options
 from tileviz.design import Design
 from tileviz.findings import DesignError, refusal
-from tileviz.layout import ArrayType
+from tileviz.layout import ArrayType, is_float
 from tileviz.targets import TARGETS, compiled
 from tileviz.widgets import library, notebook
 from tileviz.widgets.document import Document
+from tileviz.widgets.feeds import RANDOM
 from tileviz.widgets.recipe import Argument, Recipe
 
 BLANK = """\
@@ -92,4 +93,8 @@ def _compiled_for(document: Document, recipe: Recipe, target: str) -> Document:
     if old.origin and old.name != old.origin.program.name:
         design = structs.replace(design, name=old.name)
     feeds = document.feeds.fitted(design)
+    for tensor in design.tensors:
+        is_new = tensor.name not in old.by_name and tensor.name not in feeds.given
+        if is_new and is_float(tensor.type.dtype):
+            feeds = feeds.choose(tensor.name, RANDOM)
     return replace(document, design=design, feeds=feeds, recipe=replace(recipe, faults=()))

@@ -13,7 +13,7 @@ from tileviz.targets import TARGETS
 from tileviz.views.text import sides
 from tileviz.widgets.compiling import recompiled, retargeted, with_argument
 from tileviz.widgets.document import Document
-from tileviz.widgets.input_fields import lookup_fields
+from tileviz.widgets.input_fields import input_fields, lookup_fields
 from tileviz.widgets.looks import AUTOMATIC, Field, Look
 from tileviz.widgets.recipe import Recipe
 from tileviz.widgets.spelling import read_argument, read_count, read_name, read_shape
@@ -41,6 +41,11 @@ def design_fields(document: Document, machine: Machine | None) -> Iterator[Field
         yield from _option_fields(document, recipe)
         if recipe.was_run:
             yield from (_argument_field(document, recipe, name) for name in recipe.arguments)
+        for tensor in (each for each in design.tensors if each.role == "input"):
+            look, change = next(input_fields(document, tensor))
+            yield Field(
+                structs.replace(look, label=f"{tensor.name} gets", section="Values"), change
+            )
 
 
 def _argument_field(document: Document, recipe: Recipe, name: str) -> Field:

@@ -72,6 +72,9 @@ def _renamed(document: Document, element: Element, text: str) -> Document:
     name, feeds = read_name(text), document.feeds
     if isinstance(element, Tensor) and element.role == "input":
         feeds = feeds.choose(name, feeds.source(element))
+    if element.name in document.reference.typed:
+        reference = document.reference.typing(name, document.reference.text(element.name))
+        document = replace(document, reference=reference)
     return replace(document, feeds=feeds).holding(edits.rename(document.design, element.name, name))
 
 

@@ -1,5 +1,6 @@
 """Findings as the browser lists them, and marks them on the graph."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tileviz.widgets.running import Job
 from tileviz.widgets.texts import FILE_NAME
 
 _EXAMPLES = Path(examples.__file__).parent
+_LOOSE = re.compile(r"Connect it or remove it\.$|Connect one\.$|has nothing connected to its")
 
 
 class Problem(Struct):
@@ -55,8 +57,14 @@ def problems_of(document: Document, job: Job) -> list[Problem]:
     return problems
 
 
+def is_unfinished(run: Run) -> bool:
+    return bool(run.findings) and all(_LOOSE.search(each.message) for each in run.findings)
+
+
 def badges_of(run: Run) -> list[tuple[str, Severity]]:
-    """The parts to mark. The fifos of a hang have captions instead."""
+    """The parts to mark. The fifos of a hang have captions instead, and a loose end has its dot."""
+    if is_unfinished(run):
+        return []
     others = blamed(finding for finding in run.findings if finding.code != "deadlock")
     return [
         (name, severity)

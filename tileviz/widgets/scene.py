@@ -74,16 +74,17 @@ def scene_of(document: Document, run: Run, fold: bool | None) -> Scene:
         for name, part in design.by_name.items()
     ]
     looks = [field.look for field in design_fields(document, run.machine)]
+    languages = languages_of(design)
     return Scene(
         design.name,
         looks,
         parts,
         *drawing,
         drawn=drawn,
-        extensible=drawn and all(worker.role == "compute" for worker in design.workers),
+        extensible="iron" in dict(languages),  # the language of drawn graphs
         compiled=design.origin is not None,
         folded=folded,
-        languages=languages_of(design),
+        languages=languages,
         serial=next(_serials),
     )
 

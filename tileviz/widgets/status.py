@@ -6,13 +6,14 @@ from msgspec import Struct
 
 from tileviz.widgets.editor import Editor
 from tileviz.widgets.keeping import Banner, Keeper
-from tileviz.widgets.problems import Problem, problems_of
+from tileviz.widgets.problems import Problem, is_unfinished, problems_of
 
 _MOST_DRAFTS_LISTED = 8
 
 
 class Status(Struct):
     problems: Sequence[Problem]
+    unfinished: bool  # nothing is wrong but for connections that are still to be drawn
     busy: bool
     steps: int
     ran: bool
@@ -38,6 +39,7 @@ def status_of(editor: Editor, prompted: int) -> Status:
     compared = (each for each in job.comparisons if each.expected is not None)
     return Status(
         problems=problems_of(document, job),
+        unfinished=is_unfinished(job.latest) and not document.faults,
         busy=job.busy,
         steps=job.steps,
         ran=job.run is not None,

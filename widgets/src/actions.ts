@@ -26,8 +26,8 @@ export const paste = (studio: Shared) => showNew(studio, { do: "paste" });
 export const cut = async (studio: Shared) => (await copy(studio)) && removeSelection(studio);
 export const duplicate = async (studio: Shared) => (await copy(studio)) && paste(studio);
 
-export function removeSelection({ send, select, selection, holdFocus }: Shared) {
-  if (!selection.length) return;
+export function removeSelection({ scene, send, select, selection, holdFocus }: Shared) {
+  if (!selection.length || !scene.drawn) return;
   holdFocus();
   select([]);
   send({ do: "remove", names: selection.map((part) => part.name) });

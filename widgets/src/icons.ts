@@ -14,6 +14,7 @@ export const PATHS = {
   minus: "M3.5 8h9",
   fit: "M2.5 6V3.5H5M11 3.5h2.5V6m0 4v2.5H11m-6 0H2.5V10M6 7h4v2H6z",
   tidy: "M2 6.5h3v3H2zm9-4h3v3h-3zm0 8h3v3h-3zM5 8h3m3-4H8v8h3",
+  loose: "M8 4a4 4 0 1 0 0 8 4 4 0 0 0 0-8z",
   fold: "M2.5 6.5h8v6h-8zM5 6.5V4h8v6h-2.5",
   download: "M8 2.5v8m-3-3 3 3 3-3M3 13.5h10",
   copy: "M5.5 5.5h8v8h-8zM3.5 10.5h-1v-8h8v1",

@@ -1,6 +1,6 @@
 // The line to Python: what it publishes, and its replies to our messages.
 import type { AnyModel } from "@anywidget/types";
-import { useCallback, useEffect, useRef, useState } from "react";
+import { useCallback, useEffect, useMemo, useRef, useState, useSyncExternalStore } from "react";
 import type { Message, Published, Reply } from "./protocol";
 import { sharing } from "./sharing";
 
@@ -8,16 +8,24 @@ export type Ask = <Answer = string[]>(message: Message) => Promise<Reply<Answer>
 
 const PATIENCE = 2000; // milliseconds
 
+/** As a store, so that React Flow's own update lands in the same frame as ours. */
 export function usePublished<Key extends keyof Published>(model: AnyModel, key: Key) {
-  const read = (): Published[Key] => JSON.parse(model.get(`_${key}`));
-  const [value, setValue] = useState(read);
-  useEffect(() => {
-    const update = () => setValue((last) => sharing(last, read()));
-    update();
-    model.on(`change:_${key}`, update);
-    return () => model.off(`change:_${key}`, update);
+  const { subscribe, read } = useMemo(() => {
+    let text: string | undefined;
+    let value: Published[Key];
+    return {
+      subscribe(changed: () => void) {
+        model.on(`change:_${key}`, changed);
+        return () => model.off(`change:_${key}`, changed);
+      },
+      read() {
+        const now: string = model.get(`_${key}`);
+        if (now !== text) [text, value] = [now, sharing(value, JSON.parse(now))];
+        return value;
+      },
+    };
   }, [model, key]);
-  return value;
+  return useSyncExternalStore(subscribe, read);
 }
 
 /** `silent` is true while a reply is overdue. */

@@ -39,7 +39,7 @@ function actionFor(chord: string, studio: Shared) {
     case "ctrl+a":
       return () => studio.select(studio.scene.parts.filter(isNode).map((part) => part.name));
     case "ctrl+c":
-      return getSelection()?.isCollapsed === false ? undefined : () => copy(studio);
+      return hasMarkedText() ? undefined : () => copy(studio);
     case "ctrl+x":
       return () => cut(studio);
     case "ctrl+v":
@@ -71,4 +71,10 @@ function actionFor(chord: string, studio: Shared) {
   }
   const kind = KINDS.find((each) => each[0] === chord);
   return kind && (() => add(studio, kind));
+}
+
+/** Code or a finding that the user wants on the system's clipboard. */
+function hasMarkedText() {
+  const marked = getSelection();
+  return !marked?.isCollapsed && marked?.anchorNode?.parentElement?.closest(".tileviz-studio");
 }

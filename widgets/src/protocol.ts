@@ -156,6 +156,7 @@ export interface Counsel {
 
 export interface Status {
   problems: Problem[];
+  unfinished: boolean;
   busy: boolean;
   steps: number;
   ran: boolean;

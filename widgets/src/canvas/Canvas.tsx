@@ -109,7 +109,7 @@ export function Canvas({ hidden }: { hidden: boolean }) {
   }
 
   return (
-    <div className="tv-drawing" inert={hidden}>
+    <div className="tv-drawing" inert={hidden} aria-hidden={hidden}>
       {scene.extensible && <Palette />}
       <div
         ref={frame}
@@ -125,6 +125,10 @@ export function Canvas({ hidden }: { hidden: boolean }) {
           nodeTypes={NODE_TYPES}
           onNodesChange={onNodesChange}
           onNodeMouseEnter={(_, node) => setHovered(node.id)}
+          // React Flow would keep the rest of a selection that the node is in.
+          onNodeClick={({ shiftKey, ctrlKey, metaKey }, { data }) =>
+            shiftKey || ctrlKey || metaKey || select(data.figure.members)
+          }
           onNodeDoubleClick={(_, { data }) => data.figure.members[1] && fold(false)}
           onNodeMouseLeave={() => setHovered(undefined)}
           onMove={(event) => event && letGo()}

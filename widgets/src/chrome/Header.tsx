@@ -15,6 +15,7 @@ export function Header({ root }: { root: RefObject<HTMLElement | null> }) {
     <header className="tv-header">
       <strong className="tv-title">{files.path ?? scene.name}</strong>
       <select
+        className="tv-target"
         aria-label="Target"
         value={target.text}
         onChange={(event) =>

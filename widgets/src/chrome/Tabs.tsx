@@ -24,8 +24,10 @@ export type Tab = keyof typeof VIEWS;
 export const TABS = Object.keys(VIEWS) as Tab[];
 
 export function Tabs() {
-  const { scene, tab, setTab } = useStudio();
-  const drawing = tab === "Graph" && scene.drawn;
+  const { scene, status, tab, setTab } = useStudio();
+  // An empty design can only start from a kernel, on a target that takes no drawing.
+  const view = tab === "Graph" && !scene.extensible && !scene.parts.length ? "Kernel" : tab;
+  const drawing = view === "Graph" && scene.drawn;
 
   function onKeyDown(event: KeyboardEvent) {
     const step = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];
@@ -51,12 +53,17 @@ export function Tabs() {
           </button>
         ))}
       </div>
-      <div className="tv-view" role="tabpanel" aria-label={tab}>
+      <div
+        className="tv-view"
+        role="tabpanel"
+        aria-label={tab}
+        data-outdated={status.uncompiled && view !== "Kernel"}
+      >
         {/* Always there beneath the others, so that it keeps its viewport. */}
         <ReactFlowProvider>
           <Canvas hidden={!drawing} />
         </ReactFlowProvider>
-        {!drawing && VIEWS[tab]}
+        {!drawing && VIEWS[view]}
       </div>
     </div>
   );

@@ -6,7 +6,7 @@ import { plural } from "../words";
 
 export function Verdict() {
   const { scene, status, results } = useStudio();
-  const [icon, text] = scene.parts.length ? verdict(status, results) : [];
+  const [icon, text, comparison] = scene.parts.length ? verdict(status, results) : [];
   return (
     <div
       className={`tv-verdict tv-verdict-${icon}`}
@@ -14,20 +14,23 @@ export function Verdict() {
       title={status.stale ? undefined : results?.length}
     >
       {icon && <Icon name={icon} />}
-      <span>{text}</span>
+      <span>
+        {comparison && <small>{comparison} · </small>}
+        {text}
+      </span>
     </div>
   );
 }
 
-function verdict(status: Status, results: Results | null): [IconName, string] {
+function verdict(status: Status, results: Results | null): [IconName, string, string?] {
   const { problems, compared } = status;
   const errors = problems.filter((problem) => problem.severity === "error").length;
+  if (status.unfinished) return ["loose", "Not connected yet"];
   if (errors) return ["error", plural(errors, "error")];
   if (status.busy && !status.ran) return ["clock", `Running: ${plural(status.steps, "step")}`];
   if (!status.ran || !results) return ["clock", "Checked, not run"];
   const cycles = plural(results.cycles, "cycle");
-  if (compared.some(([, right]) => !right))
-    return ["warning", `Differs from reference · ${cycles}`];
+  if (compared.some(([, right]) => !right)) return ["warning", cycles, "Differs from reference"];
   if (problems.length) return ["warning", `${cycles}, ${plural(problems.length, "warning")}`];
-  return ["check", compared.length ? `Matches reference · ${cycles}` : cycles];
+  return ["check", cycles, compared[0] && "Matches reference"];
 }

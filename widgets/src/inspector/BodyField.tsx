@@ -54,6 +54,11 @@ export function BodyField({
         </div>
       </div>
       {message && <Complaint text={line ? `Line ${line}: ${message}` : message} />}
+      {!draft && !worker && (
+        <p className="tv-aside">
+          <kbd>Shift+Enter</kbd> compiles and runs it
+        </p>
+      )}
       {draft && (
         // A press keeps the focus in the text, because leaving it applies the draft.
         <div className="tv-row" onMouseDown={(event) => event.preventDefault()}>

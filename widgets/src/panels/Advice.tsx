@@ -6,6 +6,7 @@ import { plural } from "../words";
 import { Remedy } from "./Remedy";
 
 const PAUSE = 500; // milliseconds without an edit, so that tries never hold one up
+const TALL = 1000; // pixels of window
 
 /** What limits the run, and the edits that were simulated and make it shorter. */
 export function Advice() {
@@ -29,7 +30,8 @@ export function Advice() {
 
   if (!counsel || !results) return null;
   // Unless it is asked for, it leaves the room to the inspector's fields.
-  const open = wish ?? (!selection.length && !scene.fields.some((look) => look.section));
+  const crowded = innerHeight < TALL && scene.fields.some((look) => look.section);
+  const open = wish ?? !(selection.length || crowded);
   const tips = counsel.tips.length;
   return (
     <section className="tv-findings" aria-label="Speed" data-stale={!current}>

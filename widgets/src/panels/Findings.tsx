@@ -1,14 +1,16 @@
+import { pickKernel } from "../actions";
 import { useStudio } from "../context";
 import { Icon } from "../Icon";
 import { Remedy } from "./Remedy";
 
 export function Findings() {
-  const { scene, status, parts, select } = useStudio();
+  const studio = useStudio();
+  const { scene, status, parts, select } = studio;
   if (!status.problems.length || !scene.parts.length) return null;
   return (
     <section className="tv-findings" aria-label="Findings">
       <div className="tv-heading">
-        <strong>Findings</strong>
+        <strong>{status.unfinished ? "Still to connect" : "Findings"}</strong>
         <span>{status.busy && status.ran ? "trying repairs…" : status.problems.length}</span>
       </div>
       <ul className="tv-scroll">
@@ -19,9 +21,13 @@ export function Findings() {
               title="Select what it names"
               onClick={() => select(nodes.filter((name) => parts.has(name)).slice(0, 1))}
             >
-              <span className={`tv-${severity}`} role="img" aria-label={severity}>
-                <Icon name={severity} />
-              </span>
+              {status.unfinished ? (
+                <Icon name="loose" />
+              ) : (
+                <span className={`tv-${severity}`} role="img" aria-label={severity}>
+                  <Icon name={severity} />
+                </span>
+              )}
               <span>
                 {message} <small>{[code, place].filter(Boolean).join(" · ")}</small>
               </span>
@@ -38,6 +44,13 @@ export function Findings() {
             )}
           </li>
         ))}
+        {!scene.extensible && !scene.fields.some((look) => look.code) && (
+          <li className="tv-aside">
+            <button className="tv-primary" onClick={() => pickKernel(studio, null)}>
+              Write a kernel
+            </button>
+          </li>
+        )}
       </ul>
     </section>
   );

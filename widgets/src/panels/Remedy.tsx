@@ -11,9 +11,8 @@ export function Remedy({ description, outcome, applies = true }: Props) {
   const { send, holdFocus } = useStudio();
   return (
     <div className="tv-repair">
-      <span>
-        {description} {outcome && <strong>{outcome}</strong>}
-      </span>
+      <span>{description}</span>
+      {outcome && <strong>{outcome}</strong>}
       {applies && (
         <button
           className="tv-primary"
