@@ -12,6 +12,7 @@ from msgspec.structs import astuple, replace
 from tileviz import limits
 from tileviz.design.announce import announce
 from tileviz.design.fields import in_words
+from tileviz.design.integrity import damage_in
 from tileviz.design.model import Design
 from tileviz.findings import DesignError, Source, error
 from tileviz.kernels.kernel import UNBOUND
@@ -52,7 +53,10 @@ def _parse(content: bytes, name: str) -> Design:
         text = content.decode("utf-8-sig")
         version = msgspec.json.decode(text, type=_Header).tileviz
         if version == VERSION:
-            return msgspec.json.decode(text, type=_File, dec_hook=_no_code).design
+            design = msgspec.json.decode(text, type=_File, dec_hook=_no_code).design
+            if damage := next(damage_in(design), None):
+                raise DesignError(error("structure", damage))
+            return design
         problem = (
             f"is in format {version}, and this tileviz reads format {VERSION}. Upgrade tileviz."
         )
@@ -71,15 +75,19 @@ def save(design: Design, path: PathLike) -> None:
 
 def write_whole(text: str, path: PathLike) -> None:
     target = Path(path).resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-        draft = Path(folder, target.name)
-        with draft.open("w", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+            draft = Path(folder, target.name)
+            with draft.open("w", encoding="utf-8", newline="\n") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+    except OSError as problem:
+        # It would name the draft, or no file at all.
+        raise OSError(problem.errno, problem.strerror or str(problem), os.fspath(path)) from None
 
 
 def load(path: PathLike) -> Design:

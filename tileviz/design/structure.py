@@ -112,6 +112,8 @@ def _check_fifo(design: Design, fifo: Fifo) -> Iterator[Finding]:
         yield fault("has its own shape at the producer. Change the fifo's type instead.")
     if any(end.padding for end in fifo.consumers):
         yield fault("is padded at a consumer. Only a producer can pad.")
+    if any(not -(2**63) <= end.pad_value < 2**63 for end in fifo.ends):
+        yield fault("is padded with a value of more than 64 bits. Choose a smaller one.")
     if design.sequence is None and sum(design.is_host(end) for end in fifo.consumers) > 1:
         yield fault("goes to the host twice. Forward it through a link for the second output.")
 
