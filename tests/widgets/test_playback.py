@@ -165,6 +165,13 @@ def test_a_report_of_a_failure_says_why():
     assert "Not run" in page.text and page.recordings[0]["opening"] is None
 
 
+def test_a_devices_later_run_has_a_report_without_buffers():
+    device = tv.Device(tv.examples.split_join())
+    *_, run = (device.run({"a": RAMP}) for _ in range(2))
+    (recording,) = Page(tv.report(run).html).recordings
+    assert recording["opening"]["end"] == run.cycles and not recording["values"]
+
+
 def test_names_stay_text():
     design = msgspec.structs.replace(tv.edits.rename(hung(), "w0", NASTY), name=NASTY)
     page = Page(tv.report(ramped(design)).html)

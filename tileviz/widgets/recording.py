@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tileviz.analysis import traced
 from tileviz.explore.contents import History, Place, contents, pools_in, witnessed
+from tileviz.findings import DesignError
 from tileviz.sim import Run
 from tileviz.widgets.film import Film, Opening, Reel
 from tileviz.widgets.projector import Held, held
@@ -31,7 +32,10 @@ def recorded(run: Run, with_values: bool) -> Recording:
     film = Film(run)
     count = len(film.chapters)
     chapters = {at: film.chapter(at) for at in (0, count - 1) if count > 1}
-    values = _values(run) if with_values and not run.trace.origin else {}
+    try:
+        values = _values(run) if with_values else {}
+    except DesignError:  # it cannot be repeated, and the rest of the report still stands
+        values = {}
     return Recording(film.opening(), chapters, values)
 
 
