@@ -80,25 +80,25 @@ def _middles(
     design: Design, size: Mapping[Slot, Size], legs: list[tuple[Slot, Slot]]
 ) -> dict[Slot, float]:
     """Graphviz sees only numbers, so no name can upset it and no font is needed."""
-    import graphviz
     import pygraphviz
 
     number = {slot: str(at) for at, slot in enumerate(size)}
-    dot = graphviz.Digraph(
-        graph_attr={"rankdir": "LR", "nodesep": "0.2", "splines": "none"},
-        node_attr={"label": "", "shape": "box", "fixedsize": "true"},
-    )
+    # Built call by call: pygraphviz reads DOT text through a file, which a full disk would stop.
+    dot = pygraphviz.AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.2, splines="none")
+    dot.node_attr.update(label="", shape="box", fixedsize="true")
     ordering: dict[Slot, str] = {
         **{link.name: "in" if link.kind == "join" else "out" for link in design.links},
         **{tensor.name: "in" if tensor.role == "output" else "out" for tensor in design.tensors},
     }
     for slot, (_, height) in size.items():
-        dot.node(number[slot], height=f"{height / _POINTS:.4f}", ordering=ordering.get(slot))
+        dot.add_node(
+            number[slot], height=f"{height / _POINTS:.4f}", ordering=ordering.get(slot, "")
+        )
     leaving, arriving = (Counter(leg[side] for leg in legs) for side in (0, 1))
     for left, right in legs:
         alone = leaving[left] == arriving[right] == 1
-        dot.edge(number[left], number[right], weight="20" if alone else None)
-    drawn = json.loads(pygraphviz.AGraph(string=dot.source).draw(format="json0", prog="dot"))
+        dot.add_edge(number[left], number[right], weight=20 if alone else 1)
+    drawn = json.loads(dot.draw(format="json0", prog="dot"))
     upward = {node["name"]: float(node["pos"].split(",")[1]) for node in drawn["objects"]}
     return {slot: -upward[number[slot]] for slot in size}
 
