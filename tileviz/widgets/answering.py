@@ -26,6 +26,8 @@ def answer(editor: Editor, question: m.Question) -> object:
             others = (other.name for other in design.nodes)
             pairs = {other: (other, node) if backward else (node, other) for other in others}
             return [(other, connect.why_not(design, *pair)) for other, pair in pairs.items()]
+        case m.Play(query):
+            return editor.projector and editor.projector.answer(query)
         case m.Sites(node):
             return _sites(editor.job.latest, node)
         case m.Advise(trying):

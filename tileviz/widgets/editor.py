@@ -18,6 +18,7 @@ from tileviz.widgets.keeping import Keeper, Work
 from tileviz.widgets.mending import mended
 from tileviz.widgets.notes import Notes
 from tileviz.widgets.opening import example_named, script_design
+from tileviz.widgets.projector import Projector
 from tileviz.widgets.recipe import Recipe
 from tileviz.widgets.reference import Reference
 from tileviz.widgets.running import Job
@@ -38,6 +39,7 @@ class Editor:
         self.past: list[Document] = []
         self.future: list[Document] = []
         self.shown: Run | None = None  # the latest run that has a trace, however old
+        self.projector: Projector | None = None  # plays it
         self.openings = 0  # times that another design took this one's place
         self._kept = _work(self.document)
         self.job = Job(self.document)
@@ -131,7 +133,8 @@ class Editor:
         self._adopt(document)
 
     def _adopt(self, document: Document) -> None:
-        self._kept, self.shown, self.folded = _work(document), None, None
+        self._kept = _work(document)
+        self.shown = self.projector = self.folded = None
         self._show(document, self.past)
         self.future.clear()
         self.openings += 1
@@ -151,8 +154,8 @@ class Editor:
 
     def _advance(self, seconds: float) -> None:
         self.job.advance(seconds)
-        if (run := self.job.run) and run.trace:
-            self.shown = run if run.design.nodes else None
+        if (run := self.job.run) and run.trace and run is not self.shown:
+            self.shown, self.projector = (run, Projector(run)) if run.design.nodes else (None, None)
 
     def _bound(self, design: Design) -> Design:
         """A file names its NumPy models, and the designs given from Python have them."""

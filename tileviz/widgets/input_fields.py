@@ -68,7 +68,8 @@ def fed(document: Document, tensor: Tensor, source: str, type: ArrayType | None 
     document = replace(document, feeds=document.feeds.choose(tensor.name, source))
     if type == tensor.type:
         return document
-    if document.design.origin and (recipe := document.recipe) and recipe.was_run:
+    recipe = document.recipe
+    if document.design.origin and recipe and recipe.was_run and tensor.name in recipe.arguments:
         return with_argument(document, recipe, tensor.name, type)
     design = edits.update(document.design, tensor.name, type=type)
     return replace(document, design=design, feeds=document.feeds.fitted(design))

@@ -47,7 +47,8 @@ def _kernels_in(scope: Scope) -> dict[str, KernelFunction]:
 def _as_a_user_writes(text: str, scope: Scope) -> str:
     """With `tv.` for what the examples import from within the package, and no annotations."""
     public = {id(value): name for name, value in vars(tileviz).items() if name in tileviz.__all__}
-    lines, changes = text.encode().split(b"\n"), []
+    lines = text.encode().split(b"\n")
+    changes: list[tuple[ast.expr, int, str]] = []  # each with the bytes before it that also go
     for node in ast.walk(ast.parse(text)):
         match node:
             case ast.Name(name) if id(scope.get(name)) in public:

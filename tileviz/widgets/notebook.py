@@ -11,7 +11,7 @@ from tileviz.layout import DTYPES, Array, ArrayType
 
 def variables() -> dict[str, Any]:
     """Outside a notebook there are none."""
-    shell = get_ipython()  # type: ignore[no-untyped-call]
+    shell = get_ipython()
     everything = shell.user_ns.copy() if shell else {}
     return {name: value for name, value in everything.items() if not name.startswith("_")}
 

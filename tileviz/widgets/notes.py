@@ -32,7 +32,7 @@ class Notes(Struct, frozen=True, omit_defaults=True):
         arguments = recipe.arguments if recipe else {}
         return cls(
             {worker: typed.text for worker, typed in texts.items() if typed},
-            recipe and recipe.text,
+            recipe.text if recipe else None,
             {name: it for name, it in arguments.items() if isinstance(it, ArrayType | int | float)},
             {name: source for name, source in chosen.items() if source in MADE_UP},
         )

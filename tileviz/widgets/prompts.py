@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from tileviz.findings import DesignError, refusal
+from tileviz.findings import refusal
 from tileviz.sim import Run
 
 Prompt = tuple[str, Callable[[Run], bool]]
@@ -25,5 +25,5 @@ class Prompts:
         """A run ticks off the next prompt at most, and nothing is ever unticked."""
         if run and run is not self._judged and self.done < len(self._tests):
             self._judged = run
-            with suppress(DesignError):  # the test wanted the cycles or values of a failed run
+            with suppress(Exception):  # it wanted a failed run's cycles, or a part that is gone
                 self.done += bool(self._tests[self.done](run))

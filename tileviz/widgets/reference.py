@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tileviz.explore import wrong_elements
@@ -88,7 +87,8 @@ def _compared(run: Run, output: str, given: Array) -> Comparison:
     actual, rtol, atol = run[output], 0.0, 0.0
     if is_float(actual.dtype.name):
         # A sum in another order keeps about half of the digits of its largest terms.
-        rtol = float(ml_dtypes.finfo(actual.dtype).eps) ** 0.5 / 2
+        one = np.ones((), actual.dtype)
+        rtol = float(np.nextafter(one, one + one) - one) ** 0.5 / 2
         sizes = np.abs(given.astype(float))
         atol = rtol * float(np.mean(sizes, where=np.isfinite(sizes))) if sizes.size else 0
     wrong = wrong_elements(run, output, given, rtol=rtol, atol=atol)

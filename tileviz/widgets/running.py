@@ -59,10 +59,11 @@ class Job:
     def offered(self, description: str) -> Design:
         """The design of a repair or a speed-up."""
         advice = self._advising.adviser.found if self._advising else []
-        for offer in (*self.repairs, *(each for each in advice if each.is_edit)):
-            if offer.description == description:
-                return offer.design
-        raise refusal("That repair was for an earlier design.")
+        offers = {each.description: each.design for each in advice if each.is_edit}
+        offers |= {each.description: each.design for each in self.repairs}
+        if description not in offers:
+            raise refusal("That repair was for an earlier design.")
+        return offers[description]
 
     def covers(self, document: Document) -> bool:
         """Whether a document differs from this job's in nothing but where nodes are drawn."""

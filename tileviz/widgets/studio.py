@@ -20,7 +20,6 @@ from tileviz.widgets.editor import Editor, require_design
 from tileviz.widgets.feeds import Feeds
 from tileviz.widgets.opening import EXAMPLES
 from tileviz.widgets.problems import badges_of
-from tileviz.widgets.projector import Projector
 from tileviz.widgets.prompts import Prompt, Prompts
 from tileviz.widgets.reference import Reference
 from tileviz.widgets.results import results_of
@@ -72,7 +71,6 @@ class Studio(anywidget.AnyWidget):
         self._turn = threading.RLock()  # a kernel may take messages while a cell runs
         self._drawn: tuple[Document, Run, bool | None] | None = None
         self._plotted: Run | None = None
-        self._projector: Projector | None = None
         constants = {
             "examples": [(title, example.target) for title, example in EXAMPLES.items()],
             "play": play,
@@ -130,8 +128,6 @@ class Studio(anywidget.AnyWidget):
 
     def _serve(self, message: object) -> object:
         request = messages.read(message)
-        if isinstance(request, messages.Play):
-            return self._projector and self._projector.answer(request.query)
         if isinstance(request, messages.Question):
             return answer(self._editor, request)
         return self._editor.handle(request)
@@ -148,7 +144,6 @@ class Studio(anywidget.AnyWidget):
                 self._drawn, self._scene = drawn, as_json(scene_of(*drawn))
             if editor.shown is not self._plotted:
                 self._plotted = editor.shown
-                self._projector = editor.shown and Projector(editor.shown)
                 self._results = as_json(editor.shown and results_of(editor.shown))
             self._badges = as_json(badges_of(job.latest))
             self._status = as_json(status_of(editor, self._prompts.done))

@@ -3,11 +3,11 @@ import { type DragEvent, useId, useMemo, useRef, useState } from "react";
 import { add } from "../actions";
 import { DRAGGED_KIND, Palette } from "../chrome/Palette";
 import { useStudio } from "../context";
-import { Icon, IconButton } from "../Icon";
+import { Icon } from "../Icon";
 import { type NodeKind, type Point, isNode } from "../protocol";
-import { ZoomButtons } from "../ZoomButtons";
 import { PartNode, type PartNodeType } from "./PartNode";
 import { place } from "./placing";
+import { Tools } from "./Tools";
 import { useConnecting } from "./useConnecting";
 import { LEAST_ZOOM, useFraming } from "./useFraming";
 import { Welcome } from "./Welcome";
@@ -28,7 +28,6 @@ export function Canvas({ hidden }: { hidden: boolean }) {
   const { fit, letGo } = useFraming(frame, placing);
   const { reasons, ...connecting } = useConnecting();
   const blamed = useMemo(() => new Map(badges), [badges]);
-  const dragged = scene.parts.filter((part) => part.dragged);
   const objection = hovered && reasons?.get(hovered);
 
   const nodes = useMemo(
@@ -93,21 +92,6 @@ export function Canvas({ hidden }: { hidden: boolean }) {
     add(studio, kind, [Math.round(x - HALF_A_NODE.x), Math.round(y - HALF_A_NODE.y)]);
   }
 
-  function tidy() {
-    fit();
-    send({ do: "move", positions: Object.fromEntries(dragged.map(({ name }) => [name, null])) });
-  }
-
-  function fold(folded: boolean) {
-    fit();
-    send({ do: "fold", folded });
-  }
-
-  function zoom(by: number) {
-    letGo();
-    flow.zoomTo(flow.getZoom() * by);
-  }
-
   return (
     <div className="tv-drawing" inert={hidden} aria-hidden={hidden}>
       {scene.extensible && <Palette />}
@@ -129,7 +113,9 @@ export function Canvas({ hidden }: { hidden: boolean }) {
           onNodeClick={({ shiftKey, ctrlKey, metaKey }, { data }) =>
             shiftKey || ctrlKey || metaKey || select(data.figure.members)
           }
-          onNodeDoubleClick={(_, { data }) => data.figure.members[1] && fold(false)}
+          onNodeDoubleClick={(_, { data }) =>
+            data.figure.members[1] && send({ do: "fold", folded: false })
+          }
           onNodeMouseLeave={() => setHovered(undefined)}
           onMove={(event) => event && letGo()}
           {...connecting}
@@ -155,23 +141,7 @@ export function Canvas({ hidden }: { hidden: boolean }) {
             {objection}
           </p>
         )}
-        <div className="tv-canvas-tools" role="toolbar" aria-label="Canvas">
-          <ZoomButtons zoom={zoom} fit={fit} />
-          <IconButton
-            icon="fold"
-            label="Fold repeated workers"
-            keys="G"
-            off={scene.folded === null}
-            pressed={!!scene.folded}
-            onClick={() => fold(!scene.folded)}
-          />
-          <IconButton
-            icon="tidy"
-            label="Lay out dragged nodes again"
-            off={!dragged.length}
-            onClick={tidy}
-          />
-        </div>
+        <Tools fit={fit} letGo={letGo} />
       </div>
     </div>
   );

@@ -1,4 +1,4 @@
-import { Fragment, useState } from "react";
+import { Fragment } from "react";
 import { connectSelection, duplicate, removeSelection } from "../actions";
 import { Keys } from "../chrome/Keys";
 import { useStudio } from "../context";
@@ -9,6 +9,7 @@ import { BodyField } from "./BodyField";
 import { Connections } from "./Connections";
 import { Field } from "./Field";
 import { Sources } from "./Sources";
+import { Spread } from "./Spread";
 
 const UNSHARED = ["Name", "Tile"];
 
@@ -135,33 +136,5 @@ function Facts({ facts }: Pick<Part, "facts">) {
         </Fragment>
       ))}
     </dl>
-  );
-}
-
-function Spread({ worker }: { worker: Part }) {
-  const { send } = useStudio();
-  const [count, setCount] = useState("4");
-  return (
-    <form
-      className="tv-row tv-spread"
-      onSubmit={(event) => {
-        event.preventDefault();
-        send({ do: "spread", worker: worker.name, count: Number(count) });
-      }}
-    >
-      <button title="Copies this worker between a new split and join. Each copy sees only its own slice.">
-        Spread
-      </button>
-      over
-      <input
-        aria-label="Tiles to spread over"
-        type="number"
-        min={2}
-        required
-        value={count}
-        onChange={(event) => setCount(event.target.value)}
-      />
-      tiles
-    </form>
   );
 }
