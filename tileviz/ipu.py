@@ -1,6 +1,5 @@
 """`tv.ipu`: where an IPU design's tensors lie, and the plan rows of its dynamic lookup."""
 
-import operator
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,8 +15,9 @@ from tileviz.machine.rows import LONGEST_DELAY, ROW_WORDS, Row, decoded, delay, 
 from tileviz.machine.supersteps import Lookup
 from tileviz.targets import lower
 from tileviz.targets.ipu.die import TILES
+from tileviz.targets.ipu.lookups import first_lookup
 from tileviz.targets.ipu.lowering import mapping_of
-from tileviz.targets.ipu.planner import plan
+from tileviz.targets.ipu.planner import plan, whole
 
 __all__ = ["TILES", "delayed", "lookup", "mappings", "plan", "tiles", "with_row"]
 
@@ -39,17 +39,12 @@ def lookup(design: Design) -> Lookup:
     machine, findings = lower(design)
     if machine is None:
         raise DesignError(*errors(findings))
-    if not (machine.supersteps and machine.supersteps.lookup):
-        raise refusal(
-            f"'{design.name}' has no dynamic lookup. Try tv.examples.dynamic_lookup().",
-            "unsupported",
-        )
-    return machine.supersteps.lookup
+    return first_lookup(machine)
 
 
 def with_row(design: Design, tile: int, words: Iterable[int]) -> Design:
     """The design with one tile running `words`, padded with zeros, in place of its planned row."""
-    tile, row = operator.index(tile), padded(*map(operator.index, words))
+    tile, row = whole(tile, "A tile"), padded(*(whole(word, "A word") for word in words))
     _row_of(replace(design, rows=()), tile)
     if len(row) > ROW_WORDS or not all(0 <= word < 2**32 for word in row):
         raise refusal(f"A row is at most {ROW_WORDS} words, each of 32 bits.")
@@ -59,13 +54,13 @@ def with_row(design: Design, tile: int, words: Iterable[int]) -> Design:
 
 def delayed(design: Design, sender: int, cycles: int) -> Design:
     """The design with one sender late by `cycles`, or early if that is negative."""
-    if sender == lookup(design).receiver:
+    if whole(sender, "A tile") == lookup(design).receiver:
         raise refusal(f"Tile {sender:,} is the receiver. Name a sender, or use with_row.")
     row = _row_of(design, sender)
     steps = decoded(row, receives=False)
     first, last = steps[1], steps[-1]
     waits = first.name == "delay"
-    wait = first.cycles * waits + operator.index(cycles)
+    wait = first.cycles * waits + whole(cycles, "A delay")
     if not 0 <= wait <= LONGEST_DELAY:
         raise refusal(f"Tile {sender:,} would wait {wait:,} cycles. Use 0 to {LONGEST_DELAY:,}.")
     rest = row[1 + waits : last.word + 1]

@@ -190,3 +190,30 @@ def test_the_repair_is_to_leave_it_to_the_compiler(without):
     repair, *_ = tv.repairs(run_of(relay, without))
     assert "remove the pushes and pops" in repair.change
     assert tv.simulate(repair.design, {"a": A, "b": A})["b"][:2].tolist() == [11, 11]
+
+
+@pytest.mark.parametrize(
+    ("action", "what"),
+    [
+        (lambda a: tv.push(1, 2), "instructions"),
+        (tv.read_barrier, "instructions"),
+        (lambda a: tv.sync(), "syncs"),
+    ],
+)
+def test_a_trip_count_that_is_data_cannot_pass_the_limit(action, what, monkeypatch):
+    def endless(a, b):
+        for _ in tv.range(b[1] * 1000):
+            action(a)
+
+    monkeypatch.setattr("tileviz.sim.coprocessor.MAX_ISSUED", 50)
+    (finding,) = run_of(endless).findings
+    assert finding.code == "limit" and f"The host issues over 50 {what}." in finding.message
+
+
+def test_a_queue_cannot_be_chosen_at_run_time():
+    def rotating(a, b):
+        for i in tv.range(2):
+            tv.push(i + 1, 3)
+
+    with pytest.raises(tv.DesignError, match="Loop over queues with Python's range"):
+        run_of(rotating)

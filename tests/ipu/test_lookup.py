@@ -153,6 +153,10 @@ def test_a_bad_selector_is_refused(row, offset, message):
         (lambda: tv.examples.dynamic_lookup(count=17), "takes 17 elements of a row"),
         (lambda: tv.examples.dynamic_lookup(0, 4149, 4149), "at most 4,148 words"),
         (lambda: tv.examples.dynamic_lookup(1472), "mapped to tile 1,472"),
+        (lambda: tv.ipu.plan(0.5, 1), "A tile is a whole number, not 0.5"),
+        (lambda: tv.ipu.plan(0, "3"), "A count is a whole number"),
+        (lambda: tv.ipu.delayed(tv.examples.dynamic_lookup(), 0, 1.5), "A delay is a whole"),
+        (lambda: tv.ipu.with_row(tv.examples.dynamic_lookup(), 0, "abc"), "A word is a whole"),
         (lambda: tv.ipu.plan(3, 1, [3]), "receives, so it cannot also send"),
         (lambda: tv.ipu.lookup(tv.examples.split_join()), "has no dynamic lookup"),
         (lambda: tv.ipu.delayed(tv.examples.dynamic_lookup(), 0, -136), "would wait -1 cycles"),
@@ -214,6 +218,45 @@ def test_by_default_a_large_grid_is_spread_and_not_squeezed_onto_a_receiver():
     np.testing.assert_array_equal(run["out"], a * table[2, 1])
     wide = tv.compile(lookup, table, one, one, table[0], target="ipu", cores=4)
     np.testing.assert_array_equal(looked_up(wide, 3, 0, table)["result"], table[3])
+
+
+@pytest.mark.parametrize(("width", "room", "lookups"), [(50, 100_000, 1), (5000, 5000, 0)])
+def test_a_long_row_or_a_large_result_needs_no_mapping(width, room, lookups):
+    @tv.kernel
+    def copy_row(data, row, result):
+        result[:width] = data[row[0], :]
+
+    data, result = numbers(4, width), numbers(room)
+    design = tv.compile(copy_row, data, numbers(1), result, target="ipu")
+    run = tv.simulate(design, {"data": data, "row": [2], "result": result})
+    np.testing.assert_array_equal(run["result"][:width], data[2])
+    assert len(run.trace.selected) == lookups
+
+
+@pytest.mark.parametrize("cores", [2, 3, None])
+def test_by_default_no_table_lies_on_its_receiver(cores):
+    @tv.kernel
+    def swap(one, other, row):
+        for i in tv.range(4):
+            one[i, :] = other[row[0], :] + i
+            other[3 - i, :] = one[row[1], :]
+
+    one, other, row = numbers(4, 5), numbers(4, 5) + 1, np.array([2, 1], np.int32)
+    design = tv.compile(swap, one, other, row, target="ipu", cores=cores)
+    run = tv.simulate(design, {"one": one, "other": other, "row": row})
+    for i in range(4):
+        one[i] = other[2] + i
+        other[3 - i] = one[1]
+    assert run["one"].tolist() == one.tolist() and run["other"].tolist() == other.tolist()
+
+
+@pytest.mark.parametrize(("width", "offset", "lookups"), [(300, 250, 0), (255, 245, 1)])
+def test_a_narrow_offset_wraps_as_in_numpy(width, offset, lookups):
+    data, offsets = np.arange(4 * width, dtype=np.int32).reshape(4, -1), np.uint8([offset])
+    design = tv.compile(lookup, data, numbers(1), offsets, numbers(10), target="ipu")
+    run = looked_up(design, 1, offset, data)
+    np.testing.assert_array_equal(run["result"], data[1, offsets + np.arange(10, dtype=np.uint8)])
+    assert len(run.trace.selected) == lookups
 
 
 def test_the_program_lists_the_rows():

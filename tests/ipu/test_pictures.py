@@ -64,6 +64,12 @@ def test_the_lookup_decodes_the_rows_of_the_sender_that_the_run_chose():
     assert {"Sender 9", "nothing", "3 of 3 wrong"} <= set(late)
 
 
+def test_the_lookup_of_a_bad_selector_shows_the_error_and_promises_no_words():
+    inputs = {"data": numbers(1471, 16), "row": [1471], "offset": [0]}
+    shown = " ".join(texts(tv.views.lookup(tv.simulate(tv.examples.dynamic_lookup(), inputs))))
+    assert "selects row 1,471" in shown and "all as asked" not in shown
+
+
 def test_views_refuse_what_they_cannot_draw():
     for draw, message in (
         (lambda: tv.views.die(tv.examples.split_join()), "is for a design on the ipu"),

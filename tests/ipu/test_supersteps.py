@@ -171,6 +171,37 @@ def test_what_cannot_be_planned_in_advance_is_refused():
     assert "writes no tensor" in refused(tv.kernel(lambda a: None), a).message
 
 
+def test_a_sync_inside_a_grid_is_refused():
+    @tv.kernel
+    def meeting(a):
+        for i in tv.grid(4):
+            a[i] = 1
+            tv.sync()
+
+    assert "cannot be inside a tv.grid" in refused(meeting, numbers(4)).message
+
+
+def test_a_loop_of_no_trips_leaves_the_tensors_as_they_are():
+    a = numbers(8, 8, dtype="float32")
+    run = tv.simulate(tv.compile(relax, a, a, 0, target="ipu"), {"a": a, "b": a})
+    assert (run.findings, run.cycles) == ((), 0) and run["a"].tolist() == a.tolist()
+    assert "Compute: none" in tv.views.die(run).svg
+
+
+def test_a_grid_that_stores_nothing_is_left_out():
+    @tv.kernel
+    def idling(a):
+        for _ in tv.range(3):
+            pass
+        for i in tv.grid(4):
+            a[i] = i
+        for _ in tv.grid(4):
+            pass
+
+    run = tv.simulate(tv.compile(idling, numbers(4), target="ipu"))
+    assert run["a"].tolist() == [0, 1, 2, 3] and len(run.machine.supersteps.sets) == 1
+
+
 def test_the_passes_end_in_the_designs_program():
     design = tv.examples.halo_stencil(16, 16, 2, cores=4)
     stages = tv.passes(design)

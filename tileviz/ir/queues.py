@@ -10,8 +10,10 @@ from numpy.typing import DTypeLike
 from tileviz.findings import refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.recorder import current
-from tileviz.ir.values import View, as_expr
+from tileviz.ir.values import Value, View, as_expr
 from tileviz.layout import ArrayType, ShapeLike, as_dtype, as_shape
+
+MAX_ISSUED = 1_000_000  # instructions in a run, and as many syncs
 
 
 @contextmanager
@@ -62,7 +64,9 @@ def _barrier(kind: Literal["read", "write"], tensor: Any, start: Any, count: Any
     current().add(n.CacheBarrier(kind, tensor.expr.base, first, length))
 
 
-def _queue(number: int) -> int:
+def _queue(number: object) -> int:
+    if isinstance(number, Value):
+        raise refusal("A queue is chosen before the run. Loop over queues with Python's range.")
     if not isinstance(number, int | np.integer) or number not in n.QUEUES:
-        raise refusal(f"There is no queue {number!r}. Use one of {n.QUEUES}.")
+        raise refusal(f"There is no queue {number!r}. Use 1, 2 or 3.")
     return int(number)

@@ -96,10 +96,11 @@ class Supersteps:
     @cached_property
     def totals(self) -> Totals:
         moves = [move for each in self.sets for move in (each.fetch, each.delivery)]
+        nothing = np.zeros(len(self.sites), np.int64)
         return Totals(
-            np.sum([each.cycles for each in self.sets], axis=0),
-            np.sum([move.received for move in moves], axis=0),
-            np.sum([move.sent for move in moves], axis=0),
+            sum((each.cycles for each in self.sets), nothing),
+            sum((move.received for move in moves), nothing),
+            sum((move.sent for move in moves), nothing),
         )
 
     @property

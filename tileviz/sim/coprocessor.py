@@ -10,9 +10,12 @@ import numpy as np
 from tileviz.findings import NOWHERE
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import facts_of
-from tileviz.ir.walk import refs, statements
+from tileviz.ir.queues import MAX_ISSUED
+from tileviz.ir.walk import refs
 from tileviz.machine import HOST, CommandQueue, Machine
 from tileviz.sim.cache import Cache
+from tileviz.sim.codegen.issuing import queued_statements
+from tileviz.sim.faults import Fault
 from tileviz.sim.ordering import Access, Ordering, Race, Shadow
 from tileviz.sim.scheduler import Pause, Scheduler, Task, Tokens
 from tileviz.sim.trace import PHASES, Meeting, Spans
@@ -41,6 +44,7 @@ class Coprocessor:
         self._waiting = {at: deque[tuple[int, Any]]() for at in machine.command_queues}
         self._unsynced: dict[int, CommandQueue] = {}
         self._spans: list[tuple[int, int, int, int, int]] = []
+        self._issued = 0
 
     def callee(self, position: int, statement: n.Stmt) -> Callable[..., Any] | None:
         """What carries out a statement. Each takes the host's time, and returns it."""
@@ -95,16 +99,23 @@ class Coprocessor:
     def _issue(self, number: int, position: int, work: Work | n.Token, now: int) -> int:
         at, queue = self.queues[number]
         end = now + self.machine.chip.costs.task
-        self._spans.append((HOST, _ISSUE, position, now, end))
+        self._record(_ISSUE, position, now, end)
         self._put(at, queue, position, work, end)
         self._unsynced[at] = queue
         return end
+
+    def _record(self, phase: int, position: int, start: int, end: int) -> None:
+        """An instruction of the host's. The compiler cannot count them where data decides."""
+        self._issued += 1
+        _require_few(self._issued, "instructions")
+        self._spans.append((HOST, phase, position, start, end))
 
     def _put(self, at: int, queue: CommandQueue, position: int, work: Any, now: int) -> None:
         self._waiting[at].append((position, work))
         self.scheduler.give(self.semaphores[queue.tasks], now)
 
     def _sync(self, position: int, now: int, me: Task) -> Pause:
+        _require_few(len(self.meetings) + 1, "syncs")
         awaited, self._unsynced = dict(sorted(self._unsynced.items())), {}
         for at, queue in awaited.items():
             self._put(at, queue, position, None, now)
@@ -130,16 +141,20 @@ class Coprocessor:
             cache.invalidate(part)
         lines = -(-len(range(type.size)[part]) * type.itemsize // costs.line)
         end = now + costs.task + lines * costs.operation
-        self._spans.append((HOST, _CACHE, position, now, end))
+        self._record(_CACHE, position, now, end)
         return end
+
+
+def _require_few(count: int, what: str) -> None:
+    if count > MAX_ISSUED:
+        raise Fault("limit", f"issues over {MAX_ISSUED:,} {what}. Give its loops fewer trips.")
 
 
 def _shadows(machine: Machine, ordering: Ordering) -> Iterator[tuple[int | None, Shadow]]:
     """For each buffer that anybody writes. Only what the host uses can be in its cache."""
     host = machine.host
     facts = facts_of(host.program, host.types)
-    regions = (s for s in facts.statements if isinstance(s, n.Region))
-    queued = {id(s) for region in regions for s in statements(region.body)}
+    queued = set(map(id, queued_statements(facts)))
     on_host = {facts.slot_of(r) for s in facts.statements if id(s) not in queued for r in refs(s)}
     for slot in facts.stored_slots:
         pool = machine.pools[slot]

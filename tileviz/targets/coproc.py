@@ -27,6 +27,7 @@ from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import times_issued
 from tileviz.ir.naming import fresh_name
+from tileviz.ir.queues import MAX_ISSUED
 from tileviz.ir.walk import statements
 from tileviz.kernels import VectorUnit
 from tileviz.machine import (
@@ -45,8 +46,6 @@ from tileviz.machine import (
     Usage,
 )
 from tileviz.targets.target import lower_on
-
-MAX_ISSUED = 1_000_000
 
 _SCRATCH_BYTES = (32 + 256 + 128) * 1024  # for inputs, weights and accumulators
 _RULE = TileRule((32, 32), _SCRATCH_BYTES, pads=False)

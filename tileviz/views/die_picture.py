@@ -107,6 +107,8 @@ def _caption(measure: _Measure, steps: Supersteps, room: float) -> list[Picture]
     most, mean = int(values.max()), round(values[steps.tiles].mean())
     detail = f"mean {words(mean)}, most on tile {values.argmax():,}" if most else "none"
     scale = shade_scale(measure.colour, words(most) + f" of {words(limit or 0)}" * bool(limit))
+    if not most:  # a scale from 0 to 0 says nothing, but the dies must still line up
+        scale = Picture(Canvas(), 1, scale.height, "")
     over = swatch(LIGHT.error, "over the limit") if limit and most > limit else paragraph("")
     title = paragraph(f"{measure.title}: {detail}", room, 10.5, LIGHT.ink)
     return [title, key([scale, over], room)]

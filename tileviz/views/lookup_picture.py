@@ -5,15 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from tileviz.design import Design
-from tileviz.findings import plural, refusal
+from tileviz.findings import errors, plural, refusal
 from tileviz.machine.rows import NOBODY, decoded, patched
 from tileviz.machine.supersteps import Lookup, Supersteps
 from tileviz.sim import Run
 from tileviz.sim.supersteps.fabric import bursts, listening
+from tileviz.targets.ipu.lookups import first_lookup
 from tileviz.views.arrange import heading, key, paragraph, side_by_side, stacked, swatch
 from tileviz.views.canvas import Canvas
 from tileviz.views.die_picture import EXCHANGE_COLOUR, in_supersteps
 from tileviz.views.die_plan import Die, Paint, fill_boxes, shade_scale, shaded
+from tileviz.views.finding_marks import finding_list
 from tileviz.views.geometry import Box
 from tileviz.views.lookup_words import received_words, row_card
 from tileviz.views.palette import LIGHT, worker_colour
@@ -36,10 +38,8 @@ def lookup(subject: Design | Run, sender: int | None = None) -> Picture:
     By default that is the tile that the run selected, or else the first whose row was changed.
     """
     run = placed(subject)
-    design, (_, steps) = run.design, in_supersteps(run)
-    if (plan := steps.lookup) is None:
-        message = f"'{design.name}' has no dynamic lookup. Try tv.examples.dynamic_lookup()."
-        raise refusal(message, "unsupported")
+    machine, steps = in_supersteps(run)
+    design, plan = run.design, first_lookup(machine)
     edited = [row.tile for row in design.rows if row.tile in plan.routes]
     if sender is None:
         sender = next(iter([*(run.trace.selected if run.trace else ()), *edited, *plan.routes]))
@@ -49,10 +49,12 @@ def lookup(subject: Design | Run, sender: int | None = None) -> Picture:
         f"on {design.target}: {plural(plan.count, 'word')} from each of "
         f"{plural(len(plan.routes), 'tile')}, and tile {plan.receiver:,} listens to tile {sender:,}"
     )
+    # The rows alone would promise the right words, which a run with an error did not get.
+    faults = errors(run.findings)
     picture = stacked(
         heading(design.name, detail, _WIDTH),
         side_by_side(_timing(plan, sender), _delays(steps, plan, sender), gap=22),
-        received_words(plan, sender, _CHOSEN),
+        finding_list(faults, _WIDTH) if faults else received_words(plan, sender, _CHOSEN),
         _rows(design, plan, sender),
         gap=12,
     )
@@ -94,32 +96,25 @@ def _timing(plan: Lookup, sender: int) -> Picture:
         return _SENDERS.x + (cycle - first) * _SENDERS.width / (last - first)
 
     high = _SENDERS.height / len(senders)
-    lanes = [
-        (
-            tile,
-            _SENDERS._replace(y=_SENDERS.y + at * high, height=high * (0.8 if high > 4 else 1.2)),
-        )
-        for at, tile in enumerate(senders)
-    ]
+    thickness = high * (0.8 if high > 4 else 1.2)  # thin lanes overlap, so that no seam shows
     chosen = _SENDERS._replace(y=_SENDERS.bottom + 8, height=_LANE)
     receiver = chosen._replace(y=chosen.bottom + 6)
-    parts = [
-        part for tile, lane in lanes for part in _sending(plan, tile, lane, scale, EXCHANGE_COLOUR)
-    ]
+    parts = []
+    for at, tile in enumerate(senders):
+        lane = _SENDERS._replace(y=_SENDERS.y + at * high, height=thickness)
+        parts += _sending(plan, tile, lane, scale, EXCHANGE_COLOUR)
     parts += _sending(plan, sender, chosen, scale, _CHOSEN)
     parts.append((_between(receiver, 0, own[-1].end, scale), _WAITING))
     windows = [each for each in listening(plan, sender) if each.value != NOBODY]
     for _, opens, closes in windows:
         stored = _between(receiver, opens + plan.latency, closes + plan.latency, scale)
         parts.append((stored._replace(y=stored.middle, height=_LANE / 2), Paint(_CHOSEN)))
-        parts.append(
-            (_between(receiver, opens, closes, scale)._replace(height=_LANE / 2), Paint(_RECEIVER))
-        )
+        heard = _between(receiver, opens, closes, scale)
+        parts.append((heard._replace(height=_LANE / 2), Paint(_RECEIVER)))
     fill_boxes(canvas, parts)
     for _, opens, closes in windows[:1]:
-        band = _between(
-            Box(0, _SENDERS.y - 3, 0, receiver.bottom - _SENDERS.y + 6), opens, closes, scale
-        )
+        all_lanes = Box(0, _SENDERS.y - 3, 0, receiver.bottom - _SENDERS.y + 6)
+        band = _between(all_lanes, opens, closes, scale)
         canvas.rect(band.grown(1), stroke=_RECEIVER, stroke_width=1)
         text = f"listens from cycle {opens:,} to {closes - 1:,}"
         canvas.text((max(band.centre, 140), 7), text, 10, anchor="middle")

@@ -72,8 +72,6 @@ def received_words(lookup: Lookup, sender: int, colour: str) -> Picture:
         x += _SLOT
     more = f"and {lookup.count - _MOST_SLOTS:,} more" * (lookup.count > _MOST_SLOTS)
     verdict = f"{int(wrong.sum()):,} of {lookup.count:,} wrong" if wrong.any() else "all as asked"
-    text, ink = (
-        ", ".join(filter(None, (more, verdict))),
-        LIGHT.error if wrong.any() else LIGHT.muted,
-    )
+    text = ", ".join(filter(None, (more, verdict)))
+    ink = LIGHT.error if wrong.any() else LIGHT.muted
     return Picture(canvas, x + 4 + canvas.text((x + 4, 10), text, 10.5, ink), 20, "")

@@ -61,7 +61,8 @@ def queue_graph(run: Run, machine: Machine) -> Picture:
         if name in marked:
             badge(marks, (label.width - 3, y - label.height / 2 + 3), marked[name])
     detail = f"for {design.target}: {_census(body)}"
-    entries = [*_entries(), *(badge_entry(each, each) for each in sorted(set(marked.values())))]
+    badges = (badge_entry(each, each) for each in sorted(set(marked.values())))
+    entries = [*_entries(body), *badges]
     more = f"{len(parts) - _MOST_ROWS:,} more buffers are not shown." * (len(parts) > _MOST_ROWS)
     drawing = Picture(canvas, boxes[-1].right + 2, bottom, "")
     rows = heading(design.name, detail, drawing.width), drawing, paragraph(more)
@@ -93,18 +94,16 @@ def _draw_actors(canvas: Canvas, machine: Machine, boxes: list[Box], bottom: flo
         queue, is_used = machine.command_queues.get(at), at == HOST or at in used
         duty = "with a cache" if queue is None else queue.duty if is_used else "not used"
         marks = canvas.group(tip=f"{actor.name}: {duty}", data_actor=str(at))
-        fill = queue_colour(at) if queue and is_used else LIGHT.panel
-        ink = text_on(fill) if queue and is_used else LIGHT.ink if is_used else LIGHT.muted
         if is_used:
-            marks.line(
-                [(box.centre, box.bottom), (box.centre, bottom - 8)], _colour(at), 1.5, opacity=0.45
-            )
-        marks.rect(
-            box,
-            fill,
-            6,
-            stroke=None if queue and is_used else LIGHT.muted if is_used else LIGHT.rule,
-        )
+            stem = [(box.centre, box.bottom), (box.centre, bottom - 8)]
+            marks.line(stem, _colour(at), 1.5, opacity=0.45)
+        if queue and is_used:
+            fill, ink, outline = queue_colour(at), text_on(queue_colour(at)), None
+        elif is_used:
+            fill, ink, outline = LIGHT.panel, LIGHT.ink, LIGHT.muted
+        else:
+            fill, ink, outline = LIGHT.panel, LIGHT.muted, LIGHT.rule
+        marks.rect(box, fill, 6, stroke=outline)
         marks.text((box.centre, box.middle - 7), actor.name, 12, ink, anchor="middle", bold=True)
         marks.text((box.centre, box.middle + 9), duty, 10.5, ink, anchor="middle")
         if queue and is_used:
@@ -115,9 +114,8 @@ def _draw_actors(canvas: Canvas, machine: Machine, boxes: list[Box], bottom: flo
 
 def _draw_tokens(canvas: Canvas, body: n.Block, boxes: list[Box]) -> None:
     """Neighbours are joined across their gap, and the outer two over the top."""
-    for sender, receiver in {
-        (s.sender, s.receiver): 0 for s in statements(body) if isinstance(s, n.Token)
-    }:
+    pairs = ((s.sender, s.receiver) for s in statements(body) if isinstance(s, n.Token))
+    for sender, receiver in dict.fromkeys(pairs):
         start, end, side = boxes[sender], boxes[receiver], 1 if sender < receiver else -1
         if abs(sender - receiver) == 1:
             y = start.middle - 8 * side
@@ -138,12 +136,13 @@ def _draw_deeds(canvas: Canvas, at: tuple[float, float], deeds: set[bool], colou
         canvas.shape(outline, colour if writes else LIGHT.paper, stroke=colour, stroke_width=1.5)
 
 
-def _entries() -> Iterator[Picture]:
-    for meaning, dashes in (("issues work", "4 3"), ("tokens", None)):
-        (symbol := Canvas()).arrow(
-            [(0, 7), (24, 7)], LIGHT.muted, 1.25 if dashes else 2, stroke_dasharray=dashes
-        )
-        yield key_entry(symbol, 24, meaning)
+def _entries(body: n.Block) -> Iterator[Picture]:
+    arrows = (n.Region, "issues work", 1.25, "4 3"), (n.Token, "tokens", 2, None)
+    for kind, meaning, width, dashes in arrows:
+        if any(isinstance(statement, kind) for statement in statements(body)):
+            symbol = Canvas()
+            symbol.arrow([(0, 7), (24, 7)], LIGHT.muted, width, stroke_dasharray=dashes)
+            yield key_entry(symbol, 24, meaning)
     for writes in (False, True):
         _draw_deeds(symbol := Canvas(), (7, 7), {writes}, LIGHT.muted)
         yield key_entry(symbol, 14, "writes" if writes else "reads")

@@ -11,7 +11,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.walk import statements
 from tileviz.layout import Array
 from tileviz.machine import Machine
-from tileviz.machine.supersteps import ComputeSet, Supersteps
+from tileviz.machine.supersteps import ComputeSet, Exchange, Supersteps
 from tileviz.sim import Run
 from tileviz.views.arrange import card, flow, heading, key, paragraph, stacked, swatch
 from tileviz.views.canvas import Canvas
@@ -98,16 +98,15 @@ def _results(grid: n.Stmt, machine: Machine) -> str:
 
 def _bars(sets: Sequence[ComputeSet], tiles: Array) -> list[tuple[Array, str, str]]:
     """The cycles of each tile in use, a colour, and what to say."""
-    fetch, delivery = (
-        np.sum([getattr(each, way) for each in sets], axis=0) for way in ("fetch", "delivery")
-    )
+    fetch = Exchange(*np.sum([each.fetch for each in sets], axis=0))
+    delivery = Exchange(*np.sum([each.delivery for each in sets], axis=0))
     compute = np.sum([each.cycles for each in sets], axis=0)
     working = plural(int(np.count_nonzero(compute)), "tile")
     verb = "looks up" if sets[0].lookup else "fetches"
     bars = [
-        (fetch[2], EXCHANGE_COLOUR, f"{verb} {in_bytes(int(fetch[0].sum()))}"),
+        (fetch.cycles, EXCHANGE_COLOUR, f"{verb} {in_bytes(int(fetch.received.sum()))}"),
         (compute, COMPUTE_COLOUR, f"computes on {working}"),
-        (delivery[2], EXCHANGE_COLOUR, f"delivers {in_bytes(int(delivery[0].sum()))}"),
+        (delivery.cycles, EXCHANGE_COLOUR, f"delivers {in_bytes(int(delivery.received.sum()))}"),
     ]
     return [(cycles[tiles], colour, words) for cycles, colour, words in bars if cycles.any()]
 

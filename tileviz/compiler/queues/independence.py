@@ -10,9 +10,10 @@ from tileviz.compiler.accesses import Access, Grid
 from tileviz.compiler.kernel import TracedKernel
 from tileviz.compiler.nests import Typed, counting, spelled_out, wrap
 from tileviz.compiler.points import MOST_POINTS, points
+from tileviz.compiler.queues.threads import thread_loops
 from tileviz.findings import Finding, error
 from tileviz.ir import nodes as n
-from tileviz.ir.walk import rewrite, statements
+from tileviz.ir.walk import rewrite
 from tileviz.layout import Array
 
 _REMEDY = "Give each thread its own elements, or its own tv.local, or use tv.range."
@@ -23,7 +24,7 @@ def check_threads(kernel: TracedKernel) -> Iterator[Finding]:
     one_step = counting(next(typed.fresh_variables()), 1, kernel.source, parallel=True)
     body = wrap([one_step], rewrite(spelled_out(typed), _as_arithmetic))
     grid = Grid(kernel, typed.with_body(body))
-    for loop in (s for s in statements(grid.step) if isinstance(s, n.For) and s.threads):
+    for loop in thread_loops(grid.step):
         inside = [a for a in grid.accesses if any(each.var == loop.var for each in a.loops)]
         for name in dict.fromkeys(access.tensor for access in inside if access.writes):
             yield from _check_buffer(grid, loop, [a for a in inside if a.tensor == name])

@@ -31,10 +31,13 @@ from tileviz.ir.walk import (
 Values = dict[int, n.Expr]  # one thread's index, and its own names for the variables
 
 
+def thread_loops(block: n.Block) -> list[n.For]:
+    return [s for s in statements(block) if isinstance(s, n.For) and s.threads]
+
+
 def varying_loops(typed: Typed) -> set[int]:
     """The variables that may differ from thread to thread, among them those of such loops."""
-    loops = (s for s in statements(typed.body) if isinstance(s, n.For) and s.threads)
-    return set[int]().union(*map(_private_variables, loops))
+    return set[int]().union(*map(_private_variables, thread_loops(typed.body)))
 
 
 def _private_variables(threads: n.For) -> set[int]:
@@ -47,7 +50,7 @@ def _private_variables(threads: n.For) -> set[int]:
 
 def interleave(typed: Typed) -> Typed:
     """Inner threads first, so that the outer ones repeat what those became."""
-    while loops := [s for s in statements(typed.body) if isinstance(s, n.For) and s.threads]:
+    while loops := thread_loops(typed.body):
         loop = loops[-1]
         if size_of(typed.body) + size_of(loop.body) * extent(loop) > MAX_STATEMENTS:
             message = f"These threads make over {MAX_STATEMENTS:,} statements. Use fewer."

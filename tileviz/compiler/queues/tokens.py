@@ -79,8 +79,10 @@ class _Linker:
     def _unit(self, statement: n.Stmt) -> tuple[n.Stmt, _Unit | None]:
         queues = (s.queue for s in statements((statement,)) if isinstance(s, n.Region))
         hub, source = next(queues, None), statement.source
-        if hub is None or isinstance(statement, n.Region):
-            return statement, None if hub is None else _Unit(hub, hub, source)
+        if hub is None:
+            return statement, None
+        if isinstance(statement, n.Region):
+            return statement, _Unit(hub, hub, source)
         if isinstance(statement, n.For) and statement.threads:
             body, units = self.closed(statement.body)
             return replace(statement, body=body), _Unit(hub, units[-1].exit, source)
@@ -113,9 +115,10 @@ def _joined(parts: list[tuple[n.Stmt, _Unit | None]]) -> n.Block:
     """A region's tokens go inside it."""
     done: list[n.Stmt] = []
     for statement, unit in parts:
-        before, after = (
-            (_at(unit.source, unit.before), _at(unit.source, unit.after)) if unit else ((), ())
-        )
+        if unit is None:
+            done.append(statement)
+            continue
+        before, after = _at(unit.source, unit.before), _at(unit.source, unit.after)
         if isinstance(statement, n.Region):
             done.append(replace(statement, body=(*before, *statement.body, *after)))
         else:

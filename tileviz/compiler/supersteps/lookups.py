@@ -1,18 +1,25 @@
 """Finds a read of one slice of a table, from a row that is chosen at run time."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from tileviz.compiler.accesses import Access, Grid
 from tileviz.compiler.nests import Typed
+from tileviz.compiler.supersteps.mapping import Capacity, tiles_of
+from tileviz.compiler.supersteps.work import homes
+from tileviz.design.model import TileMap
 from tileviz.ir import nodes as n
-from tileviz.ir.facts import address
+from tileviz.ir.facts import Facts, address
 from tileviz.ir.indexing import Linear, expression, linear
 from tileviz.ir.naming import fresh_identifier
-from tileviz.ir.walk import map_operands, refs, rewrite, substitute, variables
+from tileviz.ir.walk import map_operands, refs, rewrite, substitute, subtree, variables
 from tileviz.layout import ArrayType
-from tileviz.machine.rows import WORD_BYTES
+from tileviz.machine.rows import MOST_WORDS, WORD_BYTES
+
+_NARROW = {"int8", "uint8", "int16", "uint16"}
 
 
 class Pick(NamedTuple):
@@ -32,6 +39,19 @@ class Pick(NamedTuple):
 def pick_of(grid: Grid) -> Pick | None:
     """The first such read. Any other is served by sending all that it might want."""
     return next(filter(None, (_pick(grid, access) for access in grid.accesses)), None)
+
+
+def receiver_of(
+    grid: Grid, pick: Pick, maps: Mapping[str, TileMap], capacity: Capacity
+) -> int | None:
+    """None unless a lookup serves the read: it has one receiver, and senders with whole rows."""
+    table = grid.typed.types[grid.typed.facts.slots[pick.table]]
+    if pick.words > MOST_WORDS and table.nbytes <= capacity.memory // 2:
+        return None  # too long for a lookup, but there is room to fetch it all
+    where, holders = homes(grid, maps), tiles_of(maps[pick.table])
+    receiver = int(where.flat[0])
+    is_served = np.all(where == receiver) and holders.shape[1] == 1 and np.any(holders != receiver)
+    return receiver if is_served else None
 
 
 def is_only_copied(grid: Grid, pick: Pick) -> bool:
@@ -74,6 +94,8 @@ def _pick(grid: Grid, access: Access) -> Pick | None:
     if isinstance(column, n.Slice):
         index = n.Slice()
     elif len(grid.axes) == 1 and (step := n.Var(*grid.axes)).id in variables(column):
+        if _can_wrap(column, type.shape[1], facts):
+            return None
         start = expression(linear(column).plus(Linear(0, {step: 1}), -1))
         count, index = grid.axes[step.id], step
     values: dict[int, n.Expr] = {}
@@ -86,3 +108,11 @@ def _pick(grid: Grid, access: Access) -> Pick | None:
     is_one_slice = span.step == 1 and not variables(row) and not variables(start)
     is_pick = is_only_use and is_steady and is_one_slice
     return Pick(access.ref, row, start, count, index) if is_pick else None
+
+
+def _can_wrap(column: n.Expr, width: int, facts: Facts) -> bool:
+    """Whether the next step may jump to another place in the row, as a narrow integer overflows."""
+    sums = (part for part in subtree(column) if isinstance(part, n.Apply) and variables(part))
+    narrow = {facts.type_of(part).dtype for part in sums} & _NARROW
+    outermost = facts.type_of(column).dtype
+    return any(dtype != outermost or np.iinfo(dtype).max < width for dtype in narrow)

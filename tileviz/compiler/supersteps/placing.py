@@ -9,7 +9,7 @@ from tileviz.compiler.accesses import Access, Grid
 from tileviz.compiler.boxes import Tiling
 from tileviz.compiler.legality import check_kernel
 from tileviz.compiler.supersteps.collisions import collisions
-from tileviz.compiler.supersteps.lookups import Pick, pick_of
+from tileviz.compiler.supersteps.lookups import Pick, pick_of, receiver_of
 from tileviz.compiler.supersteps.mapping import Capacity, tiles_of
 from tileviz.compiler.supersteps.traffic import Traffic, traffic
 from tileviz.compiler.supersteps.work import homes, operations
@@ -48,10 +48,9 @@ def place(grid: Grid, maps: Sequence[TileMap], capacity: Capacity) -> Placed:
             raise DesignError(*found)
         if len(_placed) == _REMEMBERED:
             del _placed[next(iter(_placed))]
+        by_parameter = dict(zip(grid.typed.facts.slots, maps, strict=True))
         with np.errstate(all="ignore"):
-            _placed[key] = _place(
-                grid, dict(zip(grid.typed.facts.slots, maps, strict=True)), capacity
-            )
+            _placed[key] = _place(grid, by_parameter, capacity)
     return _placed[key]
 
 
@@ -60,7 +59,7 @@ def _place(grid: Grid, maps: Mapping[str, TileMap], capacity: Capacity) -> Place
     longest = np.zeros(capacity.tiles)
     np.maximum.at(longest, where.ravel(), work)
     total = np.bincount(where.ravel(), work, capacity.tiles)
-    pick = _served_pick(grid, where, maps)
+    pick = _served_pick(grid, maps, capacity)
 
     def moved(accesses: list[Access]) -> dict[str, Traffic]:
         by_tensor: dict[str, list[Access]] = {}
@@ -80,15 +79,11 @@ def _place(grid: Grid, maps: Mapping[str, TileMap], capacity: Capacity) -> Place
     return Placed(total, longest, fetched, delivered, pick, int(where.flat[0]))
 
 
-def _served_pick(grid: Grid, where: Array, maps: Mapping[str, TileMap]) -> Pick | None:
-    """A lookup has one receiver, and senders that hold whole rows."""
-    pick, receiver = pick_of(grid), where.flat[0]
-    if pick is None or np.any(where != receiver):
+def _served_pick(grid: Grid, maps: Mapping[str, TileMap], capacity: Capacity) -> Pick | None:
+    pick = pick_of(grid)
+    if pick is None or (receiver := receiver_of(grid, pick, maps, capacity)) is None:
         return None
-    holders = tiles_of(maps[pick.table])
-    if holders.shape[1] > 1 or np.all(holders == receiver):
-        return None
-    if receiver in holders:
+    if receiver in tiles_of(maps[pick.table]):
         name = grid.name(pick.table)
         message = (
             f"Tile {receiver:,} receives this lookup and also holds part of '{name}'. A tile "

@@ -1,7 +1,7 @@
 """A kernel as compute sets: grids, with only syncs and fixed control flow between them."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,10 +53,13 @@ def as_sets(kernel: TracedKernel) -> Typed:
             parts = tuple(run)
             if not is_chipwide:
                 _require_no_escape(parts, block)
-                yield from wrap([counting(next(fresh), 1, parts[0].source, parallel=True)], parts)
-            else:
-                for part in parts:
-                    yield part if is_set(part) else map_blocks(part, lambda b: tuple(outlined(b)))
+                parts = wrap([counting(next(fresh), 1, parts[0].source, parallel=True)], parts)
+            for part in filter(_has_effect, parts):
+                if is_set(part):
+                    _require_no_sync(part)
+                    yield part
+                else:
+                    yield map_blocks(part, lambda inner: tuple(outlined(inner)))
 
     return typed.with_body(tuple(outlined(_without_shared_variables(typed))))
 
@@ -66,8 +69,9 @@ def passings(kernel: TracedKernel) -> list[Passing]:
     facts = Typed(kernel.program, kernel.types).facts
     grids: dict[tuple[int, ...], Grid] = {}
     found: list[Passing] = []
+    trips = itertools.count(1)
     with np.errstate(all="ignore"):
-        for position, statement, indices in _unrolled(kernel.program.body, 0, {}, facts, [0]):
+        for position, statement, indices in _unrolled(kernel.program.body, 0, {}, facts, trips):
             key = (position, *indices.values())
             if is_set(statement) and key not in grids:
                 grids[key] = _grid(kernel, statement, indices)
@@ -75,6 +79,25 @@ def passings(kernel: TracedKernel) -> list[Passing]:
             if len(found) > MOST_PASSINGS:
                 raise _too_long(statement)
     return found
+
+
+def grids_of(passed: Sequence[Passing]) -> list[Grid]:
+    """Each once."""
+    return list({id(grid): grid for _, grid in passed if grid}.values())
+
+
+def _has_effect(statement: n.Stmt) -> bool:
+    return not all(isinstance(each, n.Let | n.For | n.If) for each in statements((statement,)))
+
+
+def _require_no_sync(grid: n.Stmt) -> None:
+    for each in statements((grid,)):
+        if isinstance(each, n.Sync):
+            message = (
+                "All tiles meet at a sync, so it cannot be inside a tv.grid. End the grid before "
+                "it, and begin another after it."
+            )
+            raise DesignError(error("unsupported", message, at=each.source))
 
 
 def _is_chipwide(statement: n.Stmt) -> bool:
@@ -116,7 +139,7 @@ def _require_no_escape(parts: n.Block, block: n.Block) -> None:
 
 
 def _unrolled(
-    block: n.Block, position: int, indices: Mapping[int, int], facts: Facts, trips: list[int]
+    block: n.Block, position: int, indices: Mapping[int, int], facts: Facts, trips: Iterator[int]
 ) -> Iterator[tuple[int, n.Stmt, dict[int, int]]]:
     """Each sync and set, with the indices that it uses of the loops around it."""
 
@@ -137,8 +160,7 @@ def _unrolled(
             case n.For():
                 start, stop = (int(value(bound, part)) for bound in (part.start, part.stop))
                 for index in range(start, stop, part.step):
-                    trips[0] += 1
-                    if trips[0] > _MOST_TRIPS:
+                    if next(trips) > _MOST_TRIPS:
                         raise _too_long(part)
                     inner = {**indices, part.var: index}
                     yield from _unrolled(part.body, position + 1, inner, facts, trips)

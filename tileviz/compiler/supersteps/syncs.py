@@ -16,10 +16,10 @@ from tileviz.compiler.kernel import TracedKernel
 from tileviz.compiler.nests import Typed
 from tileviz.compiler.supersteps.mapping import Capacity, owners
 from tileviz.compiler.supersteps.placing import Placed, place
-from tileviz.compiler.supersteps.sets import passings
+from tileviz.compiler.supersteps.sets import grids_of, passings
 from tileviz.compiler.supersteps.traffic import Traffic, elements_by_step
 from tileviz.design.model import TileMap
-from tileviz.findings import DesignError, Finding, Note, error
+from tileviz.findings import Finding, Note, error
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import map_blocks
 from tileviz.layout import Array
@@ -47,11 +47,7 @@ def course_of(
 ) -> list[Visit | int]:
     """All that a run does, for a kernel that `as_sets` made. A number is a sync's position."""
     passed = passings(kernel)
-    grids = {id(each.grid): each.grid for each in passed if each.grid}
-    if not grids:
-        message = "This kernel writes no tensor. Assign to an element of one."
-        raise DesignError(error("unsupported", message, at=kernel.source))
-    placed = {key: place(grid, maps, capacity) for key, grid in grids.items()}
+    placed = {id(grid): place(grid, maps, capacity) for grid in grids_of(passed)}
     return [Visit(at, grid, placed[id(grid)]) if grid else at for at, grid in passed]
 
 

@@ -24,10 +24,14 @@ def pieces(block: n.Block, facts: Facts) -> Iterator[tuple[bool, n.Block]]:
     yield from ((on_host, tuple(run)) for on_host, run in itertools.groupby(block, is_hosts))
 
 
+def queued_statements(facts: Facts) -> Iterator[n.Stmt]:
+    regions = (s for s in facts.statements if isinstance(s, n.Region))
+    return (s for region in regions for s in statements(region.body))
+
+
 def queue_variables(facts: Facts) -> set[int]:
     """Those that a queue reads from memory."""
-    regions = (s for s in facts.statements if isinstance(s, n.Region))
-    inside = (s for region in regions for s in statements(region.body))
+    inside = queued_statements(facts)
     return {s.var for s in inside if isinstance(s, n.Let) and s.var in facts.loaded}
 
 
@@ -51,6 +55,6 @@ def host_action(statement: n.Stmt, position: int, code: Expressions) -> str:
     if isinstance(statement, n.CacheBarrier):
         start, count = code.integer(statement.start), code.integer(statement.count)
         return f"t = {callee}(int({start}), int({count}), t)"
-    return (
-        f"t = yield from {callee}(t, me)" if isinstance(statement, n.Sync) else f"t = {callee}(t)"
-    )
+    if isinstance(statement, n.Sync):
+        return f"t = yield from {callee}(t, me)"
+    return f"t = {callee}(t)"

@@ -34,11 +34,8 @@ def run_supersteps(
     if not data:
         return Run(design, steps.races, machine, trace_of(steps), None, inputs)
     cells = {name: t.cell for name, t in host_tensors(machine, live, inputs).items() if t.cell}
-    pairs = zip(names, steps.types, strict=True)
-    memory, found = (
-        Memory([_resized(cells[name], type) for name, type in pairs], names),
-        steps.races,
-    )
+    padded = [_resized(cells[name], type) for name, type in zip(names, steps.types, strict=True)]
+    memory, found = Memory(padded, names), steps.races
     try:
         for done, work in enumerate(steps.sets, 1):
             memory.run(work)

@@ -3,11 +3,13 @@
 from msgspec.structs import replace
 
 from tileviz.compiler import Options, Stage, TracedKernel
-from tileviz.compiler.supersteps.mapping import map_tensors
 from tileviz.compiler.supersteps.pipeline import stages_of
-from tileviz.compiler.supersteps.sets import as_sets, passings
+from tileviz.compiler.supersteps.sets import as_sets, grids_of, passings
+from tileviz.compiler.supersteps.spreading import map_tensors
 from tileviz.design import Design, Sequence
-from tileviz.findings import DesignError, errors
+from tileviz.findings import DesignError, error, errors
+from tileviz.ir import nodes as n
+from tileviz.ir.walk import statements
 from tileviz.layout import as_shape
 from tileviz.machine import Lowering
 from tileviz.targets.ipu import lowering
@@ -22,9 +24,11 @@ class Ipu:
     formats = ("program",)
 
     def compile(self, kernel: TracedKernel, options: Options) -> Design:
+        if not any(isinstance(each, n.Store) for each in statements(kernel.program.body)):
+            message = "This kernel writes no tensor. Assign to an element of one."
+            raise DesignError(error("unsupported", message, at=kernel.source))
         outlined = kernel._replace(program=as_sets(kernel).program)
-        grids = {id(each.grid): each.grid for each in passings(outlined) if each.grid}
-        maps = map_tensors(kernel, [*grids.values()], options, CAPACITY)
+        maps = map_tensors(kernel, grids_of(passings(outlined)), options, CAPACITY)
         tensors = tuple(replace(each, mapping=maps[each.name]) for each in kernel.declared())
         origin = kernel.origin(min(options.cores or TILES, TILES), options.depth)
         origin = replace(

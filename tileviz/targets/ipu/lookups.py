@@ -10,7 +10,8 @@ from tileviz.compiler.supersteps.lookups import Pick
 from tileviz.compiler.supersteps.mapping import tiles_of
 from tileviz.design import Design
 from tileviz.design.model import TileMap
-from tileviz.findings import NOWHERE, DesignError, Finding, error, warning
+from tileviz.findings import NOWHERE, DesignError, Finding, error, refusal, warning
+from tileviz.machine import Machine
 from tileviz.machine.rows import MOST_WORDS, BadRow, Row, decoded, patched
 from tileviz.machine.supersteps import Lookup, Route
 from tileviz.targets.ipu.die import latency, route
@@ -41,6 +42,13 @@ def planned_lookup(
             raise DesignError(error("structure", message, [name], source)) from None
     selection = (grid.typed.facts.slots[pick.table], pick.row, pick.start, pick.words)
     return Lookup(*selection, holders, receiver, routes, rows | edited, latency(receiver))
+
+
+def first_lookup(machine: Machine) -> Lookup:
+    if not (machine.supersteps and machine.supersteps.lookup):
+        message = f"'{machine.design.name}' has no dynamic lookup."
+        raise refusal(f"{message} Try tv.examples.dynamic_lookup().", "unsupported")
+    return machine.supersteps.lookup
 
 
 def edited_rows(design: Design, lookups: list[Lookup]) -> Iterator[Finding]:

@@ -1,8 +1,8 @@
 """Plans a dynamic lookup: every sender's words reach the receiver on the same cycle."""
 
 import functools
-import operator
 from collections.abc import Iterable
+from numbers import Integral
 
 from tileviz.findings import refusal
 from tileviz.machine import rows
@@ -18,16 +18,23 @@ _DRAIN = 5  # cycles that the receiver waits after its last word
 
 def plan(receiver: int, count: int, senders: Iterable[int] | None = None) -> dict[int, Row]:
     """The row of each sender, and last the receiver's. By default all other tiles send."""
-    if not 1 <= operator.index(count) <= MOST_WORDS:
+    receiver, count = whole(receiver, "A tile"), whole(count, "A count")
+    if not 1 <= count <= MOST_WORDS:
         raise refusal(f"A lookup takes 1 to {MOST_WORDS:,} words, not {count:,}.", "limit")
     tiles = [tile for tile in range(TILES) if tile != receiver] if senders is None else [*senders]
     for tile in (receiver, *tiles):
-        if not 0 <= operator.index(tile) < TILES:
+        if not 0 <= whole(tile, "A tile") < TILES:
             raise refusal(f"There is no tile {tile:,}. Use 0 to {TILES - 1:,}.")
     if receiver in tiles:
         raise refusal(f"Tile {receiver:,} receives, so it cannot also send. Leave it out.")
     planned = {tile: _sender_row(route(tile, receiver), count) for tile in sorted(tiles)}
     return planned | {receiver: _receiver_row(latency(receiver), count)}
+
+
+def whole(number: object, what: str) -> int:
+    if not isinstance(number, Integral):
+        raise refusal(f"{what} is a whole number, not {number!r}.")
+    return int(number)
 
 
 def receiving_cycles(tile: int) -> int:
