@@ -135,8 +135,8 @@ def _findings(problem: Exception) -> tuple[Finding, ...]:
     if isinstance(problem, DesignError):
         return problem.findings
     theirs = [
-        running(frame.f_code.co_filename, line)
+        running(file, line)
         for frame, line in traceback.walk_tb(problem.__traceback__)
-        if is_users_file(frame.f_code.co_filename) and not frame.f_globals.get("__package__")
+        if is_users_file(file := frame.f_code.co_filename) and not file.startswith(np.__path__[0])
     ]
     return (error("structure", f"{type(problem).__name__}: {problem}", (), *theirs[-1:]),)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tileviz.compiler import kernel
+from tileviz.compiler.kernel import kernel
 from tileviz.ir.control import grid, when
 from tileviz.ir.control import steps as in_order
 

@@ -7,10 +7,11 @@ import numpy as np
 from tileviz.design import Design
 from tileviz.layout import DTYPES, Array, ArrayType, is_float
 
-Sampler = Callable[[np.random.Generator, ArrayType], Array]
+# Quoted, because naming np.random loads it, and that would slow down `import tileviz`.
+Sampler = Callable[["np.random.Generator", ArrayType], Array]
 
 
-def noise(chance: np.random.Generator, type: ArrayType) -> Array:
+def noise(chance: "np.random.Generator", type: ArrayType) -> Array:
     """Floats from 0 to 1, any bytes, and signed integers that are small enough to multiply."""
     dtype = DTYPES[type.dtype]
     if is_float(type.dtype):
@@ -26,7 +27,7 @@ def below(limit: int) -> Sampler:
 
 
 def random_inputs(
-    design: Design, chance: np.random.Generator, samplers: Mapping[str, Sampler]
+    design: Design, chance: "np.random.Generator", samplers: Mapping[str, Sampler]
 ) -> dict[str, Array]:
     """Noise for each input that has no sampler of its own."""
     return {
