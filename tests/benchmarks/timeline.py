@@ -13,7 +13,7 @@ from tests.benchmarks.timing import TRIES, heading, in_ms
 from tests.benchmarks.widgets import PAINTED, PICTURE
 from tests.browser.lab import Notebook, serve
 
-SETUP = """import dataclasses, numpy as np, tileviz as tv
+SETUP = """import dataclasses, time, numpy as np, tileviz as tv
 from tileviz.examples import ipu, kernels, queues
 square = np.empty((2048, 2048), "float32")
 afresh = lambda run: dataclasses.replace(run, trace=dataclasses.replace(run.trace))
@@ -25,6 +25,7 @@ DESIGNS = (
     "queues.taking_turns(125_000)",
     "ipu.halo_stencil(supersteps=200)",
 )
+WORKED = "-time.process_time() + (tv.PhaseViewer(afresh(it)) and time.process_time())"
 ZOOMED = """async () => {
     const root = document.querySelector(".tv-phases");
     const frame = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
@@ -39,17 +40,19 @@ ZOOMED = """async () => {
 def _row(notebook, design):
     notebook.python(f"globals().update(it=tv.simulate({design}, data=False))")
     events = notebook.python("len(it.trace.handovers.posted) + len(it.trace.spans.start)")
-    opening, zooming = [], []
+    opening, working, zooming = [], [], []
     for _ in range(TRIES):
+        working.append(notebook.python(WORKED))
         opening.append(notebook.page.evaluate(PAINTED, PICTURE))
         zooming.append(notebook.page.evaluate(ZOOMED))
     sent = notebook.python("len(viewer._frame)")
-    cells = f"{events:,}", in_ms(min(opening)), in_ms(min(zooming)), f"{sent / 1000:,.0f} kB"
+    times = (in_ms(min(each)) for each in (working, opening, zooming))
+    cells = f"{events:,}", *times, f"{sent / 1000:,.0f} kB"
     print(f"| `{design}` | {' | '.join(cells)} |", flush=True)
 
 
 def main():
-    heading("The timeline", "Design", "Events", "Open", "Zoom", "One frame")
+    heading("The timeline", "Design", "Events", "Python's CPU time", "Open", "Zoom", "One frame")
     with (
         tempfile.TemporaryDirectory() as home,
         serve(Path(home)) as lab,

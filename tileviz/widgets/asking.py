@@ -4,6 +4,7 @@ import threading
 from typing import Any
 
 import anywidget
+import msgspec
 
 from tileviz.findings import DesignError
 from tileviz.widgets.assets import as_json, sheet, synced
@@ -30,6 +31,8 @@ class Answering(anywidget.AnyWidget):
                 reply["answer"] = self._answer(content["message"])
             except DesignError as refusal:
                 reply["refusal"] = refusal.findings[0].message
+            except msgspec.ValidationError as problem:
+                reply["refusal"] = f"That cannot be done: {problem}."
             except Exception as fault:
                 # A handler's traceback shows nowhere in a notebook.
                 reply["refusal"] = f"That failed with {fault!r}."

@@ -9,6 +9,7 @@ import numpy as np
 
 from tileviz.design import Design, Tensor
 from tileviz.design.sequence import host_sequence
+from tileviz.findings import refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import statements
 from tileviz.layout import Pattern, Shape
@@ -75,6 +76,8 @@ class Layouts:
     def _surveyed(self, wish: Wish) -> Survey:
         if self._design and wish.tensor != self.wish.tensor:
             return survey(self._design, wish.tensor)
+        if len(wish.numbers) != len(self.wish.numbers):
+            raise refusal("This layout needs one number for each of its sliders.")
         if wish.numbers != self.wish.numbers:
             return with_numbers(self.survey, wish.numbers, self._face)
         return self.survey
