@@ -20,7 +20,7 @@ from tileviz.compiler.nests import (
 from tileviz.findings import DesignError, Source, error
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import QUEUEING
-from tileviz.ir.indexing import Interval, interval, linear, loop_interval
+from tileviz.ir.indexing import Interval, interval, linear, loop_interval, steps
 from tileviz.ir.walk import map_blocks, rewrite, statements, touched
 
 _ALLOWED = (n.Let, n.Store, n.For, n.If)
@@ -87,6 +87,8 @@ class Grid:
                 "This kernel writes no tensor. Assign to an element of one.", kernel.source
             )
         axes, step = peel(_labelled(body))
+        if not all(map(steps, axes)):
+            raise _refusal("This grid has no steps. Give each axis 1 or more.", kernel.source)
         return cls(kernel, typed.with_body(wrap(axes, rewrite(step, _in_order))))
 
     @cached_property

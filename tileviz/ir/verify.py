@@ -120,7 +120,7 @@ def _verified(program: n.Program, types: ParamTypes) -> Scope:
         for param, type in zip(program.params, types, strict=True)
     }
     known: dict[str | int, Type] = {name: type for name, (_, type) in params.items() if type}
-    objects: set[str | int] = {name for name, (role, _) in params.items() if role == "buffer"}
+    objects: set[str | int] = {name for name in known if params[str(name)][0] == "buffer"}
     position = -1
 
     def check_block(block: n.Block, scope: dict[str | int, Type], level: int) -> None:
