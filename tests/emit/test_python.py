@@ -118,6 +118,6 @@ def test_any_name_is_safe(name):
 def test_a_design_that_is_one_program_is_compiled_again(target, options):
     x = np.ones((48, 48), np.float32)
     design = tv.compile(tv.examples.kernels.matmul, x, x, x, target=target, **options)
-    assert "@tv.kernel" in rebuilt(design)
+    assert "@tv.kernel" in rebuilt(design) and rebuilt(replace(design, name="<b>'"))
     with pytest.raises(tv.DesignError, match="no kernel makes it"):
         emit(tv.switch_off(design, tv.barriers(design)[0].name), "python")

@@ -29,7 +29,7 @@ from tileviz.targets import compiled
 def write_compiling(design: Design) -> str:
     kernel, options = _recipe(design)
     program, count = kernel.program, len(kernel.tensors)
-    name = fresh_identifier(program.name, {"design"})
+    name = fresh_identifier(program.name, {"design", "replace"})
     header = to_python(replace(program, name=name, params=program.params[:count], body=()))
     scratch = (
         assign(param.name, call("tv.local", *_described(type), literal(param.name)))
@@ -43,6 +43,9 @@ def write_compiling(design: Design) -> str:
     arrays = (call("np.empty", *_described(type)) for type in kernel.tensors.values())
     compiling = call("tv.compile", name, *arrays, target=literal(design.target), **stated)
     imports = ["import numpy as np", "import tileviz as tv"]
+    if design.name != program.name:
+        imports.append("from msgspec.structs import replace")
+        compiling = call("replace", compiling, name=literal(design.name))
     return render(paragraphs(imports, definition, [assign("design", compiling)], gap=2))
 
 
@@ -56,7 +59,8 @@ def _recipe(design: Design) -> tuple[TracedKernel, Options]:
         }
         full = Options.of(design.origin)._replace(mapping=mapping or None)
         for options in (full._replace(tile=None, cores=None), full._replace(cores=None), full):
-            if replace(compiled(kernel, design.target, options), origin=design.origin) == design:
+            again = compiled(kernel, design.target, options)
+            if replace(again, name=design.name, origin=design.origin) == design:
                 return kernel, options
     raise unsupported(
         f"'{design.name}' was changed after it was compiled, so no kernel makes it. Use the format "
