@@ -7,8 +7,7 @@ from tileviz.analysis import limit
 
 
 def limit_of(name):
-    found = limit(tv.simulate(BOTTLENECKS[name][1](), data=False))
-    return found.on_chip or found
+    return limit(tv.simulate(BOTTLENECKS[name][1](), data=False)).of_cycles
 
 
 @pytest.mark.parametrize("name", BOTTLENECKS)
@@ -55,3 +54,17 @@ def test_every_run_has_a_limit_that_fits_one_line(target):
     for run in runs_on(target):
         text = str(limit(run))
         assert "\n" not in text and text.endswith(".") and "nan" not in text and len(text) < 350
+
+
+def test_of_workers_that_are_equally_busy_the_one_on_the_path_is_named():
+    profile = tv.profile(tv.examples.tree_maximum())
+    assert profile.limit.of_cycles.nodes == (next(iter(profile.parts)),)
+
+
+def test_streams_that_tie_are_all_named_and_the_one_on_the_path_comes_first():
+    g = tv.Builder("npu1")
+    g.output("c", g.forward(g.input("a", 2**18, chunk=1024)))
+    profile = tv.profile(g.build())
+    first, second = profile.limit.of_cycles.nodes
+    assert first == next(iter(profile.parts)) and {first, second} == {"a_in", "forward_out"}
+    assert profile.limit.of_cycles.reason.endswith(f"So is '{second}'.")

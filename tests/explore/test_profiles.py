@@ -6,14 +6,17 @@ from tests.analysis.bottlenecks import BOTTLENECKS, chain, forwards, stage
 from tests.analysis.runs import TARGETS, runs_on
 from tests.strategies.graphs import prefix_sum
 from tests.views.gallery import run_of
-from tileviz.analysis import breakdown
+from tileviz.analysis import breakdown, critical_path, limit, over_time
 from tileviz.analysis.activity import BUSY
 from tileviz.api import Watch
 from tileviz.explore import advising
+from tileviz.explore.comparing import _change
 from tileviz.explore.lines import line_cycles
 from tileviz.explore.roofline import roofline
 from tileviz.machine import Processor
 from tileviz.sim import ramps
+from tileviz.sim.unrolling import Unrolled
+from tileviz.views.gauges import RESOURCES, gauge
 
 
 def edits(design):
@@ -26,7 +29,7 @@ def edits(design):
         ("one slow stage", "Spread 'w1' over 4 cores", 0.6),
         ("equal stages", "Spread 'w0', 'w1' and 'w2'", 0.4),
         ("single buffers", "Add 1 buffer", 0.3),
-        ("wormhole odd group", "cores=9", 0.2),
+        ("wormhole odd group", "cores=16", 0.4),
         ("sparsecore latency", "cores=64", 0.5),
         ("ipu unbalanced", "Let the compiler map", 0.4),
     ],
@@ -54,9 +57,9 @@ def test_the_options_that_advice_spells_out_give_its_design():
             assert tv.compile(add, a, a, a, target=target, **options) == each.design
 
 
-def mapped(function):
+def mapped(function, dtype="int32"):
     g = tv.Builder("npu1")
-    g.output("c", g.map(function, g.input("a", 64 * 256, "int32", chunk=256)))
+    g.output("c", g.map(function, g.input("a", 64 * 256, dtype, chunk=256)))
     return g.build()
 
 
@@ -66,6 +69,96 @@ def test_a_body_that_needs_its_whole_object_is_never_spread():
 
     assert "Spread" in edits(mapped(double))[0].description
     assert not edits(mapped(prefix_sum))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int16", "float32", "bfloat16"])
+def test_a_body_that_needs_its_whole_object_only_for_some_values_is_never_spread(dtype):
+    def negative(x, out):
+        out[:] = np.where(x < 0, x.min(), x)
+
+    def large(x, out):
+        out[:] = np.where(x > (1000 if "float" in dtype else 20_000), x.max(), x)
+
+    assert not edits(mapped(negative, dtype)) and not edits(mapped(large, dtype))
+
+
+def test_advice_keeps_the_values_of_the_run_that_it_is_for():
+    def fill_in(x, out):
+        out[:] = np.where(x == 123_456_789, x.min(), x)
+
+    design, a = mapped(fill_in), np.arange(64 * 256)
+    a[200] = 123_456_789
+    assert "on all the inputs tried" in edits(design)[0].instruction
+    assert not edits(tv.simulate(design, {"a": a}))
+
+
+def test_a_table_lookup_is_spread_although_noise_leaves_the_table():
+    table = np.arange(64 * 256)[::-1]
+
+    @tv.model(cycles=lambda x, out: 30 * x[0])
+    def look_up(x, out):
+        out[:] = table[x]
+
+    assert "Spread" in edits(mapped(look_up))[0].description
+
+
+def test_too_few_tiles_for_the_cores_are_cut_smaller_and_dealt_to_more():
+    a = np.zeros((128, 128), np.float32)
+    best = edits(tv.compile(tv.examples.kernels.matmul, a, a, a, target="npu1"))[0]
+    assert "tile=(16, 16) and cores=8" in best.description and best.gain > 0.4
+
+
+def test_a_later_run_on_a_device_has_its_own_lines_and_its_advice_a_true_gain():
+    once, each = stage(400, "once"), stage(20, "each")
+
+    def body(x, out, spare):
+        once(spare, spare)
+        for _ in tv.forever():
+            each(x.acquire(), out.acquire())
+            x.release()
+            out.release()
+
+    g = tv.Builder("npu1")
+    x, out = g.input("a", 16 * 256, chunk=256), g.fifo(256)
+    g.worker(body, x.reader(), out.writer(), g.buffer(256, initial=np.zeros(256)))
+    g.output("c", out, shape=16 * 256)
+    device = tv.Device(g.build(), data=False)
+    first, second = device.run(), device.run()
+    assert second.cycles < first.cycles / 2
+    busy = {line.source.text: line.busy for line in line_cycles(second)}
+    assert "once(spare, spare)" not in busy
+    assert busy["each(x.acquire(), out.acquire())"] == 16 * 20 * 256
+    assert roofline(second).operations == 16 * 256 == roofline(first).operations - 256
+    profile = tv.profile(second)
+    assert f"the design takes {first.cycles:,} cycles" in profile.effort and profile.advice
+    assert all(each.gain == 1 - each.cycles / first.cycles for each in profile.advice)
+
+
+def test_a_run_that_leaps_is_analysed_like_one_that_takes_every_step():
+    design = chain(1, 2, objects=800)
+    leapt, whole = tv.simulate(design, data=False), tv.simulate(design, dict(ramps(design)))
+    assert any(isinstance(flow.times, Unrolled) for flow in leapt.trace.flows)
+    np.testing.assert_equal(tuple(critical_path(leapt)), tuple(critical_path(whole)))
+    assert limit(leapt) == limit(whole) and roofline(leapt) == roofline(whole)
+    for name in ("starved", *RESOURCES):
+        shares = (gauge(run, name).over_time(50, 0, run.cycles) for run in (leapt, whole))
+        np.testing.assert_allclose(*shares, atol=1e-9)
+
+
+def test_a_run_of_no_cycles_has_no_path_and_no_ratio():
+    empty = tv.profile(tv.Builder("npu1").build())
+    assert str(empty).splitlines() == [empty.heading, str(empty.limit)]
+    assert not over_time(empty.run, 1, 0, 1)[:, BUSY].any()
+    pair = tv.compare(chain(1), empty, names=("some", "none"))
+    assert pair.verdict == "none takes no time on the chip, unlike some."
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [(10_003, "+0.03%"), (30, "-99.7%"), (0, "-100%"), (5000, "-50%"), (10**6, "+9,900%")],
+)
+def test_a_change_is_never_rounded_to_nothing_or_to_everything(second, words):
+    assert _change(10_000, second) == words
 
 
 def test_a_cost_that_was_stated_for_one_size_is_not_taken_for_another():
@@ -87,9 +180,9 @@ def test_trials_are_not_among_a_scripts_runs_and_a_long_run_gets_few(monkeypatch
 
 def test_a_profile_prints_its_clock_its_limit_its_path_and_its_advice():
     profile = tv.profile(chain(3, 30, 3))
-    heading, limit, *rest = str(profile).splitlines()
+    heading, verdict, *rest = str(profile).splitlines()
     assert f"{profile.run.cycles:,} cycles" in heading and profile.run.accuracy in heading
-    assert limit.startswith("Limited by imbalance: 'w1'")
+    assert verdict.startswith("Limited by imbalance: 'w1'")
     assert rest[2].startswith("  by part:  'w1' ")
     assert rest[4].startswith("  [0] Spread 'w1' over 4 cores.")
 

@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 
@@ -37,3 +36,22 @@ def test_matvec_takes_its_matrix_transposed_in_pairs():
     )
     aie.matrices.matvec(a.view(np.int32).T.copy().view(np.int16), x, out)
     assert out.tolist() == (a @ x + 1).tolist()
+
+
+@pytest.mark.parametrize(("side", "unit"), [("m", 4), ("k", 8), ("n", 8)])
+def test_the_example_names_a_tile_side_that_the_kernel_cannot_take(side, unit):
+    with pytest.raises(tv.DesignError, match=f"{side} = 2 must be a multiple of {unit} for"):
+        tv.examples.whole_array_gemm(**{side: 2})
+
+
+def test_a_stated_cost_survives_an_export_to_iron(tmp_path):
+    def exported(kernel):
+        g = tv.Builder("npu1")
+        g.output("c", g.map(kernel.taking(7777), g.input("a", 4096, chunk=1024)))
+        return g.build(), tv.emit(g.build(), "iron")
+
+    design, script = exported(tv.kernels.scale)
+    (file := tmp_path / "scale.py").write_text(script, "utf-8")
+    again = tv.simulate(tv.iron.load(file), data=False)
+    assert again.cycles == tv.simulate(design, data=False).cycles > 4 * 7777
+    assert "# This takes 7777 cycles." in exported(tv.kernels.copy)[1]

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import tileviz as tv
@@ -45,3 +46,13 @@ def test_a_roofline_needs_arithmetic_and_a_profile_does_without_it():
     with pytest.raises(tv.DesignError, match="does 0 operations"):
         tv.views.roofline(run)
     assert "Roofline" not in words_of(tv.views.profile(run))
+
+
+@pytest.mark.parametrize("target", ["npu1", "wormhole", "sparsecore", "coproc", "ipu"])
+def test_each_axis_of_a_roofline_has_two_ticks_or_more(target):
+    a = np.zeros((64, 64), np.float32)
+    run = tv.simulate(tv.compile(tv.examples.kernels.matmul, a, a, a, target=target), data=False)
+    axes = tv.views.roofline(run).axes[-1]
+    for axis in (axes.xaxis, axes.yaxis):
+        low, high = axis.get_view_interval()
+        assert sum(low <= tick <= high for tick in axis.get_ticklocs()) >= 2

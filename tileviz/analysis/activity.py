@@ -94,5 +94,5 @@ def over_time(
     paused = Intervals(lane[actor] + state, first, last, weight[actor])
     shares = paused.binned(len(sets) * len(STATES), bins, start, trace.end if end is None else end)
     shares = shares.reshape(-1, len(STATES), bins)
-    shares[:, BUSY] = 1 - shares.sum(axis=1)
+    shares[:, BUSY if trace.end else IDLE] = 1 - shares.sum(axis=1)
     return np.asarray(shares.clip(0, 1))

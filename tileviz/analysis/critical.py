@@ -112,9 +112,8 @@ def _last_waking(woken: Wakings, actors: Array, times: Array) -> list[int]:
     for actor, asked in groups(actors):
         if actor in waits:
             rows = waits[actor][np.argsort(woken.end[waits[actor]], kind="stable")]
-            found[asked] = np.append(-1, rows)[
-                np.searchsorted(woken.end[rows], times[asked], "right")
-            ]
+            ended = np.searchsorted(woken.end[rows], times[asked], "right")
+            found[asked] = np.append(-1, rows)[ended]
     return list(found.tolist())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tileviz.analysis.activity import computing, occupied, traced
 from tileviz.analysis.causes import DDR, KERNEL, LAUNCH, STREAM, SYNC
 from tileviz.analysis.critical import buffer_waits, critical_path
-from tileviz.analysis.traffic import Carrier, traffic
+from tileviz.analysis.traffic import Carrier, bytes_of, traffic
 from tileviz.analysis.units import in_rate, in_seconds, percent
 from tileviz.findings import listed, plural
 from tileviz.layout import Array
@@ -39,6 +39,11 @@ class Limit(NamedTuple):
     reason: str
     nodes: tuple[str, ...] = ()  # the workers or fifos to look at
     on_chip: "Limit | None" = None  # where the launch takes longer than the cycles: their limit
+
+    @property
+    def of_cycles(self) -> "Limit":
+        """Whatever the launch takes. No edit shortens that."""
+        return self.on_chip or self
 
     @property
     def culprit(self) -> str:
@@ -116,9 +121,11 @@ class _Evidence:
         if not cores:
             return Limit("kernel", f"{reason}.", names)
         busy, title = computing(self.run)[cores] / self.cycles, machine.chip.titles["core"]
-        busiest = machine.actors[cores[busy.argmax()]]
+        on_path = self.path.by_actor(machine)[cores, KERNEL]  # which settles a tie
+        busiest = machine.actors[cores[np.lexsort((on_path, busy))[-1]]]
         # Between barriers, a different core may be the slowest each time.
-        if busy.mean() < _UNEVEN * (most := share if self.trace.meetings else busy.max()):
+        most = share if self.trace.meetings else busy.max()
+        if busy.mean() < _UNEVEN * most:
             who = f"the slowest {title} of each phase" if most > busy.max() else f"'{busiest.name}'"
             reason = (
                 f"{who} computes for {percent(most)} of the run, and the average of the "
@@ -151,29 +158,29 @@ class _Evidence:
         # A full memory holds its streams back, so it is blamed even if one of them is as busy.
         parts = self.path.by_part(self.machine)
         level = np.flatnonzero(loads >= _LEVEL * highest).tolist()
-        at = max(
-            level,
-            key=lambda at: (
-                carriers[at].kind == "dram",
-                parts.get(carriers[at].fifo or "", 0),
-                loads[at],
-            ),
-        )
+
+        def blame(at: int) -> tuple[bool, int, float]:
+            return carriers[at].kind == "dram", parts.get(carriers[at].fifo or "", 0), loads[at]
+
+        at = max(level, key=blame)
         carrier, load = carriers[at], percent(loads[at])
         reason = f"{opening}, and {self._carrier(carrier)} is busy for {load} of the run."
         if carrier.kind == "dram":
             return Limit("DDR", reason + self._waste(at - len(self.machine.streams)), names)
-        if others := len(level) - 1:
-            reason += f" So {'is' if others == 1 else 'are'} {plural(others, 'other')}."
-        return Limit("stream", reason, (carrier.fifo,) if carrier.fifo else names)
+        others = [carriers[other] for other in level if other != at]
+        fifos = [each.fifo for each in others if each.fifo]
+        if others:
+            are_named = len(fifos) == len(others) <= _NAMED
+            who = listed(fifos) if are_named else plural(len(others), "other")
+            reason += f" So {'is' if len(others) == 1 else 'are'} {who}."
+        return Limit("stream", reason, (carrier.fifo, *fifos) if carrier.fifo else names)
 
     def _waste(self, bus: int) -> str:
         """Of a bus's time, on more than its bytes need."""
         jobs = [job for job in self.trace.transfers if job.bus == bus and job.bus_cycles]
         if not jobs:
             return ""
-        sizes = {tensor.name: tensor.type.itemsize for tensor in self.run.design.tensors}
-        moved = sum(job.pattern.length * sizes[job.tensor] for job in jobs)
+        moved = int(bytes_of(jobs, self.run.design).sum())
         waste = 1 - moved / self.machine.buses[bus].bandwidth / sum(job.bus_cycles for job in jobs)
         return f" Short or scattered rows cost {percent(waste)} of that." * (waste > _NOTABLE)
 

@@ -10,12 +10,13 @@ from tileviz.analysis.activity import traced
 from tileviz.analysis.intervals import Intervals, groups
 from tileviz.analysis.remembering import remembered
 from tileviz.analysis.work import bytes_touched
+from tileviz.design import Design
 from tileviz.ir.facts import facts_of
 from tileviz.layout import Array
 from tileviz.machine import HostChannel, Machine, Tile
 from tileviz.machine.model import Hop
 from tileviz.sim import PHASES, Run, Trace
-from tileviz.sim.trace import Phase
+from tileviz.sim.trace import HostTransfer, Phase
 
 Medium = Literal["link", "dram"]
 
@@ -89,6 +90,12 @@ def bursts(machine: Machine, trace: Trace, stream: int) -> Intervals:
     return Intervals.of(0, ends - lengths, ends)
 
 
+def bytes_of(jobs: Sequence[HostTransfer], design: Design) -> Array:
+    """What each fill or drain moves."""
+    sizes = {tensor.name: tensor.type.itemsize for tensor in design.tensors}
+    return np.array([job.pattern.length * sizes[job.tensor] for job in jobs])
+
+
 def dram_bytes(run: Run) -> Counter[Tile]:
     """All that was read from the host's tensors and written to them, by the tile that did it."""
     machine, trace = traced(run)
@@ -132,12 +139,11 @@ def _movers(machine: Machine, trace: Trace) -> Iterator[tuple[Carrier, Intervals
 
 def _transfers(machine: Machine, trace: Trace, sent: list[Intervals]) -> Iterator[_Route]:
     """A fill or a drain is taken to hold its bus while its bytes are on the stream."""
-    sizes = {tensor.name: tensor.type.itemsize for tensor in machine.design.tensors}
     for at, rows in groups(np.array([job.channel for job in trace.transfers], np.int64)):
         shim, jobs = machine.actors[at], [trace.transfers[row] for row in rows]
         assert isinstance(shim, HostChannel)
         bandwidth, moving = machine.streams[shim.stream].bandwidth, sent[shim.stream]
-        per_byte = np.array([j.bus_cycles / (j.pattern.length * sizes[j.tensor]) for j in jobs])
+        per_byte = np.array([job.bus_cycles for job in jobs]) / bytes_of(jobs, machine.design)
         owners = np.searchsorted([job.done_at for job in jobs[:-1]], moving.end)
         first, bus = len(machine.streams), jobs[0].bus
         yield _Route(moving._replace(rate=per_byte[owners]), {first + bus: bandwidth})

@@ -29,6 +29,11 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
+def chip_seconds(run: Run) -> float:
+    """Without the launch."""
+    return run.cycles / traced(run)[0].chip.clock_hz
+
+
 def timing(run: Run) -> str:
     """A run's time, with the clock and how far to trust it."""
     launch = traced(run)[0].chip.launch_seconds

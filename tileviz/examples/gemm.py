@@ -38,6 +38,9 @@ def whole_array_gemm(
     if dtype not in FORMATS:
         raise refusal(f"The matrix kernel takes {', '.join(FORMATS)}, not {dtype}.")
     wide, (r, s, t) = FORMATS[dtype]
+    for name, size, unit in (("m", m, r), ("k", k, s), ("n", n, t)):
+        if size % unit:
+            raise refusal(f"{name} = {size} must be a multiple of {unit} for the {dtype} kernel.")
     for name, size, unit in (("M", M, SIDE * m), ("K", K, k), ("N", N, SIDE * n)):
         if size % unit:
             raise refusal(f"{name} = {size} must be a multiple of {unit} with these tile sizes.")

@@ -4,21 +4,22 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
+from tileviz.analysis import traced
 from tileviz.analysis.units import percent
 from tileviz.api import Watch, simulate
 from tileviz.design import Design
+from tileviz.explore.probing import probes, same_values
 from tileviz.explore.proposals import Proposal
 from tileviz.explore.repairing import kinds_of
 from tileviz.explore.speedups import Speedup, speedups
 from tileviz.findings import DesignError, Source, plural
-from tileviz.sim import Inputs, Run, ramps
+from tileviz.sim import Inputs, Run
 
 _WORTHWHILE = 0.02  # of the cycles; likewise what a larger step must add to a milder one
 _EVENTS = 3_000_000  # over all the tries: a few seconds
 _FEWEST_TRIES = 3
 _TOLERATED = ("structure", "warning")  # such a finding is passed on with the advice
+_CAVEAT = ". That kept the values on all the inputs tried"
 
 
 class Advice(NamedTuple):
@@ -54,9 +55,11 @@ class Adviser:
     """
 
     def __init__(self, run: Run) -> None:
-        self.run = run
         self.found: list[Advice] = []  # the best first
         self.tried = self.untried = self._events = 0
+        # Edits run on a fresh chip, so a Device's later run is no measure for them.
+        is_later = traced(run)[1].origin > 0
+        self.run = self._trial(run.design, run.inputs, data=False) if is_later else run
         self._seen = [run.design]
 
     def __iter__(self) -> Iterator[Advice | None]:
@@ -82,11 +85,14 @@ class Adviser:
                     return
             except DesignError:  # it cannot be made, or its values cannot be compared
                 advice = None
-            to_beat = advice.cycles if advice else to_beat
-            yield advice and advice._replace(is_edit=speedup.is_edit)
+            if advice:
+                to_beat = advice.cycles
+                caveat = _CAVEAT * speedup.reshapes
+                advice = advice._replace(is_edit=speedup.is_edit, change=advice.change + caveat)
+            yield advice
 
     def _attempt(self, proposal: Proposal, to_beat: float) -> Advice | None:
-        run, (text, design, source, *_) = self.run, proposal
+        run, design = self.run, proposal.design
         if design in self._seen or _tensors(design) != _tensors(run.design):
             return None
         self._seen.append(design)
@@ -98,20 +104,20 @@ class Adviser:
         known = {finding.message for finding in run.findings}
         warning = next((f.message for f in after.findings if added and f.message not in known), "")
         gain = 1 - after.cycles / run.cycles
-        return Advice(text, design, after.cycles, gain, source, proposal.change(), warning=warning)
+        text, source, change = proposal.description, proposal.source, proposal.change()
+        return Advice(text, design, after.cycles, gain, source, change, warning=warning)
 
     def _agrees(self, design: Design) -> bool:
-        """On ramps, since the run's own inputs may be missing, or too plain to show a change."""
-        before, after = self._on_ramps, self._trial(design, self._on_ramps.inputs, data=True)
-        return all(
-            before[name].tobytes() == after[name].tobytes()
-            and np.array_equal(before.defined(name), after.defined(name))
-            for name in _tensors(design)
+        return bool(self._references) and all(
+            same_values(before, self._trial(design, before.inputs, data=True))
+            for before in self._references
         )
 
     @cached_property
-    def _on_ramps(self) -> Run:
-        return self._trial(self.run.design, dict(ramps(self.run.design)), data=True)
+    def _references(self) -> list[Run]:
+        """The design as it is, on each probe that it can take: noise makes poor indices."""
+        runs = (self._trial(self.run.design, inputs, data=True) for inputs in probes(self.run))
+        return [run for run in runs if run.ok]
 
     def _trial(self, design: Design, inputs: Inputs, *, data: bool) -> Run:
         """It is not one of a script's runs."""

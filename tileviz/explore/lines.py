@@ -46,8 +46,14 @@ class Visits(NamedTuple):
 
 @remembered
 def replayed(run: Run) -> Run:
-    """The run again from a fresh chip, without data, with each statement's start in its trace."""
-    engine = Engine(traced(run)[0], data=False, visits=True)
+    """The run again, without data, with each statement's start in its trace.
+
+    A Device's later run is stood for by a second one.
+    """
+    machine, trace = traced(run)
+    engine = Engine(machine, data=False, visits=True)
+    if trace.origin:
+        complete(engine.call(run.inputs))
     return complete(engine.call(run.inputs))
 
 
@@ -58,9 +64,11 @@ def visits(run: Run) -> Iterator[Visits]:
         processor = machine.actors[actor]
         assert isinstance(processor, Processor)
         statement, start = np.array(log, np.int64).reshape(-1, 2).T
+        start = start - trace.origin
         end = np.append(start[1:], trace.finished.get(actor, trace.end))[: len(start)]
-        ran = start < trace.end
-        yield Visits(statement[ran], start[ran], end[ran].clip(max=trace.end), actor, processor)
+        ran = (start < trace.end) & ((start >= 0) | (end > 0))
+        start, end = (times[ran].clip(0, trace.end) for times in (start, end))
+        yield Visits(statement[ran], start, end, actor, processor)
     spans = trace.spans
     parts: list[Sequence[Array]] = [(spans.actor, spans.statement, spans.start, spans.end)]
     for position, actors, arrived, released in trace.meetings if machine.supersteps else ():
@@ -92,7 +100,7 @@ def line_cycles(run: Run) -> list[Line]:
             len(actors[file, line, who]),
             *map(round, cycles.tolist()),
         )
-        for (file, line, who), cycles in sorted(sums.items(), key=lambda pair: pair[0])
+        for (file, line, who), cycles in sorted(sums.items())
     ]
 
 

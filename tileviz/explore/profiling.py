@@ -36,6 +36,8 @@ class Profile:
         tried, untried, found = self._adviser.tried, self._adviser.untried, self.advice
         text = f"{plural(tried, 'change')} simulated{'' if found else ', and none helped'}."
         text += f" The run is too long to try {untried} more." * bool(untried)
+        if (fresh := self._adviser.run.cycles) != self.run.cycles:
+            text += f" Each ran on a fresh chip, where the design takes {plural(fresh, 'cycle')}."
         return text if tried else "tileviz knows no edit to try on this design."
 
     @property
@@ -52,7 +54,8 @@ class Profile:
         return adviser
 
     def __repr__(self) -> str:
-        length = self.path.length
+        if not (length := self.path.length):
+            return f"{self.heading}\n{self.limit}"
         causes = sorted(self.path.by_cause.items(), key=lambda pair: -pair[1])
         parts = [f"'{name}' {percent(share)}" for name, share in self.parts.items()]
         rest = [f"{len(parts) - _MOST_PARTS} more"] * (len(parts) > _MOST_PARTS)

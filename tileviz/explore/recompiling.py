@@ -31,17 +31,15 @@ def recompilations(
         gained, lost = (
             " and ".join(each for each in a if each not in b) for a, b in ((new, old), (old, new))
         )
-        change = f"pass `{', '.join(new)}` to tv.compile"
+        change = f"pass `{', '.join(new)}` when you compile this kernel"
         return Proposal(
             f"Compile with {gained}, not {lost}.", changed, kernel.source, change, change
         )
 
     # An origin does not remember a mapping, so every recompilation loses it.
     if "mapping" in target.options and (plain := made()) != design:
-        text, change = (
-            "Let the compiler map the tensors.",
-            "pass no `mapping` or `tile` to tv.compile",
-        )
+        text = "Let the compiler map the tensors."
+        change = "pass no `mapping` or `tile` when you compile this kernel"
         return {"mapping": [lambda: Proposal(text, plain, kernel.source, change, change)]}
     available = sum(kind == "core" for kind in target.chip.tiles.values())
     ladders: dict[str, list[Any]] = {
@@ -49,7 +47,7 @@ def recompilations(
         "cores": [(origin.cores + 1) // 2, min(2 * origin.cores, available), None, available],
         "tile": _other_tiles(origin.tile, factors) if origin.tile else [],
     }
-    return {
+    ways: dict[str, list[Callable[[], Proposal]]] = {
         option: [
             partial(proposal, **{option: each})
             for each in dict.fromkeys(values)
@@ -58,13 +56,20 @@ def recompilations(
         for option, values in ladders.items()
         if option in target.options
     }
+    # Where there are too few tiles to go round, neither change helps without the other.
+    if origin.tile and ways.keys() >= {"tile", "cores"} and origin.cores < available:
+        smaller = [_scaled(origin.tile, factor) for factor in factors if factor < 1]
+        counts = dict.fromkeys([min(2 * origin.cores, available), available])
+        ways["both"] = [partial(proposal, tile=t, cores=n) for t in smaller for n in counts]
+    return ways
 
 
 def _other_tiles(tile: tuple[int, ...], factors: Sequence[float]) -> list[tuple[int, ...]]:
-    def scaled(factor: float, axes: int = 2) -> tuple[int, ...]:
-        return (*tile[:-axes], *(math.ceil(factor * side) for side in tile[-axes:]))
+    return [*(_scaled(tile, factor) for factor in factors), _scaled(tile, max(factors), axes=1)]
 
-    return [*map(scaled, factors), scaled(max(factors), axes=1)]
+
+def _scaled(tile: tuple[int, ...], factor: float, axes: int = 2) -> tuple[int, ...]:
+    return (*tile[:-axes], *(math.ceil(factor * side) for side in tile[-axes:]))
 
 
 def _spelled(design: Design) -> list[str]:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from tileviz.analysis import breakdown, critical_path, limit, traced
 from tileviz.analysis.activity import BUSY
 from tileviz.design import Design, Fifo, Worker
@@ -14,16 +12,14 @@ from tileviz.design.connect import spread
 from tileviz.design.edits import find
 from tileviz.design.refit import refit
 from tileviz.explore.depths import buffer_counts
+from tileviz.explore.pricing import calls_of, halved, repriced
 from tileviz.explore.proposals import Proposal, resized, with_objects_of
 from tileviz.explore.recompiling import recompilations
 from tileviz.explore.symmetry import Place, alike
 from tileviz.findings import listed, plural, refusal
-from tileviz.ir import nodes as n
-from tileviz.ir.facts import Facts, facts_of
-from tileviz.ir.walk import rewrite, statements
+from tileviz.ir.nodes import Call
 from tileviz.machine import Machine
 from tileviz.sim import Run
-from tileviz.sim.calls import call_cycles
 
 _AS_BUSY = 0.7  # of the busiest worker; to spread only that one would leave the others in the way
 _MANY_EVENTS = 50_000
@@ -40,8 +36,7 @@ class Speedup(NamedTuple):
 
 def speedups(run: Run) -> Iterator[Speedup]:
     """Those that suit the run's limit come first, since a long run gets only a few tries."""
-    design, found = run.design, limit(run)
-    first = _CURES.get((found.on_chip or found).kind, "tile")
+    design, first = run.design, _CURES.get(limit(run).of_cycles.kind, "tile")
     # Smaller pieces help by overlapping sooner. A long run has no need, and would be slow.
     smaller = [1 / 2] * (len(traced(run)[1].handovers.posted) < _MANY_EVENTS)
     families: dict[str, Iterable[Speedup]] = {
@@ -96,8 +91,8 @@ def _deepened(machine: Machine, places: Sequence[Place], more: int) -> Proposal:
         return steps[0]
     names = listed(dict.fromkeys(place.fifo for place in places))
     text = f"Add {plural(more, 'buffer')} to each of {len(steps)} pools of {names}."
-    python, iron = (f"{change}, and likewise for the others" for change in steps[0][3:])
-    return Proposal(text, machine.design, steps[0].source, python, iron)
+    first, rest = steps[0], ", and likewise for the others"
+    return Proposal(text, machine.design, first.source, first.python + rest, first.iron + rest)
 
 
 def _spreadings(run: Run) -> Iterator[Speedup]:
@@ -116,7 +111,7 @@ def _spread(design: Design, names: Sequence[str], count: int) -> Proposal:
         design = spread(design, name, count)
     text = f"Spread {listed(names)} over {count} cores{' each' * (len(names) > 1)}."
     change = f"split its input {count} ways, give each part a worker, and join the results"
-    return Proposal(text, _repriced(design), source, change, change)
+    return Proposal(text, repriced(design), source, change, change)
 
 
 def _regroupings(design: Design, factors: Sequence[float]) -> Iterator[Speedup]:
@@ -128,7 +123,7 @@ def _regroupings(design: Design, factors: Sequence[float]) -> Iterator[Speedup]:
             raise refusal("The objects do not divide.")
         nbytes = int(size) * inlets[0].type.itemsize
         proposal = with_objects_of(design, inlets, nbytes)
-        return proposal._replace(design=_repriced(refit(proposal.design)))
+        return proposal._replace(design=repriced(refit(proposal.design)))
 
     is_free = all(fifo.inferred or fifo in inlets for fifo in design.fifos)
     if is_free and len({fifo.type.nbytes for fifo in inlets}) == 1:
@@ -140,50 +135,13 @@ def _faster_kernels(run: Run) -> Iterator[Speedup]:
     machine, _ = traced(run)
     design, on_path = run.design, critical_path(run).by_part(machine)
 
-    def halved(calls: Sequence[n.Call]) -> Proposal:
+    def supposed(calls: Sequence[Call]) -> Proposal:
         names = dict.fromkeys(call.kernel for call in calls)
-
-        def change(call: n.Call, facts: Facts) -> n.Call:
-            half = call_cycles(call, facts, machine) // 2
-            return replace(call, cycles=half) if call.kernel in names else call
-
         text = f"Suppose that {listed(names)} took half as long."
         work = "make the kernel faster: this run only halved its cost"
-        return Proposal(text, _with_calls(design, change), calls[0].source, work, work)
+        return Proposal(text, halved(machine, names), calls[0].source, work, work)
 
-    critical = _calls(worker for worker in design.workers if worker.name in on_path)
+    critical = calls_of(worker for worker in design.workers if worker.name in on_path)
     alone = [[call] for call in {call.kernel: call for call in critical}.values()]
-    everything = [list(_calls(design.workers))] if alone else []
-    yield Speedup([partial(halved, calls) for calls in alone + everything], is_edit=False)
-
-
-def _repriced(design: Design) -> Design:
-    """Works out stated costs again for new objects. Raises for one that knows no other size."""
-    kernels = {kernel.name: kernel for kernel in design.kernels}
-
-    def change(call: n.Call, facts: Facts) -> n.Call:
-        kernel = kernels[call.kernel]
-        if callable(kernel.model.cycles):
-            shapes = [facts.type_of(argument).shape for argument in call.args]
-            return replace(call, cycles=kernel.model.cycles_for(shapes))
-        if kernel.stock and call.cycles is None and kernel.model.cycles is None:
-            return call
-        raise refusal(f"The cost of '{kernel.name}' is known for one size only.")
-
-    return _with_calls(design, change)
-
-
-def _calls(workers: Iterable[Worker]) -> Iterable[n.Call]:
-    bodies = (statements(worker.program.body) for worker in workers)
-    return (step for body in bodies for step in body if isinstance(step, n.Call))
-
-
-def _with_calls(design: Design, change: Callable[[n.Call, Facts], n.Call]) -> Design:
-    def changed(worker: Worker) -> Worker:
-        facts = facts_of(worker.program, design.parameter_types(worker))
-        body = rewrite(
-            worker.program.body, lambda s: [change(s, facts) if isinstance(s, n.Call) else s]
-        )
-        return replace(worker, program=replace(worker.program, body=body))
-
-    return replace(design, workers=tuple(map(changed, design.workers)), origin=None)
+    everything = [list(calls_of(design.workers))] if alone else []
+    yield Speedup([partial(supposed, calls) for calls in alone + everything], is_edit=False)

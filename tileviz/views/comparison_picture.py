@@ -1,6 +1,7 @@
 """Two runs side by side, on one scale of time."""
 
 from tileviz.analysis import traced
+from tileviz.analysis.units import chip_seconds
 from tileviz.explore import Comparison, Profile
 from tileviz.explore.comparing import Figure
 from tileviz.findings import refusal
@@ -21,7 +22,7 @@ def comparison(pair: Comparison) -> Picture:
     if not isinstance(pair, Comparison):
         raise refusal(f"This view needs what tv.compare returns, not a {type(pair).__name__}.")
     profiles = pair.first, pair.second
-    longest = max(each.run.cycles / traced(each.run)[0].chip.clock_hz for each in profiles)
+    longest = max(chip_seconds(each.run) for each in profiles)
     named = list(zip(pair.names, profiles, strict=True))
     rows = [
         side_by_side(*(part(name, each, longest) for name, each in named), gap=_GAP)
@@ -46,7 +47,7 @@ def _table(pair: Comparison) -> Picture:
 
 
 def _limit(name: str, found: Profile, longest: float) -> Picture:
-    words = paragraph(str(found.limit.on_chip or found.limit), _HALF, 11, LIGHT.ink)
+    words = paragraph(str(found.limit.of_cycles), _HALF, 11, LIGHT.ink)
     return stacked(heading(name, room=_HALF), cause_bar(found, _HALF, longest), words, gap=8)
 
 

@@ -52,12 +52,12 @@ class _Plan:
         width = max(left + wide * chip.columns + 64, _NARROWEST)
         top = 31 + remark_height(length_of(run), width)
         self.plot = plot = Box(left, top, wide * chip.columns, high * chip.rows)
-        self.boxes = {
-            (x, y): Box(left + x * wide, plot.bottom - (y + 1) * high, wide, high).grown(
-                -self.gap / 2
-            )
-            for x, y in chip.tiles
-        }
+
+        def box(column: int, row: int) -> Box:
+            cell = Box(left + column * wide, plot.bottom - (row + 1) * high, wide, high)
+            return cell.grown(-self.gap / 2)
+
+        self.boxes = {tile: box(*tile) for tile in chip.tiles}
         self.shares = {
             t: each.share for t, each in readings.tiles.items() if each.share is not None
         }
@@ -106,14 +106,8 @@ class _Plan:
             write((box.centre, box.middle), name, 9, ink, box.width, ha="center")
             return
         ink, large = self.shades.ink(share), 12 if self.size is _LARGE else 11
-        write(
-            (box.centre, box.middle - box.height / 6),
-            percent(share),
-            large,
-            ink,
-            ha="center",
-            weight="bold",
-        )
+        above = box.centre, box.middle - box.height / 6
+        write(above, percent(share), large, ink, ha="center", weight="bold")
         write((box.centre, box.middle + box.height / 4.5), name, 9.5, ink, box.width, ha="center")
 
     def _name_rows_and_columns(self) -> None:

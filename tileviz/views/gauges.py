@@ -11,7 +11,7 @@ from tileviz.analysis.pools import backlog, fullness
 from tileviz.analysis.traffic import Medium, traffic
 from tileviz.findings import refusal
 from tileviz.layout import Array
-from tileviz.machine import MEMORY, Machine, Pool
+from tileviz.machine import MEMORY, Machine, Pool, Usage
 from tileviz.sim import Run
 from tileviz.views.heatmap_rows import BANDS, Row, heatmap_rows
 from tileviz.views.palette import CAUSE_COLOURS, STATE_COLOURS
@@ -22,6 +22,7 @@ Resource = Literal["memory", "fifos", "links", "dram"]
 RESOURCES: tuple[Resource, ...] = get_args(Resource)
 
 _STRONG = {"starved": "#d9a21b", "idle": "#6b7685"}  # whose usual colours are too pale for a scale
+_FULLNESS = "#c2571a"
 _MOST_ROWS, _BUSIEST = 128, 24
 _MOST_ALIKE = 16  # rows of a group that are never banded
 
@@ -65,39 +66,35 @@ def gauge(run: Run, show: str, channels: bool = True, bands: int = BANDS) -> Gau
     return found._replace(bands=found.bands and bands)
 
 
+def memory_usages(machine: Machine) -> list[Usage]:
+    return [usage for usage in machine.usage if usage.resource == MEMORY and usage.need]
+
+
 def _banded(rows: list[Row], most: int) -> list[Row]:
     size = -(-len(rows) // most) if len(rows) > _MOST_ALIKE else 1
-    bands = ((first, rows[first : first + size]) for first in range(0, len(rows), size))
-    return [
-        Row(
-            tuple(row.actors[0] for row in band),
-            band[0].group,
-            None,
-            f"[{first}:{first + len(band)}]",
-            band[0].node,
-        )
-        if band[1:]
-        else band[0]
-        for first, band in bands
-    ]
+
+    def banded(first: int) -> Row:
+        head, *rest = band = rows[first : first + size]
+        things, label = tuple(row.actors[0] for row in band), f"[{first}:{first + len(band)}]"
+        return head._replace(actors=things, tile=None, label=label) if rest else head
+
+    return [banded(first) for first in range(0, len(rows), size)]
 
 
 def _state(run: Run, state: State, rows: list[Row]) -> Gauge:
     def shares(bins: int, start: float, end: float) -> Array:
-        return over_time(run, bins, start, end, [row.actors for row in rows])[
-            :, STATES.index(state)
-        ]
+        of_all = over_time(run, bins, start, end, [row.actors for row in rows])
+        return of_all[:, STATES.index(state)]
 
     numbered = [row._replace(actors=(at,) * len(row.actors)) for at, row in enumerate(rows)]
     note = f"The share of the time in which each was {MEANINGS[state]}."
-    return Gauge(
-        f"Time spent {state}", note, _STRONG.get(state, STATE_COLOURS[state]), numbered, shares
-    )
+    colour = _STRONG.get(state, STATE_COLOURS[state])
+    return Gauge(f"Time spent {state}", note, colour, numbered, shares)
 
 
 def _memory(run: Run) -> Gauge:
     machine, _ = traced(run)
-    usages = [usage for usage in machine.usage if usage.resource == MEMORY and usage.need]
+    usages = memory_usages(machine)
     places = {usage.tile: at for at, usage in enumerate(usages)}
     guarded = [(at, pool) for at, pool in _guarded(machine) if pool.tile in places]
 
@@ -136,9 +133,8 @@ def _fifos(run: Run) -> Gauge:
         "The share of each pool's buffers that are written, and not yet released by their reader."
     )
     rows = sorted((row(*each) for each in _guarded(machine)), key=lambda row: row.group)
-    return Gauge(
-        "Fifo occupancy", note, "#c2571a", rows, shares, BANDS if machine.banking else None
-    )
+    bands = BANDS if machine.banking else None
+    return Gauge("Fifo occupancy", note, _FULLNESS, rows, shares, bands)
 
 
 def _backlogs(run: Run) -> Gauge:
@@ -153,7 +149,7 @@ def _backlogs(run: Run) -> Gauge:
         Row((at,), "instructions", queue.tile, queue.name, None) for at, queue in queues.items()
     ]
     note = f"Instructions issued and not begun. 100% is the longest queue of the run, {longest:,}."
-    return Gauge("Queue lengths", note, "#c2571a", rows, shares)
+    return Gauge("Queue lengths", note, _FULLNESS, rows, shares)
 
 
 def _carried(run: Run, medium: Medium) -> tuple[list[Row], Callable[[int, float, float], Array]]:

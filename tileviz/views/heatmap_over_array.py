@@ -14,18 +14,14 @@ if TYPE_CHECKING:
 
 
 def array_heatmap(
-    run: Run,
-    show: State | Resource = "busy",
-    role: WorkerRole = "compute",
-    *,
-    state: State | None = None,
+    run: Run, state: State | Resource = "busy", role: WorkerRole = "compute"
 ) -> "Chart":
     """A matplotlib Figure of the array, each tile shaded by its share of the run in one state.
 
     A core shows its worker that has `role`, and another tile the highest of its DMA channels.
-    `show` may also be "memory", "fifos", "links" or "dram". `state` is another name for `show`.
+    `state` may also be a resource: "memory", "fifos", "links" or "dram".
     """
     from tileviz.views.floor_plan import floor_plan
 
     require_run(run)
-    return floor_plan(run, readings(run, state or show, role))
+    return floor_plan(run, readings(run, state, role))

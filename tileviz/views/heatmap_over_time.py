@@ -24,7 +24,7 @@ _SCALE = 150  # the room for a key's bar of shades
 
 def heatmap(
     run: Run,
-    show: State | Resource | None = None,
+    state: State | Resource | None = None,
     *,
     start: float = 0,
     end: float | None = None,
@@ -37,8 +37,8 @@ def heatmap(
 
     Where one pixel spans several states, the row is stacked: each gets its share of the height.
     A worker that runs on many cores has at most `bands` rows, each the mean of its cores. `path`
-    draws the critical path, and the channels on it even with `channels=False`. `show` is one state
-    instead, or "memory", "fifos", "links" or "dram".
+    draws the critical path, and the channels on it even with `channels=False`. `state` picks just
+    one, or a resource: "memory", "fifos", "links" or "dram".
     """
     from tileviz.views.time_rows import Window
 
@@ -51,11 +51,12 @@ def heatmap(
         raise refusal(f"A heatmap needs a width of 480 pixels or more, not {width}.")
     if bands < 1:
         raise refusal(f"A worker needs one band or more, not {bands}.")
-    if show is None:
-        return states_over_time(run, Window(start, end, end), width, channels, bands, path)
+    window = Window(start, end, end)
+    if state is None:
+        return states_over_time(run, window, width, channels, bands, path and run.cycles > 0)
     if path:
-        raise refusal(f"The critical path is drawn over all the states. Leave out {show!r}.")
-    return _gauge_over_time(run, gauge(run, show, channels, bands), Window(start, end, end), width)
+        raise refusal(f"The critical path is drawn over all the states. Leave out {state!r}.")
+    return _gauge_over_time(run, gauge(run, state, channels, bands), window, width)
 
 
 def states_over_time(

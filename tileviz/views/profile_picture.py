@@ -42,7 +42,7 @@ def profile(subject: Profile | Run | Design) -> Picture:
     roofs = roofline(run)
     return stacked(
         stacked(paragraph(found.heading, _TEXT), *limits, gap=8),
-        cause_bar(found, _TEXT),
+        *([cause_bar(found, _TEXT)] if run.cycles else []),
         stacked(
             heading("What would help", found.effort, _TEXT), *map(_advice, found.advice), gap=8
         ),
@@ -107,19 +107,11 @@ def _verdict(title: str, limit: Limit) -> Picture:
 
 def _advice(advice: Advice) -> Picture:
     room, canvas = _TEXT - _GAIN - 24, Canvas()
-    canvas.text(
-        (0, 8),
-        f"\N{MINUS SIGN}{percent(advice.gain)}",
-        13,
-        LIGHT.success if advice.is_edit else LIGHT.muted,
-        bold=True,
+    ink = LIGHT.success if advice.is_edit else LIGHT.muted
+    canvas.text((0, 8), f"\N{MINUS SIGN}{percent(min(advice.gain, 0.99))}", 13, ink, bold=True)
+    headline = f"{advice.description} It then takes {plural(advice.cycles, 'cycle')}."
+    text = stacked(
+        paragraph(headline, room, 11.5, LIGHT.ink), paragraph(advice.instruction, room), gap=2
     )
-    headline = paragraph(
-        f"{advice.description} It then takes {plural(advice.cycles, 'cycle')}.",
-        room,
-        11.5,
-        LIGHT.ink,
-    )
-    text = stacked(headline, paragraph(advice.instruction, room), gap=2)
     text.draw_on(canvas, (_GAIN, 0))
     return card(Picture(canvas, _TEXT - 24, text.height, ""))

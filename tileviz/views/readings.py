@@ -7,10 +7,10 @@ from tileviz.analysis import STATES, State, breakdown, traced
 from tileviz.analysis.traffic import Carrier, dram_bytes, traffic
 from tileviz.design.model import WorkerRole
 from tileviz.findings import refusal
-from tileviz.machine import MEMORY, Machine, Processor, Tile
+from tileviz.machine import Machine, Processor, Tile
 from tileviz.machine.model import Hop
 from tileviz.sim import Run
-from tileviz.views.gauges import Gauge, gauge
+from tileviz.views.gauges import Gauge, gauge, memory_usages
 from tileviz.views.heatmap_rows import heatmap_rows
 from tileviz.views.text import in_bytes, percent, tile_name
 
@@ -54,7 +54,7 @@ def _of_state(run: Run, gauge: Gauge, state: State, role: WorkerRole) -> Reading
 
 
 def _of_memory(run: Run, gauge: Gauge) -> Readings:
-    usages = (usage for usage in traced(run)[0].usage if usage.resource == MEMORY and usage.need)
+    usages = memory_usages(traced(run)[0])
     tiles = {each.tile: Reading(each.need / each.limit, in_bytes(each.need)) for each in usages}
     note = "The share of each tile's memory that is set aside, for the whole run."
     return Readings("Memory allocated", note, gauge.colour, tiles)
@@ -87,11 +87,8 @@ def _of_traffic(run: Run, gauge: Gauge) -> Readings:
         names = {tile: in_bytes(count) for tile, count in dram_bytes(run).items()}
         note += " Sizes are the bytes that went through a tile."
     else:
-        names = {
-            tile: name
-            for at, name in _core_names(machine).items()
-            if (tile := machine.actors[at].tile)
-        }
+        cores = _core_names(machine).items()
+        names = {tile: name for at, name in cores if (tile := machine.actors[at].tile)}
     named = {tile: Reading(None, name) for tile, name in names.items()}
     return Readings(gauge.title, note, gauge.colour, named | tiles, hops, rest)
 

@@ -1,5 +1,6 @@
 """The roofline: a run's rate of arithmetic, under the ceilings of its kernels and its transfers."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _WIDTH, _HEIGHT = 800, 230
 _COMPUTE = "#1b93a8"  # the kernels' colour, light enough for a line on dark paper
-_REACH = 4  # times further than anything of interest, each way
+_REACH = 3  # times further than anything of interest, each way
 
 
 def roofline(run: Run) -> "Chart":
@@ -62,14 +63,19 @@ def roofline_chart(run: Run, found: Roofline) -> "Chart":
     return chart
 
 
+def _axis(least: float, most: float) -> tuple[float, float]:
+    """It has two powers of ten or more, since one tick gives no scale."""
+    low, high = least / _REACH, most * _REACH
+    second_tick = 10.0 ** (math.floor(math.log10(high)) - 1)
+    return min(low, 0.8 * second_tick), high
+
+
 def _plot(axes: "Axes", found: Roofline, with_launch: float) -> None:
     ridges = [flat.rate / slope.rate for flat in found.compute for slope in found.bandwidth]
-    left, right = min(found.intensity, *ridges) / _REACH, max(found.intensity, *ridges) * _REACH
+    left, right = _axis(min(found.intensity, *ridges), max(found.intensity, *ridges))
     highest = max(roof.rate for roof in found.compute)
     widest = max(roof.rate for roof in found.bandwidth)
-    axes.set(
-        xscale="log", yscale="log", xlim=(left, right), ylim=(with_launch / _REACH, 2 * highest)
-    )
+    axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=_axis(with_launch, highest))
     intensity = float(f"{found.intensity:.3g}")
     label = f"this run: {in_rate(found.rate, 'op')}, {intensity:,g} for each byte"
     axes.plot(found.intensity, found.rate, "o", color=PATH_COLOUR, label=label, zorder=3)

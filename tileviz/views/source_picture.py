@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tileviz.explore.lines import Line, line_cycles
+from tileviz.explore.lines import Line, line_cycles, replayed
 from tileviz.findings import plural
 from tileviz.sim import Run
 from tileviz.views.arrange import heading, key, paragraph, stacked, swatch
@@ -25,14 +25,13 @@ def source(run: Run) -> Picture:
     The design is run again, without data, to find them.
     """
     require_run(run)
-    lines = line_cycles(run)
+    lines, run = line_cycles(run), replayed(run)
     costliest = sorted(lines, key=lambda line: (-line.critical, -line.busy))[:_MOST_LINES]
-    table = _table([line for line in lines if any(line is each for each in costliest)], run.cycles)
+    table = _table([line for line in lines if line in costliest], run.cycles)
     title, room = f"Cycles by line: {run.design.name} on {run.design.target}", table.width
     note = "Cycles are the mean of the actors that ran a line."
-    note += f" {plural(len(lines) - _MOST_LINES, 'cheaper line')} left out." * (
-        len(lines) > _MOST_LINES
-    )
+    if spare := lines[_MOST_LINES:]:
+        note += f" {plural(len(spare), 'cheaper line')} left out."
     entries = swatch(STATE_COLOURS["busy"], "busy"), swatch(STATE_COLOURS["starved"], "waiting")
     header = stacked(heading(title, room=room), paragraph(length_of(run), room), gap=3)
     footer = key([*entries, paragraph(note, room, 10.5)], room)
@@ -54,9 +53,8 @@ def _table(lines: Sequence[Line], cycles: int) -> Picture:
     canvas.text((runner_x, 7), "run by", 10, LIGHT.muted)
     for right, name in zip(rights, ("busy", "waiting", "of the path"), strict=True):
         canvas.text((right, 7), name, 10, LIGHT.muted, anchor="end")
-    for at, (line, place, code, runner) in enumerate(
-        zip(lines, places, codes, runners, strict=True), 1
-    ):
+    rows = zip(lines, places, codes, runners, strict=True)
+    for at, (line, place, code, runner) in enumerate(rows, 1):
         row, y = canvas.group(tip=f"{place}: {line.source.text}"), at * _PITCH + 7
         if at == 1 or place != places[at - 2]:
             row.text((0, y), shorten(place, 150, 10), 10, LIGHT.muted)
@@ -68,13 +66,8 @@ def _table(lines: Sequence[Line], cycles: int) -> Picture:
         row.rect(track._replace(width=(busy + waiting) * scale), STATE_COLOURS["starved"])
         row.rect(track._replace(width=busy * scale), STATE_COLOURS["busy"])
         for right, amount in zip(rights, (busy, waiting), strict=False):
-            row.text(
-                (right, y),
-                f"{amount:,.0f}",
-                10.5,
-                LIGHT.ink if amount else LIGHT.muted,
-                anchor="end",
-            )
+            ink = LIGHT.ink if amount else LIGHT.muted
+            row.text((right, y), f"{amount:,.0f}", 10.5, ink, anchor="end")
         if share := line.critical / max(cycles, 1):
             row.text((rights[-1], y), percent(share), 10.5, anchor="end", bold=share >= 0.1)
     return Picture(canvas, rights[-1], (len(lines) + 1) * _PITCH, "")

@@ -41,9 +41,8 @@ def _charge_core(ledger: Ledger, machine: Machine, core: Processor, tile: Tile) 
     worker, limits = machine.design.by_name[core.name], LIMITS["core"]
     assert isinstance(worker, Worker)
     ledger.claim(tile, kinds.WORKERS, 1, Claim(core.name, 1, (core.name,)))
-    ledger.claim(
-        tile, kinds.MEMORY, limits.memory, Claim("the stack", stack_of(worker), (core.name,))
-    )
+    stack = Claim("the stack", stack_of(worker), (core.name,))
+    ledger.claim(tile, kinds.MEMORY, limits.memory, stack)
     for binding in core.bindings:
         if binding.flags:
             ledger.claim(tile, kinds.LOCKS, limits.locks, Claim(binding.node, 1, (core.name,)))
@@ -56,9 +55,8 @@ def _charge_pool(ledger: Ledger, machine: Machine, pool: Pool) -> None:
     owner = machine.design.by_name[pool.node]
     if not isinstance(owner, Link):
         note = f"{pool.depth} × {pool.type.nbytes:,}" if pool.depth > 1 else ""
-        if isinstance(owner, Fifo) and all(
-            declared_depth(owner, e) < pool.depth for e in owner.ends
-        ):
+        declared = [declared_depth(owner, e) for e in owner.ends] if isinstance(owner, Fifo) else []
+        if declared and max(declared) < pool.depth:
             note += f", as acquire({pool.depth - 1}) takes one more whatever the depth"
         claim = Claim(pool.node, pool.depth * pool.type.nbytes, sites, note)
         ledger.claim(pool.tile, kinds.MEMORY, limits.memory, claim)

@@ -123,9 +123,8 @@ def _once_refused(design: Design, fifo: Fifo) -> Iterator[str]:
         )
     if fifo.iterations and not links:
         yield "has an iteration count but no memory tile. Earlier compilers refuse that."
-    if could_share(design, fifo) and (first := declared_depth(fifo, fifo.ends[0])) < shared_depth(
-        fifo
-    ):
+    first = declared_depth(fifo, fifo.ends[0])
+    if could_share(design, fifo) and first < shared_depth(fifo):
         yield (
             f"has depths that differ. Between neighbours it gets {shared_depth(fifo)} buffers, but "
             f"only the producer's {first} from earlier compilers. Raise the producer's depth."

@@ -65,9 +65,8 @@ class _Wiring:
             sites = sites_of(design, fifo)
             source, *sinks = tiles = [self.placement[site] for site in sites]
             if pools.could_share(design, fifo) and (home := pools.shared_home(fifo, *tiles)):
-                pool = self._pool(
-                    fifo.name, home, fifo.type, pools.shared_depth(fifo), fifo.initial
-                )
+                depth = pools.shared_depth(fifo)
+                pool = self._pool(fifo.name, home, fifo.type, depth, fifo.initial)
                 self.ports.update({(end.node, end.port): pool for end in fifo.ends})
                 continue
             for at, parts in enumerate(zip(fifo.ends, sites, tiles, strict=True)):
@@ -207,12 +206,10 @@ class _Wiring:
             binding = Binding(name, self.ports.get((node, port), buffers.get(name)))
             if isinstance(argument, Barrier):
                 # Each worker has a flag of its own, and the host sets them all.
-                mine = len(self.flags) if node else 0
-                self.flags += [name] if node else []
-                flags = [
-                    at for at, barrier in enumerate(self.flags) if barrier == name and at >= mine
-                ]
-                binding = binding._replace(flags=tuple(flags))
+                if node:
+                    self.flags.append(name)
+                flags = tuple(at for at, barrier in enumerate(self.flags) if barrier == name)
+                binding = binding._replace(flags=flags[-1:] if node else flags)
             fill, drain = queues.get((name, True)), queues.get((name, False))
             bindings.append(binding._replace(fill=fill, drain=drain))
         tile = self.placement[node] if node else None
