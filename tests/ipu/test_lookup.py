@@ -236,18 +236,18 @@ def test_a_long_row_or_a_large_result_needs_no_mapping(width, room, lookups):
 @pytest.mark.parametrize("cores", [2, 3, None])
 def test_by_default_no_table_lies_on_its_receiver(cores):
     @tv.kernel
-    def swap(one, other, row):
+    def refill(cache, store, row, result):
+        for _ in tv.grid(1):
+            result[:] = cache[row[0], :]
         for i in tv.range(4):
-            one[i, :] = other[row[0], :] + i
-            other[3 - i, :] = one[row[1], :]
+            for _ in tv.grid(1):
+                cache[i, :] = store[row[1], :] + i
 
-    one, other, row = numbers(4, 5), numbers(4, 5) + 1, np.array([2, 1], np.int32)
-    design = tv.compile(swap, one, other, row, target="ipu", cores=cores)
-    run = tv.simulate(design, {"one": one, "other": other, "row": row})
-    for i in range(4):
-        one[i] = other[2] + i
-        other[3 - i] = one[1]
-    assert run["one"].tolist() == one.tolist() and run["other"].tolist() == other.tolist()
+    cache, store, row = numbers(4, 5), numbers(4, 5) + 1, np.array([2, 1], np.int32)
+    design = tv.compile(refill, cache, store, row, numbers(5), target="ipu", cores=cores)
+    run = tv.simulate(design, {"cache": cache, "store": store, "row": row})
+    np.testing.assert_array_equal(run["result"], cache[2])
+    np.testing.assert_array_equal(run["cache"], store[1] + np.arange(4)[:, None])
 
 
 @pytest.mark.parametrize(("width", "offset", "lookups"), [(300, 250, 0), (255, 245, 1)])

@@ -93,3 +93,14 @@ def test_what_is_far_too_large_is_refused_before_it_is_all_listed():
     assert refused(kernels.transpose, huge, huge).message.startswith("The tensors take 80,000,")
     finding = refused(kernels.row_sum, wide, wide[:, 0], mapping={"a": [range(100, 200)]})
     assert finding.code == "memory" and "needs at least 800,000 bytes of 'a'" in finding.message
+
+
+def test_a_design_whose_last_window_overhangs_is_saved(tmp_path):
+    @tv.kernel
+    def doubled(a, out):
+        for t in tv.grid(7):
+            out.window(16, t)[:] = a.window(16, t)[:] * 2
+
+    design = on_ipu(doubled, numbers(100), numbers(100))
+    tv.save(design, tmp_path / "design.json")
+    assert tv.load(tmp_path / "design.json") == design

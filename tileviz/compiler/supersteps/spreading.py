@@ -128,22 +128,27 @@ def _clear_of_receivers(
 ) -> dict[str, TileMap]:
     """Moves tables off the tiles that look them up. That can move a receiver too, so it repeats."""
     picks = [(grid, pick) for grid in grids if (pick := pick_of(grid))]
-    allowed = {name: np.arange(capacity.tiles) for name in movable}
+    maps, allowed = dict(maps), {name: np.arange(capacity.tiles) for name in movable}
 
-    def clashes() -> Iterator[tuple[str, int]]:
+    def receivers(table: str) -> Iterator[int]:
         for grid, pick in picks:
-            if (table := grid.name(pick.table)) in movable:
+            if grid.name(pick.table) == table:
                 by_parameter = dict(zip(grid.typed.facts.slots, maps.values(), strict=True))
-                receiver = receiver_of(grid, pick, by_parameter, capacity)
-                if receiver is not None and receiver in tiles_of(maps[table]):
-                    yield table, receiver
+                if (receiver := receiver_of(grid, pick, by_parameter, capacity)) is not None:
+                    yield receiver
 
-    while clash := next(clashes(), None):
-        table, receiver = clash
-        allowed[table], shape = np.setdiff1d(allowed[table], receiver), movable[table].shape
+    def moved(table: str) -> bool:
+        taken, shape = [*receivers(table)], movable[table].shape
+        if not taken or not np.isin(taken, tiles_of(maps[table])).any():
+            return False
+        allowed[table] = np.setdiff1d(allowed[table], taken)
         # A table on one tile suits every receiver: that tile itself needs no lookup.
-        wish = allowed[table][: shape[0]] if allowed[table].size else receiver
-        maps = maps | {table: _from_wish(table, wish, shape, shape, capacity.tiles)}
+        wish = allowed[table][: shape[0]] if allowed[table].size else taken[0]
+        maps[table] = _from_wish(table, wish, shape, shape, capacity.tiles)
+        return True
+
+    while any(map(moved, movable)):
+        pass
     return maps
 
 

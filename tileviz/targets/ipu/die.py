@@ -4,6 +4,7 @@ The die has 23 rows of 16 groups of 4 tiles. Programs use logical numbers, which
 the groups in pairs; the exchange uses physical ones, which go row by row.
 """
 
+import functools
 from typing import NamedTuple
 
 from tileviz.machine.supersteps import Route
@@ -49,6 +50,7 @@ def latency(tile: int) -> int:
     return 52 + 2 * SITES[tile][1]
 
 
+@functools.cache
 def _place(tile: int) -> _Place:
     position, row = SITES[tile]
     side, group = divmod(position // 4, _GROUPS_ON_A_SIDE)
