@@ -180,7 +180,7 @@ def test_a_long_run_shows_progress_and_can_be_cancelled(notebook):
     s = StudioPage(notebook, "tv.examples.pipeline(16, 3)")
     s.expect_run()
     s.button("input a").click()
-    s.enter("Shape", "6400000")
+    s.enter("Shape", "4800000")
     expect(s.status).to_have_text("Checked, not run")
     expect(s.role("region", "Heatmap")).to_contain_text("Out of date")
     s.button("Run").click()

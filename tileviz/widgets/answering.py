@@ -47,6 +47,8 @@ def answer(editor: Editor, question: m.Question) -> object:
             return _shown(editor, question).svg
         case m.Phases() | m.Guard() | m.Lay() | m.Passes():
             return answer_tab(editor.document, editor.job.run, question)
+        case m.Download("report") if editor.job.run is None:
+            raise refusal("Run the design first, so that its report has a run to play.")
         case m.Download(what):
             return exported(replace(editor.job.latest, design=design), what)
 

@@ -26,6 +26,7 @@ from tileviz.widgets.tabs import switched
 
 # Seconds of running before the browser gets its turn: after an edit, and from then on.
 _FIRST_SLICE, _SLICE = 0.02, 0.08
+_MOST_UNDONE = 200
 
 
 class Editor:
@@ -150,6 +151,7 @@ class Editor:
             self.job = Job(document)
         self._advance(_FIRST_SLICE)
         history.append(self.document)
+        del history[:-_MOST_UNDONE]
         self.document = document
 
     def _advance(self, seconds: float) -> None:

@@ -48,7 +48,7 @@ export function Studio({ model }: { model: AnyModel }) {
     status,
     parts,
     selection,
-    editing: useDrafts({ ask, say, select, selection, status }),
+    editing: useDrafts({ parts, ask, say, select, selection, status }),
     select,
     tab,
     setTab,

@@ -19,12 +19,12 @@ export interface Editing {
 /** For a field that some parts have in common, or with no parts, one of the design's. */
 export type Edit = (parts: Part[], look: Look) => Editing;
 
-type Needs = Pick<Shared, "ask" | "say" | "select" | "selection" | "status">;
+type Needs = Pick<Shared, "parts" | "ask" | "say" | "select" | "selection" | "status">;
 
 const keyOf = (names: string[], field: string) => JSON.stringify([names, field]);
 
 /** What was typed stays until Python takes it, even through a change of selection or of tab. */
-export function useDrafts({ ask, say, select, selection, status }: Needs): Edit {
+export function useDrafts({ parts: known, ask, say, select, selection, status }: Needs): Edit {
   const [drafts, setDrafts] = useState(new Map<string, Draft>());
   const shown = useRef<string>(undefined);
   useEffect(() => void (shown.current = selection[0]?.name), [selection]);
@@ -34,7 +34,7 @@ export function useDrafts({ ask, say, select, selection, status }: Needs): Edit 
   function followRename({ name, fields }: Part, to: string) {
     const moves = new Map(fields.map(({ label }) => [keyOf([name], label), keyOf([to], label)]));
     setDrafts((all) => new Map([...all].map(([key, draft]) => [moves.get(key) ?? key, draft])));
-    select((names) => names.map((each) => (each === name ? to : each)));
+    select((names) => (names.includes(name) ? [to] : names));
   }
 
   return (parts, look) => {
@@ -56,10 +56,15 @@ export function useDrafts({ ask, say, select, selection, status }: Needs): Edit 
       if (text === look.text) return put();
       const sent = { text, sent: true };
       put(sent);
+      // Selected in advance, so that the field keeps the focus when its part is renamed.
+      const renamed = look.label === "Name" && parts[0];
+      if (renamed && !known.has(text.trim())) {
+        select((names) => (names.includes(renamed.name) ? [renamed.name, text.trim()] : names));
+      }
       const { refusal, answer } = await ask({ do: "set", name, field: look.label, text, also });
       put(refusal && { ...sent, refusal }, sent);
       if (refusal && shown.current !== names[0]) say(refusal.message);
-      if (look.label === "Name" && parts[0] && answer?.[0]) followRename(parts[0], answer[0]);
+      if (renamed && answer?.[0]) followRename(renamed, answer[0]);
     }
 
     return { look, draft, type: (text) => put({ text }), commit, discard: () => put() };
