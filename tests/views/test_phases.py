@@ -68,6 +68,7 @@ def test_1472_tiles_share_lanes_and_a_band_opens():
     assert labels(drawn(run))[:3] == ["host", "tile 0…45", "tile 46…91"]
     tiles = [actor.tile for actor in run.machine.actors[47:50]]
     assert labels(drawn(run, tiles=tiles)) == ["host", "tile 46", "tile 47", "tile 48"]
+    assert labels(drawn(run, tiles=[list(tiles[0])])) == ["host", "tile 46"]
 
 
 def test_a_straggler_is_not_hidden_in_a_band():

@@ -101,3 +101,8 @@ def test_the_studio_lays_out_what_is_selected_or_else_the_first():
     assert mapped["svg"] == tv.views.mapping(studio.design, "out").svg
     studio.design = queues.taking_turns(3)
     assert "No tensor or fifo" in ask(studio, do="lay", name=None)["refusal"]["message"]
+
+
+def test_one_barrier_from_the_list_can_be_switched_off():
+    design = tv.examples.taking_turns()
+    assert tv.PhaseViewer(design, off=tv.barriers(design)[0]).off == ("read barrier 1",)

@@ -21,6 +21,7 @@ from tileviz.views.lookup_words import received_words, row_card
 from tileviz.views.palette import LIGHT, worker_colour
 from tileviz.views.picture import Picture
 from tileviz.views.subjects import placed
+from tileviz.views.ticks import round_ticks
 
 _WIDTH = 800
 _SENDERS = Box(64, 20, 430, 150)
@@ -121,7 +122,7 @@ def _timing(plan: Lookup, sender: int) -> Picture:
     labels = ((_SENDERS, "all senders"), (chosen, f"tile {sender:,}"), (receiver, "receiver"))
     for lane, label in labels:
         canvas.text((_SENDERS.x - 7, lane.middle), label, 10, anchor="end")
-    _draw_ticks(canvas, receiver.bottom + 4, range(first, last + 1), scale)
+    _draw_ticks(canvas, receiver.bottom + 4, round_ticks(first, last, (last - first) / 8), scale)
     entries = [
         swatch(_WAITING.colour, "waits", _WAITING.opacity),
         swatch(EXCHANGE_COLOUR, "sends, unheard"),
@@ -148,10 +149,7 @@ def _between(lane: Box, start: float, end: float, scale: Scale) -> Box:
 
 
 def _draw_ticks(canvas: Canvas, y: float, cycles: range, scale: Scale) -> None:
-    step = next(
-        s for power in range(1, 9) for k in (1, 2, 5) if len(cycles) < 8 * (s := k * 10**power)
-    )
-    for cycle in range(-(-cycles.start // step) * step, cycles.stop, step):
+    for cycle in cycles:
         canvas.line([(scale(cycle), y), (scale(cycle), y + 4)], LIGHT.muted)
         canvas.text((scale(cycle), y + 11), f"{cycle:,}", 9.5, LIGHT.muted, anchor="middle")
     title = "cycles by the receiver's clock; each sender's row starts at its skew"

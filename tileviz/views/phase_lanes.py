@@ -3,6 +3,8 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from tileviz.analysis import traced
 from tileviz.findings import refusal
 from tileviz.machine import HOST, Channel, Machine, Processor, Tile
@@ -28,7 +30,7 @@ def lanes_of(run: Run, tiles: Collection[Tile] | None, notable: Iterable[int]) -
     """
     machine, _ = traced(run)
     actors, depths = machine.actors, _depths(run)
-    wanted = None if tiles is None else set(tiles)
+    wanted = None if tiles is None else {tuple(np.ravel(tile).tolist()) for tile in tiles}
     shown = [
         at
         for at, actor in enumerate(actors)

@@ -1,6 +1,5 @@
 """The phase view: a lane for each actor, coloured by phase, with barriers and tokens over it."""
 
-import math
 from collections.abc import Collection
 
 import numpy as np
@@ -26,6 +25,7 @@ from tileviz.views.picture import Picture
 from tileviz.views.states import length_of
 from tileviz.views.subjects import require_run
 from tileviz.views.text import percent, width_of
+from tileviz.views.ticks import round_ticks
 
 _MOST_LISTED = 6
 _WAITING = [KINDS.index(kind) for kind in WAITS if kind != "idle"]
@@ -88,10 +88,7 @@ def timeline(scene: Scene, critical: bool) -> Picture:
 
 def _draw_ticks(canvas: Canvas, scene: Scene) -> None:
     plot, room = scene.plot, width_of(f"{scene.end:,.0f}", 9.5) + 34
-    least = max((scene.end - scene.start) * room / plot.width, 1)
-    power = 10 ** math.floor(math.log10(least))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
-    for tick in range(math.ceil(scene.start / step) * step, int(scene.end) + 1, step):
+    for tick in round_ticks(scene.start, scene.end, (scene.end - scene.start) * room / plot.width):
         x = float(scene.x(tick))
         canvas.line([(x, plot.y), (x, plot.bottom + 3)], LIGHT.rule, 0.5)
         canvas.text((x, plot.bottom + 11), f"{tick:,}", 9.5, LIGHT.muted, anchor="middle")

@@ -33,7 +33,7 @@ class PhaseViewer(Answering):
         inputs: Inputs | None = None,
         *,
         barrier: str | BarrierCost | None = None,
-        off: Iterable[str | BarrierCost] = (),
+        off: Iterable[str | BarrierCost] | BarrierCost = (),
         critical: bool = False,
     ) -> None:
         if isinstance(subject, Run) and inputs is not None:
@@ -42,7 +42,8 @@ class PhaseViewer(Answering):
         found = barriers_of(base)
         chosen = None if barrier is None else named(found, barrier).name
         self._window, self._board = Window(barrier=chosen, critical=critical), Switchboard(base)
-        names = (named(found, each).name for each in ([off] if isinstance(off, str) else off))
+        wanted = [off] if isinstance(off, str | BarrierCost) else off
+        names = (named(found, each).name for each in wanted)
         board = Switchboard(base, tuple(dict.fromkeys(names)))
         super().__init__(_frame=self._switch(board))
 
