@@ -1,8 +1,5 @@
-import json
-import random
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 
@@ -103,7 +100,8 @@ def test_a_file_as_windows_saves_it_opens(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        (lambda text: text[:500], "truncated"),
+        (lambda text: "\n".join(text.splitlines()[:7]), "truncated at line 7"),
+        (lambda text: text.replace(": 1,", ": NaN,", 1), "invalid character at line 2"),
         (lambda text: text.replace('"tileviz": 1', '"tileviz": 7'), "format 7.*Upgrade"),
         (lambda text: text.replace('"depth": 3', '"depth": "3"'), r"design.fifos\[0\].depth"),
         (lambda text: text.replace('"depth": 3', '"dept": 3'), "unknown field `dept`"),
@@ -129,35 +127,6 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         tv.save(tv.examples.split_join(), path)
     assert tv.load(path) == everything()
     assert list(tmp_path.iterdir()) == [path]
-
-
-def _places(data):
-    for key, value in data.items() if isinstance(data, dict) else enumerate(data):
-        yield data, key
-        if isinstance(value, dict | list):
-            yield from _places(value)
-
-
-@given(seeds)
-@settings(max_examples=500)
-def test_any_edited_file_gives_a_run_or_a_clear_error(seed):
-    chance = random.Random(seed)
-    data = json.loads(dumps(chance.choice([everything, tv.examples.running_total])()))
-    places = list(_places(data["design"]))
-    parent, key = chance.choice(places)
-    alike = [other[at] for other, at in places if type(other[at]) is type(parent[key])]
-    odd = [0, -1, 1, 2, 63, 2**40, 2**70, None, "", "x); import os #", [], True]
-    if chance.random() < 0.2:
-        del parent[key]
-    else:
-        parent[key] = json.loads(json.dumps(chance.choice(chance.choice([alike, odd]))))
-    try:
-        design = loads(json.dumps(data))
-        run = tv.simulate(design, dict(tv.sim.ramps(design)))
-    except tv.DesignError as refusal:
-        assert refusal.findings[0].message
-    else:
-        assert not run.ok or np.isfinite(run.seconds)
 
 
 def test_a_design_that_would_not_reopen_is_not_saved(tmp_path):

@@ -1,6 +1,8 @@
 """Design files: versioned JSON that holds data only."""
 
+import codecs
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -64,6 +66,7 @@ def _parse(content: bytes, name: str) -> Design:
         problem = "is not UTF-8 text. Save it again as UTF-8."
     except (msgspec.MsgspecError, DesignError) as cause:
         detail = cause.findings[0].message if isinstance(cause, DesignError) else in_words(cause)
+        detail = _with_line(detail, content.removeprefix(codecs.BOM_UTF8))
         problem = f"is not a whole tileviz design: {detail}. Mend that, or open an earlier copy."
     raise DesignError(error("structure", f"{name} {problem}"))
 
@@ -111,6 +114,17 @@ def _depth(content: bytes) -> int:
     steps = np.frombuffer(unescaped.translate(_STEPS, _UNMARKED), np.int8)
     is_quoted = np.logical_xor.accumulate(steps == 0)
     return int(steps[~is_quoted].cumsum(dtype=np.int16).max(initial=0))
+
+
+def _with_line(detail: str, content: bytes) -> str:
+    """The parser counts bytes, and an editor shows lines."""
+
+    def line(end: int) -> str:
+        return f"line {len(content[: end + 1].splitlines()) or 1:,}"
+
+    if detail.endswith("was truncated"):
+        return f"{detail} at {line(len(content))}"
+    return re.sub(r"\(byte (\d+)\)$", lambda place: f"at {line(int(place[1]))}", detail)
 
 
 def _no_code(kind: type, value: object) -> Any:

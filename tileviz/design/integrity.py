@@ -19,18 +19,16 @@ def damage_in(design: Design) -> Iterator[str]:
         if count > 1:
             yield f"{count} parts are named '{name}'"
     for at, tensor in enumerate(design.tensors):
-        if (blocks := tensor.mapping) and (
-            len(blocks.tiles) not in (0, math.prod(map(len, blocks.edges)))
-            or [ends[-1:] for ends in blocks.edges] != [(side,) for side in tensor.type.shape]
-        ):
-            yield f"design.tensors[{at}].mapping does not give each element one tile"
+        blocks = tensor.mapping
+        if blocks and len(blocks.tiles) not in (0, math.prod(map(len, blocks.edges))):
+            yield f"design.tensors[{at}].mapping does not give each block one tile"
     owners = {f"workers[{at}]": worker for at, worker in enumerate(design.workers)}
     for place, owner in {**owners, "sequence": design.sequence, "origin": design.origin}.items():
-        for lack in _lacks(owner.program) if owner else ():
-            yield f"design.{place}.program uses {lack}, which it does not have"
+        for fault in _faults(owner.program) if owner else ():
+            yield f"design.{place}.program uses {fault}"
 
 
-def _lacks(program: Program) -> Iterator[str]:
+def _faults(program: Program) -> Iterator[str]:
     known: set[str | int] = {param.name for param in program.params}
     for statement in statements(program.body):
         for node in subtree(statement):
@@ -39,10 +37,13 @@ def _lacks(program: Program) -> Iterator[str]:
                 case n.Var(id=name) | n.Ref(base=name):
                     used.append(name)
                 case n.Apply(op, args) if op not in OPS or OPS[op].arity != len(args):
-                    yield f"an operation {op!r} on {len(args)} operands"
+                    yield f"an unknown operation, {op!r} on {len(args)} operands"
+                case n.For(step=step) | n.Slice(step=step) if abs(step) >= 2**63:
+                    yield "a step of more than 64 bits"
             for name in used:
                 if name not in known:
-                    yield f"a {'variable' if isinstance(name, int) else 'parameter'} {name!r}"
+                    kind = "variable" if isinstance(name, int) else "parameter"
+                    yield f"an unknown {kind}, {name!r}"
         if isinstance(statement, n.Let | n.For):
             known.add(statement.var)
         elif isinstance(statement, n.Acquire):

@@ -108,7 +108,7 @@ def convert(values: ArrayLike, dtype: DType, what: str) -> Array:
     try:
         given = np.asarray(values)
         with np.errstate(all="ignore"):
-            if given.dtype.kind in "USOc":
+            if given.dtype.kind in "USOcmM":
                 raise TypeError
             result = given.astype(DTYPES[dtype], order="C")
     except (TypeError, ValueError):

@@ -81,7 +81,7 @@ def obstacles(machine: Machine, live: Liveness, inputs: Inputs, data: bool) -> I
         return
     for tensor in required_inputs(design):
         name = tensor.name
-        if name in live.tensors and name not in inputs:
+        if name in live.tensors and inputs.get(name) is None:
             if data:
                 remedy = f"Pass {{{name!r}: values}}, or data=False for timing alone."
                 raise refusal(f"Input '{name}' ({tensor.type}) is missing. {remedy}", nodes=[name])
