@@ -33,11 +33,10 @@ def test_the_reason_names_the_part_to_look_at(name, node, words):
 def test_of_streams_that_are_equally_busy_the_one_on_the_path_is_named():
     for design in (forwards(1), chain(0.1, objects=1000)):
         profile = tv.profile(design)
-        assert profile.limit.nodes == (next(iter(profile.parts)),)
-        assert (
-            f"stream of '{profile.limit.nodes[0]}'" in profile.limit.reason
-            and "other" in profile.limit.reason
-        )
+        assert profile.limit.nodes[0] == next(iter(profile.parts))
+        first, second = profile.limit.nodes
+        assert f"stream of '{first}'" in profile.limit.reason
+        assert profile.limit.reason.endswith(f"So is '{second}'.")
 
 
 def test_the_launch_limits_a_short_run_and_its_cycles_still_have_a_limit():
@@ -59,12 +58,3 @@ def test_every_run_has_a_limit_that_fits_one_line(target):
 def test_of_workers_that_are_equally_busy_the_one_on_the_path_is_named():
     profile = tv.profile(tv.examples.tree_maximum())
     assert profile.limit.of_cycles.nodes == (next(iter(profile.parts)),)
-
-
-def test_streams_that_tie_are_all_named_and_the_one_on_the_path_comes_first():
-    g = tv.Builder("npu1")
-    g.output("c", g.forward(g.input("a", 2**18, chunk=1024)))
-    profile = tv.profile(g.build())
-    first, second = profile.limit.of_cycles.nodes
-    assert first == next(iter(profile.parts)) and {first, second} == {"a_in", "forward_out"}
-    assert profile.limit.of_cycles.reason.endswith(f"So is '{second}'.")

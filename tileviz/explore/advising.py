@@ -64,11 +64,17 @@ class Adviser:
 
     def __iter__(self) -> Iterator[Advice | None]:
         for speedup in speedups(self.run):
-            best = None
+            improvements = []
             for advice in self._improvements(speedup):
-                best = advice or best
+                improvements += [advice] if advice else []
                 yield None
-            if best:
+            # Values take far longer than cycles, so a milder step is compared only if need be.
+            sound = (
+                a for a in improvements[::-1] if not speedup.reshapes or self._agrees(a.design)
+            )
+            if best := next(sound, None):
+                change = best.change + _CAVEAT * speedup.reshapes
+                best = best._replace(is_edit=speedup.is_edit, change=change)
                 self.found = sorted([*self.found, best], key=_rank)
                 yield best
 
@@ -81,14 +87,9 @@ class Adviser:
                 continue
             try:
                 advice = self._attempt(make(), to_beat - _WORTHWHILE * self.run.cycles)
-                if advice and speedup.reshapes and not self._agrees(advice.design):
-                    return
-            except DesignError:  # it cannot be made, or its values cannot be compared
+            except DesignError:  # it cannot be made, or does not run
                 advice = None
-            if advice:
-                to_beat = advice.cycles
-                caveat = _CAVEAT * speedup.reshapes
-                advice = advice._replace(is_edit=speedup.is_edit, change=advice.change + caveat)
+            to_beat = advice.cycles if advice else to_beat
             yield advice
 
     def _attempt(self, proposal: Proposal, to_beat: float) -> Advice | None:
@@ -108,10 +109,11 @@ class Adviser:
         return Advice(text, design, after.cycles, gain, source, change, warning=warning)
 
     def _agrees(self, design: Design) -> bool:
-        return bool(self._references) and all(
-            same_values(before, self._trial(design, before.inputs, data=True))
-            for before in self._references
-        )
+        try:
+            pairs = ((run, self._trial(design, run.inputs, data=True)) for run in self._references)
+            return bool(self._references) and all(same_values(*pair) for pair in pairs)
+        except DesignError:  # it fails on one of them
+            return False
 
     @cached_property
     def _references(self) -> list[Run]:
