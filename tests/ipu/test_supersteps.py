@@ -6,6 +6,7 @@ from tests.compiler.running import numbers
 from tests.ipu.programs import evaluated, on_ipu, refused, sync_count, without_sync
 from tileviz.analysis import STATES, breakdown
 from tileviz.examples.ipu import relax
+from tileviz.widgets.report import report_of
 
 
 def steps_of(design):
@@ -186,6 +187,7 @@ def test_a_loop_of_no_trips_leaves_the_tensors_as_they_are():
     run = tv.simulate(tv.compile(relax, a, a, 0, target="ipu"), {"a": a, "b": a})
     assert (run.findings, run.cycles) == ((), 0) and run["a"].tolist() == a.tolist()
     assert "Compute: none" in tv.views.die(run).svg
+    assert "relax" in report_of([run], (), ()).html
 
 
 def test_a_grid_that_stores_nothing_is_left_out():

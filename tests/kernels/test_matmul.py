@@ -55,3 +55,17 @@ def test_a_stated_cost_survives_an_export_to_iron(tmp_path):
     again = tv.simulate(tv.iron.load(file), data=False)
     assert again.cycles == tv.simulate(design, data=False).cycles > 4 * 7777
     assert "# This takes 7777 cycles." in exported(tv.kernels.copy)[1]
+
+
+def test_one_kernel_keeps_two_stated_costs_through_an_export(tmp_path):
+    g, scale = tv.Builder("npu1"), tv.kernels.scale
+    slow = g.map(scale.taking(9000), g.input("a", 4096, chunk=1024))
+    g.output("c", g.map(scale.taking(100), slow))
+    (file := tmp_path / "twice.py").write_text(tv.emit(g.build(), "iron"), "utf-8")
+    first, again = (tv.simulate(each, data=False) for each in (g.build(), tv.iron.load(file)))
+    assert first.cycles == again.cycles
+
+
+def test_a_product_that_is_far_too_long_is_refused_before_it_starts():
+    run = tv.simulate(tv.examples.whole_array_gemm(4096, 4096, 4096, 32, 32, 32), data=False)
+    assert run.findings[0].code == "limit" and run.trace is None

@@ -132,7 +132,7 @@ class _Evidence:
                 f"{plural(len(cores), title)} for {percent(busy.mean())}."
             )
             return Limit("imbalance", reason, (busiest.node or busiest.name,))
-        available = sum(kind == "core" for kind in machine.chip.tiles.values())
+        available = machine.chip.cores
         reason += f", with {len(cores):,} of {plural(available, title)} in use"
         if busy.max() < _SATURATED * share:
             reason += f" and none busy for over {percent(busy.max())} of the run"

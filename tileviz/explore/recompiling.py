@@ -41,7 +41,7 @@ def recompilations(
         text = "Let the compiler map the tensors."
         change = "pass no `mapping` or `tile` when you compile this kernel"
         return {"mapping": [lambda: Proposal(text, plain, kernel.source, change, change)]}
-    available = sum(kind == "core" for kind in target.chip.tiles.values())
+    available = target.chip.cores
     ladders: dict[str, list[Any]] = {
         "depth": [origin.depth + 1, 2 * origin.depth + 2],
         "cores": [(origin.cores + 1) // 2, min(2 * origin.cores, available), None, available],

@@ -93,7 +93,7 @@ def _peak(machine: Machine) -> float:
     macs = [costs.macs or 0 for costs in (chip.costs, *queues)]
     macs.append(unit.macs.get(narrowest.dtype, 0) if narrowest else 0)
     lanes = unit.vector_bytes / (narrowest.itemsize if narrowest else 1)
-    cores = sum(kind == "core" for kind in chip.tiles.values())
+    cores = chip.cores
     return cores * max(
         2 * max(macs), lanes, *(c.lanes / c.operation for c in (chip.costs, *queues))
     )

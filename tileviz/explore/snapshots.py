@@ -26,7 +26,8 @@ class Snapshots:
         self.pool, self._run, self._steps = pool, run, machine.supersteps
         ends = trace.spans.end[trace.spans.phase == PHASES.index("compute")]
         tiles = [np.count_nonzero(each.cycles[self._steps.tiles]) for each in self._steps.sets]
-        self.times: list[int] = np.maximum.accumulate(np.append(0, ends))[np.cumsum(tiles)].tolist()
+        latest = np.maximum.accumulate(np.append(0, ends))
+        self.times: list[int] = latest[np.cumsum(tiles, dtype=int)].tolist()
 
     def held_at(self, cycle: int) -> tuple[Array, Array]:
         """From a run of just the sets that had ended."""

@@ -51,6 +51,10 @@ class Chip:
     calibration: str  # how far its cycle counts can be trusted, in a few words
 
     @property
+    def cores(self) -> int:
+        return sum(kind == "core" for kind in self.tiles.values())
+
+    @property
     def columns(self) -> int:
         return 1 + max(column for column, _ in self.tiles)
 

@@ -75,7 +75,7 @@ def _sources(design: Design, fifo: Fifo, elements: int) -> Iterator[tuple[Fifo, 
     """What the producer of a fifo must take in, to send so many elements."""
     end = fifo.producer
     objects = (elements // fifo.repeat * fifo.type.itemsize - len(fifo.initial)) // fifo.type.nbytes
-    if not end or end.layout or objects < 1:
+    if not end or end.padding or objects < 1:
         return
     match design.by_name.get(end.node or ""):
         case Worker(name=name, program=program):

@@ -47,7 +47,7 @@ def array_of_cores(machine: Machine) -> Picture:
         canvas.text((x, bottom + 9), f"col {column}", 10, anchor="middle")
     plan = Picture(canvas, _LEFT + _WIDE * chip.columns, bottom + 15, "")
 
-    cores = sum(kind == "core" for kind in chip.tiles.values())
+    cores = chip.cores
     detail = f"on {chip.name}: {len(used)} of {plural(cores, chip.titles['core'])}"
     entries = [swatch(colour, name) for name, colour in workers.items()]
     entries += _entries(machine, next(iter(used.values())), len(used) < cores)

@@ -60,7 +60,7 @@ def array(subject: Design | Run) -> Picture:
         badge(canvas, (box.right - 1, box.y + 1), "error")
 
     plan = _with_axes(canvas, machine, floor)
-    cores = sum(kind == "core" for kind in machine.chip.tiles.values())
+    cores = machine.chip.cores
     busy = len({machine.placement[worker.name] for worker in run.design.workers})
     routes = plural(len(machine.streams), "route")
     detail = f"on {machine.chip.name}: {busy} of {plural(cores, 'core')}, {routes}"
@@ -91,7 +91,10 @@ def _draw_routes(
         marks = canvas.group(stream.fifo, f"{stream.fifo}: {plural(len(stream.hops), 'hop')}")
         for sink, end in ends:
             if sink.stream == source.stream and not sink.sends:
-                route, leg = floor.route(stream, sink, start, end), Leg(stream.fifo, sink.node, True)
+                route, leg = (
+                    floor.route(stream, sink, start, end),
+                    Leg(stream.fifo, sink.node, True),
+                )
                 wire(marks, route, colours[stream.fifo], leg=leg)
         marks.circle(start, 2.6, colours[stream.fifo])
 

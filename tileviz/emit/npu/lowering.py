@@ -80,6 +80,7 @@ class _Lowering:
         self.design = design
         self.kernels = {kernel.name: kernel for kernel in design.kernels}
         self.routines: dict[str, Routine] = {}
+        self.stated: dict[str, int | None] = {}  # the cycles of each routine from a stock kernel
         self.names = set(design.by_name)
 
     def core(self, worker: Worker) -> Core:
@@ -105,7 +106,8 @@ class _Lowering:
         kernel = self.kernels[call.kernel]
         types = parameters_of(kernel, [type_of(arg, scope) for arg in call.args], call.source)
         for symbol, routine in self.routines.items():
-            if (routine.kernel.name, routine.parameters) == (kernel.name, types):
+            is_as_dear = self.stated.get(symbol, call.cycles) == call.cycles
+            if (routine.kernel.name, routine.parameters) == (kernel.name, types) and is_as_dear:
                 return symbol
         if kernel.external:
             symbol = kernel.external.symbol
@@ -119,6 +121,8 @@ class _Lowering:
         symbol = _symbol(wish, {"sequence", *self.routines, *externals})
         code = stock_code(kernel, types, call.source) if suffix else None
         self.routines[symbol] = Routine(kernel, symbol, types, code)
+        if code:
+            self.stated[symbol] = call.cycles
         return symbol
 
 

@@ -37,7 +37,7 @@ def check_pins(design: Design, array: Array) -> Iterator[Finding]:
                 f"{array.columns - 1}."
             )
             yield error("structure", message, [demand.node], demand.source)
-    cores = list(chip.tiles.values()).count("core")
+    cores = chip.cores
     if spare := design.workers[cores:]:
         message = (
             f"The design has {len(design.workers)} workers and {chip.name} has {cores} cores. "
