@@ -133,6 +133,12 @@ def simulate(design: Design, inputs: Inputs | None = None, *, data: bool = True)
     return Device(design, data=data).run(inputs)
 
 
+def run_aside(design: Design, inputs: Inputs | None = None, *, data: bool = True) -> Run:
+    """A run for tileviz's own use: it is not one of a script's, and takes no overrides."""
+    with Watch().applied():
+        return simulate(design, inputs, data=data)
+
+
 def check(design: Design) -> tuple[Finding, ...]:
     """All that can be found wrong with a design without its data."""
     return dry_run(design).findings

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tileviz.analysis import traced
 from tileviz.analysis.units import percent
-from tileviz.api import Watch, simulate
+from tileviz.api import run_aside
 from tileviz.design import Design
 from tileviz.explore.probing import probes, same_values
 from tileviz.explore.proposals import Proposal
@@ -123,8 +123,7 @@ class Adviser:
 
     def _trial(self, design: Design, inputs: Inputs, *, data: bool) -> Run:
         """It is not one of a script's runs."""
-        with Watch().applied():
-            run = simulate(design, inputs, data=data)
+        run = run_aside(design, inputs, data=data)
         self._events += sum(log.posted for log in run.trace.logs) if run.trace else 0
         return run
 

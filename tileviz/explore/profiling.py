@@ -4,7 +4,7 @@ from functools import cached_property
 
 from tileviz.analysis import critical_path, limit, traced
 from tileviz.analysis.units import percent, timing
-from tileviz.api import Watch, simulate
+from tileviz.api import run_aside
 from tileviz.design import Design
 from tileviz.explore.advising import Advice, Adviser
 from tileviz.findings import plural, refusal
@@ -80,8 +80,7 @@ def profile(subject: "Profile | Run | Design") -> Profile:
     if isinstance(subject, Profile):
         return subject
     if isinstance(subject, Design):
-        with Watch().applied():
-            subject = simulate(subject, data=False)
+        subject = run_aside(subject, data=False)
     if not isinstance(subject, Run):
         hint = " Call its .build() first." if hasattr(subject, "build") else ""
         raise refusal(f"A profile needs a Run or a Design, not a {type(subject).__name__}.{hint}")

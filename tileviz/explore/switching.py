@@ -10,7 +10,7 @@ import numpy as np
 from tileviz.analysis import traced
 from tileviz.analysis.barriers import Barrier, BarrierKind, barriers_of
 from tileviz.analysis.tolls import Passings, late_words, passings
-from tileviz.api import Watch, simulate
+from tileviz.api import run_aside
 from tileviz.design import Design
 from tileviz.explore.provenance import wrong_elements
 from tileviz.explore.unguarding import obstacle, remaining, without
@@ -117,16 +117,14 @@ def hazard(subject: Run | Design, barrier: str | BarrierCost) -> Hazard:
 def as_run(subject: Run | Design, inputs: Inputs | None = None) -> Run:
     """A Design is run, without data unless there are inputs. Raises if there is no trace."""
     if not isinstance(subject, Run):
-        with Watch().applied():  # so that it is not one of a script's runs
-            subject = simulate(subject, inputs, data=inputs is not None)
+        subject = run_aside(subject, inputs, data=inputs is not None)
     traced(subject)
     return subject
 
 
 def again(run: Run, design: Design) -> Run:
     """Another design, run as `run` was."""
-    with Watch().applied():
-        return simulate(design, run.inputs, data=run.tensors is not None)
+    return run_aside(design, run.inputs, data=run.tensors is not None)
 
 
 def costs_of(run: Run, passed: Passings) -> BarrierCosts:

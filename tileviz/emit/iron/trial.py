@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tileviz.api import Watch, simulate
+from tileviz.api import run_aside
 from tileviz.design import Design, Tensor
 from tileviz.emit.npu import Lowered
 from tileviz.emit.npu.host import Task
@@ -58,8 +58,7 @@ class Trial:
 
     def _simulate(self, design: Design, data: bool) -> Run:
         """Apart from any script that is being watched."""
-        with Watch().applied():
-            return simulate(design, self._inputs, data=data)
+        return run_aside(design, self._inputs, data=data)
 
     def _values(self) -> dict[str, Array]:
         """NumPy promises never to change the numbers that RandomState gives."""
