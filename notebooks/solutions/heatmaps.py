@@ -1,18 +1,7 @@
 """Solutions to lesson 6."""
 
 import tileviz as tv
-
-
-def centre(x, out):
-    out[:] = x - 50
-
-
-def curve(x, out):
-    out[:] = ((x * 3 + 7) * x - 11) * x + x // 2
-
-
-def shrink(x, out):
-    out[:] = x // 16
+from tileviz.course.exercises.heatmaps import centre, curve, shrink
 
 
 def five_cores():

@@ -100,6 +100,25 @@ def test_a_bad_answer_is_explained_and_raises_nothing(answer, words):
     assert not verdict and words in shown(verdict)
 
 
+def test_a_wrong_shape_is_not_blamed_on_the_line_that_marks_it():
+    words = shown(TRIPLE.check(one_worker(returned=24)))
+    assert "'c' has shape (24,)" in words and "TRIPLE.check" not in words
+
+
+def test_an_output_that_is_added_to_needs_a_first_value():
+    @tv.kernel
+    def kernel(a, c):
+        for i in tv.grid(32):
+            c[i] += 3 * a[i]
+
+    assert "'c' is read before it is written" in repr(TRIPLE.check(kernel))
+
+
+def test_a_wrong_float_is_quoted_no_longer_than_its_type_needs():
+    tenths = replace(TRIPLE, expect=lambda a: {"c": np.full(32, 0.1, "float32")})
+    assert "should be 0.1." in shown(tenths.check(one_worker))
+
+
 def test_each_goal_is_met_exactly_at_its_limit():
     def met(*goals):
         return [result.met for result in replace(TRIPLE, goals=goals).mark(one_worker).results[1:]]

@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 from tileviz import api, views
 from tileviz.compiler import KernelFunction
 from tileviz.course.goals import Goal, Result
-from tileviz.course.verdict import TEXT, Verdict, comparison, specimen
+from tileviz.course.verdict import TEXT, Verdict, comparison, misfit, specimen
 from tileviz.design import Design
 from tileviz.explore import wrong_elements
 from tileviz.findings import DesignError, Finding, error, is_users_file, refusal, running
-from tileviz.sim import Inputs, Run
+from tileviz.sim import Inputs, Run, required_inputs
 from tileviz.views.arrange import View
 from tileviz.views.finding_marks import finding_list
 
@@ -54,13 +54,13 @@ class Exercise:
         """First on fixed inputs, so that two tries can be compared, and then on fresh ones."""
         sample = self.inputs(np.random.default_rng(0))
         if _has_gap(answer):
-            todo = Result("Replace each ... with your own code, and run both cells again.", False)
-            return self._verdict([todo], specimen(sample, self.expect(**sample)), started=False)
+            todo = "Replace each ... with your own code, and run both cells again."
+            return self._failed(todo, specimen(sample, self.expect(**sample)), started=False)
         try:
             design = self._design(answer, sample)
         except Exception as problem:
             evidence = finding_list(_findings(problem), TEXT)
-            return self._verdict([Result("Your code does not make a design yet.", False)], evidence)
+            return self._failed("Your code does not make a design yet.", evidence)
         verdict = self._try(design, sample)
         return self._try(design, self.inputs(np.random.default_rng())) if verdict else verdict
 
@@ -82,26 +82,32 @@ class Exercise:
 
     def _try(self, design: Design, inputs: Inputs) -> Verdict:
         expected = self.expect(**inputs)
+        for tensor in required_inputs(design):
+            if tensor.name in expected and tensor.name not in inputs:
+                text = f"'{tensor.name}' is read before it is written. Give it a first value."
+                return self._failed(text, specimen(inputs, expected))
         try:
             run = api.simulate(design, inputs)
             if not run.ok:
-                return self._verdict([Result(_failure(run), False)], views.summary(run))
+                return self._failed(_failure(run), views.summary(run))
             wrong = {
                 name: wrong_elements(run, name, values, rtol=self.tolerance, atol=self.tolerance)
                 for name, values in expected.items()
             }
         except DesignError as problem:
-            misfit = Result("The design's tensors are not the ones asked for.", False)
-            why = finding_list(problem.findings, TEXT)
-            return self._verdict([misfit], views.stacked(why, specimen(inputs, expected)))
+            text = "The design's inputs or outputs are not the ones asked for."
+            return self._failed(text, misfit(problem.findings, inputs, expected))
         for name, mask in wrong.items():
             if mask.any():
                 text = f"It runs, but '{name}' is wrong in {mask.sum():,} of {mask.size:,} places."
-                evidence = comparison(run, name, expected[name], mask)
-                return self._verdict([Result(text, False)], evidence)
+                return self._failed(text, comparison(run, name, expected[name], mask))
         results = [goal.judge(run) for goal in self.goals]
         missed = (goal.view(run) for goal, r in zip(self.goals, results, strict=True) if not r.met)
-        return self._verdict([Result("Every value is right.", True), *results], next(missed, None))
+        right = Result("Every value is right.", True)
+        return self._verdict([right, *results], next(missed, None))
+
+    def _failed(self, text: str, evidence: View, started: bool = True) -> Verdict:
+        return self._verdict([Result(text, False)], evidence, started)
 
     def _verdict(
         self, results: list[Result], evidence: "View | None", started: bool = True

@@ -13,11 +13,11 @@ PROMPTS: list[Prompt] = [
         lambda run: run.ok and len(run.design.workers) > 1,
     ),
     (
-        "Break it. Click poster, change the 600 rows of its Shape to 640, and press Enter.",
+        "Break it. Click poster, change the 600 in its Shape to 640, and press Enter.",
         lambda run: not run.ok,
     ),
     (
-        "Repair it. The numbers lead from the symptom back to the cause. Press the first Apply.",
+        "Repair it. The red numbers lead from symptom to cause. Press the first Apply.",
         lambda run: run.ok,
     ),
 ]
@@ -26,7 +26,9 @@ PROMPTS: list[Prompt] = [
 def tour() -> Studio:
     """A photograph on its way through one worker."""
     g = Builder("npu1", name="tour")
-    g.output("poster", g.map(four_levels, g.input("photo", PHOTOGRAPH_SHAPE, "uint8")))
+    photo = g.input("photo", PHOTOGRAPH_SHAPE, "uint8")
+    # An automatic shape would leave the second prompt no number to change.
+    g.output("poster", g.map(four_levels, photo), PHOTOGRAPH_SHAPE)
     example = examples.GALLERY["posterise"]
     return Studio(
         g.build(), example.inputs(), reference=example.reference, play=True, prompts=PROMPTS

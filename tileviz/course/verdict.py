@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tileviz.course.goals import Result
+from tileviz.findings import Finding
 from tileviz.layout import Array, ArrayType, as_dtype
 from tileviz.sim import Run
 from tileviz.views.arrange import PAGE, View, flow, heading, paragraph, stacked
@@ -21,7 +22,7 @@ from tileviz.views.tensor_picture import values_panel
 TEXT = 760  # pixels in a line
 _BAR = 200
 _READABLE = 128  # elements that are shown as numbers
-_TABLE, _CHART = (465, 260), (280, 190)
+_TABLE, _CHART = (520, 260), (280, 190)
 _TICK, _CROSS = "M4.5 8.3 7 10.8 11.5 5.6", "M5.2 5.2 10.8 10.8M10.8 5.2 5.2 10.8"
 
 
@@ -73,13 +74,21 @@ def specimen(inputs: Mapping[str, ArrayLike], expected: Mapping[str, ArrayLike])
     return flow([*given, *wanted], PAGE, 24, 16)
 
 
+def misfit(
+    why: Sequence[Finding], inputs: Mapping[str, ArrayLike], expected: Mapping[str, ArrayLike]
+) -> Picture:
+    """Without the findings' line, which is the marker's and not the student's."""
+    reasons = (paragraph(finding.message, TEXT, 12, LIGHT.ink) for finding in why)
+    return stacked(*reasons, specimen(inputs, expected), gap=10)
+
+
 def comparison(run: Run, name: str, expected: ArrayLike, wrong: Array) -> Picture:
     """A tensor beside what was wanted, and the first place where they differ."""
     actual, defined = run[name], run.defined(name)
     wanted = np.reshape(expected, actual.shape)
     at = np.unravel_index(wrong.argmax(), wrong.shape)
     value = actual[at] if defined[at] else "never written"
-    first = f"{name}[{', '.join(map(str, at))}] is {value}, and should be {wanted[at]}."
+    first = f"{name}[{', '.join(map(str, at))}] is {value!s}, and should be {wanted[at]!s}."
     panels = [_panel(f"your {name}", actual, ~defined), _panel(f"wanted {name}", wanted)]
     return stacked(paragraph(first, TEXT, 12, LIGHT.ink), flow(panels, PAGE, 24, 16), gap=10)
 

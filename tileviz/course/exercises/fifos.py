@@ -42,6 +42,8 @@ mixer = Exercise(
     expect=lambda a, b: {"c": a + b},
     hints=[
         "Follow `by_hand`: acquire from all three, store with `out[:] = `, release all three.",
+        "`left` is the end of a fifo, not an array. Add what `left.acquire()` gives you, and then "
+        "call `left.release()`.",
         "If the first eight results repeat, the worker is still holding its first inputs.",
     ],
 )
@@ -51,7 +53,8 @@ changes = Exercise(
     inputs=lambda rng: {"frames": rng.integers(50, size=(6, 8))},
     expect=lambda frames: {"changes": np.diff(frames, axis=0)},
     hints=[
-        "Begin with `before, after = frames.acquire(2)`.",
+        "Begin with `before, after = frames.acquire(2)`. Two calls of `acquire()` would give you "
+        "the same frame twice.",
         "This round's `after` is the next round's `before`, so release only one frame.",
     ],
 )

@@ -1,7 +1,26 @@
 """Lesson 5: why it hangs."""
 
+from tileviz import api, kernels, views
 from tileviz.course import Exercise, memory
+from tileviz.design import Builder
+from tileviz.ir.handles import Port
 from tileviz.layout import Array
+
+
+def opening() -> views.Picture:
+    """Where a design stopped, without the words that say why."""
+
+    def increment(source: Port, sink: Port) -> None:
+        sink.acquire()[:] = source.acquire() + 1
+        source.release()
+
+    g = Builder(name="stuck")
+    left, right = g.split(g.input("a", (16, 32), chunk=32), 2)
+    upper, lower = g.map(kernels.offset, left), g.fifo(16, name="w1_out")
+    g.worker(increment, right.reader(), lower.writer())
+    g.output("c", g.join([upper, lower]), (16, 32))
+    return views.graph(api.simulate(g.build(), data=False))
+
 
 totals = Exercise(
     "Two slips",
@@ -20,7 +39,7 @@ biased = Exercise(
     expect=lambda a, bias: {"c": a + bias},
     hints=[
         "Either the bias is sent six times, or the worker holds on to it for six rows.",
-        "A memory tile can send each object again: `g.forward(fifo, repeat=n)`.",
+        "The bias already passes through a `g.forward`. How many times should that `repeat` it?",
     ],
 )
 

@@ -7,6 +7,7 @@ import numpy as np
 from tileviz import api, views
 from tileviz.course import Exercise
 from tileviz.design import Builder, Design
+from tileviz.findings import refusal
 from tileviz.layout import Array, Pattern
 
 _SHAPE = (8, 12)
@@ -23,6 +24,8 @@ def _as_rows(width: int) -> Callable[[Callable[[], Pattern]], Design]:
 
     def build(answer: Callable[[], Pattern]) -> Design:
         pattern = answer()
+        if not isinstance(pattern, Pattern):
+            raise refusal("End your answer with `return tv.Pattern(...)`.")
         rows, over = divmod(pattern.length, width)
         return _fetching(pattern, *([pattern.length] if over else [rows, width]))
 

@@ -8,6 +8,7 @@ from tileviz import api, examples, kernels, views
 from tileviz.course import Exercise, cycles
 from tileviz.course.exercises.tour import portrait
 from tileviz.design import Builder, Design
+from tileviz.findings import refusal
 from tileviz.ir.values import View
 from tileviz.kernels import Kernel
 from tileviz.layout import Array
@@ -28,7 +29,7 @@ def opening() -> views.Picture:
     strips = g.split(g.input("photo", photo.shape, "uint8", chunk=(40, 128, 3)), 4)
     g.output("tinted", g.join([g.map(tint(at), strip) for at, strip in enumerate(strips)]))
     run = api.simulate(g.build(), {"photo": photo})
-    return views.stacked(views.graph(run), views.tensors(run, "photo", "tinted", size=(220, 220)))
+    return views.stacked(views.tensors(run, "photo", "tinted", size=(220, 220)), views.graph(run))
 
 
 negative = Exercise(
@@ -59,8 +60,10 @@ def _unequal_pair(answer: Callable[[], Sequence[int]]) -> Design:
         out[:] = out * 2
         out[:] = out * 2
 
-    g = Builder(name="fair_share")
-    first, second = g.split(g.input("a", (64, 240), chunk=240), answer())
+    sizes, g = answer(), Builder(name="fair_share")
+    if np.shape(sizes) != (2,) or min(sizes) < 1 or sum(sizes) != 240:
+        raise refusal(f"Return two sizes, each 1 or more, that add up to 240. You gave {sizes}.")
+    first, second = g.split(g.input("a", (64, 240), chunk=240), sizes)
     results = [g.map(multiply, first, name="fast"), g.map(double_thrice, second, name="slow")]
     g.output("c", g.join(results), (64, 240))
     return g.build()

@@ -18,13 +18,13 @@ black_and_white = Exercise(
     inputs=portrait,
     expect=lambda picture: {"print": picture // 128 * 255},
     hints=[
-        "`pixels` is a whole array, so a Python `if` will not do. Use `np.where(condition, a, b)`.",
+        "A Python `if` will not do, and nor will `out[mask] = `. Use `np.where(condition, a, b)`.",
         "Keep the `[:]`, which stores into `out`. Without it, nothing is written.",
     ],
 )
 
 dimmed = Exercise(
-    "It hangs",
+    "The dimmer",
     inputs=portrait,
     expect=lambda picture: {"dimmed": picture // 2},
     hints=["How many rows go in, and how many does the host wait for?"],
