@@ -217,3 +217,17 @@ def test_a_queue_cannot_be_chosen_at_run_time():
 
     with pytest.raises(tv.DesignError, match="Loop over queues with Python's range"):
         run_of(rotating)
+
+
+def test_a_race_names_the_way_in_which_no_token_goes():
+    def reusing(a, b):
+        for i in tv.range(2):
+            with tv.queue(1):
+                a[0] = i
+                tv.push(1, 2)
+            with tv.queue(2):
+                tv.pop(1, 2)
+                b[i] = a[0]
+        tv.sync()
+
+    assert "one must come back: tv.push(2, 1)" in run_of(reusing).findings[0].message

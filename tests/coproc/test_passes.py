@@ -207,3 +207,57 @@ def test_queues_are_refused_elsewhere_with_the_way_back():
     assert [f.code for f in tv.check(replace(design, target="npu1"))] == ["unsupported"]
     graph = replace(tv.examples.split_join(), target="coproc")
     assert [f.code for f in tv.check(graph)] == ["unsupported"]
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        lambda t: (t, 12, 2),
+        lambda t: (t, 11, 2),
+        lambda t: (6 * t, 6 * t + 6),
+        lambda t: (11 - t, 0, -2),
+    ],
+)
+def test_threads_overlap_though_each_has_its_own_bounds(bounds):
+    def squares(x, out, shares):
+        for t in tv.threads(2):
+            row = tv.local(1024, "int32", "row")
+            for i in tv.range(*shares(t)):
+                with tv.queue(1):
+                    row[:] = x[i]
+                with tv.queue(2):
+                    row[:] = row * row
+                with tv.queue(3):
+                    out[i] = row
+
+    def run_of(shares):
+        design = tv.compile(
+            tv.kernel(lambda x, out: squares(x, out, shares)), x, x, target="coproc"
+        )
+        return tv.simulate(design, {"x": x, "out": x * 0})
+
+    x = np.arange(12 * 1024, dtype=np.int32).reshape(12, 1024)
+    run, alone = run_of(bounds), run_of(lambda t: (12 - 12 * t,))
+    expected, done = x * 0, [i for t in (0, 1) for i in range(*bounds(t))]
+    expected[done] = x[done] ** 2
+    assert run.findings == () and (run["out"] == expected).all()
+    assert run.cycles < 0.7 * alone.cycles
+
+
+def test_nested_loops_with_a_threads_own_bounds_keep_their_indices():
+    @tv.kernel
+    def counting(out):
+        for t in tv.threads(2):
+            for i in tv.range(t, 5, 2):
+                first = i * 2 + 1
+                for j in tv.range(first, first + 2 - t):
+                    with tv.queue(1):
+                        out[t, j] += first
+                    out[t, 0] += j
+
+    out, expected = np.zeros((2, 2, 12), np.int32)
+    for i in range(5):
+        for j in range(i * 2 + 1, i * 2 + 3 - i % 2):
+            expected[i % 2, [j, 0]] += [i * 2 + 1, j]
+    run = tv.simulate(tv.compile(counting, out, target="coproc"), {"out": out})
+    assert run.findings == () and run["out"].tolist() == expected.tolist()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import astuple, replace
 
 from tileviz.findings import Code, Finding, Note, error
+from tileviz.ir import nodes as n
+from tileviz.ir.walk import statements
 from tileviz.machine import HOST, Machine
 from tileviz.sim import Access, Race, Trace
 
@@ -47,10 +49,18 @@ def _message(machine: Machine, race: Race) -> str:
     queues, remedy = machine.command_queues, "Have the host wait first, with tv.sync()."
     if race.first.actor in queues and race.second.actor in queues:
         one, other = (queues[access.actor].number for access in (race.first, race.second))
+        steps = statements(machine.host.program.body)
+        ways = {(s.sender, s.receiver) for s in steps if isinstance(s, n.Token)}
         remedy = (
             f"Pass a token: tv.push({one}, {other}) after the one and tv.pop({one}, {other}) "
             "before the other, or the other way round."
         )
+        if len(ways & {(one, other), (other, one)}) == 1:
+            sender, receiver = (other, one) if (one, other) in ways else (one, other)
+            remedy += (
+                f" Tokens go only from queue {receiver} to queue {sender}. If a buffer is used "
+                f"again, one must come back: tv.push({sender}, {receiver})."
+            )
     return (
         f"Nothing orders two accesses to {element}: {first} it and {second} it. Which comes first "
         f"is luck. {remedy}"

@@ -2,6 +2,7 @@
 
 from tileviz.compiler.nests import Typed
 from tileviz.compiler.pipeline import Stage
+from tileviz.compiler.queues.alignment import align
 from tileviz.compiler.queues.flushes import flush
 from tileviz.compiler.queues.syncs import finish, sync
 from tileviz.compiler.queues.threads import interleave
@@ -46,6 +47,9 @@ _INTERLEAVING = (
 
 def synchronised(typed: Typed, *, manual: bool) -> list[Stage]:
     stages = []
+    if (aligned := align(typed)) != typed:
+        change = "The threads share one loop in place of their own, so that they can take turns."
+        stages.append(Stage("align", change, typed := aligned))
     for name, rewrite, change, no_change in (*(() if manual else _INSERTING), _INTERLEAVING):
         before, typed = typed, rewrite(typed)
         stages.append(Stage(name, no_change if typed == before else change, typed))

@@ -73,7 +73,7 @@ class _Threads:
         done: list[n.Stmt] = []
         for s in block:
             is_shared = isinstance(s, n.Let | n.For) and s.var not in self.private
-            if isinstance(s, n.For) and is_shared and _queues_work(s):
+            if isinstance(s, n.For) and is_shared and queues_work(s):
                 done.append(replace(s, body=self._in_turn(s.body)))
             elif isinstance(s, n.Sync) or (isinstance(s, n.Let) and is_shared):
                 done.append(s)
@@ -97,5 +97,5 @@ class _Threads:
         return expression(linear(filled)) if is_index else filled
 
 
-def _queues_work(loop: n.For) -> bool:
+def queues_work(loop: n.For) -> bool:
     return any(isinstance(s, n.Region | n.Token) for s in statements(loop.body))
