@@ -10,12 +10,13 @@ from tileviz.layout import Array
 from tileviz.views.arrange import paragraph, stacked
 from tileviz.views.canvas import Canvas
 from tileviz.views.geometry import Box, Size
-from tileviz.views.palette import LIGHT, STATE_COLOURS, rgb
+from tileviz.views.palette import LIGHT, rgb
 from tileviz.views.picture import Picture
 from tileviz.views.text import width_of
 
 UNDEFINED = "#ff3d9a"  # in no colour map here, and rare in photographs
 NOT_FINITE = "#8b95a1"
+_LINE = "#2a94ab"  # reads on a light page and on a dark one
 _ROW = 19
 _LARGEST_PNG = 100_000  # bytes; a photograph above it is kept as JPEG
 
@@ -89,7 +90,7 @@ def as_plot(values: Array, undefined: Array, size: Size) -> Picture:
     canvas.shape(
         "".join(path),
         "none",
-        stroke=STATE_COLOURS["busy"],
+        stroke=_LINE,
         stroke_width=1.5,
         stroke_linecap="round",
     )
