@@ -36,10 +36,10 @@ def primed(x, out):
 def overlapped(x, out):
     for t in tv.threads(2):
         row = tv.local(1024, "int32", "row")
-        for i in tv.range(0, 12, 2):
+        for i in tv.range(t, 12, 2):
             with tv.queue(1):
-                row[:] = x[i + t]
+                row[:] = x[i]
             with tv.queue(2):
                 row[:] = row * row
             with tv.queue(3):
-                out[i + t] = row
+                out[i] = row

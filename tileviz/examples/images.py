@@ -3,6 +3,7 @@
 import numpy as np
 
 from tileviz.design import Builder, Design
+from tileviz.design.handles import FifoHandle
 from tileviz.ir.values import View
 from tileviz.layout import Array
 
@@ -33,16 +34,20 @@ def grey(pixels: View, out: View) -> None:
     out[:] = pixels.sum(axis=-1) // 3
 
 
+def _grey_rows(g: Builder, dtype: str) -> FifoHandle:
+    _, width, colours = PHOTOGRAPH_SHAPE
+    rows = g.input("photo", PHOTOGRAPH_SHAPE, "uint8", chunk=(1, width, colours))
+    return g.map(grey, rows, shape=(1, width), dtype=dtype, name="grey")
+
+
 def contrast(above: View, _row: View, below: View, out: View) -> None:
     out[:] = np.maximum(above, below) - np.minimum(above, below)
 
 
 def vertical_edges(target: str = "npu1") -> Design:
     """How fast the brightness changes down the picture, from a sliding window of three rows."""
-    _, width, colours = PHOTOGRAPH_SHAPE
     g = Builder(target, name="vertical_edges")
-    rows = g.input("photo", PHOTOGRAPH_SHAPE, "uint8", chunk=(1, width, colours))
-    brightness = g.map(grey, rows, shape=(1, width), name="grey")
+    brightness = _grey_rows(g, "uint8")
     g.output("edges", g.map(contrast, brightness, window=3, name="contrast"))
     return g.build()
 
@@ -58,10 +63,8 @@ def smooth_across(row: View, out: View) -> None:
 
 def blur(target: str = "npu1") -> Design:
     """A 3×3 blur as two 1-2-1 filters: down, over a window of rows, and then along each row."""
-    _, width, colours = PHOTOGRAPH_SHAPE
     g = Builder(target, name="blur")
-    rows = g.input("photo", PHOTOGRAPH_SHAPE, "uint8", chunk=(1, width, colours))
-    brightness = g.map(grey, rows, shape=(1, width), dtype="int16", name="grey")
+    brightness = _grey_rows(g, "int16")
     smoothed = g.map(smooth_down, brightness, window=3, name="down")
     g.output("blurred", g.map(smooth_across, smoothed, dtype="uint8", name="across"))
     return g.build()

@@ -4,13 +4,14 @@ import numpy as np
 
 from tileviz import views
 from tileviz.course import Exercise, cores, cycles
+from tileviz.examples.references import lower_sums
 
 dealt = Exercise(
     "Deal the rows",
     target="ipu",
     inputs=lambda rng: {"a": rng.integers(100, size=(768, 768))},
-    expect=lambda a: {"out": np.tril(a).sum(axis=1)},
-    goals=[cycles(42_000, views.summary), cores(32)],
+    expect=lower_sums,
+    goals=[cycles(42_000, views.phases), cores(32)],
     hints=["Deal them like cards: row 0 to tile 0, row 1 to tile 1, and row 32 to tile 0 again."],
 )
 
@@ -19,8 +20,11 @@ widest = Exercise(
     target="ipu",
     inputs=lambda rng: {"a": rng.integers(100, size=(1472, 64))},
     expect=lambda a: {"total": [a.sum()]},
-    goals=[cycles(3_400, views.summary)],
-    hints=["A width of w needs about log(1472) / log(w) supersteps. Which is the least for three?"],
+    goals=[cycles(3_400, views.phases)],
+    hints=[
+        "Each superstep divides the number of sums by `fan_in`. What is the smallest `fan_in` that "
+        "turns 1,472 sums into one in three supersteps?"
+    ],
 )
 
 fetch = Exercise(
@@ -34,5 +38,8 @@ fetch = Exercise(
         "bias": 1000 * rng.integers(9, size=4, dtype="int32"),
     },
     expect=lambda data, row, offset, bias: {"result": data[row[0], offset[0] :][:4] + bias},
-    hints=["It is one line, which begins `result[i] = data[row[0], `."],
+    hints=[
+        "It is one line. An index must be a number, so write `row[0]`, and not `row`.",
+        "Element `i` comes from column `offset[0] + i`, and gains `bias[i]`.",
+    ],
 )

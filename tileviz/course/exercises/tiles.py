@@ -10,9 +10,8 @@ layer = Exercise(
     "A layer of a neural network",
     target="wormhole",
     inputs=lambda rng: {
-        "x": rng.random((40, 50), "float32"),
-        "w": rng.random((36, 50), "float32"),
-        "bias": rng.random(36, "float32"),
+        name: rng.integers(-9, 10, shape).astype("float32")
+        for name, shape in {"x": (40, 50), "w": (36, 50), "bias": 36}.items()
     },
     expect=lambda x, w, bias: {"out": x @ w.T + bias},
     hints=[

@@ -1,13 +1,24 @@
 """Lesson 8: windows and lanes on SparseCore."""
 
 from tileviz import views
-from tileviz.course import Exercise, cycles
+from tileviz.course import Exercise, cycles, rule
+from tileviz.ir.nodes import Slice, Store
+from tileviz.ir.walk import statements
+from tileviz.sim import Run
+
+
+def _stores_slices(run: Run) -> bool:
+    steps = (step for worker in run.design.workers for step in statements(worker.program.body))
+    targets = (step.target for step in steps if isinstance(step, Store))
+    return all(isinstance(target.full_index(1)[-1], Slice) for target in targets)
+
 
 all_twelve = Exercise(
     "The last four",
     target="sparsecore",
     inputs=lambda rng: {"x": rng.integers(50, size=96, dtype="int32")},
     expect=lambda x: {"out": 2 * x},
+    goals=[rule("Every store must be of whole registers.", _stores_slices)],
     hints=["Add a second store of eight lanes, which ends where the window ends."],
 )
 
