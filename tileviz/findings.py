@@ -96,9 +96,9 @@ def is_users_file(file: str) -> bool:
     return not file.startswith(_PACKAGE) or file.startswith(_EXAMPLES)
 
 
-def user_frame() -> FrameType | None:
-    """The innermost running frame that is the user's."""
-    frame: FrameType | None = sys._getframe(1)
+def user_frame(skip: int = 0) -> FrameType | None:
+    """The innermost running frame that is the user's, leaving out `skip` above the caller."""
+    frame: FrameType | None = sys._getframe(1 + skip)
     while frame:
         if frame.f_code.co_filename.startswith(_COMMAND_LINE):
             return None
@@ -109,9 +109,9 @@ def user_frame() -> FrameType | None:
     return frame
 
 
-def here() -> Source:
+def here(skip: int = 0) -> Source:
     """The user's line that is running now."""
-    frame = user_frame()
+    frame = user_frame(1 + skip)
     return running(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
 
 
@@ -171,8 +171,8 @@ class DesignError(Exception):
 
 
 def refusal(message: str, code: Code = "structure", nodes: Iterable[str] = ()) -> DesignError:
-    """An exception that blames the user's current line."""
-    return DesignError(error(code, message, nodes, here()))
+    """An exception that blames the user's current line, and so not an example that raises it."""
+    return DesignError(error(code, message, nodes, here(skip=2)))
 
 
 def figure(count: float) -> str:
