@@ -11,7 +11,7 @@ layer = Exercise(
     target="wormhole",
     inputs=lambda rng: {
         name: rng.integers(-9, 10, shape).astype("float32")
-        for name, shape in {"x": (40, 50), "w": (36, 50), "bias": 36}.items()
+        for name, shape in {"x": (40, 50), "w": (36, 50), "bias": (36,)}.items()
     },
     expect=lambda x, w, bias: {"out": x @ w.T + bias},
     hints=[
