@@ -17,7 +17,7 @@ export function Code() {
   const frame = useRef<HTMLDivElement>(null);
   const [wish, setWish] = useState<string>();
   const languages = scene.drawn ? [...scene.languages, BODIES] : scene.languages;
-  const [language] = languages.find(([name]) => name === wish) ?? languages[0] ?? BODIES;
+  const [language, title] = languages.find(([name]) => name === wish) ?? languages[0] ?? BODIES;
   const { answer, refusal } = useAnswer<Listing>({ do: "code", language }, scene, status.ran);
   const chosen = (answer?.about ?? []).flatMap((names, at) =>
     selection.some(({ name }) => names.includes(name)) ? [at + 1] : [],
@@ -42,7 +42,9 @@ export function Code() {
         {refusal && (
           <p className="tv-absent">
             <Icon name="refuse" />
-            {refusal.message}
+            <span>
+              <strong>There is no {title} for this design.</strong> {refusal.message}
+            </span>
           </p>
         )}
       </div>
@@ -52,9 +54,9 @@ export function Code() {
           value={language}
           onChange={({ target }) => setWish(target.value)}
         >
-          {languages.map(([name, title]) => (
+          {languages.map(([name, text]) => (
             <option key={name} value={name}>
-              {title}
+              {text}
             </option>
           ))}
         </select>

@@ -11,7 +11,7 @@ const EDGE = 16; // pixels from the top or bottom, where a drag scrolls
 
 /** The array view, where a worker or a link can be dragged to a tile to pin it there. */
 export function Tiles() {
-  const { parts, ask, send, say, select } = useStudio();
+  const { scene, parts, ask, send, say, select } = useStudio();
   const frame = useRef<HTMLDivElement>(null);
   const press = useRef<{ part: Part; at: Point; objections?: Map<string, string | null> }>(null);
   const [carried, setCarried] = useState<{ part: Part; at: Point; tile?: string }>();
@@ -73,6 +73,7 @@ export function Tiles() {
       onPointerCancel={letGo}
     >
       <Picture view="array" />
+      {scene.extensible && <p className="tv-invitation">Drag a worker or a link to pin it</p>}
       {carried && (
         <span className="tv-carried" style={{ left: carried.at[0], top: carried.at[1] }}>
           {carried.part.colour && <i style={{ background: carried.part.colour }} />}
