@@ -2,6 +2,7 @@
 
 from tileviz.explore.comparing import Comparison, compare
 from tileviz.explore.depths import Depths, smallest_depths
+from tileviz.explore.lines import line_cycles
 from tileviz.explore.points import Point
 from tileviz.explore.profiling import Profile, profile
 from tileviz.explore.provenance import Provenance, first_wrong, provenance, wrong_elements
@@ -19,6 +20,7 @@ __all__ = [
     "Unfinished",
     "compare",
     "first_wrong",
+    "line_cycles",
     "profile",
     "provenance",
     "repairs",

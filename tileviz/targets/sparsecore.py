@@ -62,8 +62,8 @@ def _partial_vectors(design: Design, worker: Worker) -> Iterator[Finding]:
             lanes = REGISTER_BYTES // numpy_dtype(dtype).itemsize
             if shape and ref.index and shape[-1] % lanes and not isinstance(statement, n.Copy):
                 message = (
-                    f"This slice has {shape[-1]} elements, and a subcore loads and stores {dtype} "
-                    f"{lanes} lanes at a time. Use a multiple of {lanes}, or loop over elements."
+                    f"This slice has {shape[-1]} elements, and a subcore loads and stores {lanes} "
+                    f"lanes of {dtype} at a time. Use a multiple of {lanes}, or loop over elements."
                 )
                 yield error("pattern", message, [worker.name], statement.source)
                 break

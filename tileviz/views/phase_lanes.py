@@ -57,8 +57,8 @@ def lanes_of(run: Run, tiles: Collection[Tile] | None, notable: Iterable[int]) -
     lanes = [host]
     for key, members in families.items():
         for band in _bands(machine, members, len(members) if key in named else bands):
-            if rest := tuple(at for at in band if at not in alone):
-                lanes.append(_lane(machine, band, key)._replace(actors=rest))
+            if rest := [at for at in band if at not in alone]:
+                lanes.append(_lane(machine, rest, key))
             lanes += [_lane(machine, [at], key) for at in band if at in alone]
     return lanes
 
