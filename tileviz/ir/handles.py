@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from tileviz.findings import refusal
 from tileviz.ir import nodes as n
@@ -42,6 +42,15 @@ class Port(TypedHandle):
     def release(self, count: int = 1) -> None:
         """Gives up the `count` oldest objects held."""
         current().add(n.Release(self.name, _count(count, "release")))
+
+    def _not_an_array(self, *_: Any) -> NoReturn:
+        raise refusal(
+            f"'{self.name}' is the end of a fifo, not an array. "
+            f"Use the object that {self.name}.acquire() gives."
+        )
+
+    __getitem__ = __setitem__ = __add__ = __radd__ = __sub__ = __rsub__ = _not_an_array
+    __mul__ = __rmul__ = __truediv__ = __floordiv__ = __matmul__ = _not_an_array
 
 
 class BarrierHandle(Handle):

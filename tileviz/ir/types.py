@@ -60,7 +60,8 @@ def type_of(expr: Expr, scope: Scope) -> Type:
 def require_integer(expr: Expr, scope: Scope, what: str) -> None:
     shape, dtype = type_of(expr, scope)
     if shape or "int" not in dtype:
-        raise IllTyped(f"{what} must be one whole number, not {dtype} of shape {shape}.")
+        remedy = " In place of a mask, use np.where." if shape and dtype == "bool" else ""
+        raise IllTyped(f"{what} must be one whole number, not {dtype} of shape {shape}.{remedy}")
 
 
 def require_storable(target: Ref, value: Expr, scope: Scope) -> None:

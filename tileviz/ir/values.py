@@ -101,6 +101,8 @@ class Value(NDArrayOperatorsMixin):
         return getattr(args[0], name)(*args[1:], **options)
 
     def __getattr__(self, name: str) -> NoReturn:
+        if name in ("acquire", "release"):
+            raise AttributeError(f"Call .{name}() on the end of the fifo, not on its object.")
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"A traced value has no attribute '{name}'.")
         _cannot_trace(f".{name}")
