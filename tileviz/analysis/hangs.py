@@ -186,8 +186,13 @@ class _Hang:
                 acquire = list(statements(worker.program.body))[stuck]
                 if isinstance(acquire, n.Acquire) and len(acquire.objects) > 1:
                     taken, given = self.counts[at], self.counts[at - 1]
+                    releases = (
+                        s for s in statements(worker.program.body) if isinstance(s, n.Release)
+                    )
+                    step = max((s.count for s in releases if s.port == acquire.port), default=1)
+                    moving = f", releasing {step} at a time," * (step > 1)
                     return (
-                        f" A window of {len(acquire.objects)} over {_objects(taken)} gives "
+                        f" A window of {len(acquire.objects)} over {_objects(taken)}{moving} gives "
                         f"{_objects(given)}."
                     )
         return ""

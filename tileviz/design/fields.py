@@ -29,7 +29,8 @@ def changed(part: P, /, **changes: Any) -> P:
             text = msgspec.json.encode(value, enc_hook=_plain)
             sound[name] = _decoder(type(part), name).decode(text)
         except (msgspec.ValidationError, TypeError, UnicodeError) as problem:
-            raise refusal(f"{value!r} is not a valid {name}: {in_words(problem)}.") from None
+            hint = " Give a tv.Pattern(sizes, strides)." * (name == "layout")
+            raise refusal(f"{value!r} is not a valid {name}: {in_words(problem)}.{hint}") from None
     return replace(part, **sound)
 
 

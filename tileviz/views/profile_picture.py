@@ -27,7 +27,7 @@ _CAUSES = {
     "kernel": "kernel: computing",
     "stream": "stream: between tiles",
     "DDR": "DDR: transfers to and from memory",
-    "launch": "launch: starting transfers",
+    "launch": "launching transfers",
     "sync": "sync: barriers and tokens",
 }
 

@@ -118,7 +118,11 @@ def shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
     (repeats, step), *inner = [(1, 0)] * (4 - len(pattern.sizes)) + list(pattern.dimensions)
     if any(size > 1 and not stride for size, stride in inner):
         remedy = "Use several transfers."
-        if not inner[0][1] and all(stride for _, stride in inner[1:]):
+        if len(pattern.sizes) < 4 and not pattern.strides[0] and all(pattern.strides[1:]):
+            pad = 4 - len(pattern.sizes)
+            sizes = [pattern.sizes[0], *[1] * pad, *pattern.sizes[1:]]
+            remedy = f"Use sizes {sizes} and strides {[0] * pad + list(pattern.strides)}."
+        elif not inner[0][1] and all(stride for _, stride in inner[1:]):
             sizes, starts = [inner[0][0], 1, inner[1][0], inner[2][0]], pattern.offset
             remedy = f"Use {plural(repeats, 'transfer')} with sizes {sizes}, from offset {starts}"
             remedy += f" in steps of {step}." if repeats > 1 else "."
