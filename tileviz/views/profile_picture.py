@@ -27,7 +27,7 @@ _CAUSES = {
     "kernel": "kernel: computing",
     "stream": "stream: between tiles",
     "DDR": "DDR: transfers to and from memory",
-    "launch": "launching transfers",
+    "launch": "launch of transfers: starting and ending them",
     "sync": "sync: barriers and tokens",
 }
 
