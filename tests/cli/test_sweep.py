@@ -2,7 +2,8 @@ import csv
 import json
 import shlex
 import textwrap
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,17 @@ def test_functions_jit_functions_and_design_files_are_swept_too():
     assert [run["tiles"] for run in runs("mine.py:split_join --vary workers=1,2")] == [2, 3]
     few, many = sorted(run["memory"] for run in runs("join.json --vary a_in.depth=1,3"))
     assert many - few == 2 * 24 * 4
+
+
+def test_a_notebooks_jit_function_reaches_a_fresh_process():
+    names = {"__name__": "notebook"}
+    with tv.iron.installed(), ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        exec(textwrap.dedent(IRON), names)
+        here, there = (
+            tv.sweep(names["relay"], size=64, chunk=[8, 16], executor=executor)
+            for executor in (None, pool)
+        )
+    assert there.accepted == here.accepted != []
 
 
 def test_processes_give_the_same_results():

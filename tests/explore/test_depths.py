@@ -85,3 +85,8 @@ def test_a_design_that_no_depth_mends_is_refused_with_its_own_fault():
     design = tv.edits.update(tv.examples.split_join(), "w0", stack=2**20)
     with pytest.raises(tv.DesignError, match=r"(?s)No depths up to 16.*\[memory\]"):
         smallest_depths(design)
+
+
+def test_a_design_with_no_fifos_has_no_depths():
+    with pytest.raises(tv.DesignError, match="has no fifos"):
+        smallest_depths(tv.examples.taking_turns(3))

@@ -3,7 +3,7 @@ import io
 import json
 import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -196,11 +196,16 @@ def test_a_dask_cluster_loses_only_the_point_that_kills_its_worker():
     def fatal(workers):
         return os._exit(1) if workers == 2 else split_join(workers)
 
+    class OneAtATime(Executor):
+        """Dask also blames the points that happen to be waiting at a worker when it dies."""
+
+        def submit(self, *call):
+            wait([future := client.get_executor().submit(*call)])
+            return future
+
     options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
-    # With no second chance, a point that was merely waiting at the worker would be blamed too.
-    scheduling = {"allowed-failures": 0, "worker-saturation": 1.0}
     with (
-        dask.config.set({f"distributed.scheduler.{k}": v for k, v in scheduling.items()}),
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         distributed.LocalCluster(
             host="127.0.0.1", scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **options
         ) as cluster,
@@ -208,7 +213,9 @@ def test_a_dask_cluster_loses_only_the_point_that_kills_its_worker():
     ):
         with pytest.raises(tv.DesignError, match=r"Pass its \.get_executor"):
             tv.sweep(fatal, workers=[1], executor=client)
+        there = tv.sweep(split_join, workers=range(1, 9), executor=client.get_executor())
         with pytest.warns(Unfinished, match="KilledWorker"):
-            sweep = tv.sweep(fatal, workers=[1, 2, 3, 9], executor=client.get_executor())
+            sweep = tv.sweep(fatal, workers=[1, 2, 3, 9], executor=OneAtATime())
+    assert figures(there) == figures(tv.sweep(split_join, workers=range(1, 9)))
     assert [point.status for point in sweep] == ["ok", "not run", "ok", "refused"]
     assert sweep[2].cycles == tv.simulate(split_join(3), data=False).cycles

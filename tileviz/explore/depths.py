@@ -71,6 +71,9 @@ def smallest_depths(
         before = simulate(design, inputs, data=False)
         if before.machine is None or (before.trace is None and before.ok):
             raise DesignError(*before.findings)
+        if not design.fifos:
+            message = f"'{design.name}' has no fifos. To vary a kernel's depth, use tv.sweep."
+            raise refusal(message, "unsupported")
         search = _Search(_pinned(before.machine), before, before.machine)
         grown = search.grown(most)
         if not grown:

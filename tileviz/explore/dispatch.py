@@ -56,7 +56,8 @@ def _measured_on(executor: Executor, points: Mapping[int, Point]) -> Results:
 
 
 def _lost(point: Point, fault: Exception) -> Point:
-    return replace(point, reason=f"The executor failed with {type(fault).__name__}: {fault}")
+    reason = f"The executor failed with {type(fault).__name__}: {fault}"
+    return replace(point, reason=f"{reason.rstrip('.: ')}.")
 
 
 def _measure(maker: "_Parcel", settings: "_Parcel", target: str | None) -> Measures:

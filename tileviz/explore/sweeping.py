@@ -101,7 +101,7 @@ class Sweep(Sequence[Point]):
             interrupted = True
         result = Sweep(self.name, points, interrupted)
         if result.unfinished:
-            warnings.warn(f"{result.outcome} .resume() runs the rest.", Unfinished, 3)
+            warnings.warn(f"{result.outcome} Call .resume() for the rest.", Unfinished, 3)
         return result
 
     @property

@@ -33,7 +33,8 @@ class Table:
         settings = [spelled(point.settings.get(name, "")) for name in self.names]
         if point.seconds is None:
             return [*settings, *[""] * len(_HEADINGS), f"{point.code}: {point.reason}".strip(": ")]
-        figures = f"{point.cycles:,}", f"{point.seconds * 1e6:,.1f}", f"{point.memory:,}"
+        time = point.seconds * 1e6
+        figures = f"{point.cycles:,}", f"{time:,.{1 if time >= 1 else 3}f}", f"{point.memory:,}"
         warned = dict.fromkeys(f"warning: {finding.code}" for finding in point.findings)
         notes = ["Pareto"] * (id(point) in self._front) + list(warned)
         return [*settings, *figures, str(point.tiles), ", ".join(notes)]

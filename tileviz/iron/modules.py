@@ -102,11 +102,20 @@ class _Module(ModuleType):
         """Python imports a private name that it cannot find as a submodule."""
         return missing(self.__name__)()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A jit function takes its modules with it to a sweep's other processes."""
+        return _imported, (self.__name__,)
+
     def __setattr__(self, name: str, value: Any) -> None:
         """Importing `aie.iron.algorithms.reduce` must not hide the function of that name."""
         hides = isinstance(value, _Module) and value.__name__ not in _PROVIDERS
         if not (hides and any(name in provider.__all__ for provider in _providers(self.__name__))):
             super().__setattr__(name, value)
+
+
+def _imported(name: str) -> ModuleType:
+    install()
+    return importlib.import_module(name)
 
 
 def _providers(module: str) -> Iterator[ModuleType]:

@@ -12,6 +12,8 @@ from msgspec.structs import force_setattr
 from tileviz.findings import refusal
 from tileviz.layout.arrays import Array, as_shape
 
+_FURTHEST = 2**62  # so that NumPy's integers can hold every address
+
 
 class Pattern(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Visits `offset + sum(index * stride)`, last dimension fastest. All count elements."""
@@ -22,13 +24,22 @@ class Pattern(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
     def __post_init__(self) -> None:
         force_setattr(self, "sizes", as_shape(self.sizes))
-        force_setattr(self, "strides", tuple(map(operator.index, self.strides)))
-        force_setattr(self, "offset", operator.index(self.offset))
+        try:
+            force_setattr(self, "strides", tuple(map(operator.index, self.strides)))
+            force_setattr(self, "offset", operator.index(self.offset))
+        except TypeError:
+            raise refusal(
+                "A pattern's strides are a tuple of whole numbers, and its offset is one whole "
+                f"number of elements; these are {self.strides!r} and {self.offset!r}.",
+                "pattern",
+            ) from None
         if len(self.sizes) != len(self.strides) or min(self.offset, *self.strides) < 0:
             raise refusal(
                 f"A pattern needs one stride per size, and nothing negative; this has {self}.",
                 "pattern",
             )
+        if max(self.last, *self.strides) > _FURTHEST:
+            raise refusal(f"This pattern reaches beyond any memory: {self}.", "pattern")
 
     @classmethod
     def linear(cls, size: int, offset: int = 0) -> Self:

@@ -1,5 +1,6 @@
 """A lower bound on the events of a run, so that one that is far too long need not be started."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Iterator
 
@@ -10,7 +11,6 @@ from tileviz.ir import nodes as n
 from tileviz.ir.indexing import Interval, interval, loop_interval
 from tileviz.ir.rates import objects_needed
 from tileviz.ir.verify import verify
-from tileviz.layout import Pattern
 from tileviz.machine import Machine
 
 _VISITS = 8  # to each fifo, on average; a feedback loop could raise its own demand for ever
@@ -57,7 +57,7 @@ def _demand(design: Design) -> Counter[str]:
         if isinstance(step, n.Transfer) and step.direction == "drain" and step.wait:
             fifo, tensor = bound[step.channel], bound[step.tensor]
             if isinstance(fifo, Fifo) and (type := getattr(tensor, "type", None)):
-                moved = times * Pattern(step.sizes, step.strides).length * type.itemsize
+                moved = times * math.prod(step.sizes) * type.itemsize
                 demand[fifo.name] += moved // fifo.type.itemsize
     waiting = deque(fifo for fifo in design.fifos if demand[fifo.name])
     for _ in range(_VISITS * len(design.fifos)):

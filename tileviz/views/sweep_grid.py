@@ -124,9 +124,11 @@ def sweep_heatmap(
         if point.ok:
             boxes.append(box)
             shades.append(tuple(_SHADES.of(strength)))
-        if high >= 14 and (width_of(word, 9.5) * WIDER < wide or (not point.ok and wide > 40)):
+        fits = width_of(word, 9.5) * WIDER + 3 <= wide
+        if high >= 14 and (fits or not point.ok):
             ink = _SHADES.ink(strength) if point.ok else LIGHT.muted
-            chart.write((box.centre, box.middle), word, 9.5, ink, wide - 2, ha="center")
+            shown = word if fits else "×" if point.status == "refused" else "?"
+            chart.write((box.centre, box.middle), shown, 9.5, ink, ha="center")
         chart.spot(box, point)
     chart.blocks(boxes, shades)
     _label_rows(chart, down, plot, widths)
@@ -177,7 +179,7 @@ def _notes(sweep: Sweep, shown: list[str], value: Value) -> str:
     notes = [
         f"Each cell is the fastest over {', '.join(hidden)}." if hidden else "",
         "The fastest point is framed." if sweep.accepted else "",
-        "A word is why a point was refused." if sweep.refused else "",
+        "A word, or ×, marks a refused point." if sweep.refused else "",
         clocks_of(sweep, "Cycles are" if value == "cycles" else "Times include the launch,"),
     ]
     return " ".join(filter(None, notes))
