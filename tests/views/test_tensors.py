@@ -32,7 +32,7 @@ def test_a_few_values_are_numbers_and_undefined_ones_are_never_shown():
         *("10", "11", "?", "?"),
         *("14", "15", "?", "?"),
     ]
-    assert "4 undefined" in words
+    assert "4 undefined" in words and {"[0]", "[1]"} < set(words)
 
 
 def test_numbers_that_do_not_fit_are_counted():

@@ -26,14 +26,15 @@ def is_colour(values: Array) -> bool:
 
 
 def as_numbers(values: Array, undefined: Array, size: Size) -> Picture:
-    """As many as fit, from the first. Each line begins with the index of its first element."""
+    """As many as fit, from the first. Each line begins with its row, or its first index."""
     flat, unset = values.reshape(-1), undefined.reshape(-1)
     most = int(size[0] * size[1] / _ROW / 20)
     texts = ["?" if bad else _number(x) for x, bad in zip(flat[:most], unset[:most], strict=True)]
     cell = max(width_of(text, 10.5) for text in texts) + 10
 
-    def index(at: int) -> str:
-        return ", ".join(map(str, np.unravel_index(at, values.shape)))
+    def index(at: int, *, whole_row: bool = False) -> str:
+        place = [int(each) for each in np.unravel_index(at, values.shape)]
+        return str(place[:-1]) if whole_row else ", ".join(map(str, place))
 
     left = width_of(index(flat.size - 1), 9) + 8
     fits, last = max(int((size[0] - left) // cell), 1), values.shape[-1]
@@ -44,9 +45,8 @@ def as_numbers(values: Array, undefined: Array, size: Size) -> Picture:
         lines = lines[: int(size[1] // _ROW) - 1]
     canvas = Canvas()
     for line, (first, stop) in enumerate(lines):
-        canvas.text(
-            (left - 6, (line + 0.5) * _ROW - 0.5), index(first), 9, LIGHT.muted, anchor="end"
-        )
+        label = index(first, whole_row=across == last and values.ndim > 1)
+        canvas.text((left - 6, (line + 0.5) * _ROW - 0.5), label, 9, LIGHT.muted, anchor="end")
         for at in range(first, stop):
             box = Box(left + (at - first) * cell, line * _ROW, cell - 1, _ROW - 1)
             canvas.rect(
