@@ -155,3 +155,12 @@ def test_a_speed_up_is_tried_and_applied():
     after = driver.studio.run.cycles
     assert after < before and tip["outcome"].startswith(f"{after:,} cycles")
     assert driver.text(None, "Cores") == str(driver.studio.design.origin.cores)
+
+
+def test_options_stay_behind_when_a_broken_kernel_changes_target(writer):
+    writer.set(None, "Target", "coproc")
+    writer.set(None, "Sync", "manual")
+    writer.set(None, "Kernel", TRIPLE + "(")
+    writer.set(None, "Target", "wormhole")
+    writer.set(None, "Kernel", TRIPLE)
+    assert writer.studio.design.target == "wormhole" and triples(writer)

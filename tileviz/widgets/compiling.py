@@ -49,10 +49,11 @@ def retargeted(document: Document, target: str) -> Document:
     design, recipe = document.design, document.recipe
     if target == design.target:
         return document
-    if recipe and recipe.traced and (design.origin or recipe.faults):
-        options = Options(depth=recipe.options.depth)
-        return _compiled_for(document, replace(recipe, options=options), target)
-    return document.holding(structs.replace(design, target=target))
+    if recipe:
+        recipe = replace(recipe, options=Options(depth=recipe.options.depth))
+        if recipe.traced and (design.origin or design.is_one_program or recipe.faults):
+            return _compiled_for(document, recipe, target)
+    return replace(document, design=structs.replace(design, target=target), recipe=recipe)
 
 
 def picked(name: str | None, old: Document) -> Document:

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import textwrap
+from collections import ChainMap
 
 import tileviz
 from tileviz import examples
@@ -36,7 +37,9 @@ def source_of(kernel: KernelFunction) -> tuple[str, Scope]:
     except (OSError, TypeError):
         raise refusal("The source of that kernel is gone. Run its cell again.") from None
     if not function.__module__.startswith(examples.__name__):
-        return text, {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+        return text, ChainMap(
+            dict(inspect.getclosurevars(function).nonlocals), function.__globals__
+        )
     return _as_a_user_writes(text, function.__globals__), function.__globals__
 
 
