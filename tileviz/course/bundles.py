@@ -13,6 +13,7 @@ from tileviz.widgets.drafts import DRAFTS, SUFFIX
 
 RESTORED = "restored"
 MOST_BYTES = 2**28
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 _KINDS = (".ipynb", ".py", ".cc", SUFFIX)
 
@@ -41,7 +42,7 @@ def unpack(packed: bytes, folder: Path) -> Path:
         bundle = zipfile.ZipFile(io.BytesIO(packed))
         _require_small(sum(entry.file_size for entry in bundle.infolist()))
         whole = bundle.testzip() is None
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+    except _DAMAGE:
         whole = False
     if not whole:
         raise refusal("That is not a whole zip file. Choose the one that Download gave you.")

@@ -38,7 +38,9 @@ def roofline(run: Run) -> "Chart":
 
 
 def is_drawable(found: Roofline) -> bool:
-    return bool(found.operations and found.bytes and found.seconds)
+    return bool(found.operations and found.bytes and found.seconds) and bool(
+        found.compute and found.bandwidth
+    )
 
 
 def roofline_chart(run: Run, found: Roofline) -> "Chart":
