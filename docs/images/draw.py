@@ -6,7 +6,7 @@ import numpy as np
 
 import tileviz as tv
 from tileviz import views
-from tileviz.views.sweep_summary import sweep_summary
+from tileviz.views.sweeps.sweep_summary import sweep_summary
 
 SIDES = [32, 64, 128]
 poster = tv.simulate(tv.examples.posterise(), {"photo": tv.examples.photograph()})

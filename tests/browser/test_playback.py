@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 import tileviz as tv
 from tests.browser.studio_page import StudioPage
 from tileviz.examples.queues import queued_matmul
-from tileviz.widgets import film
+from tileviz.widgets.playback import film
 
 RAMP = np.arange(48, dtype="int32")
 NASTY = "<b>\"&'</b>"

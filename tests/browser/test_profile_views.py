@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 import tileviz as tv
 from tests.analysis.runs import TARGETS, runs_on
 from tests.browser.test_views import COLLISIONS, paper_of
-from tileviz.views.gauges import RESOURCES
-from tileviz.views.palette import DARK
+from tileviz.views.drawing.palette import DARK
+from tileviz.views.heatmaps.gauges import RESOURCES
 
 
 def test_a_profile_and_a_comparison_show_themselves(notebook):

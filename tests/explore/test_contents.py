@@ -7,8 +7,8 @@ from tileviz.analysis.pool_ends import pool_ends
 from tileviz.analysis.tracks import pool_counts, state_tracks
 from tileviz.examples.ipu import halo_stencil
 from tileviz.examples.queues import staged
-from tileviz.explore.contents import buffers_at, contents, witnessed
-from tileviz.explore.moves import first_moves
+from tileviz.explore.values.contents import buffers_at, contents, witnessed
+from tileviz.explore.values.moves import first_moves
 from tileviz.sim import NEVER, witness
 
 RAMP = np.arange(48, dtype="int32")

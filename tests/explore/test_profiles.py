@@ -9,14 +9,14 @@ from tests.views.gallery import run_of
 from tileviz.analysis import breakdown, critical_path, limit, over_time
 from tileviz.analysis.activity import BUSY
 from tileviz.api import Watch
-from tileviz.explore import advising
-from tileviz.explore.comparing import _change
-from tileviz.explore.lines import line_cycles
-from tileviz.explore.roofline import roofline
+from tileviz.explore.speed import advising
+from tileviz.explore.speed.comparing import _change
+from tileviz.explore.speed.lines import line_cycles
+from tileviz.explore.speed.roofline import roofline
 from tileviz.machine import Processor
 from tileviz.sim import ramps
 from tileviz.sim.unrolling import Unrolled
-from tileviz.views.gauges import RESOURCES, gauge
+from tileviz.views.heatmaps.gauges import RESOURCES, gauge
 
 
 def edits(design):

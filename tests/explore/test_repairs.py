@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 import tileviz as tv
 from tests.analysis import faults
-from tileviz.explore import repairing
+from tileviz.explore.mending import repairing
 from tileviz.sim import ramps
 
 

@@ -19,7 +19,8 @@ from tests.sturdiness.subjects import MAKERS, design_named, may_be_refused, run_
 from tileviz.design import End, connect, model
 from tileviz.design.files import dumps, loads
 from tileviz.emit import FORMATS
-from tileviz.widgets import exploring, layouts, messages, projector
+from tileviz.widgets import exploring, layouts, messages
+from tileviz.widgets.playback import projector
 
 NUMBERS = [0, 1, 2, 3, 7, 63, 64, 4096, -1, 2**31, 2**40, 2**62, 2**70]
 ODD = [*NUMBERS, None, True, 0.5, 1e300, "", "x); <b> #", [], [0], [[]], {}]

@@ -9,9 +9,9 @@ from tests.strategies.graphs import random_case, seeds
 from tests.views.gallery import GALLERY, find, nodes, run_of, texts
 from tileviz.design import End, Fifo, Link
 from tileviz.layout import ArrayType
-from tileviz.views.geometry import Box
-from tileviz.views.graph_layout import graph_layout
-from tileviz.views.palette import LIGHT
+from tileviz.views.drawing.geometry import Box
+from tileviz.views.drawing.palette import LIGHT
+from tileviz.views.graphs.graph_layout import graph_layout
 
 
 def overlap(a, b):

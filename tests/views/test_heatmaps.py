@@ -12,9 +12,9 @@ from tests.analysis.runs import runs_on
 from tests.views.gallery import HOSTILE, RUNNABLE, run_of, texts
 from tileviz.analysis import STATES, breakdown, critical_path
 from tileviz.analysis.units import in_bytes
-from tileviz.views.gauges import RESOURCES
-from tileviz.views.heatmap_rows import heatmap_rows
-from tileviz.views.palette import STATE_COLOURS
+from tileviz.views.drawing.palette import STATE_COLOURS
+from tileviz.views.heatmaps.gauges import RESOURCES
+from tileviz.views.heatmaps.heatmap_rows import heatmap_rows
 
 HEATMAPS = [tv.views.heatmap, tv.views.array_heatmap]
 

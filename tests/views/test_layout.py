@@ -9,8 +9,8 @@ from tests.views.gallery import compiled, run_of, texts
 from tileviz.examples import kernels
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import rewrite
-from tileviz.views.cells import Cells, rectangles
-from tileviz.views.surveys import NEVER, survey
+from tileviz.views.layouts.cells import Cells, rectangles
+from tileviz.views.layouts.surveys import NEVER, survey
 
 dimensions = st.lists(st.tuples(st.integers(1, 5), st.integers(0, 9)), min_size=1, max_size=4)
 

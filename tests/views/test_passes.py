@@ -3,8 +3,8 @@ import pytest
 import tileviz as tv
 from tests.views.gallery import COMPILED, find, run_of, texts
 from tileviz.ir import to_python
-from tileviz.views import palette
-from tileviz.views.listings import compared, lines_of
+from tileviz.views.drawing import palette
+from tileviz.views.stages.listings import compared, lines_of
 
 
 def programs(name):

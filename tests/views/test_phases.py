@@ -9,7 +9,7 @@ from tileviz.analysis.barriers import barriers_of
 from tileviz.analysis.phases import KINDS, stretches
 from tileviz.analysis.tolls import passings
 from tileviz.examples import ipu
-from tileviz.views.phase_scene import Scene
+from tileviz.views.timelines.phase_scene import Scene
 
 
 def drawn(run, **options):

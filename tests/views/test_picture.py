@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import tileviz as tv
 from tests.views.gallery import GALLERY, HOSTILE, find, run_of, texts
-from tileviz.views import text
+from tileviz.views.drawing import text
 
 SCHEMATICS = [tv.views.graph, tv.views.array, tv.views.memory, tv.views.summary]
 

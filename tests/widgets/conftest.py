@@ -20,5 +20,5 @@ def browser():
 def variables(monkeypatch):
     """Those of the notebook."""
     shell = SimpleNamespace(user_ns={})
-    monkeypatch.setattr("tileviz.widgets.notebook.get_ipython", lambda: shell)
+    monkeypatch.setattr("tileviz.widgets.documents.notebook.get_ipython", lambda: shell)
     return shell.user_ns

@@ -4,7 +4,7 @@ import pytest
 import tileviz as tv
 from tests.widgets.driving import Driver
 from tileviz.design.files import dumps
-from tileviz.widgets.stock import offered_kernels
+from tileviz.widgets.documents.stock import offered_kernels
 
 RAMP = np.arange(48)
 

@@ -3,7 +3,7 @@
 import tileviz as tv
 from tests.widgets.driving import Driver
 from tileviz.emit import FORMATS
-from tileviz.widgets.exports import LANGUAGES
+from tileviz.widgets.showing.exports import LANGUAGES
 
 
 def lines_about(listing, name):

@@ -6,7 +6,7 @@ import pytest
 
 import tileviz as tv
 from tests.widgets.driving import Driver
-from tileviz.widgets.drafts import DAYS_KEPT, MOST_KEPT, new_draft
+from tileviz.widgets.storage.drafts import DAYS_KEPT, MOST_KEPT, new_draft
 
 FILE = Path("x.tileviz.json")
 

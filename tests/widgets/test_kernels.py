@@ -5,7 +5,7 @@ import pytest
 
 import tileviz as tv
 from tests.widgets.driving import Driver
-from tileviz.widgets.library import stock_kernels
+from tileviz.widgets.documents.library import stock_kernels
 
 TRIPLE = """\
 @tv.kernel

@@ -18,9 +18,9 @@ from tileviz.examples.ipu import dynamic_lookup
 from tileviz.examples.queues import queued_matmul
 from tileviz.layout import ArrayType
 from tileviz.sim.inputs import ramp, required_inputs
-from tileviz.widgets import film
-from tileviz.widgets.cast import cast_of
-from tileviz.widgets.projector import Projector
+from tileviz.widgets.playback import film
+from tileviz.widgets.playback.cast import cast_of
+from tileviz.widgets.playback.projector import Projector
 
 RAMP = np.arange(48, dtype="int32")
 NASTY = "</script><b>\"&'</b> {x} $x$"

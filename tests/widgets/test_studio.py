@@ -5,8 +5,8 @@ import pytest
 
 import tileviz as tv
 from tests.widgets.driving import Driver
-from tileviz.views.geometry import Box
-from tileviz.widgets.opening import EXAMPLES
+from tileviz.views.drawing.geometry import Box
+from tileviz.widgets.documents.opening import EXAMPLES
 
 RAMP = np.arange(48)
 

@@ -2,10 +2,10 @@
 
 from tileviz.analysis.activity import STATES, State, breakdown, over_time, pauses, traced
 from tileviz.analysis.critical import CriticalPath, critical_path
-from tileviz.analysis.diagnosis import diagnose, hang_of
+from tileviz.analysis.faults.diagnosis import diagnose, hang_of
+from tileviz.analysis.faults.waiting import Hop, WaitChain
 from tileviz.analysis.limits import Limit, limit
 from tileviz.analysis.pools import occupancy
-from tileviz.analysis.waiting import Hop, WaitChain
 
 __all__ = [
     "STATES",

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from tileviz import api, iron
 from tileviz.design import Design, edits, load
 from tileviz.design.announce import announce
-from tileviz.explore.makers import BadName, Maker
+from tileviz.explore.sweeps.makers import BadName, Maker
 from tileviz.findings import DesignError, Finding, error, errors, is_users_file
 from tileviz.iron.scripts import Script, as_script, execute
 from tileviz.kernels import Kernel

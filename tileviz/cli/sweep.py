@@ -16,7 +16,7 @@ from tileviz import explore
 from tileviz.cli import report
 from tileviz.cli.options import WRITABLE, json_option, literal, pairs, takes_subject, write
 from tileviz.cli.subject import Subject
-from tileviz.explore.makers import BadName, Maker
+from tileviz.explore.sweeps.makers import BadName, Maker
 from tileviz.findings import DesignError
 
 _INTERRUPTED = 130
@@ -67,7 +67,7 @@ def sweep(
         if path:
             write(path, form().encode())
     if svg_path:
-        from tileviz.views.sweep_summary import sweep_summary
+        from tileviz.views.sweeps.sweep_summary import sweep_summary
 
         write(svg_path, sweep_summary(result).svg.encode())
     is_whole = result.accepted and not result.unfinished

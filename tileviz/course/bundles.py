@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tileviz.findings import refusal
 from tileviz.ir.naming import fresh_name
-from tileviz.views.text import in_bytes
-from tileviz.widgets.drafts import DRAFTS, SUFFIX
+from tileviz.views.drawing.text import in_bytes
+from tileviz.widgets.storage.drafts import DRAFTS, SUFFIX
 
 RESTORED = "restored"
 MOST_BYTES = 2**28

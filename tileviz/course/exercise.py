@@ -20,8 +20,8 @@ from tileviz.design import Design
 from tileviz.explore import wrong_elements
 from tileviz.findings import DesignError, Finding, error, is_users_file, refusal, running
 from tileviz.sim import Inputs, Run, required_inputs
-from tileviz.views.arrange import View
-from tileviz.views.finding_marks import finding_list
+from tileviz.views.drawing.arrange import View
+from tileviz.views.drawing.finding_marks import finding_list
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tileviz.ir.nodes import Call
 from tileviz.ir.walk import statements
 from tileviz.machine import MEMORY
 from tileviz.sim import Run
-from tileviz.views.arrange import View
+from tileviz.views.drawing.arrange import View
 
 
 class Result(NamedTuple):

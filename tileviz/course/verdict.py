@@ -12,12 +12,12 @@ from tileviz.course.goals import Result
 from tileviz.findings import Finding
 from tileviz.layout import Array, ArrayType, as_dtype
 from tileviz.sim import Run
-from tileviz.views.arrange import PAGE, View, flow, heading, paragraph, stacked
-from tileviz.views.canvas import Canvas
-from tileviz.views.geometry import Box
-from tileviz.views.palette import LIGHT
-from tileviz.views.picture import Picture
-from tileviz.views.tensor_picture import values_panel
+from tileviz.views.drawing.arrange import PAGE, View, flow, heading, paragraph, stacked
+from tileviz.views.drawing.canvas import Canvas
+from tileviz.views.drawing.geometry import Box
+from tileviz.views.drawing.palette import LIGHT
+from tileviz.views.drawing.picture import Picture
+from tileviz.views.values.tensor_picture import values_panel
 
 TEXT = 760  # pixels in a line
 _BAR = 200

@@ -12,8 +12,8 @@ from tileviz.analysis.barriers import Barrier, BarrierKind, barriers_of
 from tileviz.analysis.tolls import Passings, late_words, passings
 from tileviz.api import run_aside
 from tileviz.design import Design
-from tileviz.explore.provenance import wrong_elements
 from tileviz.explore.unguarding import obstacle, remaining, without
+from tileviz.explore.values.provenance import wrong_elements
 from tileviz.findings import Finding, Source, errors, listed, plural, refusal
 from tileviz.sim import Inputs, Run
 

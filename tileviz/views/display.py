@@ -7,11 +7,11 @@ from typing import Any
 from tileviz.design import Design
 from tileviz.explore import Comparison, Profile, Sweep
 from tileviz.sim import Run
-from tileviz.views.comparison_picture import comparison
-from tileviz.views.picture import Picture
-from tileviz.views.profile_picture import profile
+from tileviz.views.drawing.picture import Picture
+from tileviz.views.profiles.comparison_picture import comparison
+from tileviz.views.profiles.profile_picture import profile
 from tileviz.views.summary_picture import summary
-from tileviz.views.sweep_summary import sweep_summary
+from tileviz.views.sweeps.sweep_summary import sweep_summary
 
 
 def register() -> None:

@@ -6,19 +6,19 @@ from tileviz.design import Design
 from tileviz.findings import errors, plural
 from tileviz.machine import HOST
 from tileviz.sim import Run
-from tileviz.views import palette
-from tileviz.views.arrange import PAGE, flow, heading, key, paragraph, stacked, swatch
-from tileviz.views.canvas import Canvas
-from tileviz.views.finding_marks import finding_list
-from tileviz.views.geometry import Box
-from tileviz.views.graph_picture import graph
-from tileviz.views.heatmap_rows import by_row, heatmap_rows
-from tileviz.views.palette import LIGHT, STATE_COLOURS, opacity_of
-from tileviz.views.picture import Picture
-from tileviz.views.queue_picture import queue_colour
-from tileviz.views.states import MEANINGS
+from tileviz.views.drawing import palette
+from tileviz.views.drawing.arrange import PAGE, flow, heading, key, paragraph, stacked, swatch
+from tileviz.views.drawing.canvas import Canvas
+from tileviz.views.drawing.finding_marks import finding_list
+from tileviz.views.drawing.geometry import Box
+from tileviz.views.drawing.palette import LIGHT, STATE_COLOURS, opacity_of
+from tileviz.views.drawing.picture import Picture
+from tileviz.views.drawing.states import MEANINGS
+from tileviz.views.drawing.text import percent, width_of
+from tileviz.views.graphs.graph_picture import graph
+from tileviz.views.graphs.queue_picture import queue_colour
+from tileviz.views.heatmaps.heatmap_rows import by_row, heatmap_rows
 from tileviz.views.subjects import placed
-from tileviz.views.text import percent, width_of
 
 _TEXT = 760  # the longest line that is comfortable to read
 _PITCH = 18

@@ -10,19 +10,19 @@ from tileviz.findings import refusal
 from tileviz.kernels import Kernel
 from tileviz.sim import Run
 from tileviz.widgets import messages as m
-from tileviz.widgets.clipboard import CLIPBOARD
-from tileviz.widgets.compiling import picked
-from tileviz.widgets.document import Document
-from tileviz.widgets.editing import edited
-from tileviz.widgets.keeping import Keeper, Work
-from tileviz.widgets.mending import mended
-from tileviz.widgets.notes import Notes
-from tileviz.widgets.opening import example_named, script_design
-from tileviz.widgets.projector import Projector
-from tileviz.widgets.recipe import Recipe
-from tileviz.widgets.reference import Reference
+from tileviz.widgets.documents.clipboard import CLIPBOARD
+from tileviz.widgets.documents.compiling import picked
+from tileviz.widgets.documents.document import Document
+from tileviz.widgets.documents.editing import edited
+from tileviz.widgets.documents.mending import mended
+from tileviz.widgets.documents.opening import example_named, script_design
+from tileviz.widgets.documents.recipe import Recipe
+from tileviz.widgets.documents.reference import Reference
+from tileviz.widgets.playback.projector import Projector
 from tileviz.widgets.running import Job
-from tileviz.widgets.tabs import switched
+from tileviz.widgets.showing.tabs import switched
+from tileviz.widgets.storage.keeping import Keeper, Work
+from tileviz.widgets.storage.notes import Notes
 
 # Seconds of running before the browser gets its turn: after an edit, and from then on.
 _FIRST_SLICE, _SLICE = 0.02, 0.08

@@ -13,10 +13,10 @@ from tileviz.findings import refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import statements
 from tileviz.layout import Pattern, Shape
-from tileviz.views.cells import WHOLE, Cells, plane_of
-from tileviz.views.layout_colours import Show
-from tileviz.views.layout_picture import drawn, shows_of
-from tileviz.views.surveys import Survey, survey, touched_tensors
+from tileviz.views.layouts.cells import WHOLE, Cells, plane_of
+from tileviz.views.layouts.layout_colours import Show
+from tileviz.views.layouts.layout_picture import drawn, shows_of
+from tileviz.views.layouts.surveys import Survey, survey, touched_tensors
 from tileviz.widgets.sliders import sliders_of, with_numbers
 
 

@@ -7,10 +7,10 @@ from msgspec import Meta, Struct
 
 from tileviz.design.connect import Kind
 from tileviz.findings import refusal
-from tileviz.views.tensor_picture import Form
+from tileviz.views.values.tensor_picture import Form
 from tileviz.widgets.layouts import Wish
+from tileviz.widgets.showing.values import Aspect
 from tileviz.widgets.timeline import Window
-from tileviz.widgets.values import Aspect
 
 Coordinate = Annotated[float, Meta(ge=-1e7, le=1e7)]
 Pixels = Annotated[int, Meta(ge=80, le=4000)]

@@ -10,8 +10,8 @@ from tileviz.design import Design
 from tileviz.explore.switching import BarrierCost, Switchboard, again, as_run, named
 from tileviz.findings import refusal
 from tileviz.sim import Inputs, Run
-from tileviz.views.phase_picture import report
-from tileviz.views.picture import Picture
+from tileviz.views.drawing.picture import Picture
+from tileviz.views.timelines.phase_picture import report
 from tileviz.widgets.asking import Answering
 from tileviz.widgets.assets import as_json, script, synced
 from tileviz.widgets.messages import Guard, Phases, Switch

@@ -11,8 +11,8 @@ from tileviz.sim import Run
 from tileviz.views.subjects import require_run
 from tileviz.widgets.asking import Answering
 from tileviz.widgets.assets import as_json, script, sheet, synced
-from tileviz.widgets.projector import Projector
-from tileviz.widgets.theatre import VIEWS, theatre
+from tileviz.widgets.playback.projector import Projector
+from tileviz.widgets.playback.theatre import VIEWS, theatre
 
 
 class Player(Answering):

@@ -14,13 +14,13 @@ from tileviz import views
 from tileviz.explore import repairs
 from tileviz.findings import Finding, Source, plural, refusal
 from tileviz.sim import Run
-from tileviz.views.canvas import legal
-from tileviz.views.profile_picture import profile
-from tileviz.views.states import length_of
+from tileviz.views.drawing.canvas import legal
+from tileviz.views.drawing.states import length_of
+from tileviz.views.profiles.profile_picture import profile
 from tileviz.views.subjects import errors_first, require_run
 from tileviz.widgets.assets import as_json, script, sheet
-from tileviz.widgets.recording import recorded
-from tileviz.widgets.theatre import theatre
+from tileviz.widgets.playback.recording import recorded
+from tileviz.widgets.playback.theatre import theatre
 
 _MOST_FINDINGS = 50
 _MOST_TENSORS = 8

@@ -12,9 +12,9 @@ from tileviz.design.inference import all_carried
 from tileviz.explore import Repair, repairs
 from tileviz.findings import DesignError, refusal
 from tileviz.sim import Run
-from tileviz.widgets.advising import Advising
-from tileviz.widgets.document import Document
-from tileviz.widgets.reference import Comparison
+from tileviz.widgets.documents.document import Document
+from tileviz.widgets.documents.reference import Comparison
+from tileviz.widgets.showing.advising import Advising
 
 # A design within both limits runs by itself after every edit, and has its repairs tried.
 _SMALL_BYTES = 8 * 2**20

@@ -7,8 +7,8 @@ import traitlets
 
 from tileviz.design import Design
 from tileviz.sim import Run
-from tileviz.views.pass_picture import Story
-from tileviz.views.picture import Picture
+from tileviz.views.drawing.picture import Picture
+from tileviz.views.stages.pass_picture import Story
 from tileviz.widgets.assets import as_json, script, sheet, synced
 
 

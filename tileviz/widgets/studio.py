@@ -11,21 +11,21 @@ from tileviz.design import Design
 from tileviz.design.files import PathLike
 from tileviz.findings import DesignError, refusal
 from tileviz.sim import Inputs, Run
-from tileviz.views.picture import STYLE
+from tileviz.views.drawing.picture import STYLE
 from tileviz.widgets import messages
-from tileviz.widgets.answering import answer
 from tileviz.widgets.assets import as_json, script, sheet, synced
-from tileviz.widgets.document import Document
+from tileviz.widgets.documents.document import Document
+from tileviz.widgets.documents.feeds import Feeds
+from tileviz.widgets.documents.opening import EXAMPLES
+from tileviz.widgets.documents.reference import Reference
+from tileviz.widgets.documents.texts import FILE_NAME
 from tileviz.widgets.editor import Editor, require_design
-from tileviz.widgets.feeds import Feeds
-from tileviz.widgets.opening import EXAMPLES
-from tileviz.widgets.problems import badges_of
 from tileviz.widgets.prompts import Prompt, Prompts
-from tileviz.widgets.reference import Reference
-from tileviz.widgets.results import results_of
-from tileviz.widgets.scene import scene_of
-from tileviz.widgets.status import files_of, status_of
-from tileviz.widgets.texts import FILE_NAME
+from tileviz.widgets.showing.answering import answer
+from tileviz.widgets.showing.problems import badges_of
+from tileviz.widgets.showing.results import results_of
+from tileviz.widgets.showing.scene import scene_of
+from tileviz.widgets.showing.status import files_of, status_of
 
 
 class Studio(anywidget.AnyWidget):

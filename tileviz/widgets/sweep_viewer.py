@@ -2,9 +2,9 @@
 
 from tileviz.explore import Point, Sweep
 from tileviz.findings import refusal
-from tileviz.views.sweep_pareto import pareto
-from tileviz.views.sweep_summary import heatmap_with_reasons
-from tileviz.views.sweep_words import require_sweep
+from tileviz.views.sweeps.sweep_pareto import pareto
+from tileviz.views.sweeps.sweep_summary import heatmap_with_reasons
+from tileviz.views.sweeps.sweep_words import require_sweep
 from tileviz.widgets.assets import as_json, script
 from tileviz.widgets.exploring import Explorer, Panel, Wish
 

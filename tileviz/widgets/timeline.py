@@ -22,11 +22,11 @@ from tileviz.explore.unguarding import obstacle
 from tileviz.findings import Finding, Source, errors
 from tileviz.machine import Tile
 from tileviz.sim import Run
-from tileviz.views.phase_bars import MEANINGS
-from tileviz.views.phase_picture import timeline
-from tileviz.views.phase_scene import LEAST_WIDTH, MOST_WIDTH, Scene
-from tileviz.views.states import length_of
-from tileviz.views.text import percent
+from tileviz.views.drawing.states import length_of
+from tileviz.views.drawing.text import percent
+from tileviz.views.timelines.phase_bars import MEANINGS
+from tileviz.views.timelines.phase_picture import timeline
+from tileviz.views.timelines.phase_scene import LEAST_WIDTH, MOST_WIDTH, Scene
 
 _CONTEXT = 4  # lines of code on each side of a barrier's own
 _MOST_LINES = 60

@@ -5,15 +5,15 @@ from typing import Any
 
 from tileviz.design import Design
 from tileviz.explore import Point
-from tileviz.explore.makers import BadName, InputsFor, Maker
-from tileviz.explore.points import Measures, spelled
-from tileviz.explore.sweeping import split
+from tileviz.explore.sweeps.makers import BadName, InputsFor, Maker
+from tileviz.explore.sweeps.points import Measures, spelled
+from tileviz.explore.sweeps.sweeping import split
 from tileviz.findings import DesignError, plural, refusal
 from tileviz.sim import Run
 from tileviz.views import Picture, heatmap, stacked, summary
-from tileviz.views.arrange import View
-from tileviz.views.finding_marks import finding_list
-from tileviz.views.sweep_words import costs_of
+from tileviz.views.drawing.arrange import View
+from tileviz.views.drawing.finding_marks import finding_list
+from tileviz.views.sweeps.sweep_words import costs_of
 from tileviz.widgets.assets import as_json, script
 from tileviz.widgets.exploring import Explorer, Panel, Wish
 

@@ -5,9 +5,9 @@ import msgspec
 from tileviz.design import Design
 from tileviz.layout import Pattern, ShapeLike
 from tileviz.sim import Run
-from tileviz.views.layout_colours import Show
-from tileviz.views.picture import Picture
-from tileviz.views.surveys import survey
+from tileviz.views.drawing.picture import Picture
+from tileviz.views.layouts.layout_colours import Show
+from tileviz.views.layouts.surveys import survey
 from tileviz.widgets.asking import Answering
 from tileviz.widgets.assets import as_json, script, synced
 from tileviz.widgets.layouts import Layouts, Wish

@@ -12,7 +12,7 @@ from tileviz.findings import refusal
 from tileviz.ir.values import View
 from tileviz.kernels import Kernel
 from tileviz.layout import Array
-from tileviz.views import palette
+from tileviz.views.drawing import palette
 
 
 def opening() -> views.Picture:

@@ -1,0 +1,1 @@
+"""Repairs: edits that clear an error, each of them tried."""

@@ -1,0 +1,1 @@
+"""Profiles: what limits a run, and the edits that help."""

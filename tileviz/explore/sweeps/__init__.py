@@ -1,0 +1,1 @@
+"""Sweeps over a design's settings."""

@@ -1,0 +1,85 @@
+"""When each element of a tensor first crossed between the host's memory and the chip."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from tileviz.analysis import traced
+from tileviz.api import complete
+from tileviz.design import Tensor
+from tileviz.design.edits import find
+from tileviz.explore.values.contents import require_same
+from tileviz.findings import refusal
+from tileviz.ir.facts import facts_of
+from tileviz.ir.nodes import Copy
+from tileviz.layout import Array, Shape, clipped
+from tileviz.machine import Channel, Machine, Processor, TileChannel
+from tileviz.sim import NEVER, Engine, Run, Trace
+from tileviz.sim.assembly import Assembly
+from tileviz.sim.descriptors import bytes_per_round
+
+_MOST_ELEMENTS = 2**25  # in the tensor, and in all of its transfers
+_MOST_TOKENS = 2**20
+
+
+def first_moves(run: Run, name: str) -> Array:
+    """For each element, the cycle at which the first object that held it had crossed, or NEVER."""
+    machine, trace = traced(run)
+    type = find(run.design, name, Tensor).type
+    if run.design.is_one_program or trace.origin:
+        raise refusal("This run's transfers cannot be followed.", "unsupported")
+    moved = sum(each.pattern.length for each in trace.transfers if each.tensor == name)
+    if max(type.size, moved) > _MOST_ELEMENTS or trace.handovers.posted.size > _MOST_TOKENS:
+        raise refusal(f"Too much of '{name}' moves for its transfers to be followed.", "limit")
+    times = np.full(type.shape, NEVER)
+    for elements, arrivals in _transfers(machine, trace, name):
+        np.minimum.at(times.reshape(-1), elements, arrivals)
+    if machine.banking:
+        listen = functools.partial(_listen_to_copies, name, times)
+        require_same(trace, complete(Engine(machine, data=False, prepare=listen).call(run.inputs)))
+    return times
+
+
+def _transfers(machine: Machine, trace: Trace, name: str) -> Iterator[tuple[Array, Array]]:
+    """A channel's transfers are one stream of bytes, which the tile at its far end cuts up."""
+    sent: dict[int, int] = {}
+    for transfer in trace.transfers:
+        itemsize = find(machine.design, transfer.tensor, Tensor).type.itemsize
+        first, length = sent.get(transfer.channel, 0), transfer.pattern.length
+        sent[transfer.channel] = first + length * itemsize
+        if transfer.tensor == name:
+            size, ends = _objects(machine, trace, transfer.channel)
+            objects = (first + itemsize * np.arange(length)) // size
+            yield transfer.pattern.indices(), np.append(ends, NEVER)[objects.clip(0, ends.size)]
+
+
+def _objects(machine: Machine, trace: Trace, at: int) -> tuple[int, Array]:
+    """The bytes of each object that a host's channel exchanges with a tile, and when it ended."""
+    host = machine.actors[at]
+    assert isinstance(host, Channel)
+    tiles = (each for each in machine.actors if isinstance(each, TileChannel))
+    far = next(each for each in tiles if each.stream == host.stream and each.sends != host.sends)
+    lock = far.descriptors[-1].release
+    semaphore, posted, _ = trace.handovers
+    ends = posted[semaphore == lock][0 if lock is None else trace.dependencies[lock].initial :]
+    depth = machine.pools[far.descriptors[0].pool].depth
+    return bytes_per_round(far, machine) // depth, ends
+
+
+def _listen_to_copies(name: str, times: Array, assembly: Assembly) -> None:
+    def noting(timer: Callable[..., int], copy: Copy, shape: Shape) -> Callable[..., int]:
+        def finish(now: int, start: Shape) -> int:
+            end, box = timer(now, start), times[clipped(start, shape, copy.within)[0]]
+            np.minimum(box, end, out=box)
+            return end
+
+        return finish
+
+    for at, callees in assembly.callees.items():
+        core = assembly.machine.actors[at]
+        assert isinstance(core, Processor)
+        facts = facts_of(core.program, core.types)
+        for position, copy in enumerate(facts.statements):
+            if isinstance(copy, Copy) and core.bindings[facts.slots[copy.tensor]].node == name:
+                callees[position] = noting(callees[position], copy, facts.type_of(copy.local).shape)

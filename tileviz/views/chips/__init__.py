@@ -1,0 +1,1 @@
+"""A design on its chip: its tiles, and their memories."""

@@ -1,0 +1,1 @@
+"""What every view draws with: SVG, text, colours, charts and their common marks."""

@@ -1,0 +1,183 @@
+"""The graph view: a design from left to right, marked with what is wrong with it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from tileviz.analysis import WaitChain, hang_of
+from tileviz.design import Design, Fifo, Link, Tensor, Worker
+from tileviz.design.model import Element
+from tileviz.findings import Severity, plural, refusal
+from tileviz.sim import Run
+from tileviz.views.chips.array_tiles import shared_names
+from tileviz.views.chips.cores import copies, instances
+from tileviz.views.drawing import palette
+from tileviz.views.drawing.arrange import PAGE, heading, key, key_entry, stacked
+from tileviz.views.drawing.canvas import Canvas
+from tileviz.views.drawing.finding_marks import SEVERITY_COLOURS, badge, badge_entry
+from tileviz.views.drawing.geometry import Point
+from tileviz.views.drawing.palette import LIGHT
+from tileviz.views.drawing.picture import Picture
+from tileviz.views.drawing.wires import Leg, copy_entries, copy_wire, wire, wire_entries
+from tileviz.views.graphs import graph_nodes as nodes
+from tileviz.views.graphs import hang_marks
+from tileviz.views.graphs.graph_layout import Layout, Wire, graph_layout
+from tileviz.views.graphs.graph_nodes import Level
+from tileviz.views.graphs.queue_picture import queue_graph
+from tileviz.views.subjects import blamed, placed
+from tileviz.views.supersteps.superstep_graph import superstep_graph
+
+_ROOM = 10  # around the drawing, for badges
+
+
+def graph(
+    subject: Design | Run, highlight: Iterable[str] = (), notes: Mapping[str, str] | None = None
+) -> Picture:
+    """Tensors, workers and links, and the fifos between them. A run that hung shows why.
+
+    If `highlight` names any parts, all the others are faded. `notes` tags parts with a word.
+    """
+    run = placed(subject)
+    design, chain = run.design, hang_of(run)
+    faded = _all_but(design, highlight)
+    if (machine := run.machine) and machine.supersteps:
+        return superstep_graph(run, machine, machine.supersteps)
+    if machine and machine.command_queues:
+        return queue_graph(run, machine)
+    shared = shared_names(run.machine)
+    # The chain says more than a ring round each part that it names.
+    marked = blamed(f for f in run.findings if not (chain and f.code == "deadlock"))
+    marked = {name: severity for name, severity in marked.items() if name in design.by_name}
+    drawing = _drawing(run, chain, shared, marked, faded, notes or {})
+    streamed = bool(run.machine and run.machine.streams)
+    entries = [
+        *(copy_entries() if instances(run.machine) else wire_entries(streamed, bool(shared))),
+        *(_hang_entries() if chain else _pool_entries(design)),
+        *(badge_entry(severity, severity) for severity in sorted(set(marked.values()))),
+    ]
+    counts = {"worker": design.workers, "link": design.links, "fifo": design.fifos}
+    census = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each)
+    detail = f"for {design.target}: {census or 'no workers yet'}"
+    room = max(drawing.width, 500)
+    picture = stacked(heading(design.name, detail, room), drawing, key(entries, room), gap=6)
+    return picture.described(f"The graph of {design.name} {detail}")
+
+
+def part_pictures(run: Run) -> dict[str, Picture]:
+    """Each element by itself. After a hang, fifos show how full they are and who waits on them."""
+    design, colours, chain = run.design, palette.colours(run.design), hang_of(run)
+    levels = hang_marks.levels(run, chain) if chain else {}
+    actors = instances(run.machine)
+    parts = {
+        name: _part(run, part, colours, levels.get(name, ()), len(actors.get(name, ())))
+        for name, part in design.by_name.items()
+    }
+    if chain:
+        return {name: hang_marks.with_waits(part, name, chain) for name, part in parts.items()}
+    return parts
+
+
+def _all_but(design: Design, highlight: Iterable[str]) -> set[str]:
+    names = {highlight} if isinstance(highlight, str) else set(highlight)
+    if unknown := names - design.by_name.keys():
+        raise refusal(f"The design has nothing named {unknown.pop()!r} to highlight.")
+    return design.by_name.keys() - names if names else set()
+
+
+def _drawing(
+    run: Run,
+    chain: WaitChain | None,
+    shared: set[str],
+    marked: dict[str, Severity],
+    faded: set[str],
+    notes: Mapping[str, str],
+) -> Picture:
+    design, parts = run.design, part_pictures(run)
+    sizes = {name: (part.width, part.height) for name, part in parts.items()}
+    layout = graph_layout(design, sizes, gap=19, wrap_at=1.15 * PAGE)
+    canvas = Canvas()
+    marks = canvas.group(at=(_ROOM, _ROOM))
+    waited = hang_marks.chain_edges(design, chain) if chain else set()
+    halo = marks.group(opacity=0.25, data_ending="")
+    for each in layout.wires:
+        if frozenset(each[:2]) in waited:
+            halo.line(_whole(design, layout, each), LIGHT.error, 10)
+    layers = {True: marks.group(opacity=0.25), False: marks.group()}
+    groups = {name: layers[name in faded].group(name, parts[name].description) for name in parts}
+    _draw_wires(groups, design, layout, shared)
+    for name, part in parts.items():
+        part.draw_on(groups[name], layout.boxes[name][:2])
+    for name, severity in marked.items():
+        ring, box = marks.group(name), layout.boxes[name].grown(3.5)
+        ring.rect(box, radius=9, stroke=SEVERITY_COLOURS[severity], stroke_width=1.5)
+        badge(ring, (box.right, box.y), severity)
+    for name in filter(notes.__contains__, parts):
+        tag, box = nodes.tag(notes[name]), layout.boxes[name]
+        # A fifo has its name along its top.
+        lift = tag.height - (2 if isinstance(design.by_name[name], Fifo) else 6)
+        tag.draw_on(marks.group(name), (box.right - tag.width + 5, max(box.y - lift, -_ROOM)))
+    return Picture(canvas, layout.width + 2 * _ROOM, layout.height + 2 * _ROOM, "")
+
+
+def _part(
+    run: Run, element: Element, colours: dict[str, str], levels: Sequence[Level], cores: int
+) -> Picture:
+    match element:
+        case Tensor():
+            return nodes.tensor_node(element)
+        case Fifo():
+            return nodes.fifo_node(element, colours[element.name], levels)
+        case Worker() | Link():
+            tile = run.machine.placement[element.name] if run.machine else element.tile
+            if isinstance(element, Link):
+                return nodes.link_node(run.design, element, tile)
+            return nodes.worker_node(run.design, element, colours[element.name], tile, cores)
+    return nodes.memory_node(element)
+
+
+def _draw_wires(
+    groups: dict[str, Canvas], design: Design, layout: Layout, shared: set[str]
+) -> None:
+    colours, copied = palette.colours(design), copies(design)
+    fifos = {fifo.name: groups[fifo.name] for fifo in design.fifos}
+    for each in layout.wires:
+        if name := next((end for end in each[:2] if end in fifos), None):
+            points, leaving, leg = _whole(design, layout, each), name == each.source, Leg(*each[:2])
+            wire(fifos[name], points, colours[name], shared=name in shared, head=leaving, leg=leg)
+        elif each[:2] in copied:
+            copy_wire(groups[each.source], each.points)
+        else:
+            groups[each.source].line(each.points, LIGHT.muted, 1.25, stroke_dasharray="3 3")
+    fed, drained = {each.target for each in layout.wires}, {each.source for each in layout.wires}
+    for name, marks in fifos.items():
+        box, colour = layout.boxes[name], colours[name]
+        for x, joined in ((box.x, name in fed), (box.right, name in drained)):
+            if not joined:
+                marks.line([(x, box.middle), (box.centre, box.middle)], colour, 1.6)
+                marks.circle((x, box.middle), 3, LIGHT.paper, stroke=colour, stroke_width=1.5)
+
+
+def _whole(design: Design, layout: Layout, each: Wire) -> list[Point]:
+    """A wire runs on to the middle of its fifo's box, under the pools."""
+    source, target, points = each
+    if isinstance(design.by_name[target], Fifo):
+        return [*points, (layout.boxes[target].centre, points[-1][1])]
+    if isinstance(design.by_name[source], Fifo):
+        return [(layout.boxes[source].centre, points[0][1]), *points]
+    return list(points)
+
+
+def _hang_entries() -> list[Picture]:
+    pool = nodes.pool(Level(1, 2), LIGHT.muted)
+    return [
+        key_entry(pool.marks, pool.width, "full buffers at each end"),
+        badge_entry("error", "the waits, from the host to the cause", "1"),
+    ]
+
+
+def _pool_entries(design: Design) -> list[Picture]:
+    examples = {}
+    if design.fifos:
+        examples["fifo and its depth"] = Level(0, 2)
+    if any(fifo.initial for fifo in design.fifos):
+        examples["holds initial values"] = Level(2, 2)
+    pools = {meaning: nodes.pool(level, LIGHT.muted) for meaning, level in examples.items()}
+    return [key_entry(each.marks, each.width, meaning) for meaning, each in pools.items()]

@@ -1,0 +1,1 @@
+"""Heatmaps, over time and over the array."""

@@ -1,0 +1,1 @@
+"""Why a run takes as long as it does."""

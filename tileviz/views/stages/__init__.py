@@ -1,0 +1,1 @@
+"""A kernel, pass by pass."""

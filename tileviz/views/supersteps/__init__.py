@@ -1,0 +1,1 @@
+"""A chip of supersteps: its die, its mappings and its lookup."""

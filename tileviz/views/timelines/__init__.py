@@ -1,0 +1,1 @@
+"""Phases, barriers and tokens over time."""

@@ -1,0 +1,58 @@
+"""What a part of a design really became on the chip, in a few lines for the inspector."""
+
+from collections.abc import Iterator
+
+from tileviz.design import Fifo, Link, Tensor, Worker
+from tileviz.design.model import Element
+from tileviz.findings import plural
+from tileviz.machine import MEMORY, Machine, Pool, Tile
+from tileviz.views.chips.cores import instances
+from tileviz.views.drawing.text import in_bytes, tile_name
+from tileviz.widgets.inspector.spelling import listed
+
+Fact = tuple[str, str]
+
+
+def facts_of(machine: Machine | None, part: Element) -> Iterator[Fact]:
+    if isinstance(part, Tensor):
+        yield "Size", f"{plural(part.type.size, 'element')}, {in_bytes(part.type.nbytes)}"
+    elif machine and isinstance(part, Fifo):
+        yield from _fifo_facts(machine, part)
+    elif machine and isinstance(part, Worker | Link):
+        tile = machine.placement[part.name]
+        cores = len(instances(machine).get(part.name, ()))
+        many = plural(cores, machine.chip.titles["core"])
+        yield "Placed on", many if cores > 1 else _tile(machine, tile)
+        if pools := _pools(machine, part.name):
+            yield "Holds", _buffers(pools)
+            yield "Slices at", listed(pool.offset for pool in pools)
+        for usage in machine.usage:
+            if (usage.tile, usage.resource) == (tile, MEMORY):
+                yield "Tile memory", f"{in_bytes(usage.need)} of {in_bytes(usage.limit)}"
+
+
+def _fifo_facts(machine: Machine, fifo: Fifo) -> Iterator[Fact]:
+    hops = [len(stream.hops) for stream in machine.streams if stream.fifo == fifo.name]
+    yield "Travels by", f"DMA, over {plural(hops[0], 'hop')}" if hops else "shared memory"
+    pools = _pools(machine, fifo.name)
+    if instances(machine):
+        yield "On each core", _buffers(pools[:1])
+    else:
+        yield from ((f"On {tile_name(pool.tile)}", _buffers([pool])) for pool in pools)
+    for end in fifo.ends:
+        if isinstance(link := machine.design.by_name.get(end.node or ""), Link):
+            where = tile_name(machine.placement[link.name])
+            yield f"On {where}", f"in {link.name}: {_buffers(_pools(machine, link.name))}"
+
+
+def _pools(machine: Machine, name: str) -> list[Pool]:
+    return [pool for pool in machine.pools if pool.node == name]
+
+
+def _buffers(slices: list[Pool]) -> str:
+    depth, each = slices[0].depth, sum(pool.type.nbytes for pool in slices)
+    return f"{plural(depth, 'buffer')}, {in_bytes(depth * each)}"
+
+
+def _tile(machine: Machine, tile: Tile) -> str:
+    return f"{machine.chip.titles[machine.chip.tiles[tile]]} {tile_name(tile)}"

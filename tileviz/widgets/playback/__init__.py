@@ -1,0 +1,1 @@
+"""Plays a run, for the Studio, the Player and reports."""

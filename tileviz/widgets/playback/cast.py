@@ -1,0 +1,128 @@
+"""Who and what appears in playback: the parts of a Machine behind each mark of the pictures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from tileviz.analysis.pool_ends import PoolEnd, pool_ends
+from tileviz.design import Fifo, Link, Worker
+from tileviz.design.links import link_pool
+from tileviz.explore.values.contents import pools_in
+from tileviz.machine import Channel, Machine, Processor
+from tileviz.views.chips.cores import instances
+from tileviz.views.drawing import palette
+from tileviz.views.drawing.text import tile_name
+
+Slices = Sequence[int]  # the pools that together hold one object
+
+
+class Actor(Struct):
+    name: str
+    node: str | None
+    is_worker: bool  # if not, its statements are those of the host's Program
+    tile: str | None  # as in data-tile
+
+
+class Pool(Struct):
+    nodes: Sequence[str]  # the parts whose buffers these are
+    place: str
+    depth: int
+    colour: str
+    is_one_of_many: bool  # the pictures draw it for the like pools of other cores too
+
+
+class Flow(NamedTuple):
+    """The object on a wire is the one that these pools are filling, or else draining."""
+
+    pools: Slices
+    fills: bool
+
+
+class Cast(Struct):
+    actors: Sequence[Actor | None]  # None for a DMA channel
+    pools: Sequence[Pool]
+    cells: Sequence[tuple[str, Sequence[Sequence[Slices]]]]  # by fifo, by side, by receiver
+    legs: Sequence[tuple[str, str, Flow]]
+    routes: Sequence[tuple[str, str, Flow]]
+
+
+def cast_of(machine: Machine) -> Cast:
+    ends = pool_ends(machine)
+    fifos = [_Passage(machine, fifo, ends.get(fifo.name, [])) for fifo in machine.design.fifos]
+    return Cast(
+        [_actor(machine, actor) for actor in machine.actors],
+        list(_pools(machine, ends)),
+        [(each.fifo.name, each.cells()) for each in fifos],
+        [leg for each in fifos for leg in each.legs()],
+        [route for each in fifos for route in each.routes()],
+    )
+
+
+def _actor(machine: Machine, actor: Processor | Channel) -> Actor | None:
+    if isinstance(actor, Channel):
+        return None
+    is_worker = isinstance(machine.design.by_name.get(actor.node or ""), Worker)
+    return Actor(actor.name, actor.node, is_worker, actor.tile and "{},{}".format(*actor.tile))
+
+
+def _pools(machine: Machine, ends: dict[str, list[PoolEnd]]) -> Iterator[Pool]:
+    """A slice has the colour of the branch that it belongs to."""
+    colours, touching = palette.colours(machine.design), defaultdict(list)
+    for fifo, its_ends in ends.items():
+        for end in its_ends:
+            for at in end.pools:
+                touching[at].append((len(end.pools), fifo, end.node))
+    is_spread = any(len(cores) > 1 for cores in instances(machine).values())
+    for at, pool in enumerate(pools_in(machine)):
+        _, fifo, node = min(touching[at], key=lambda each: each[0], default=(0, pool.node, None))
+        nodes = list(dict.fromkeys([pool.node, *(each[1] for each in touching[at])]))
+        colour = colours.get(fifo, palette.LIGHT.muted)
+        yield Pool(nodes, _place(machine, at, node), pool.depth, colour, is_spread)
+
+
+def _place(machine: Machine, at: int, node: str | None) -> str:
+    if machine.supersteps:
+        return "on the tiles"
+    pool, chip = machine.pools[at], machine.chip
+    if node == pool.node:
+        return f"elements {pool.offset:,} to {pool.offset + pool.type.size - 1:,}"
+    return f"in {node or chip.titles[chip.tiles[pool.tile]]} {tile_name(pool.tile)}"
+
+
+class _Passage:
+    """One fifo. A link's pool is drawn once, on the fifo whose objects it holds."""
+
+    def __init__(self, machine: Machine, fifo: Fifo, ends: list[PoolEnd]) -> None:
+        design, self.fifo, self.ends = machine.design, fifo, ends
+
+        def is_drawn(end: PoolEnd) -> bool:
+            link = design.by_name.get(end.node or "")
+            return not isinstance(link, Link) or link_pool(design, link).owner is fifo
+
+        self.drawn = sorted(filter(is_drawn, ends), key=lambda end: not end.sends)
+
+    def cells(self) -> list[list[Slices]]:
+        sides = ([end.pools for end in self.drawn if end.sends == sends] for sends in (True, False))
+        return [list(side) for side in sides if side]
+
+    def legs(self) -> Iterator[tuple[str, str, Flow]]:
+        """Objects come to a fifo's cells as they are filled, and leave as they are drained."""
+        name, producer, drawn = self.fifo.name, self.fifo.producer, self.drawn
+        if producer and producer.node and self.ends:
+            flow = Flow(drawn[0].pools, fills=True) if drawn else self._transfer(None)
+            yield producer.node, name, flow
+        for consumer in (end.node for end in self.fifo.consumers if end.node and self.ends):
+            own = [end for end in drawn if end.sends or end.node in (consumer, None)]
+            flow = Flow(own[-1].pools, fills=False) if own else self._transfer(consumer)
+            yield name, consumer, flow
+
+    def routes(self) -> Iterator[tuple[str, str, Flow]]:
+        for end in self.fifo.consumers if self.ends else ():
+            yield self.fifo.name, end.node or "", self._transfer(end.node)
+
+    def _transfer(self, consumer: str | None) -> Flow:
+        """What the DMA is moving, as the consumer sees it if that has a pool."""
+        end = max(self.ends, key=lambda end: (not end.sends and end.node == consumer, end.sends))
+        return Flow(end.pools, fills=not end.sends and end.node is not None)

@@ -1,0 +1,1 @@
+"""What the Studio sends the browser to draw."""

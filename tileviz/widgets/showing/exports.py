@@ -1,0 +1,75 @@
+"""The files that the Export menu downloads."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from tileviz import views
+from tileviz.design import Design
+from tileviz.design.files import dumps
+from tileviz.emit import emit
+from tileviz.findings import refusal
+from tileviz.sim import Run
+from tileviz.targets import TARGETS
+from tileviz.views.supersteps.lookup_picture import lookup
+from tileviz.widgets.report import report
+from tileviz.widgets.storage.drafts import SUFFIX, file_stem
+
+
+class File(Struct):
+    file: str
+    text: str
+
+
+class Language(NamedTuple):
+    title: str
+    ending: str
+
+
+LANGUAGES = {
+    "iron": Language("IRON", "_iron.py"),
+    "mlir": Language("MLIR-AIE", ".mlir"),
+    "ttlang": Language("TT-Lang", "_ttlang.py"),
+    "pallas": Language("Pallas", "_pallas.py"),
+    "mosaic": Language("Mosaic", "_mosaic.mlir"),
+    "python": Language("tileviz Python", "_tileviz.py"),
+    "dot": Language("Graphviz", ".dot"),
+    "program": Language("Synchronised program", "_program.py"),
+}
+
+
+def _array(run: Run) -> views.Picture:
+    """What matters of a lookup is its route."""
+    steps = run.machine and run.machine.supersteps
+    return lookup(run) if steps and steps.lookup else views.array(run)
+
+
+PICTURES: dict[str, Callable[[Run], views.Picture]] = {
+    "graph": views.graph,
+    "array": _array,
+    "memory": views.memory,
+}
+
+
+def languages_of(design: Design) -> list[tuple[str, str]]:
+    """The target's own come first. Each has its title."""
+    target = TARGETS.get(design.target)
+    general = () if design.is_one_program else ("python", "dot")
+    return [
+        (name, LANGUAGES[name].title) for name in (*(target.formats if target else ()), *general)
+    ]
+
+
+def exported(run: Run, what: str) -> File:
+    """`what` is "design", "report", a picture or a language."""
+    design, stem = run.design, file_stem(run.design)
+    if what == "design":
+        return File(stem + SUFFIX, dumps(design))
+    if what == "report":
+        return File(f"{stem}_report.html", report(run).html)
+    if what in PICTURES:
+        return File(f"{stem}_{what}.svg", PICTURES[what](run).svg)
+    if language := LANGUAGES.get(what):
+        return File(stem + language.ending, emit(design, what))
+    raise refusal(f"There is no export '{what}'.")

@@ -1,0 +1,88 @@
+"""Findings as the browser lists them, and marks them on the graph."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from tileviz import examples
+from tileviz.design import Fifo, Worker
+from tileviz.findings import Finding, Severity, Source
+from tileviz.sim import Run
+from tileviz.views.subjects import blamed, errors_first
+from tileviz.widgets.documents.body import line_of
+from tileviz.widgets.documents.document import Document
+from tileviz.widgets.documents.texts import FILE_NAME
+from tileviz.widgets.running import Job
+
+_EXAMPLES = Path(examples.__file__).parent
+_LOOSE = re.compile(r"Connect it or remove it\.$|Connect one\.$|has nothing connected to its")
+
+
+class Problem(Struct):
+    """A finding, with its place in the text of any worker's body, and its repairs."""
+
+    code: str
+    severity: str
+    message: str
+    notes: Sequence[str]
+    nodes: Sequence[str]
+    place: str
+    lines: Sequence[tuple[str | None, int]]  # of a worker's body, or with None of the kernel
+    repairs: Sequence[str]
+
+
+def problems_of(document: Document, job: Job) -> list[Problem]:
+    """Errors first. While a kernel does not compile, only its faults matter."""
+    findings = document.faults or errors_first(job.latest.findings)
+    problems = [
+        Problem(
+            finding.code,
+            finding.severity,
+            finding.message,
+            [note.text for note in finding.notes],
+            finding.nodes,
+            _place(finding),
+            _lines(document, finding),
+            [repair.description for repair in job.repairs if repair.finding == finding],
+        )
+        for finding in findings
+    ]
+    problems += (
+        Problem("reference", "warning", each.complaint, (), [each.tensor], "", (), ())
+        for each in job.comparisons
+        if each.complaint and not document.faults
+    )
+    return problems
+
+
+def is_unfinished(run: Run) -> bool:
+    return bool(run.findings) and all(_LOOSE.search(each.message) for each in run.findings)
+
+
+def badges_of(run: Run) -> list[tuple[str, Severity]]:
+    """The parts to mark. The fifos of a hang have captions instead, and a loose end has its dot."""
+    if is_unfinished(run):
+        return []
+    others = blamed(finding for finding in run.findings if finding.code != "deadlock")
+    return [
+        (name, severity)
+        for name, severity in blamed(run.findings).items()
+        if name in others or not isinstance(run.design.by_name.get(name), Fifo)
+    ]
+
+
+def _place(finding: Finding) -> str:
+    """Nothing for a typed body, whose line is marked, or for the source of an example."""
+    if finding.file == FILE_NAME or Path(finding.file or "").parent == _EXAMPLES:
+        return ""
+    return str(Source(finding.file, finding.line))
+
+
+def _lines(document: Document, finding: Finding) -> list[tuple[str | None, int]]:
+    at, parts = Source(finding.file, finding.line), map(document.design.by_name.get, finding.nodes)
+    workers = (part for part in parts if isinstance(part, Worker))
+    if document.recipe and (document.faults or document.design.origin):
+        return [(None, at.line)] if at.file == FILE_NAME and at.line else []
+    return [(each.name, line) for each in workers if (line := line_of(document, each, at))]

@@ -1,0 +1,1 @@
+"""Keeps the Studio's work on disk."""
