@@ -106,7 +106,6 @@ def test_a_file_as_windows_saves_it_opens(tmp_path):
         (lambda text: text.replace('"depth": 3', '"depth": "3"'), r"design.fifos\[0\].depth"),
         (lambda text: text.replace('"depth": 3', '"dept": 3'), "unknown field `dept`"),
         (lambda text: text.replace('"port": "x"', '"port": "y"'), r"workers\[0\].program uses"),
-        (lambda text: text.replace('"name": "factor"', '"name": "in"'), "2 parts are named 'in'"),
         (lambda text: '{"cells": []}', "not a whole tileviz design"),
         (lambda text: '{"tileviz": 1, "x": ' + "[" * 100_000, "nests more than"),
     ],

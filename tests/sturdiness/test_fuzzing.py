@@ -1,18 +1,21 @@
 """Any input gives a design or a clear error. `fuzzing.py` says how to run more seeds."""
 
+import random
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import tileviz as tv
 from tests.strategies.graphs import seeds
 from tests.sturdiness import fuzzing
-from tests.sturdiness.subjects import design_named, may_be_refused, run_of
+from tests.sturdiness.subjects import MAKERS, design_named, may_be_refused, run_of, use
 from tileviz.course import bundles
 from tileviz.course.keeper import Keeper
+from tileviz.design.files import dumps, loads
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +63,15 @@ def test_a_damaged_upload_of_a_students_work(tmp_path, chance):
         keeper._answer(keeper, {"ask": "upload", "first": True, "last": True}, [packed])
         assert said[0]["say"] and Path(folder, "mine.py").read_text().count("hello") == 9
         keeper.close()
+
+
+@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("kind", ["tensors", "workers", "links", "fifos", "buffers"])
+def test_two_parts_with_one_name_open_and_are_a_finding(name, kind):
+    design = design_named(name)
+    twins = getattr(design, kind)[:1]
+    design = loads(dumps(replace(design, **{kind: getattr(design, kind) + twins})))
+    assert any("things are named" in found.message for found in tv.check(design)) == bool(twins)
+    for seed in range(3 * len(twins)):
+        with may_be_refused():
+            use(design, random.Random(seed))

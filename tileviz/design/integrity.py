@@ -1,7 +1,6 @@
 """What no builder or edit can get wrong, and a damaged file can. Even printing relies on it."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 
 from tileviz.design.model import Design
@@ -15,9 +14,6 @@ _PARAMETER_FIELDS = ("port", "barrier", "channel", "tensor", "buffer")
 
 def damage_in(design: Design) -> Iterator[str]:
     """Each fault with its place in the file."""
-    for name, count in Counter(element.name for element in design.elements).items():
-        if count > 1:
-            yield f"{count} parts are named '{name}'"
     for at, tensor in enumerate(design.tensors):
         blocks = tensor.mapping
         if blocks and len(blocks.tiles) not in (0, math.prod(map(len, blocks.edges))):
