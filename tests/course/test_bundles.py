@@ -6,7 +6,12 @@ import pytest
 import tileviz as tv
 from tileviz.course import bundles
 
-WORK = ["02-fifos.ipynb", "mine.py", "tileviz-drafts/tour.tileviz.json"]
+WORK = [
+    "02-fifos.ipynb",
+    "mine.py",
+    "tileviz-drafts/tour.tileviz.json",
+    "tileviz-drafts/.tour.tileviz.json.notes",
+]
 OTHER = ["data.npy", "venv/site.py"]
 
 

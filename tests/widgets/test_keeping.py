@@ -2,6 +2,7 @@ import os
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tileviz as tv
@@ -177,3 +178,41 @@ def test_a_typed_body_comes_back_until_its_types_or_its_file_change(capsys):
     first.do("settle", how="overwrite")
     tv.save(tv.examples.split_join(), FILE)
     assert "mine" not in Driver(path=FILE).text("w0", "Body")
+
+
+BODY = "def f(x, out):  # mine\n    out[:] = x * 2"
+
+
+def texts_in_drafts(name, label):
+    files = Path("tileviz-drafts").glob("*.json")
+    return [Driver(path=file).text(name, label) for file in files]
+
+
+@pytest.mark.parametrize("constant", [True, np.float64(0.5), np.int32(3), float("inf")])
+def test_typed_text_comes_back_whatever_a_kernels_constants(variables, constant):
+    @tv.kernel
+    def at_most(a, out, limit):
+        for i in tv.grid(8):
+            out[i] = a[i] + 1 if limit > 2 else a[i]
+
+    variables["at_most"], a = at_most, np.zeros(8, "float32")
+    first = Driver(tv.compile(at_most, a, a.copy(), constant, target="npu1"), path=FILE)
+    first.set(None, "Kernel", text := first.text(None, "Kernel") + "# mine")
+    assert Driver(path=FILE).text(None, "Kernel") == text
+
+
+def test_a_file_that_is_overwritten_takes_its_typed_text_to_its_draft():
+    first, second = (Driver(tv.examples.split_join(), path=FILE) for _ in range(2))
+    first.set("w0", "Body", BODY)
+    second.set("a_in", "Depth", "4")
+    second.do("settle", how="overwrite")
+    assert BODY in texts_in_drafts("w0", "Body")
+
+
+def test_opening_the_same_design_again_leaves_its_typed_text_in_a_draft():
+    browser = Driver(tv.Design(target="npu1"))
+    browser.do("pick", kernel=None)
+    browser.set(None, "Kernel", text := browser.text(None, "Kernel") + "    unfinished(")
+    browser.do("pick", kernel=None)
+    browser.set(None, "Depth", "3")
+    assert text in texts_in_drafts(None, "Kernel")

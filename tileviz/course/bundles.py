@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from tileviz.analysis.units import in_bytes
 from tileviz.findings import refusal
 from tileviz.ir.naming import fresh_name
-from tileviz.views.drawing.text import in_bytes
 from tileviz.widgets.storage.drafts import DRAFTS, SUFFIX
+from tileviz.widgets.storage.notes import notes_path
 
 RESTORED = "restored"
 MOST_BYTES = 2**28
@@ -29,6 +30,7 @@ def work_in(folder: Path) -> Iterator[Path]:
 
 def pack(folder: Path) -> bytes:
     paths, packed = list(work_in(folder)), io.BytesIO()
+    paths += [notes for notes in map(notes_path, paths) if notes.is_file()]
     _require_small(sum(path.stat().st_size for path in paths))
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
         for path in paths:

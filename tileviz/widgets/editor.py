@@ -128,8 +128,8 @@ class Editor:
         return work.notes.added_to(self._following(self._bound(work.design)))
 
     def _open(self, document: Document) -> None:
-        if document.design != self.document.design:
-            self.keeper.switch(_work(self.document), _work(document))
+        if (old := _work(self.document)) != (new := _work(document)):
+            self.keeper.switch(old, new)
         self._models = (*self._models, *document.design.kernels)
         self._adopt(document)
 

@@ -73,8 +73,10 @@ class Keeper:
     def keep(self, work: Work, *, overwrite: bool = False) -> None:
         self.banner, self.saved_in, self._is_work = None, None, True
         try:
-            if overwrite and self._draft and (theirs := self._on_disk()):
-                new_draft(self._folder, self._stem, work.design).write_bytes(theirs)
+            if overwrite and self.path and self._draft and (theirs := self._on_disk()):
+                copy = new_draft(self._folder, self._stem, work.design)
+                copy.write_bytes(theirs)
+                write_notes(read_notes(self.path), copy)
             if self.path and (overwrite or self._on_disk() in (self._seen, None)):
                 work.write(self.path)
                 self._seen, self.saved_in, self._draft = self._on_disk(), self.path, None

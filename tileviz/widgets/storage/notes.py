@@ -4,10 +4,13 @@ Notes lie in a hidden file beside the design. Text from them is shown, and never
 """
 
 import hashlib
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from tileviz.design import Worker
@@ -17,12 +20,13 @@ from tileviz.widgets.documents.body import current_text
 from tileviz.widgets.documents.document import Document, Typed
 from tileviz.widgets.documents.feeds import MADE_UP
 from tileviz.widgets.documents.parameters import slots_of
+from tileviz.widgets.documents.recipe import Argument
 
 
 class Notes(Struct, frozen=True, omit_defaults=True):
     bodies: dict[str, str] = {}  # by worker
     kernel: str | None = None
-    arguments: dict[str, ArrayType | int | float] = {}
+    arguments: dict[str, ArrayType | bool | int | float] = {}
     sources: dict[str, str] = {}  # by tensor
 
     @classmethod
@@ -33,7 +37,7 @@ class Notes(Struct, frozen=True, omit_defaults=True):
         return cls(
             {worker: typed.text for worker, typed in texts.items() if typed},
             recipe.text if recipe else None,
-            {name: it for name, it in arguments.items() if isinstance(it, ArrayType | int | float)},
+            dict(_storable(arguments)),
             {name: source for name, source in chosen.items() if source in MADE_UP},
         )
 
@@ -48,6 +52,14 @@ class Notes(Struct, frozen=True, omit_defaults=True):
         sources = {name: source for name, source in self.sources.items() if source in MADE_UP}
         feeds = replace(document.feeds, chosen={**document.feeds.chosen, **sources})
         return replace(document, typed=typed, recipe=recipe, feeds=feeds)
+
+
+def _storable(arguments: Mapping[str, object]) -> Iterator[tuple[str, Argument]]:
+    """A constant from Python may be anything, and JSON has no infinity."""
+    for name, given in arguments.items():
+        value = given.item() if isinstance(given, np.generic) else given
+        if isinstance(value, ArrayType | int) or (type(value) is float and math.isfinite(value)):
+            yield name, value
 
 
 class _File(Struct):
