@@ -1,5 +1,8 @@
 """The Code tab, and files in and out."""
 
+import pytest
+from msgspec.structs import replace
+
 import tileviz as tv
 from tests.widgets.driving import Driver
 from tileviz.emit import FORMATS
@@ -24,6 +27,22 @@ def test_lines_of_code_know_their_parts(browser):
 
 def test_every_format_can_be_downloaded():
     assert set(LANGUAGES) == set(FORMATS)
+
+
+@pytest.mark.parametrize("target", ["npu1", "wormhole", "sparsecore", "coproc", "ipu"])
+@pytest.mark.parametrize("loose", [False, True])
+def test_a_graph_is_offered_only_in_languages_that_can_hold_it(target, loose):
+    design = tv.examples.split_join()
+    browser = Driver(replace(design, target=target, fifos=design.fifos[loose:]))
+    offered = [name for name, _ in browser.scene["languages"]]
+    assert offered == ["iron", "mlir"] * (target == "npu1" and not loose) + ["python", "dot"]
+    assert all(browser.do("download", what=name)["text"] for name in offered)
+    assert browser.scene["extensible"] == (target == "npu1")
+
+
+def test_a_graph_that_does_not_fit_its_chip_is_still_offered_as_code(browser):
+    browser.set("a_in", "Depth", "9999")
+    assert browser.studio.run.machine is None and ["iron", "IRON"] in browser.scene["languages"]
 
 
 def test_downloads_hold_what_python_gives(browser):

@@ -8,8 +8,9 @@ from msgspec import Struct
 from tileviz import views
 from tileviz.design import Design
 from tileviz.design.files import dumps
+from tileviz.design.structure import check_structure
 from tileviz.emit import emit
-from tileviz.findings import refusal
+from tileviz.findings import errors, refusal
 from tileviz.sim import Run
 from tileviz.targets import TARGETS
 from tileviz.views.supersteps.lookup_picture import lookup
@@ -37,6 +38,7 @@ LANGUAGES = {
     "dot": Language("Graphviz", ".dot"),
     "program": Language("Synchronised program", "_program.py"),
 }
+_OF_GRAPHS = "iron"  # the language in which any drawn graph can be written
 
 
 def _array(run: Run) -> views.Picture:
@@ -52,13 +54,21 @@ PICTURES: dict[str, Callable[[Run], views.Picture]] = {
 }
 
 
-def languages_of(design: Design) -> list[tuple[str, str]]:
-    """The target's own come first. Each has its title."""
-    target = TARGETS.get(design.target)
+def takes_drawings(design: Design) -> bool:
+    """Whether its target runs any graph, and not just a compiled kernel."""
+    return _OF_GRAPHS in _formats(design)
+
+
+def languages_of(design: Design, *, is_placed: bool) -> list[tuple[str, str]]:
+    """Each with its title. The target's own come first, unless none could hold the design."""
+    suits = takes_drawings(design) or design.origin or design.is_one_program
+    own = _formats(design) if suits and (is_placed or not errors(check_structure(design))) else ()
     general = () if design.is_one_program else ("python", "dot")
-    return [
-        (name, LANGUAGES[name].title) for name in (*(target.formats if target else ()), *general)
-    ]
+    return [(name, LANGUAGES[name].title) for name in (*own, *general)]
+
+
+def _formats(design: Design) -> tuple[str, ...]:
+    return TARGETS[design.target].formats if design.target in TARGETS else ()
 
 
 def exported(run: Run, what: str) -> File:

@@ -17,7 +17,7 @@ from tileviz.widgets.inspector.facts import Fact, facts_of
 from tileviz.widgets.inspector.fields import fields_of
 from tileviz.widgets.inspector.looks import Look
 from tileviz.widgets.showing.drawing import Drawing, Figure, Wire, drawing_of
-from tileviz.widgets.showing.exports import languages_of
+from tileviz.widgets.showing.exports import languages_of, takes_drawings
 from tileviz.widgets.showing.folding import MANY, most_copies, repeats
 
 _serials = itertools.count()
@@ -74,17 +74,16 @@ def scene_of(document: Document, run: Run, fold: bool | None) -> Scene:
         for name, part in design.by_name.items()
     ]
     looks = [field.look for field in design_fields(document, run.machine)]
-    languages = languages_of(design)
     return Scene(
         design.name,
         looks,
         parts,
         *drawing,
         drawn=drawn,
-        extensible="iron" in dict(languages),  # the language of drawn graphs
+        extensible=takes_drawings(design),
         compiled=design.origin is not None,
         folded=folded,
-        languages=languages,
+        languages=languages_of(design, is_placed=run.machine is not None),
         serial=next(_serials),
     )
 
