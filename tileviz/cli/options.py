@@ -1,7 +1,8 @@
 """The arguments and options that several commands take."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,13 @@ json_option = click.option("--json", "json_path", type=WRITABLE, help="Write the
 
 
 def write(path: Path, content: bytes) -> None:
-    try:
+    with writing(path):
         path.write_bytes(content)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as problem:
         raise click.UsageError(f"Cannot write {path}: {problem.strerror}.") from None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tileviz.cli.options import WRITABLE
+from tileviz.cli.options import WRITABLE, writing
 from tileviz.cli.subject import Outcome
 from tileviz.emit.traces import check_suffix, save_trace
 from tileviz.findings import DesignError
@@ -31,7 +31,5 @@ def write_trace(path: Path, outcome: Outcome) -> None:
     if not (outcome.runs and outcome.runs[-1].trace):
         click.echo(f"Nothing ran, so {path} was not written.", err=True)
         return
-    try:
+    with writing(path):
         save_trace(outcome.runs[-1], path)
-    except OSError as problem:
-        raise click.UsageError(f"Cannot write {path}: {problem.strerror}.") from None

@@ -7,7 +7,6 @@ import ipywidgets
 import msgspec
 
 from tileviz.explore import Point
-from tileviz.findings import refusal
 from tileviz.widgets.asking import Answering
 from tileviz.widgets.assets import ASSETS, as_json, sheet, synced
 from tileviz.widgets.studio import Studio
@@ -31,11 +30,7 @@ class Panel(Answering):
         super().__init__(_content=as_json(content))
 
     def _answer(self, message: object) -> None:
-        try:
-            wish = msgspec.convert(message, Wish)
-        except msgspec.ValidationError as problem:
-            raise refusal(f"That message is not understood: {problem}.") from None
-        self._grant(wish)
+        self._grant(msgspec.convert(message, Wish))
 
 
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]

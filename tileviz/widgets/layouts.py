@@ -17,7 +17,7 @@ from tileviz.views.layouts.cells import WHOLE, Cells, plane_of
 from tileviz.views.layouts.layout_colours import Show
 from tileviz.views.layouts.layout_picture import drawn, shows_of
 from tileviz.views.layouts.surveys import Survey, survey, touched_tensors
-from tileviz.widgets.sliders import sliders_of, with_numbers
+from tileviz.widgets.layout_sliders import sliders_of, with_numbers
 
 
 class Wish(msgspec.Struct, frozen=True):

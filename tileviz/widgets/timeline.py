@@ -16,6 +16,7 @@ from tileviz.analysis.barriers import Barrier, barriers_of, numbered_lines, prog
 from tileviz.analysis.phases import KINDS, subjects
 from tileviz.analysis.remembering import remembered
 from tileviz.analysis.tolls import passings
+from tileviz.analysis.units import percent
 from tileviz.design import Design
 from tileviz.explore.switching import Switchboard, costs_of, hazard
 from tileviz.explore.unguarding import obstacle
@@ -23,7 +24,6 @@ from tileviz.findings import Finding, Source, errors
 from tileviz.machine import Tile
 from tileviz.sim import Run
 from tileviz.views.drawing.states import length_of
-from tileviz.views.drawing.text import percent
 from tileviz.views.timelines.phase_bars import MEANINGS
 from tileviz.views.timelines.phase_picture import timeline
 from tileviz.views.timelines.phase_scene import LEAST_WIDTH, MOST_WIDTH, Scene

@@ -44,7 +44,7 @@ def with_text(document: Document, worker: Worker, text: str) -> Document:
     design = document.design
     with blaming_the_text():
         tree = ast.parse(text, FILE_NAME)
-        function = last_function(tree, {}, "def double(x, out): out[:] = x * 2")
+        function = last_function(tree, {})
         if isinstance(function, Kernel):
             raise refusal("A design file cannot keep a @tv.model. Add this worker from Python.")
         slots = slots_of(design, worker, parameters_of(worker, function, tree))

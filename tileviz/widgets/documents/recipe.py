@@ -19,7 +19,6 @@ from tileviz.widgets.documents.texts import FILE_NAME, Scope, blaming_the_text, 
 
 Argument = ArrayType | int | float
 
-_EXAMPLE = "def double(x, out): out[:] = x * 2"
 _FIRST_TYPES = (ArrayType((128, 128), "float32"), ArrayType((1024,), "float32"))
 _FIRST_NUMBER = 4
 
@@ -67,7 +66,7 @@ class Recipe:
         try:
             with blaming_the_text():
                 tree = ast.parse(self.text, FILE_NAME)
-                function = last_function(tree, {**notebook.variables(), **self.scope}, _EXAMPLE)
+                function = last_function(tree, {**notebook.variables(), **self.scope})
                 kernel = KernelFunction(getattr(function, "function", function))
                 *guesses, last = self._guesses(kernel, tree)
                 for arguments in guesses:

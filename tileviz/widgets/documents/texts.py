@@ -16,10 +16,10 @@ FILE_NAME = "<typed text>"
 Scope = Mapping[str, Any]
 
 
-def last_function(tree: ast.Module, scope: Scope, example: str) -> Callable[..., object]:
+def last_function(tree: ast.Module, scope: Scope) -> Callable[..., object]:
     names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
     if not names:
-        raise refusal(f"This must be a function, such as: {example}")
+        raise refusal("This must be a function, such as: def double(x, out): out[:] = x * 2")
     defined = _names(scope)
     exec(compile(tree, FILE_NAME, "exec"), defined)
     function: Callable[..., object] = defined[names[-1]]

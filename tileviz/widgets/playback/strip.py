@@ -9,11 +9,12 @@ from markupsafe import Markup
 from PIL import Image
 
 from tileviz.analysis import STATES, breakdown, over_time, traced
+from tileviz.analysis.units import percent
 from tileviz.layout import Array
 from tileviz.sim import Run
 from tileviz.views.drawing import palette
 from tileviz.views.drawing.states import MEANINGS
-from tileviz.views.drawing.text import percent
+from tileviz.views.drawing.ticks import round_ticks
 from tileviz.views.heatmaps.heatmap_rows import Row, by_row, heatmap_rows, stacked_image
 from tileviz.views.timelines.phase_bars import COLOURS
 
@@ -77,10 +78,11 @@ def strip_of(run: Run) -> Markup:
     image = stacked_image(shares, [at * _PITCH for at in range(len(rows))], _PITCH)
     Image.fromarray(image).save(png := io.BytesIO(), "png", compress_level=1)
     tick = Markup('<small style="left:{:.3%}">{:,}</small>')
+    ticks = round_ticks(0, length, length / _MOST_TICKS)
     return _STRIP.format(
         buttons=Markup().join(_buttons(run, rows, by_row(rows, breakdown(run)) / length)),
         png=base64.b64encode(png.getvalue()).decode(),
-        ticks=Markup().join(tick.format(cycle / length, cycle) for cycle in _ticks(length)),
+        ticks=Markup().join(tick.format(cycle / length, cycle) for cycle in ticks),
         key=Markup().join(map(_entry, LOOKS if machine.supersteps else LOOKS[: len(STATES)])),
     )
 
@@ -104,9 +106,3 @@ def _buttons(run: Run, rows: list[Row], totals: Array) -> Iterator[Markup]:
             colour=colours.get(row.node or "", "none"),
             busy=shares["busy"],
         )
-
-
-def _ticks(end: int) -> range:
-    """A few round numbers from 0."""
-    steps = (digit * 10**power for power in range(len(str(end))) for digit in (1, 2, 5, 10))
-    return range(0, end + 1, next(step for step in steps if end <= _MOST_TICKS * step))

@@ -28,8 +28,7 @@ class Counsel(Struct):
 
 class Advising:
     def __init__(self, run: Run) -> None:
-        found = limit(run)
-        self._limit = found.of_cycles
+        self._limit = limit(run).of_cycles
         self._nodes = [name for name in self._limit.nodes if name in run.design.by_name]
         self.adviser = Adviser(run)
         self._tries, self._finished = iter(self.adviser), False
