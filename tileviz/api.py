@@ -14,7 +14,7 @@ from tileviz.compiler import KernelFunction, Options, Stage
 from tileviz.compiler.options import Synchronisation
 from tileviz.design import Design
 from tileviz.design.announce import announce, listening
-from tileviz.findings import DesignError, Finding, errors, refusal
+from tileviz.findings import DesignError, Finding, errors, not_a, refusal
 from tileviz.layout import ShapeLike, as_shape
 from tileviz.sim import Engine, Inputs, Run
 from tileviz.targets import compiled, lower, stages
@@ -53,8 +53,7 @@ class Device:
 
     def __init__(self, design: Design, *, data: bool = True) -> None:
         if not isinstance(design, Design):
-            hint = " Call its .build() first." if hasattr(design, "build") else ""
-            raise refusal(f"This needs a Design, not a {type(design).__name__}.{hint}")
+            raise refusal(f"This needs a Design, {not_a(design)}")
         watch = current_watch()
         self.design = design = structs.replace(design, target=watch.target or design.target)
         self.data = data = data and watch.data

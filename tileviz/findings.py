@@ -175,6 +175,13 @@ def refusal(message: str, code: Code = "structure", nodes: Iterable[str] = ()) -
     return DesignError(error(code, message, nodes, here(skip=2)))
 
 
+def not_a(subject: object) -> str:
+    """Ends "This needs a Design, ..."."""
+    return f"not a {type(subject).__name__}." + " Call its .build() first." * hasattr(
+        subject, "build"
+    )
+
+
 def figure(count: float) -> str:
     return f"{int(count):,}" if count == int(count) else f"{count:,.3f}".rstrip("0")
 
