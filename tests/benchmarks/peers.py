@@ -58,7 +58,7 @@ def against_simpy(stages, objects):
     cycles, results = simpy_chain(stages, objects, a.reshape(-1, 16))
     assert np.array_equal(run["c"], np.ravel(results))
     # SimPy's model leaves out the host's start and end.
-    assert abs(run.cycles - cycles) < 3 * run.machine.chip.costs.task
+    assert abs(run.cycles - cycles) < 5000
     del run, results
     ours, analysed, peer = best(
         lambda: tv.simulate(design, data=False),

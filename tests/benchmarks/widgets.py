@@ -15,12 +15,13 @@ from tests.benchmarks.subjects import *
 from tests.benchmarks.timing import forget
 """
 PICTURE = "svg.tileviz-picture"
+RAN = ".tv-strip img"  # the Studio's heatmap
 # What to prepare, the widget, and what is on the page once it has been painted.
 WIDGETS = {
-    "Studio: check, run and draw `chain`": ("chain(size)", "tv.Studio(it)", ".react-flow__node"),
-    "the same for `stream`": ("stream(size)", "tv.Studio(it)", ".react-flow__node"),
-    "the same for `dense` on wormhole": ("layer(size)", "tv.Studio(it)", ".react-flow__node"),
-    "the same for `tiles`": ("tiles(size)", "tv.Studio(it)", PICTURE),
+    "Studio: check, run and draw `chain`": ("chain(size)", "tv.Studio(it)", RAN),
+    "the same for `stream`": ("stream(size)", "tv.Studio(it)", RAN),
+    "the same for `dense` on wormhole": ("layer(size)", "tv.Studio(it)", RAN),
+    "the same for `tiles`": ("tiles(size)", "tv.Studio(it)", RAN),
     "Player of `stream`": ("run(stream(size))", "tv.Player(it)", PICTURE),
     "PhaseViewer of `stream`": ("run(stream(size))", "tv.PhaseViewer(it)", PICTURE),
     "PhaseViewer of `tiles`": ("run(tiles(size))", "tv.PhaseViewer(it)", PICTURE),

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 
@@ -61,6 +62,21 @@ def test_a_compiled_design_in_format_1_runs_and_has_its_passes():
     assert "4 groups go to 2 cores" in tv.passes(design)[-1].change
     with pytest.raises(tv.DesignError, match="Compile the kernel again"):
         tv.passes(loads(dumps(design).replace('"tile": [', '"tile": [2, ')))
+
+
+def test_a_coprocessors_design_in_format_1_runs_and_has_its_passes():
+    design = tv.load(FORMAT_1.with_name("format-1-coproc.tileviz.json"))
+    a = np.arange(64).reshape(8, 8)
+    assert (tv.simulate(design, {"a": a, "b": a})["out"] == a @ a).all()
+    assert tv.passes(design)[-1].name == "interleave"
+
+
+def test_an_ipus_design_in_format_1_keeps_its_mapping_and_its_own_row():
+    design = tv.load(FORMAT_1.with_name("format-1-ipu.tileviz.json"))
+    run = tv.simulate(design, {"table": np.arange(12).reshape(3, 4), "row": [1]})
+    assert run["doubled"].tolist() == [10, 12]
+    assert tv.ipu.tiles(design, "table")[:, 0].tolist() == [5, 9, 700]
+    assert [row.tile for row in design.rows] == [700]
 
 
 @given(seeds)

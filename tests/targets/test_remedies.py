@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tileviz as tv
+from tileviz.targets.npu import placement
 
 
 def repeated(sizes, strides):
@@ -38,3 +39,16 @@ def test_a_window_that_does_not_slide_is_said_not_to():
     g.worker(differences, g.input("a", 48, chunk=8).reader(), out.writer())
     g.output("c", out, 40)
     assert "over 6 objects, releasing 2 at a time, gives 3" in tv.check(g.build())[0].message
+
+
+def test_more_wide_splits_than_memory_tiles_are_refused_without_a_search(monkeypatch):
+    judged, account = [], placement.account
+    monkeypatch.setattr(placement, "account", lambda m: judged.append(m) or account(m))
+    g = tv.Builder("npu1_2col")
+    for name in "abc":
+        first, *others = g.split(g.input(name, 64), 4)
+        g.output(f"{name}_back", first)
+        for at, other in enumerate(others):
+            g.output(f"{name}{at}", other)
+    assert "channels" in {finding.code for finding in tv.check(g.build())}
+    assert len(judged) == 1

@@ -68,6 +68,14 @@ class Ledger:
             for (tile, resource, limit), claims in self._claims.items()
         )
 
+    def unsociable_links(self) -> int:
+        """The most links of which no two can share a memory tile, for want of channels."""
+        found: Counter[Resource] = Counter()
+        for (tile, resource, limit), claims in self._claims.items():
+            if kind_of(tile) == "memory" and resource in (INPUTS, OUTPUTS):
+                found[resource] += sum(2 * need > limit for need in _alone(claims).values())
+        return max(found.values(), default=0)
+
     def overruns(self) -> list["Overrun"]:
         return [
             Overrun(*key, claims)
@@ -89,11 +97,7 @@ class Overrun(NamedTuple):
     @property
     def is_hopeless(self) -> bool:
         """Whether one site alone takes too much, so that no placement can help."""
-        own: Counter[Site] = Counter()
-        for claim in self.claims:
-            if len(claim.sites) == 1 and not claim.avoidable:
-                own[claim.sites[0]] += claim.amount
-        return max(own.values(), default=0) > self.limit
+        return max(_alone(self.claims).values(), default=0) > self.limit
 
     def suspects(self) -> Iterator[Site]:
         return (site for claim in self.claims for site in claim.sites)
@@ -113,6 +117,15 @@ class Overrun(NamedTuple):
         nodes = [name for name in (*dict(users), *owners) if name in design.by_name]
         source = design.by_name[nodes[0]].source if nodes else NOWHERE
         return error(self.resource.code, message, nodes, source)
+
+
+def _alone(claims: list[Claim]) -> Counter[Site]:
+    """What each site takes wherever it goes."""
+    own: Counter[Site] = Counter()
+    for claim in claims:
+        if len(claim.sites) == 1 and not claim.avoidable:
+            own[claim.sites[0]] += claim.amount
+    return own
 
 
 def _totals(claims: list[Claim]) -> Counter[str]:

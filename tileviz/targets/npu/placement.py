@@ -46,6 +46,8 @@ def place(design: Design, array: Array) -> Lowering:
             # No search can make this fit, so it leaves out what one might have mended.
             problems = [(f, []) for f, sites in problems if not movable(sites)]
         suspects = list(dict.fromkeys(site for _, sites in problems for site in sites))
+        if overruns and ledger.unsociable_links() > array.chip.columns:
+            suspects = []
         lowering = Lowering(replace(machine, usage=ledger.usage()), tuple(f for f, _ in problems))
         return Verdict(excess, suspects, lowering)
 
