@@ -15,13 +15,14 @@ from tests.benchmarks.subjects import *
 from tests.benchmarks.timing import forget
 """
 PICTURE = "svg.tileviz-picture"
+STUDIO = "[studio := tv.Studio(it), studio.run][0]"  # a large design would wait to be run
 RAN = ".tv-strip img"  # the Studio's heatmap
 # What to prepare, the widget, and what is on the page once it has been painted.
 WIDGETS = {
-    "Studio: check, run and draw `chain`": ("chain(size)", "tv.Studio(it)", RAN),
-    "the same for `stream`": ("stream(size)", "tv.Studio(it)", RAN),
-    "the same for `dense` on wormhole": ("layer(size)", "tv.Studio(it)", RAN),
-    "the same for `tiles`": ("tiles(size)", "tv.Studio(it)", RAN),
+    "Studio: check, run and draw `chain`": ("chain(size)", STUDIO, RAN),
+    "the same for `stream`": ("stream(size)", STUDIO, RAN),
+    "the same for `dense` on wormhole": ("layer(size)", STUDIO, RAN),
+    "the same for `tiles`": ("tiles(size)", STUDIO, RAN),
     "Player of `stream`": ("run(stream(size))", "tv.Player(it)", PICTURE),
     "PhaseViewer of `stream`": ("run(stream(size))", "tv.PhaseViewer(it)", PICTURE),
     "PhaseViewer of `tiles`": ("run(tiles(size))", "tv.PhaseViewer(it)", PICTURE),
@@ -42,8 +43,10 @@ PAINTED = """async (selector) => {
     await frame();
     const start = performance.now();
     jupyterapp.commands.execute("notebook:run-cell");
-    const isLate = () => performance.now() - start > 60_000;
-    while (!cell.outputArea.node.querySelector(selector) && !isLate()) await frame();
+    while (!cell.outputArea.node.querySelector(selector)) {
+        if (performance.now() - start > 20_000) throw new Error("Nothing was painted.");
+        await frame();
+    }
     await frame();
     return (performance.now() - start) / 1000;
 }"""

@@ -44,11 +44,8 @@ def test_a_window_that_does_not_slide_is_said_not_to():
 def test_more_wide_splits_than_memory_tiles_are_refused_without_a_search(monkeypatch):
     judged, account = [], placement.account
     monkeypatch.setattr(placement, "account", lambda m: judged.append(m) or account(m))
-    g = tv.Builder("npu1_2col")
-    for name in "abc":
-        first, *others = g.split(g.input(name, 64), 4)
-        g.output(f"{name}_back", first)
-        for at, other in enumerate(others):
-            g.output(f"{name}{at}", other)
+    g = tv.Builder("npu2")
+    for at in range(9):
+        g.output(f"c{at}", g.join(g.split(g.input(f"a{at}", 64), 4)))
     assert "channels" in {finding.code for finding in tv.check(g.build())}
     assert len(judged) == 1
