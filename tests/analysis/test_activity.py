@@ -132,3 +132,13 @@ def test_interval_arithmetic_agrees_with_counting_cycles():
     binned = Intervals.of(1, starts, ends, 3).binned(2, 10, 50, 150)
     assert binned[1] == pytest.approx(3 * covered[50:150].reshape(10, -1).mean(axis=1))
     assert not binned[0].any()
+
+
+def test_intervals_give_the_same_in_batches_as_all_at_once(monkeypatch):
+    chance = np.random.default_rng(0)
+    starts, ends = np.sort(chance.integers(0, 200, (2, 100)), axis=0)
+    some = Intervals(chance.integers(0, 3, 100), starts, ends, chance.random(100))
+    totals, binned = some.totals(3, 20, 180), some.binned(3, 9, 20, 180)
+    monkeypatch.setattr("tileviz.analysis.intervals._BATCH", 7)
+    assert some.totals(3, 20, 180) == pytest.approx(totals)
+    assert some.binned(3, 9, 20, 180) == pytest.approx(binned)

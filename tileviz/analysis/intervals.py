@@ -7,6 +7,8 @@ import numpy as np
 
 from tileviz.layout import Array
 
+_BATCH = 2**18  # rows at a time, since the temporaries are several times their size
+
 
 class Intervals(NamedTuple):
     """One row for each stretch of time in which something happened in one of several lanes."""
@@ -29,8 +31,11 @@ class Intervals(NamedTuple):
 
     def totals(self, lanes: int, start: float, end: float) -> Array:
         """How much happened in each lane between two times."""
-        lengths = self.end.clip(start, end) - self.start.clip(start, end)
-        return np.bincount(self.lane, lengths * self.rate, lanes)
+        totals = np.zeros(lanes)
+        for lane, first, last, rate in self._batches():
+            lengths = last.clip(start, end) - first.clip(start, end)
+            totals += np.bincount(lane, lengths * rate, lanes)
+        return totals
 
     def most(self, lane: int) -> int:
         """The most rows of one lane that are under way at once."""
@@ -40,15 +45,20 @@ class Intervals(NamedTuple):
 
     def binned(self, lanes: int, bins: int, start: float, end: float) -> Array:
         """The mean rate in each of `bins` equal stretches. The result has axes (lane, bin)."""
-        width, first = (end - start) / bins or 1, self.lane.astype(np.int64) * (bins + 2)
+        width = (end - start) / bins or 1
         # A row is a step up at its start and a step down at its end, each spread over two bins.
         steps = np.zeros(lanes * (bins + 2))
-        for times, rate in ((self.start, self.rate), (self.end, -self.rate)):
-            part, whole = np.modf(np.clip((times - start) / width, 0, bins))
-            at = first + whole.astype(np.int64)
-            steps += np.bincount(at, (1 - part) * rate, steps.size)
-            steps += np.bincount(at + 1, part * rate, steps.size)
+        for lane, first, last, rate in self._batches():
+            for times, change in ((first, rate), (last, -rate)):
+                part, whole = np.modf(np.clip((times - start) / width, 0, bins))
+                at = lane.astype(np.int64) * (bins + 2) + whole.astype(np.int64)
+                steps += np.bincount(at, (1 - part) * change, steps.size)
+                steps += np.bincount(at + 1, part * change, steps.size)
         return steps.reshape(lanes, bins + 2).cumsum(axis=1)[:, :bins]
+
+    def _batches(self) -> Iterator["Intervals"]:
+        for first in range(0, len(self.lane), _BATCH):
+            yield Intervals(*(column[first : first + _BATCH] for column in self))
 
 
 def overlap(starts: Array, ends: Array, first: Array, last: Array) -> Array:
