@@ -6,7 +6,7 @@ import pytest
 import tileviz as tv
 from tests.views.gallery import find, run_of, texts
 from tileviz.analysis import breakdown
-from tileviz.views.drawing.text import percent
+from tileviz.analysis.units import percent
 from tileviz.views.graphs.graph_order import Edge, edges_of
 from tileviz.views.heatmaps.heatmap_rows import by_row, heatmap_rows
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 import tileviz as tv
 from tests.views.gallery import GALLERY, HOSTILE, find, run_of, texts
+from tileviz.analysis import units
 from tileviz.views.drawing import text
 
 SCHEMATICS = [tv.views.graph, tv.views.array, tv.views.memory, tv.views.summary]
@@ -90,12 +91,12 @@ def test_a_shortened_name_fits_and_keeps_both_ends():
 
 
 def test_quantities_are_worded_without_false_extremes():
-    assert list(map(text.percent, [0, 0.001, 0.5, 0.999, 1])) == [
+    assert list(map(units.percent, [0, 0.001, 0.5, 0.999, 1])) == [
         "0%",
         "<1%",
         "50%",
         ">99%",
         "100%",
     ]
-    assert list(map(text.in_bytes, [96, 1152, 2**19])) == ["96 B", "1.1 KiB", "512 KiB"]
-    assert list(map(text.in_seconds, [5e-8, 9.996e-4, 1500])) == ["50 ns", "1 ms", "1,500 s"]
+    assert list(map(units.in_bytes, [96, 1152, 2**19])) == ["96 B", "1.1 KiB", "512 KiB"]
+    assert list(map(units.in_seconds, [5e-8, 9.996e-4, 1500])) == ["50 ns", "1 ms", "1,500 s"]

@@ -8,12 +8,12 @@ import numpy as np
 from tileviz.analysis.intervals import Intervals
 from tileviz.findings import DesignError, errors
 from tileviz.layout import Array
-from tileviz.machine import Machine
+from tileviz.machine import Actor, Channel, Machine
 from tileviz.sim import PHASES, Run, Trace
 
 State = Literal["busy", "starved", "blocked", "idle"]
 STATES: tuple[State, ...] = get_args(State)
-BUSY, STARVED, BLOCKED, IDLE = range(len(STATES))
+BUSY, IDLE = STATES.index("busy"), STATES.index("idle")
 
 
 class Pauses(NamedTuple):
@@ -30,6 +30,11 @@ def traced(run: Run) -> tuple[Machine, Trace]:
     if run.machine is None or run.trace is None:
         raise DesignError(*errors(run.findings))
     return run.machine, run.trace
+
+
+def part_of(machine: Machine, actor: Actor) -> str | None:
+    """The fifo that a DMA channel moves, or the worker that a core runs."""
+    return machine.streams[actor.stream].fifo if isinstance(actor, Channel) else actor.node
 
 
 def pauses(run: Run) -> Pauses:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tileviz.analysis.activity import traced
+from tileviz.analysis.activity import part_of, traced
 from tileviz.analysis.causes import (
     CAUSES,
     DDR,
@@ -24,7 +24,7 @@ from tileviz.analysis.intervals import groups, overlap
 from tileviz.analysis.remembering import remembered
 from tileviz.analysis.traffic import bursts
 from tileviz.layout import Array
-from tileviz.machine import HOST, Channel, HostChannel, Machine, Processor
+from tileviz.machine import HOST, HostChannel, Machine, Processor
 from tileviz.sim import NEVER, PHASES, Run, Trace
 
 _PHASE_CAUSES = {"compute": KERNEL, "load": DDR, "store": DDR, "exchange": STREAM, "issue": LAUNCH}
@@ -56,8 +56,7 @@ class CriticalPath(NamedTuple):
         """Cycles by worker, by fifo or else by actor, the most first."""
         parts: Counter[str] = Counter()
         for actor, cycles in zip(machine.actors, self.by_actor(machine).sum(axis=1), strict=True):
-            name = machine.streams[actor.stream].fifo if isinstance(actor, Channel) else actor.node
-            parts[name or actor.name] += int(cycles)
+            parts[part_of(machine, actor) or actor.name] += int(cycles)
         return dict((+parts).most_common())
 
     def __repr__(self) -> str:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tileviz.analysis.activity import traced
+from tileviz.analysis.causes import rows_of
 from tileviz.analysis.remembering import remembered
 from tileviz.layout import Array
 from tileviz.machine import HOST
@@ -93,8 +94,8 @@ def _columns(held: Sequence[Meeting]) -> tuple[Array, ...]:
 
 def _at_flag(trace: Trace, flag: int, semaphore: int) -> tuple[Array, ...]:
     """A worker that finds the flag already set meets nobody."""
-    semaphores, posted, asked = trace.handovers
-    rows = slice(*np.searchsorted(semaphores, [semaphore, semaphore + 1]))
+    _, posted, asked = trace.handovers
+    rows = rows_of(trace, semaphore)
     times = np.stack([asked[rows], posted[rows]], axis=1)
     times = times[times.max(axis=1) <= trace.end]
     is_there = np.stack([np.ones(len(times), bool), times[:, 1] > times[:, 0]], axis=1)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tileviz.analysis.activity import BUSY, pauses, traced
+from tileviz.analysis.causes import rows_of
 from tileviz.layout import Array
 from tileviz.sim import NEVER, Run
 from tileviz.sim.trace import PHASES
@@ -68,18 +69,17 @@ def work_tracks(run: Run) -> list[Track]:
 def pool_counts(run: Run, states: list[Track]) -> dict[int, Counts]:
     """For each pool that has locks."""
     machine, trace = traced(run)
-    semaphore, posted, asked = trace.handovers
-    edges = np.searchsorted(semaphore, np.arange(len(trace.logs) + 1))
+    _, posted, asked = trace.handovers
 
     def counter(at: int, times: Array, offset: int) -> Track:
         counts = trace.logs[at].first + offset + np.arange(times.size + 1)
         return _track(np.append(0, times), counts, trace.end)
 
     def given(at: int, offset: int) -> Track:
-        return counter(at, posted[edges[at] : edges[at + 1]], offset)
+        return counter(at, posted[rows_of(trace, at)], offset)
 
     def started(at: int, offset: int) -> Track:
-        rows, holder = slice(edges[at], edges[at + 1]), trace.dependencies[at].acquirer
+        rows, holder = rows_of(trace, at), trace.dependencies[at].acquirer
         times = np.maximum(posted[rows], asked[rows])
         return counter(at, times if holder is None else _next_busy(states[holder], times), offset)
 

@@ -1,9 +1,11 @@
 """What a view may be asked to draw."""
 
+import math
 from collections.abc import Iterable
 
+from tileviz.analysis import traced
 from tileviz.design import Design
-from tileviz.findings import Finding, Severity, refusal
+from tileviz.findings import Finding, Severity, not_a, refusal
 from tileviz.sim import Run
 from tileviz.targets import lower
 
@@ -13,8 +15,7 @@ def placed(subject: Design | Run) -> Run:
     if isinstance(subject, Run):
         return subject
     if not isinstance(subject, Design):
-        hint = " Call its .build() first." if hasattr(subject, "build") else ""
-        raise refusal(f"This view needs a Design or a Run, not a {type(subject).__name__}.{hint}")
+        raise refusal(f"This view needs a Design or a Run, {not_a(subject)}")
     machine, findings = lower(subject)
     return Run(subject, findings, machine)
 
@@ -24,6 +25,15 @@ def require_run(subject: object) -> None:
         raise refusal(
             f"This view needs a Run, not a {type(subject).__name__}. Pass what tv.simulate returns."
         )
+
+
+def window_of(run: Run, start: float, end: float | None) -> tuple[float, float]:
+    """The cycles to draw, which stop where the run does."""
+    _, trace = traced(run)
+    end = min(math.inf if end is None else end, trace.end or 1)
+    if not 0 <= start < end:
+        raise refusal(f"Give a start before the end, within the run's {trace.end:,} cycles.")
+    return start, end
 
 
 def errors_first(findings: Iterable[Finding]) -> list[Finding]:

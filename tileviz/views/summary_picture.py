@@ -1,26 +1,34 @@
 """What a Design and a Run show of themselves in a notebook."""
 
 from tileviz.analysis import State, breakdown
-from tileviz.analysis.units import timing
+from tileviz.analysis.units import percent, timing
 from tileviz.design import Design
 from tileviz.findings import errors, plural
 from tileviz.machine import HOST
 from tileviz.sim import Run
 from tileviz.views.drawing import palette
-from tileviz.views.drawing.arrange import PAGE, flow, heading, key, paragraph, stacked, swatch
+from tileviz.views.drawing.arrange import (
+    PAGE,
+    PROSE,
+    flow,
+    heading,
+    key,
+    paragraph,
+    stacked,
+    swatch,
+)
 from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.finding_marks import finding_list
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT, STATE_COLOURS, opacity_of
 from tileviz.views.drawing.picture import Picture
 from tileviz.views.drawing.states import MEANINGS
-from tileviz.views.drawing.text import percent, width_of
+from tileviz.views.drawing.text import first_that_fits, width_of
 from tileviz.views.graphs.graph_picture import graph
 from tileviz.views.graphs.queue_picture import queue_colour
 from tileviz.views.heatmaps.heatmap_rows import by_row, heatmap_rows
 from tileviz.views.subjects import placed
 
-_TEXT = 760  # the longest line that is comfortable to read
 _PITCH = 18
 _COLUMN = 8  # workers; more are set in two columns
 
@@ -28,20 +36,20 @@ _COLUMN = 8  # workers; more are set in two columns
 def summary(subject: Design | Run) -> Picture:
     """A run's outcome, findings and workers, or its graph if it failed. A design's graph."""
     run = placed(subject)
-    findings = finding_list(run.findings, _TEXT)
+    findings = finding_list(run.findings, PROSE)
     if isinstance(subject, Design):
         drawing = graph(run)
         return stacked(drawing, findings).described(drawing.description)
     where = f"{run.design.name} on {run.design.target}"
     if run.machine and run.trace and run.ok:
         outcome = plural(run.cycles, "cycle")
-        title = stacked(heading(outcome, where, _TEXT), paragraph(timing(run), _TEXT), gap=3)
+        title = stacked(heading(outcome, where, PROSE), paragraph(timing(run), PROSE), gap=3)
         verdict = "" if run.findings else "No findings. "
         limits = f"Not checked: {'; '.join(run.unchecked)}." if run.unchecked else ""
-        parts = [title, findings, _state_bars(run), paragraph(verdict + limits, _TEXT, 10.5)]
+        parts = [title, findings, _state_bars(run), paragraph(verdict + limits, PROSE, 10.5)]
     else:
         outcome = _failure(run)
-        title = heading(outcome, where, _TEXT, LIGHT.ink if run.ok else LIGHT.error)
+        title = heading(outcome, where, PROSE, LIGHT.ink if run.ok else LIGHT.error)
         parts = [title, findings, graph(run)]
     return stacked(*parts, gap=14).described(f"{where}: {outcome}")
 
@@ -81,7 +89,7 @@ def _state_bars(run: Run) -> Picture:
     entries = (swatch(STATE_COLOURS[s], MEANINGS[s], opacity_of(s)) for s in STATE_COLOURS)
     cores = max(len(row.actors) for row in rows)
     note = paragraph(f"Each bar is the mean of {cores} cores." if cores > 1 else "", size=10.5)
-    return stacked(flow(pictures, PAGE, 24, 0), key([*entries, note], _TEXT), gap=8)
+    return stacked(flow(pictures, PAGE, 24, 0), key([*entries, note], PROSE), gap=8)
 
 
 def _draw_shares(canvas: Canvas, whole: Box, shares: dict[State, float]) -> None:
@@ -93,6 +101,6 @@ def _draw_shares(canvas: Canvas, whole: Box, shares: dict[State, float]) -> None
             canvas.rect(bar, colour, fill_opacity=opacity_of(state))
         ink = LIGHT.muted if state == "idle" else palette.text_on(colour)
         labels = (f"{percent(share)} {state}", percent(share))
-        if label := next((text for text in labels if width_of(text, 9.5) + 8 < bar.width), None):
+        if label := first_that_fits(labels, bar.width, 9.5):
             canvas.text((bar.centre, bar.middle), label, 9.5, ink, anchor="middle")
         x = bar.right

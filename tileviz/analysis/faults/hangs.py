@@ -8,6 +8,7 @@ from tileviz.analysis.activity import traced
 from tileviz.analysis.faults.shortfall import Shortfall, queued_bytes, shortfalls, waited_pool
 from tileviz.analysis.faults.waiting import Hop, WaitChain, hoarded
 from tileviz.analysis.pools import occupancy
+from tileviz.analysis.units import capitalised
 from tileviz.design import Fifo, Link, Tensor, Worker
 from tileviz.design.edits import find
 from tileviz.findings import Finding, Note, Source, error, figure, plural
@@ -34,7 +35,7 @@ class _Hang:
     def finding(self) -> Finding:
         message, source = self._unreleased() or self._cycle() or self._at_shim() or self._ended()
         notes = tuple(
-            Note(f"{_sentence(self._waits(at))}.", hop.source.file, hop.source.line)
+            Note(f"{capitalised(self._waits(at))}.", hop.source.file, hop.source.line)
             for at, hop in enumerate(self.hops)
         )
         waiting = [name for hop in reversed(self.hops) for name in (hop.peer, hop.fifo, hop.node)]
@@ -44,7 +45,7 @@ class _Hang:
         ]
         owners = [self.machine.actors[at].node for at in channels if at is not None]
         nodes = filter(None, (*waiting, *tensors, *owners))
-        return replace(error("deadlock", _sentence(message), nodes, source), notes=notes)
+        return replace(error("deadlock", capitalised(message), nodes, source), notes=notes)
 
     def _who(self, name: str | None) -> str:
         node = self.design.by_name.get(name or "")
@@ -222,7 +223,3 @@ class _Hang:
 
 def _objects(shortfall: Shortfall) -> str:
     return plural(shortfall.gets // shortfall.unit, "object")
-
-
-def _sentence(text: str) -> str:
-    return text[0].upper() + text[1:]

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
+from tileviz.analysis.activity import part_of
 from tileviz.analysis.faults.outputs import host_channels
 from tileviz.analysis.faults.queue_races import queue_races
+from tileviz.analysis.units import capitalised
 from tileviz.design import Tensor
 from tileviz.design.edits import find
 from tileviz.findings import Finding, Note, error
@@ -32,21 +34,18 @@ def race_findings(machine: Machine, trace: Trace) -> Iterator[Finding]:
             f"Nothing orders two accesses to element {element:,} of '{memory}': {deeds[0]} it and "
             f"{deeds[1]} it. Which comes first on the chip is luck. {remedy}"
         )
-        nodes = [memory, *filter(None, (_node(machine, access.actor) for access in accesses))]
+        parts = (part_of(machine, machine.actors[access.actor]) for access in accesses)
+        nodes = [memory, *filter(None, parts)]
         notes = tuple(
-            Note(f"{deed[0].upper()}{deed[1:]} here.", access.source.file, access.source.line)
+            Note(f"{capitalised(deed)} here.", access.source.file, access.source.line)
             for deed, access in zip(deeds, accesses, strict=True)
         )
         yield replace(error("race", message, nodes, accesses[1].source), notes=notes)
 
 
-def _node(machine: Machine, at: int) -> str | None:
-    actor = machine.actors[at]
-    return actor.node if isinstance(actor, Processor) else machine.streams[actor.stream].fifo
-
-
 def _who(machine: Machine, at: int) -> str:
-    actor, node = machine.actors[at], _node(machine, at)
+    actor = machine.actors[at]
+    node = part_of(machine, actor)
     if isinstance(actor, Processor):
         return f"worker '{node}'" if node else "the host"
     return f"the fill of '{node}'" if actor.sends else f"the drain of '{node}'"

@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from tileviz.analysis.faults.waiting import Hop, WaitChain
-from tileviz.design import Fifo, Link, Tensor, Worker
+from tileviz.analysis.traffic import bytes_of
+from tileviz.design import Fifo, Link, Worker
 from tileviz.design.edits import find
 from tileviz.design.links import link_pool
 from tileviz.ir.rates import objects_needed
@@ -40,10 +41,8 @@ def shortfalls(machine: Machine, trace: Trace, chain: WaitChain) -> list[Shortfa
 
 
 def queued_bytes(machine: Machine, trace: Trace, channel: int) -> int:
-    mine = (transfer for transfer in trace.transfers if transfer.channel == channel)
-    return sum(
-        t.pattern.length * find(machine.design, t.tensor, Tensor).type.itemsize for t in mine
-    )
+    mine = [transfer for transfer in trace.transfers if transfer.channel == channel]
+    return int(bytes_of(mine, machine.design).sum())
 
 
 def waited_pool(machine: Machine, trace: Trace, actor: int) -> int | None:

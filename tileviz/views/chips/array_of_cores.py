@@ -1,5 +1,6 @@
 """The array view of a chip whose cores all run the same workers."""
 
+from tileviz.analysis.units import in_bytes
 from tileviz.findings import plural
 from tileviz.machine import MEMORY, Machine, Tile, Usage
 from tileviz.views.chips.array_tiles import Face, describe, draw_gauge
@@ -10,7 +11,6 @@ from tileviz.views.drawing.finding_marks import badge_entry
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT
 from tileviz.views.drawing.picture import Picture
-from tileviz.views.drawing.text import in_bytes
 from tileviz.views.supersteps.die_picture import die_picture
 
 _WIDE, _HIGH = 54, 38

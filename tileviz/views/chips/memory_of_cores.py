@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from tileviz.analysis.units import in_bytes, percent
 from tileviz.findings import plural
 from tileviz.machine import MEMORY, Machine, Usage
 from tileviz.views.chips.array_tiles import draw_gauge
@@ -11,7 +12,7 @@ from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT, text_on
 from tileviz.views.drawing.picture import Picture
-from tileviz.views.drawing.text import in_bytes, percent, sides, tile_name
+from tileviz.views.drawing.text import sides, tile_name
 from tileviz.views.supersteps.tile_memory import tile_memory
 
 _WIDTH = 440

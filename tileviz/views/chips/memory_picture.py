@@ -2,6 +2,7 @@
 
 import itertools
 
+from tileviz.analysis.units import in_bytes
 from tileviz.design import Design, Link, edits
 from tileviz.design.links import LinkPool, link_pool
 from tileviz.design.model import Attachment
@@ -25,7 +26,7 @@ from tileviz.views.drawing.finding_marks import SEVERITY_COLOURS, badge, unplace
 from tileviz.views.drawing.geometry import Box, Point
 from tileviz.views.drawing.palette import LIGHT, text_on
 from tileviz.views.drawing.picture import Picture
-from tileviz.views.drawing.text import in_bytes, tile_name, width_of
+from tileviz.views.drawing.text import tile_name, width_of
 from tileviz.views.drawing.wires import wire
 from tileviz.views.subjects import blamed, placed
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 View: TypeAlias = "Picture | Figure"
 
 PAGE = 960  # pixels; about the width of a notebook's output
+PROSE = 760  # the longest line that is comfortable to read
 _PAD = 12  # inside a card
 
 
@@ -71,6 +72,11 @@ def swatch(colour: str, meaning: str, opacity: float | None = None) -> Picture:
     symbol = Canvas()
     symbol.rect(Box(0, 2, 10, 10), colour, 2, fill_opacity=opacity)
     return key_entry(symbol, 10, meaning)
+
+
+def indented(picture: Picture, left: float) -> Picture:
+    picture.draw_on(canvas := Canvas(), (left, 0))
+    return Picture(canvas, left + picture.width, picture.height, "")
 
 
 def card(content: Picture, stroke: str = LIGHT.rule) -> Picture:

@@ -4,10 +4,6 @@ import functools
 import unicodedata
 from collections.abc import Iterable
 
-from tileviz.analysis.units import in_bytes as in_bytes
-from tileviz.analysis.units import in_seconds as in_seconds
-from tileviz.analysis.units import percent as percent
-
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"  # all three have the same widths
 MONOSPACE = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 MONOSPACE_EM = 0.61
@@ -48,6 +44,11 @@ def shorten(text: str, room: float, size: float, bold: bool = False) -> str:
         kept = max(2, min(kept - 1, int(kept * room / width) + 1))
         short = f"{text[: (kept + 1) // 2]}…{text[-(kept // 2) :]}"
     return short
+
+
+def first_that_fits(texts: Iterable[str], room: float, size: float) -> str | None:
+    """With a margin at each end."""
+    return next((text for text in texts if width_of(text, size) + 8 < room), None)
 
 
 def wrap(text: str, room: float, size: float) -> list[str]:

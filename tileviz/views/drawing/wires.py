@@ -51,9 +51,8 @@ def copy_entries() -> list[Picture]:
 
 
 def wire_entries(streamed: bool, shared: bool) -> list[Picture]:
-    entries = []
-    for present, meaning in ((streamed, "DMA stream"), (shared, "shared memory")):
-        if present:
-            wire(symbol := Canvas(), [(0, 7), (26, 7)], LIGHT.muted, shared=meaning != "DMA stream")
-            entries.append(key_entry(symbol, 26, meaning))
-    return entries
+    def entry(meaning: str, is_shared: bool) -> Picture:
+        wire(symbol := Canvas(), [(0, 7), (26, 7)], LIGHT.muted, shared=is_shared)
+        return key_entry(symbol, 26, meaning)
+
+    return [entry("DMA stream", False)] * streamed + [entry("shared memory", True)] * shared

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tileviz.analysis import traced
+from tileviz.analysis.units import percent
 from tileviz.layout import Array
 from tileviz.machine import Tile
 from tileviz.machine.model import Hop
@@ -15,7 +16,7 @@ from tileviz.views.drawing.geometry import Box, Point
 from tileviz.views.drawing.palette import LIGHT
 from tileviz.views.drawing.shades import Shades
 from tileviz.views.drawing.states import length_of
-from tileviz.views.drawing.text import percent, tile_name, width_of
+from tileviz.views.drawing.text import tile_name, width_of
 from tileviz.views.heatmaps.readings import Reading, Readings
 
 _NARROWEST = 520

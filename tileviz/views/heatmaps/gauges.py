@@ -9,13 +9,13 @@ import numpy as np
 from tileviz.analysis import STATES, State, over_time, traced
 from tileviz.analysis.pools import backlog, fullness
 from tileviz.analysis.traffic import Medium, traffic
+from tileviz.analysis.units import in_bytes
 from tileviz.findings import refusal
 from tileviz.layout import Array
 from tileviz.machine import MEMORY, Machine, Pool, Usage
 from tileviz.sim import Run
 from tileviz.views.drawing.palette import CAUSE_COLOURS, STATE_COLOURS
 from tileviz.views.drawing.states import MEANINGS
-from tileviz.views.drawing.text import in_bytes
 from tileviz.views.heatmaps.heatmap_rows import BANDS, Row, heatmap_rows
 
 Resource = Literal["memory", "fifos", "links", "dram"]

@@ -1,6 +1,5 @@
 """The heatmaps over time: what each actor did, or how full or busy each resource was."""
 
-import math
 from typing import TYPE_CHECKING
 
 from tileviz.analysis import STATES, State, critical_path, over_time, traced
@@ -19,7 +18,7 @@ from tileviz.views.heatmaps.heatmap_rows import (
     shaded_image,
     stacked_image,
 )
-from tileviz.views.subjects import require_run
+from tileviz.views.subjects import require_run, window_of
 
 if TYPE_CHECKING:
     from tileviz.views.drawing.charts import Chart
@@ -49,10 +48,7 @@ def heatmap(
     from tileviz.views.heatmaps.time_rows import Window
 
     require_run(run)
-    _, trace = traced(run)
-    end = min(max(trace.end, 1), math.inf if end is None else end)
-    if not 0 <= start < end:
-        raise refusal(f"Give a start before the end, within the run's {trace.end:,} cycles.")
+    start, end = window_of(run, start, end)
     if width < 480:
         raise refusal(f"A heatmap needs a width of 480 pixels or more, not {width}.")
     if bands < 1:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from tileviz.analysis import STATES, State, breakdown, traced
 from tileviz.analysis.traffic import Carrier, dram_bytes, traffic
+from tileviz.analysis.units import in_bytes, percent
 from tileviz.design.model import WorkerRole
 from tileviz.findings import refusal
 from tileviz.machine import Machine, Processor, Tile
 from tileviz.machine.model import Hop
 from tileviz.sim import Run
-from tileviz.views.drawing.text import in_bytes, percent, tile_name
+from tileviz.views.drawing.text import tile_name
 from tileviz.views.heatmaps.gauges import Gauge, gauge, memory_usages
 from tileviz.views.heatmaps.heatmap_rows import heatmap_rows
 

@@ -11,8 +11,8 @@ from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT, WORKER_COLOURS, rgb, worker_colour
 from tileviz.views.drawing.picture import Picture
+from tileviz.views.drawing.pixels import embed
 from tileviz.views.layouts.cells import Cells
-from tileviz.views.values.tensor_forms import embed
 
 Show = Literal["order", "visits", "core"]
 

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from tileviz.layout import Array
-from tileviz.views.drawing.arrange import key, stacked
+from tileviz.views.drawing.arrange import indented, key, stacked
 from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.geometry import Box, Size
 from tileviz.views.drawing.hatching import hatch
 from tileviz.views.drawing.palette import LIGHT, text_on
 from tileviz.views.drawing.picture import Picture
+from tileviz.views.drawing.pixels import embed
 from tileviz.views.drawing.text import width_of
 from tileviz.views.layouts.cells import Cells, plane_of, rectangles
 from tileviz.views.layouts.layout_colours import Colouring, as_hex
-from tileviz.views.values.tensor_forms import embed
 
 _LARGEST_CELL = 34
 _THINNEST = 24
@@ -64,8 +64,7 @@ class Panel:
         plot.rect(area, stroke=LIGHT.rule, data_cells="")
         drawing = Picture(canvas, left + max(area.width, width), _TOP + area.height, "")
         entries = key(colouring.key, max(area.width, 200))
-        entries.draw_on(indented := Canvas(), (left, 0))
-        return stacked(drawing, Picture(indented, left + entries.width, entries.height, ""), gap=7)
+        return stacked(drawing, indented(entries, left), gap=7)
 
     @cached_property
     def _faces(self) -> Array:

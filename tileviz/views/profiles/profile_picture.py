@@ -1,7 +1,7 @@
 """A profile as one picture: the limit in words, what would help, and the evidence."""
 
 from tileviz.analysis import Limit, traced
-from tileviz.analysis.units import in_seconds, percent
+from tileviz.analysis.units import capitalised, in_seconds, percent
 from tileviz.design import Design
 from tileviz.explore import Profile
 from tileviz.explore import profile as profiled
@@ -9,18 +9,26 @@ from tileviz.explore.speed.advising import Advice
 from tileviz.explore.speed.roofline import roofline
 from tileviz.findings import plural
 from tileviz.sim import Run
-from tileviz.views.drawing.arrange import PAGE, card, heading, key, paragraph, stacked, swatch
+from tileviz.views.drawing.arrange import (
+    PAGE,
+    PROSE,
+    card,
+    heading,
+    key,
+    paragraph,
+    stacked,
+    swatch,
+)
 from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import CAUSE_COLOURS, LIGHT, text_on
 from tileviz.views.drawing.picture import Picture
-from tileviz.views.drawing.text import width_of
+from tileviz.views.drawing.text import first_that_fits
 from tileviz.views.graphs.graph_picture import graph
 from tileviz.views.heatmaps.heatmap_over_time import heatmap
 from tileviz.views.heatmaps.heatmap_rows import has_few_channels
 from tileviz.views.profiles.roofline_chart import is_drawable, roofline_chart
 
-_TEXT = 760  # the longest line that is comfortable to read
 _GAIN = 52  # the width of the column of gains
 _NOTED = 0.01  # the least share of the path that is written on a part
 _CAUSES = {
@@ -41,10 +49,10 @@ def profile(subject: Profile | Run | Design) -> Picture:
         limits.append(_verdict(f"On the chip, limited by {inner.culprit}", inner))
     roofs = roofline(run)
     return stacked(
-        stacked(paragraph(found.heading, _TEXT), *limits, gap=8),
-        *([cause_bar(found, _TEXT)] if run.cycles else []),
+        stacked(paragraph(found.heading, PROSE), *limits, gap=8),
+        *([cause_bar(found, PROSE)] if run.cycles else []),
         stacked(
-            heading("What would help", found.effort, _TEXT), *map(_advice, found.advice), gap=8
+            heading("What would help", found.effort, PROSE), *map(_advice, found.advice), gap=8
         ),
         critical_path(found),
         *([roofline_chart(run, roofs)] if is_drawable(roofs) else []),
@@ -83,7 +91,7 @@ def cause_bar(found: Profile, width: float, full_scale: float | None = None) -> 
         )
         marks.rect(bar, colour)
         labels = f"{percent(cycles / length)} {cause}", percent(cycles / length)
-        if label := next((text for text in labels if width_of(text, 10.5) + 8 < bar.width), None):
+        if label := first_that_fits(labels, bar.width, 10.5):
             marks.text((bar.centre, bar.middle), label, 10.5, text_on(colour), anchor="middle")
         x = bar.right
     entries = (swatch(CAUSE_COLOURS[cause], _CAUSES[cause]) for cause in causes)
@@ -101,12 +109,12 @@ def _touched(found: Profile) -> set[str]:
 
 
 def _verdict(title: str, limit: Limit) -> Picture:
-    reason = limit.reason[0].upper() + limit.reason[1:]
-    return stacked(heading(title, room=_TEXT), paragraph(reason, _TEXT, 12, LIGHT.ink), gap=3)
+    reason = capitalised(limit.reason)
+    return stacked(heading(title, room=PROSE), paragraph(reason, PROSE, 12, LIGHT.ink), gap=3)
 
 
 def _advice(advice: Advice) -> Picture:
-    room, canvas = _TEXT - _GAIN - 24, Canvas()
+    room, canvas = PROSE - _GAIN - 24, Canvas()
     ink = LIGHT.success if advice.is_edit else LIGHT.muted
     canvas.text((0, 8), f"\N{MINUS SIGN}{percent(min(advice.gain, 0.99))}", 13, ink, bold=True)
     headline = f"{advice.description} It then takes {plural(advice.cycles, 'cycle')}."
@@ -114,4 +122,4 @@ def _advice(advice: Advice) -> Picture:
         paragraph(headline, room, 11.5, LIGHT.ink), paragraph(advice.instruction, room), gap=2
     )
     text.draw_on(canvas, (_GAIN, 0))
-    return card(Picture(canvas, _TEXT - 24, text.height, ""))
+    return card(Picture(canvas, PROSE - 24, text.height, ""))

@@ -38,9 +38,7 @@ def roofline(run: Run) -> "Chart":
 
 
 def is_drawable(found: Roofline) -> bool:
-    return bool(found.operations and found.bytes and found.seconds) and bool(
-        found.compute and found.bandwidth
-    )
+    return all((found.operations, found.bytes, found.seconds, found.compute, found.bandwidth))
 
 
 def roofline_chart(run: Run, found: Roofline) -> "Chart":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tileviz.analysis.units import percent
 from tileviz.explore.speed.lines import Line, line_cycles, replayed
 from tileviz.findings import plural
 from tileviz.sim import Run
@@ -11,7 +12,7 @@ from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT, STATE_COLOURS
 from tileviz.views.drawing.picture import Picture
 from tileviz.views.drawing.states import length_of
-from tileviz.views.drawing.text import MONOSPACE, MONOSPACE_EM, percent, shorten, width_of
+from tileviz.views.drawing.text import MONOSPACE, MONOSPACE_EM, shorten, width_of
 from tileviz.views.subjects import require_run
 
 _PITCH, _CODE, _BAR, _FIGURE = 18, 10.5, 150, 78

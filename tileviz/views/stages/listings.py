@@ -152,7 +152,7 @@ def _draw_row(canvas: Canvas, box: Box, line: Line, span: range, ink: str) -> No
             mark = Box(left - 1, box.y + 1, len(words.strip()) * _EM + 2, box.height - 2)
             canvas.rect(mark, ink, 2, fill_opacity=0.2)
         x += len(words) * _EM
-    # Its length is stated, so that the marks lie behind their alike in any font.
+    # Its length is stated, so that the marks lie behind their words in any font.
     text = Canvas(
         canvas.add(
             "text",

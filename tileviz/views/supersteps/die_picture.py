@@ -5,17 +5,25 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from tileviz.analysis.units import in_bytes
 from tileviz.design import Design
 from tileviz.findings import DesignError, errors, plural, refusal
 from tileviz.layout import Array
 from tileviz.machine import Machine
 from tileviz.machine.supersteps import Supersteps
 from tileviz.sim import Run
-from tileviz.views.drawing.arrange import heading, key, paragraph, side_by_side, stacked, swatch
+from tileviz.views.drawing.arrange import (
+    heading,
+    indented,
+    key,
+    paragraph,
+    side_by_side,
+    stacked,
+    swatch,
+)
 from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.palette import LIGHT, worker_colour
 from tileviz.views.drawing.picture import Picture
-from tileviz.views.drawing.text import in_bytes
 from tileviz.views.subjects import placed
 from tileviz.views.supersteps.die_plan import Die, Paint, shade_scale, shaded
 from tileviz.views.timelines.phase_bars import COLOURS
@@ -72,13 +80,11 @@ def die_picture(machine: Machine, steps: Supersteps, show: Quantity = "compute")
         for quantity, each in measures.items()
         if quantity != show
     )
-    small, indented = side_by_side(*others, gap=14), Canvas()
-    small.draw_on(indented, (_LEFT, 0))
     detail = f"on {chip.name}: {len(steps.tiles):,} of {plural(len(chip.tiles), 'tile')}"
     picture = stacked(
         heading(machine.design.name, detail, plan.width),
         stacked(key(_caption(main, steps, plan.width), plan.width), plan, gap=6),
-        Picture(indented, _LEFT + small.width, small.height, ""),
+        indented(side_by_side(*others, gap=14), _LEFT),
         gap=12,
     )
     return picture.described(f"The tiles of {machine.design.name} {detail}")

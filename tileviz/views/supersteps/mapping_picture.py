@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from tileviz.analysis.units import in_bytes
 from tileviz.compiler.supersteps.mapping import elements_on, owners, tiles_of
 from tileviz.design import Design, Tensor
 from tileviz.design.edits import find
@@ -16,7 +17,7 @@ from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT, rgb, text_on
 from tileviz.views.drawing.picture import Picture
-from tileviz.views.drawing.text import in_bytes, sides, width_of
+from tileviz.views.drawing.text import sides, width_of
 from tileviz.views.subjects import placed
 from tileviz.views.supersteps.die_picture import in_supersteps
 from tileviz.views.supersteps.die_plan import Die, Paint, fill_boxes

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tileviz.analysis.units import in_bytes
 from tileviz.design import Tensor
 from tileviz.findings import Severity, plural
 from tileviz.ir import nodes as n
@@ -19,7 +20,6 @@ from tileviz.views.drawing.finding_marks import SEVERITY_COLOURS
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT
 from tileviz.views.drawing.picture import Picture
-from tileviz.views.drawing.text import in_bytes
 from tileviz.views.subjects import blamed
 from tileviz.views.supersteps.die_picture import COMPUTE_COLOUR, EXCHANGE_COLOUR
 from tileviz.views.supersteps.mapping_picture import block_shape, blocks_picture, spread

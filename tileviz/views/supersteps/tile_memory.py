@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tileviz.analysis.units import in_bytes, percent
 from tileviz.findings import plural
 from tileviz.layout import Array
 from tileviz.machine import Machine
@@ -15,7 +16,6 @@ from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.geometry import Box, Point, polygon
 from tileviz.views.drawing.palette import LIGHT, worker_colour
 from tileviz.views.drawing.picture import Picture
-from tileviz.views.drawing.text import in_bytes, percent
 
 _PLOT = Box(56, 8, 700, 170)
 _NEAR = 4  # the limit is drawn once the fullest tile has one part in this many of it

@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from tileviz.analysis.units import in_bytes, in_seconds
 from tileviz.explore import Point, Sweep
 from tileviz.explore.sweeps.points import spelled
 from tileviz.findings import listed, refusal
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT, STATE_COLOURS
 from tileviz.views.drawing.shades import Shades
-from tileviz.views.drawing.text import in_bytes, in_seconds, width_of
+from tileviz.views.drawing.text import width_of
 from tileviz.views.sweeps.sweep_words import clocks_of, require_sweep
 
 if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """Words for a sweep's points, shared by its pictures and widgets."""
 
+from tileviz.analysis.units import in_bytes, in_seconds
 from tileviz.explore import Point, Sweep
 from tileviz.findings import plural, refusal
-from tileviz.views.drawing.text import in_bytes, in_seconds
 
 
 def require_sweep(subject: object) -> None:

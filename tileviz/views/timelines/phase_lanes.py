@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tileviz.analysis import traced
+from tileviz.analysis.activity import part_of, traced
 from tileviz.findings import refusal
 from tileviz.machine import HOST, Channel, Machine, Processor, Tile
 from tileviz.sim import Run
@@ -107,7 +107,7 @@ def _bands(machine: Machine, members: list[int], most: int) -> Iterator[list[int
 
 def _lane(machine: Machine, members: list[int], family: Hashable) -> Lane:
     actors = [machine.actors[at] for at in members]
-    nodes = {machine.streams[a.stream].fifo if isinstance(a, Channel) else a.node for a in actors}
+    nodes = {part_of(machine, actor) for actor in actors}
     tiles = tuple(dict.fromkeys(actor.tile for actor in actors if actor.tile))
     first, last = actors[0], actors[-1]
     if first is last:

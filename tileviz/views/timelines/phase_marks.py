@@ -116,7 +116,7 @@ def _arrows(scene: Scene, rows: Array) -> Iterator[tuple[Point, Point]]:
     tokens = scene.passed.handoffs
     there, here = scene.y(tokens.giver[rows]), scene.y(tokens.taker[rows])
     inset = np.sign(here - there) * scene.bar * 0.4
-    taken = np.maximum(tokens.given[rows], tokens.wanted[rows])
+    taken = tokens.taken[rows]
     starts = zip(scene.x(tokens.given[rows]).tolist(), (there + inset).tolist(), strict=True)
     ends = zip(scene.x(taken).tolist(), (here - inset).tolist(), strict=True)
     return zip(starts, ends, strict=True)

@@ -9,6 +9,7 @@ from tileviz.analysis.barriers import barriers_of
 from tileviz.analysis.critical import critical_path
 from tileviz.analysis.phases import KINDS, WAITS
 from tileviz.analysis.tolls import passings
+from tileviz.analysis.units import percent
 from tileviz.explore.switching import BarrierCost, costs_of, named
 from tileviz.findings import errors, plural
 from tileviz.machine import Tile
@@ -20,7 +21,7 @@ from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.palette import LIGHT
 from tileviz.views.drawing.picture import Picture
 from tileviz.views.drawing.states import length_of
-from tileviz.views.drawing.text import percent, width_of
+from tileviz.views.drawing.text import width_of
 from tileviz.views.drawing.ticks import round_ticks
 from tileviz.views.subjects import require_run
 from tileviz.views.timelines.phase_bars import draw_bars, key_entries
@@ -48,7 +49,7 @@ def phases(
     the critical path.
     """
     require_run(run)
-    traced(run)
+    traced(run)  # a refused design says why, before any barrier is looked for
     found = barriers_of(run)
     name = None if barrier is None else named(found, barrier).name
     return report(Scene.of(run, passings(run, found), name, tiles, (start, end), width), critical)

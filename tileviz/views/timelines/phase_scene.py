@@ -17,6 +17,7 @@ from tileviz.machine import Tile
 from tileviz.sim import Run
 from tileviz.views.drawing.geometry import Box
 from tileviz.views.drawing.text import width_of
+from tileviz.views.subjects import window_of
 from tileviz.views.timelines.phase_lanes import Lane, lanes_of
 
 LABEL_SIZE = 10
@@ -46,10 +47,7 @@ class Scene:
         window: tuple[float, float | None],
         width: float,
     ) -> "Scene":
-        _, trace = traced(run)
-        start, end = window[0], min(math.inf if window[1] is None else window[1], trace.end or 1)
-        if not 0 <= start < end:
-            raise refusal(f"Give a start before the end, within the run's {trace.end:,} cycles.")
+        start, end = window_of(run, *window)
         if not LEAST_WIDTH <= width <= MOST_WIDTH:
             raise refusal(f"Give a width of {LEAST_WIDTH} to {MOST_WIDTH:,} pixels, not {width}.")
         chosen = next((at for at, b in enumerate(passed.barriers) if b.name == barrier), None)

@@ -1,7 +1,5 @@
 """Three ways to draw an array. Each takes its values, its undefined mask and the room it has."""
 
-import base64
-import io
 import math
 
 import numpy as np
@@ -12,13 +10,13 @@ from tileviz.views.drawing.canvas import Canvas
 from tileviz.views.drawing.geometry import Box, Size
 from tileviz.views.drawing.palette import LIGHT, rgb
 from tileviz.views.drawing.picture import Picture
+from tileviz.views.drawing.pixels import embed
 from tileviz.views.drawing.text import width_of
 
 UNDEFINED = "#ff3d9a"  # in no colour map here, and rare in photographs
 NOT_FINITE = "#8b95a1"
 _LINE = "#2a94ab"  # reads on a light page and on a dark one
 _ROW = 19
-_LARGEST_PNG = 100_000  # bytes; a photograph above it is kept as JPEG
 
 
 def is_colour(values: Array) -> bool:
@@ -148,22 +146,6 @@ def _framed(box: Box, pixels: Array, unset: Array) -> Picture:
     embed(canvas, box, pixels, lossy=not unset.any())
     canvas.rect(box, stroke=LIGHT.rule)
     return Picture(canvas, box.width, box.height, "")
-
-
-def embed(canvas: Canvas, box: Box, pixels: Array, lossy: bool = False) -> None:
-    from PIL import Image
-
-    image, file, format = Image.fromarray(pixels), io.BytesIO(), "png"
-    image.save(file, format, compress_level=3)
-    if lossy and file.tell() > _LARGEST_PNG:
-        image.save(file := io.BytesIO(), format := "jpeg", quality=85)
-    canvas.add(
-        "image",
-        **box._asdict(),
-        preserveAspectRatio="none",
-        style="image-rendering:pixelated" if box.width >= 2 * image.width else None,
-        href=f"data:image/{format};base64,{base64.b64encode(file.getvalue()).decode()}",
-    )
 
 
 def _limits(values: Array, undefined: Array) -> tuple[float, float]:
