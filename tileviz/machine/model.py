@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from tileviz.design import Design
 from tileviz.findings import Finding
 from tileviz.ir import Program
+from tileviz.ir.nodes import Transfer
 from tileviz.ir.verify import ParamTypes
 from tileviz.kernels import VectorUnit
 from tileviz.layout import ArrayType, Pattern
@@ -165,6 +166,16 @@ class Processor:
     instance: int | None = None  # its step of the worker's grid
     done: int | None = None  # the semaphore that it gives when it ends
     paths: tuple[Path, ...] = ()  # for each bank, the buses that its copies cross
+
+    @cached_property
+    def bound(self) -> dict[str, Binding]:
+        """By the parameters' names."""
+        return dict(zip((param.name for param in self.program.params), self.bindings, strict=True))
+
+    def channel_of(self, transfer: Transfer) -> int:
+        """The actor that does one of its fills or drains."""
+        channel: int = getattr(self.bound[transfer.channel], transfer.direction)
+        return channel
 
 
 @dataclass(frozen=True, kw_only=True)

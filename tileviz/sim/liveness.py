@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import Facts, facts_of
-from tileviz.ir.walk import operands, refs, variables
+from tileviz.ir.walk import operands, refs, statements, variables
 from tileviz.kernels import STOCK, Kernel
 from tileviz.machine import Channel, Machine, Processor, TileChannel
 from tileviz.sim.calls import Use
@@ -43,13 +43,8 @@ def uses_of(call: n.Call, kernel: Kernel, facts: Facts) -> tuple[Use, ...]:
 def transfers(machine: Machine) -> list[tuple[n.Transfer, int, str]]:
     """Each fill and drain in the host's Program, with its channel and its tensor."""
     host = machine.host
-    facts = facts_of(host.program, host.types)
-    bindings = {name: host.bindings[slot] for name, slot in facts.slots.items()}
-    return [
-        (step, getattr(bindings[step.channel], step.direction), bindings[step.tensor].node)
-        for step in facts.statements
-        if isinstance(step, n.Transfer)
-    ]
+    steps = (step for step in statements(host.program.body) if isinstance(step, n.Transfer))
+    return [(step, host.channel_of(step), host.bound[step.tensor].node) for step in steps]
 
 
 def written_refs(statement: n.Stmt, kernels: Mapping[str, Kernel], facts: Facts) -> list[n.Ref]:

@@ -201,12 +201,8 @@ class _Hang:
     def _queued_later(self, channel: int) -> n.Transfer | None:
         """A transfer on this channel that the host would reach if it were not stuck."""
         host, position = self.machine.host, self.trace.stuck[HOST].statement or 0
-        bindings = dict(zip((p.name for p in host.program.params), host.bindings, strict=True))
         for step in list(statements(host.program.body))[position:]:
-            if (
-                isinstance(step, n.Transfer)
-                and getattr(bindings[step.channel], step.direction) == channel
-            ):
+            if isinstance(step, n.Transfer) and host.channel_of(step) == channel:
                 return step
         return None
 

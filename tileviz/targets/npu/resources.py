@@ -126,7 +126,6 @@ def _charge_tasks(ledger: Ledger, machine: Machine) -> None:
 def _transfers_in_flight(machine: Machine) -> Iterator[list[int]]:
     """After each transfer, the channels of all that are not yet freed, the newest last."""
     host = machine.host
-    bindings = dict(zip((param.name for param in host.program.params), host.bindings, strict=True))
     live: list[tuple[int, int]] = []
 
     def walk(block: Block) -> Iterator[list[int]]:
@@ -134,7 +133,7 @@ def _transfers_in_flight(machine: Machine) -> Iterator[list[int]]:
             if isinstance(step, Finish) and step.free:
                 live[:] = [(group, at) for group, at in live if group != step.group]
             elif isinstance(step, Transfer):
-                live.append((step.group, getattr(bindings[step.channel], step.direction)))
+                live.append((step.group, host.channel_of(step)))
                 yield [at for _, at in live[-_MOST_COUNTED:]]
             # The compiler unrolls loops. Once a trip frees as many as it takes, the rest do too.
             for _ in (steps(step) if isinstance(step, For) else None) or range(1):

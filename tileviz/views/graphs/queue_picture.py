@@ -32,13 +32,9 @@ def queue_colour(number: int) -> str:
 
 def queue_graph(run: Run, machine: Machine) -> Picture:
     design, body = run.design, machine.host.program.body
-    names = {
-        p.name: b.node
-        for p, b in zip(machine.host.program.params, machine.host.bindings, strict=True)
-    }
     deeds: Deeds = defaultdict(set)
     for parameter, who, writes in _uses(body, HOST):
-        deeds[names[parameter], who].add(writes)
+        deeds[machine.host.bound[parameter].node, who].add(writes)
     parts: list[Tensor | Buffer] = [*design.tensors, *design.buffers]
     labels = {
         part.name: tensor_node(part) if isinstance(part, Tensor) else memory_node(part)

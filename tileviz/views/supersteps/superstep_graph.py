@@ -90,10 +90,9 @@ def _table(machine: Machine, steps: Supersteps) -> Picture:
 
 
 def _results(grid: n.Stmt, machine: Machine) -> str:
-    host = machine.host
-    names = {p.name: b.node for p, b in zip(host.program.params, host.bindings, strict=True)}
     stores = (each for each in statements((grid,)) if isinstance(each, n.Store))
-    return f"writes {', '.join(dict.fromkeys(names[str(each.target.base)] for each in stores))}"
+    names = (machine.host.bound[str(each.target.base)].node for each in stores)
+    return f"writes {', '.join(dict.fromkeys(names))}"
 
 
 def _bars(sets: Sequence[ComputeSet], tiles: Array) -> list[tuple[Array, str, str]]:
