@@ -6,7 +6,7 @@ from msgspec import structs
 
 from tileviz.design import Design
 from tileviz.design.files import PathLike, loads
-from tileviz.findings import refusal
+from tileviz.findings import not_a, refusal
 from tileviz.kernels import Kernel
 from tileviz.sim import Run
 from tileviz.widgets import messages as m
@@ -180,7 +180,6 @@ def _tensors(design: Design) -> list[tuple[str, str]]:
 
 def require_design(design: object) -> Design:
     if not isinstance(design, Design):
-        hint = " Call its .build() first." if hasattr(design, "build") else ""
-        hint = " For a file, write path=..." if isinstance(design, str) else hint
-        raise refusal(f"The Studio needs a Design, not a {type(design).__name__}.{hint}")
+        hint = " For a file, write path=..." * isinstance(design, str)
+        raise refusal(f"The Studio needs a Design, {not_a(design)}{hint}")
     return design
