@@ -5,6 +5,7 @@ import importlib.util
 import itertools
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import simpy
@@ -13,6 +14,7 @@ import tileviz as tv
 from tests.benchmarks.commands import process
 from tests.benchmarks.timing import best, forget, heading, in_ms
 from tileviz.analysis import breakdown
+from tileviz.sim import leaping
 
 FIRING = 222  # cycles of one add-one worker on sixteen elements
 
@@ -67,6 +69,11 @@ def against_simpy(stages, objects):
     )
     row(f"`pipeline({stages}, {objects:_})`, `data=False`", ours, peer, "SimPy")
     row("the same, with its trace turned into arrays and summed", analysed, peer, "SimPy")
+    with mock.patch.object(leaping, "_PAUSES", 0):
+        stepping = best(
+            lambda: tv.simulate(design, data=False), lambda: simpy_chain(stages, objects)
+        )
+    row("the same as the first, kept from leaping", *stepping, "SimPy")
     ours, peer = best(
         lambda: tv.simulate(design, {"a": a}),
         lambda: simpy_chain(stages, objects, a.reshape(-1, 16)),
