@@ -1,6 +1,7 @@
 // Files on the user's own computer, which need not be the kernel's.
 import type { Shared } from "./context";
 import type { Point } from "./protocol";
+import { make, save } from "./small/dom";
 
 const LONGEST_SIDE = 768; // pixels
 const GRAIN = 16; // sides are multiples of this, so that an image splits evenly
@@ -8,10 +9,7 @@ const LARGEST_TEXT = 4 * 2 ** 20; // Jupyter drops the connection at a message o
 
 export async function download({ send }: Shared, what: string) {
   const { answer } = await send<{ file: string; text: string }>({ do: "download", what });
-  if (!answer) return;
-  const href = URL.createObjectURL(new Blob([answer.text]));
-  Object.assign(document.createElement("a"), { href, download: answer.file }).click();
-  URL.revokeObjectURL(href);
+  if (answer) save(answer.file, [answer.text]);
 }
 
 export async function open({ send, say }: Shared, script: boolean) {
@@ -32,7 +30,7 @@ export async function feedImage({ send, say }: Shared, tensor: string) {
 
 function chosen(accept: string) {
   return new Promise<File>((resolve) => {
-    const input = Object.assign(document.createElement("input"), { type: "file", accept });
+    const input = make("input", { type: "file", accept });
     input.onchange = () => resolve(input.files![0]!);
     input.click();
   });

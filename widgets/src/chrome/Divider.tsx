@@ -1,4 +1,5 @@
 import type { KeyboardEvent, PointerEvent } from "react";
+import { clamp } from "../clamp";
 
 export const USUAL_SHARE = 27; // per cent of the height
 
@@ -6,7 +7,7 @@ const STEPS: Record<string, number> = { ArrowUp: 5, ArrowDown: -5 };
 
 /** Shares the height between the tabs and the heatmap. A double click folds the heatmap away. */
 export function Divider({ share, set }: { share: number; set: (share: number) => void }) {
-  const within = (wish: number) => set(Math.round(Math.min(Math.max(wish, 0), 70)));
+  const within = (wish: number) => set(Math.round(clamp(wish, 0, 70)));
 
   function onPointerMove({ currentTarget, clientY, pointerId }: PointerEvent<HTMLElement>) {
     if (!currentTarget.hasPointerCapture(pointerId)) return;

@@ -45,7 +45,6 @@ export function Menu({ label, items, className = "tv-quiet" }: Props) {
 
   return (
     <div
-      className="tv-menu"
       onBlur={(event) => event.currentTarget.contains(event.relatedTarget) || setShown(undefined)}
     >
       <button

@@ -1,5 +1,5 @@
 import type { RenderProps } from "@anywidget/types";
-import { frame, make } from "../small/dom";
+import { frame, make, save } from "../small/dom";
 
 const PIECE = 4 << 20;
 
@@ -16,8 +16,8 @@ function render({ model, el }: RenderProps) {
   function download() {
     // The notebook's own shortcut is the one way to save it that a widget has.
     const modifier = navigator.platform.startsWith("Mac") ? "metaKey" : "ctrlKey";
-    const save = { key: "s", keyCode: 83, [modifier]: true, bubbles: true, cancelable: true };
-    el.dispatchEvent(new KeyboardEvent("keydown", save));
+    const chord = { key: "s", keyCode: 83, [modifier]: true, bubbles: true, cancelable: true };
+    el.dispatchEvent(new KeyboardEvent("keydown", chord));
     status.textContent = "Saving and packing…";
     asked = true;
     model.send({ ask: "download" });
@@ -36,11 +36,7 @@ function render({ model, el }: RenderProps) {
 
   function hear({ say, name }: { say: string; name?: string }, buffers: DataView[]) {
     status.textContent = say;
-    if (name && asked) {
-      const href = URL.createObjectURL(new Blob(buffers as BlobPart[]));
-      make("a", { href, download: name }).click();
-      URL.revokeObjectURL(href);
-    }
+    if (name && asked) save(name, buffers as BlobPart[]);
     asked = false;
   }
 

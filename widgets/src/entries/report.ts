@@ -1,4 +1,4 @@
-// A report answers playback's questions from what widgets/recording.py put into it.
+// A report answers playback's questions from what widgets/playback/recording.py put into it.
 import type { Ask, Opening, Packed, Values } from "../playback/protocol";
 import { openTheatre } from "../playback/theatre";
 

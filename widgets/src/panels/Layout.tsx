@@ -49,7 +49,9 @@ export function Layout() {
         <div key="walked" ref={hold} className="tv-mounted" />
       )}
       <div className="tv-canvas-tools">
-        {isFollowed && <small className="tv-muted tv-moves">Pale elements have not moved yet</small>}
+        {isFollowed && (
+          <small className="tv-muted tv-moves">Pale elements have not moved yet</small>
+        )}
         <select
           aria-label="Layout of"
           value={answer.name}

@@ -7,6 +7,7 @@ import {
   useRef,
   useState,
 } from "react";
+import { clamp } from "../clamp";
 import { useStudio } from "../context";
 import type { View } from "../protocol";
 import { reveal } from "../reveal";
@@ -28,7 +29,7 @@ export function Picture({ view }: { view: View }) {
   const whole = Math.min((room.width - 2) / wide, (room.height - 2) / high);
   // Until it is zoomed it shows whole, unless only scrolling down keeps it legible.
   const legible = Math.min(SCALES.legible, (room.width - 14) / wide);
-  const width = zoomed ?? wide * Math.min(Math.max(whole, legible), SCALES.largest);
+  const width = zoomed ?? wide * clamp(whole, legible, SCALES.largest);
   const markup = useMemo(() => ({ __html: svg }), [svg]);
 
   useLayoutEffect(() => {
@@ -45,7 +46,7 @@ export function Picture({ view }: { view: View }) {
     select(name ? [name] : []);
   }
 
-  const resize = (wish: number) => setZoomed(Math.min(Math.max(wish, WIDTHS.least), WIDTHS.most));
+  const resize = (wish: number) => setZoomed(clamp(wish, WIDTHS.least, WIDTHS.most));
 
   return (
     <>

@@ -1,3 +1,5 @@
+import { clamp } from "../clamp";
+
 /** The cycle that every view shows. While it is null, the pictures are as Python drew them. */
 export class Clock {
   cycle: number | null = null;
@@ -5,7 +7,7 @@ export class Clock {
   private listeners = new Set<() => void>();
 
   seek(cycle: number | null) {
-    this.cycle = cycle === null ? null : Math.min(Math.max(cycle, 0), this.end);
+    this.cycle = cycle === null ? null : clamp(cycle, 0, this.end);
     for (const listener of this.listeners) listener();
   }
 

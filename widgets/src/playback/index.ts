@@ -1,4 +1,5 @@
 // Plays a run on whatever pictures are under a root. The Studio, the Player and reports share it.
+import { clamp } from "../clamp";
 import { Clock } from "./clock";
 import { Film } from "./film";
 import { Panel } from "./panel";
@@ -82,7 +83,7 @@ export class Playback {
     this.seek(clock.cycle === clock.end ? 0 : (clock.cycle ?? 0));
     let before = performance.now();
     const tick = (now: number) => {
-      const seconds = Math.min(Math.max(now - before, 0) / 1000, LONGEST_TICK) * transport.speed;
+      const seconds = clamp((now - before) / 1000, 0, LONGEST_TICK) * transport.speed;
       before = now;
       this.request = requestAnimationFrame(tick);
       if (clock.cycle !== clock.end) clock.seek(this.advanced(clock.cycle!, seconds));

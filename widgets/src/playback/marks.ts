@@ -48,5 +48,3 @@ export function boxOf(rect: Element): Box {
   const number = (name: string) => Number(rect.getAttribute(name));
   return { x: number("x"), y: number("y"), width: number("width"), height: number("height") };
 }
-
-export const grouped = (number: number) => Math.floor(number).toLocaleString("en");

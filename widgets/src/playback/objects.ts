@@ -1,6 +1,7 @@
 // Painters of objects: in a fifo's cells, along its wires, and in the buffers of a memory.
+import { grouped } from "../words";
 import type { Frame, Slot } from "./frame";
-import { type Box, type Maker, boxOf, grouped, over, say, set, svg } from "./marks";
+import { type Box, type Maker, boxOf, over, say, set, svg } from "./marks";
 import type { Cast, Flow, Slices } from "./protocol";
 
 const CELL = { width: 10, height: 14, most: 6, gap: 6 };

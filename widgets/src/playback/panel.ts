@@ -1,7 +1,8 @@
 // The values in one buffer, at the cycle that is shown.
 import { iconButton, make } from "../small/dom";
+import { grouped } from "../words";
 import type { Frame, Slot } from "./frame";
-import { grouped, say } from "./marks";
+import { say } from "./marks";
 import type { Ask, Cast, Values } from "./protocol";
 
 const MOST_LISTED = 256; // buffers of one pool

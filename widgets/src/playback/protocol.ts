@@ -1,4 +1,4 @@
-// What playback asks of a Projector, and its answers. tileviz/widgets/ is the other side.
+// What playback asks of a Projector, and its answers. tileviz/widgets/playback/ is the other side.
 
 export type Query =
   | { want: "opening" }

@@ -1,6 +1,6 @@
-// Brings to life the tabs, the selection and the playback of the HTML from widgets/theatre.py.
+// Brings to life the tabs, selection and playback of the HTML from widgets/playback/theatre.py.
 import { reveal } from "../reveal";
-import { make, tabs } from "../small/dom";
+import { isNotebooks, make, tabs } from "../small/dom";
 import { Playback } from ".";
 import type { Ask } from "./protocol";
 
@@ -48,7 +48,7 @@ export function openTheatre(root: HTMLElement, ask: Ask, end: number | null) {
     if (name && !target.closest("[data-opens], [data-buffer], .tv-rows")) playback.inspect(name);
   });
   root.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.shiftKey || event.key === "Escape") return;
+    if (isNotebooks(event)) return;
     event.stopPropagation();
     if (playback.key(event)) event.preventDefault();
   });

@@ -1,4 +1,6 @@
 // Anything whose width spans a stretch of the run gets a cursor, and can be dragged along.
+import { clamp } from "../clamp";
+import { make } from "../small/dom";
 import type { Clock } from "./clock";
 import { type Maker, boxOf, over, set, svg } from "./marks";
 
@@ -11,7 +13,7 @@ export const cursor: Maker = (anchor, { end }) => {
   const { start, length } = spanOf(anchor, end);
   const { x, y, width, height } = boxOf(anchor);
   const line = svg("rect", { x: x - 0.75, y, width: 1.5, height, class: "tv-cursor" });
-  const sheet = Object.assign(document.createElement("div"), { className: "tv-live tv-cursor" });
+  const sheet = make("div", { className: "tv-live tv-cursor" });
   const isDrawn = anchor.tagName === "rect";
   const mark = isDrawn ? over(anchor, line) : anchor.appendChild(sheet);
   return {
@@ -32,7 +34,7 @@ export function scrub(event: PointerEvent, clock: Clock, seek: (cycle: number) =
   const { start, length } = spanOf(timeline, clock.end);
   const follow = ({ clientX }: PointerEvent) => {
     const { left, width } = timeline.getBoundingClientRect();
-    seek(Math.round(start + length * Math.min(Math.max((clientX - left) / width, 0), 1)));
+    seek(Math.round(start + length * clamp((clientX - left) / width, 0, 1)));
   };
   const drag = new AbortController();
   addEventListener("pointermove", follow, drag);

@@ -1,9 +1,10 @@
 // The bar of controls: play, step, scrub, and the cycle that is shown.
 import { iconButton, make, setIcon } from "../small/dom";
+import { grouped } from "../words";
 import type { Frame } from "./frame";
-import { grouped, say } from "./marks";
+import { say } from "./marks";
 
-export interface Controls {
+interface Controls {
   toggle(): void;
   step(direction: 1 | -1): void;
   seek(cycle: number | null): void;

@@ -1,8 +1,6 @@
 // The small widgets build their few elements by hand, so that they need not carry React.
 import { type IconName, PATHS } from "../icons";
 
-export const grouped = (number: number) => number.toLocaleString("en");
-
 export function make<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   properties: NoInfer<Partial<HTMLElementTagNameMap[Tag]>>,
@@ -14,13 +12,22 @@ export function make<Tag extends keyof HTMLElementTagNameMap>(
   return element;
 }
 
-/** Keys that are pressed inside belong to the widget, and not to the notebook. */
+/** To the user's own computer. */
+export function save(name: string, parts: BlobPart[]) {
+  const href = URL.createObjectURL(new Blob(parts));
+  make("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
+/** Any other key that is pressed inside a widget belongs to the widget. */
+export const isNotebooks = (event: KeyboardEvent) =>
+  event.ctrlKey || event.metaKey || event.shiftKey || event.key === "Escape";
+
 export function frame(label: string, ...children: Node[]) {
   const root = make("div", { className: "tileviz-small", role: "group", ariaLabel: label });
   root.append(...children);
   root.addEventListener("keydown", (event) => {
-    const isNotebooks = event.ctrlKey || event.metaKey || event.shiftKey || event.key === "Escape";
-    if (!isNotebooks) event.stopPropagation();
+    if (!isNotebooks(event)) event.stopPropagation();
   });
   return root;
 }

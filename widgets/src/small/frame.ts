@@ -1,5 +1,5 @@
 // One drawing of a layout, and what is known of each of its cells. See tileviz/widgets/layouts.py.
-import { grouped } from "./dom";
+import { grouped } from "../words";
 
 export type Span = [start: number, stop: number];
 type Range = [start: number, stop: number, step: number];
@@ -42,7 +42,7 @@ export function frameOf(sent: Sent): Frame {
   return { ...sent, ...Object.fromEntries(facts), down, across };
 }
 
-export const isReduced = ({ rows, columns }: Frame) => rows[2] * columns[2] > 1;
+const isReduced = ({ rows, columns }: Frame) => rows[2] * columns[2] > 1;
 
 function unravel(flat: number, shape: number[]) {
   return shape.map((size, axis) => {

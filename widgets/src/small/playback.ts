@@ -1,5 +1,6 @@
 // Walks through the steps that are in view.
-import { grouped, iconButton, make, setIcon } from "./dom";
+import { grouped } from "../words";
+import { iconButton, make, setIcon } from "./dom";
 import type { Frame } from "./frame";
 
 const LONGEST_SECONDS = 12;

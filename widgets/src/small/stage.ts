@@ -1,4 +1,5 @@
 // The picture, and over its cells a veil for playback and a ring for the pointer.
+import { clamp } from "../clamp";
 import { make } from "./dom";
 import { type Frame, cellOfVisit } from "./frame";
 
@@ -108,7 +109,7 @@ export class Stage {
 
   private cell(row: number, column: number) {
     const { across, down } = this.frame;
-    const held = (at: number, count: number) => Math.min(Math.max(Math.floor(at), 0), count - 1);
+    const held = (at: number, count: number) => clamp(Math.floor(at), 0, count - 1);
     return held(row, down) * across + held(column, across);
   }
 }

@@ -1,11 +1,13 @@
 // The list of barriers, each with its switch and what it cost.
-import { grouped, make } from "../dom";
+import { clamp } from "../../clamp";
+import { grouped } from "../../words";
+import { make } from "../dom";
 import type { Barrier, Frame } from "./types";
 
 const COMPACT = { notation: "compact", maximumSignificantDigits: 3 } as const;
 const brief = (count: number) => count.toLocaleString("en", count < 1e6 ? {} : COMPACT);
 
-export interface Actions {
+interface Actions {
   choose(name: string | null): void;
   flip(name: string, on: boolean): void;
 }
@@ -39,7 +41,7 @@ export class BarrierList {
     if (!row) return;
     const least = row.offsetTop + row.offsetHeight - this.box.clientHeight;
     const most = row.offsetTop - this.head.offsetHeight;
-    this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, least), most);
+    this.box.scrollTop = clamp(this.box.scrollTop, least, most);
   }
 
   private row({ name, detail, on, obstacle, lost, share }: Barrier, isChosen: boolean) {

@@ -1,5 +1,7 @@
 // Python's picture of the lanes. A gesture moves it at once, and a sharp one follows.
-import { grouped, make } from "../dom";
+import { clamp } from "../../clamp";
+import { grouped } from "../../words";
+import { make } from "../dom";
 import { type Frame, type Lane, type Span, spanOf } from "./types";
 
 export const MARGIN = 12; // around a Picture
@@ -7,7 +9,7 @@ const RULER = 18;
 const SLACK = 4; // pixels that a click may slip
 const HINT = "Drag to pan. Double-click, pinch or Ctrl-scroll to zoom. Click a barrier or a token.";
 
-export interface Gestures {
+interface Gestures {
   /** `about` is the share of the window that stays where it is. */
   zoom(factor: number, about: number): void;
   /** By a share of the window. */
@@ -154,7 +156,7 @@ export class Lanes {
     const { deltaX, deltaY, deltaMode } = event;
     const pixels = deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
     if (event.ctrlKey || event.metaKey) {
-      const steps = Math.min(Math.max((deltaY * pixels) / 50, -1), 1);
+      const steps = clamp((deltaY * pixels) / 50, -1, 1);
       this.gestures.zoom(1.6 ** steps, this.shareAt(event));
     } else if (Math.abs(deltaX) > Math.abs(deltaY)) {
       this.gestures.pan((deltaX * pixels) / this.plot.getBoundingClientRect().width);

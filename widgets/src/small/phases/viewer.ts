@@ -1,5 +1,7 @@
 // The phase viewer, for its own widget and for the Studio.
-import { frame as widget, grouped, iconButton, make } from "../dom";
+import { clamp } from "../../clamp";
+import { grouped } from "../../words";
+import { frame as widget, iconButton, make } from "../dom";
 import { type Reply, Wishes } from "../line";
 import { About, alarm } from "./about";
 import { BarrierList } from "./barriers";
@@ -10,7 +12,7 @@ const SHORTEST = 8; // cycles
 const SCALE = 1.2; // a Picture is shown larger than it is drawn
 const WIDTHS = { least: 360, most: 4000 };
 
-export interface Owner {
+interface Owner {
   /** If the picture changes, `show` is called before the reply comes. */
   ask<Answer>(message: Message): Promise<Reply<Answer>>;
   select?(node: string | null): void;
@@ -73,7 +75,7 @@ export function phaseViewer(owner: Owner) {
 
   function widthNow() {
     const width = Math.floor(main.clientWidth / SCALE) - 2 * MARGIN;
-    return Math.min(Math.max(width, WIDTHS.least), WIDTHS.most);
+    return clamp(width, WIDTHS.least, WIDTHS.most);
   }
 
   function length() {
@@ -83,7 +85,7 @@ export function phaseViewer(owner: Owner) {
 
   function zoom(factor: number, about: number) {
     const wanted = Math.max(length() * factor, SHORTEST);
-    look(wish.start + Math.min(Math.max(about, 0), 1) * (length() - wanted), wanted);
+    look(wish.start + clamp(about, 0, 1) * (length() - wanted), wanted);
   }
 
   function pan(share: number) {
