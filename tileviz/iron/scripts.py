@@ -136,7 +136,8 @@ def _from_script(
             raise _Found
 
     ending = ""
-    with installed(device), Watch(False, current_watch().target).applied(), listening(hear):
+    watch = Watch(data=False, target=current_watch().target)
+    with installed(device), watch.applied(), listening(hear):
         try:
             with redirect_stdout(io.StringIO()), as_script(path, arguments):
                 execute(path)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tileviz.emit.iron.cpp import cpp_lines
 from tileviz.emit.iron.vocabulary import Types, numpy_type
-from tileviz.emit.npu import Core, Lowered
+from tileviz.emit.npu import Lowered
 from tileviz.emit.npu.routines import Routine
 from tileviz.emit.refusals import unsupported
 from tileviz.emit.source import Code, Group, Names, assign, call, listed, literal, unless
@@ -38,7 +38,6 @@ class Kernels:
         self.bindings: dict[str, Binding] = {}
         self.code: list[Code] = []
         self._products: dict[ArrayType, str] = {}  # a `kernels.mm` for each type of result
-        self._stated = {step.kernel: step.cycles for _, step in _calls(lowered)}
         self._unflattened = set(_given_matrix_buffers(lowered))
         # A product comes first, because it brings the kernel that zeroes its result.
         for routine in sorted(lowered.routines.values(), key=lambda r: r.kernel.stock == "zero"):
@@ -49,7 +48,7 @@ class Kernels:
     def _made(self, routine: Routine) -> Code:
         external = routine.kernel.external
         if routine.code:
-            made, cycles = self._from_library(routine), self._stated[routine.symbol]
+            made, cycles = self._from_library(routine), routine.cycles
             if made and cycles is not None:
                 self.code.append(
                     f"# This takes {cycles} cycles. Tell tileviz so with tv.iron.model."
@@ -83,7 +82,7 @@ class Kernels:
         assert routine.code
         unit = NPUS[self.target].chip.vector_unit
         types = [*map(Type.of, routine.parameters)]
-        if (cycles := self._stated[routine.symbol]) is None:
+        if (cycles := routine.cycles) is None:
             cycles = STOCK[routine.kernel.stock or ""].cycles(routine.kernel, types, unit)
         lines = [
             "// tileviz costs this as a vectorised kernel. On a chip these loops may be slower.",
@@ -133,17 +132,13 @@ class Kernels:
         )
 
 
-def _calls(lowered: Lowered) -> Iterator[tuple[Core, Call]]:
-    for core in lowered.cores:
-        yield from ((core, s) for s in statements(core.program.body) if isinstance(s, Call))
-
-
 def _given_matrix_buffers(lowered: Lowered) -> Iterator[str]:
     """The library's kernels take flat arrays. IRON flattens an object for them, but no Buffer."""
-    for core, step in _calls(lowered):
-        buffers = (ref.base for ref in refs(step) if isinstance(ref.base, str))
-        if any(len(core.scope[name].shape) > 1 for name in buffers):
-            yield step.kernel
+    for core in lowered.cores:
+        for step in statements(core.program.body):
+            buffers = (ref.base for ref in refs(step) if isinstance(ref.base, str))
+            if isinstance(step, Call) and any(len(core.scope[name].shape) > 1 for name in buffers):
+                yield step.kernel
 
 
 def _argument(value: object) -> Code:

@@ -10,7 +10,6 @@ from tileviz.emit.npu import Lowered
 from tileviz.emit.npu.host import Task
 from tileviz.findings import errors
 from tileviz.layout import DTYPES, Array, DType, Shape, is_float
-from tileviz.sim import Run
 from tileviz.sim.inputs import fits_with_data
 
 SEED = 0
@@ -38,7 +37,7 @@ class Trial:
         for limit in _LIMITS:
             self._limit = limit
             self._inputs = self._values() if fits else {}
-            self.run = self._simulate(design, data=True)
+            self.run = run_aside(design, self._inputs)
             codes = {finding.code for finding in errors(self.run.findings)}
             if not fits or codes.isdisjoint(["bounds", "limit"]):
                 break
@@ -53,12 +52,8 @@ class Trial:
         return Draw(1 - high if is_signed else 0, high, shape, "int8" if is_float(dtype) else dtype)
 
     def cycles_of(self, design: Design) -> int | None:
-        run = self._simulate(design, data=False)
+        run = run_aside(design, self._inputs, data=False)
         return run.cycles if run.ok else None
-
-    def _simulate(self, design: Design, data: bool) -> Run:
-        """Apart from any script that is being watched."""
-        return run_aside(design, self._inputs, data=data)
 
     def _values(self) -> dict[str, Array]:
         """NumPy promises never to change the numbers that RandomState gives."""

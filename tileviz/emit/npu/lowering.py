@@ -80,7 +80,6 @@ class _Lowering:
         self.design = design
         self.kernels = {kernel.name: kernel for kernel in design.kernels}
         self.routines: dict[str, Routine] = {}
-        self.stated: dict[str, int | None] = {}  # the cycles of each routine from a stock kernel
         self.names = set(design.by_name)
 
     def core(self, worker: Worker) -> Core:
@@ -106,7 +105,7 @@ class _Lowering:
         kernel = self.kernels[call.kernel]
         types = parameters_of(kernel, [type_of(arg, scope) for arg in call.args], call.source)
         for symbol, routine in self.routines.items():
-            is_as_dear = self.stated.get(symbol, call.cycles) == call.cycles
+            is_as_dear = not routine.code or routine.cycles == call.cycles
             if (routine.kernel.name, routine.parameters) == (kernel.name, types) and is_as_dear:
                 return symbol
         if kernel.external:
@@ -120,9 +119,7 @@ class _Lowering:
         wish = kernel.external.symbol if kernel.external else kernel.name + suffix
         symbol = _symbol(wish, {"sequence", *self.routines, *externals})
         code = stock_code(kernel, types, call.source) if suffix else None
-        self.routines[symbol] = Routine(kernel, symbol, types, code)
-        if code:
-            self.stated[symbol] = call.cycles
+        self.routines[symbol] = Routine(kernel, symbol, types, code, call.cycles if code else None)
         return symbol
 
 

@@ -22,6 +22,7 @@ class Routine(NamedTuple):
     symbol: str
     parameters: tuple[ArrayType, ...]  # a scalar has the shape ()
     code: ScalarForm | None  # of a stock kernel; other kernels are the user's to build
+    cycles: int | None = None  # that the calls of `code` state
 
     @property
     def object_file(self) -> str:

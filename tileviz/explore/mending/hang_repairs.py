@@ -13,7 +13,7 @@ from tileviz.design.inference import part_of
 from tileviz.explore.mending.proposals import (
     Ladder,
     Proposal,
-    buffers_at,
+    depth_at,
     iron_type,
     resized,
     with_objects_of,
@@ -78,7 +78,7 @@ def _more_buffers(machine: Machine, chain: WaitChain) -> Iterator[Ladder]:
             ends = [*design.inputs(hop.peer or ""), *design.outputs(hop.peer or "")]
             is_link = isinstance(design.by_name.get(hop.peer or ""), Link)
             for owner, end in ends:
-                now = buffers_at(machine, owner, end)
+                now = depth_at(machine, owner, end)
                 if now and (is_link or (owner is fifo and end is not fifo.producer)):
                     yield resized(machine, owner, end, range(now + 1, _MOST_BUFFERS + 1))
 

@@ -36,7 +36,11 @@ class Proposal(NamedTuple):
 Ladder = Iterable[Proposal]
 
 
-def buffers_at(machine: Machine, fifo: Fifo, end: End) -> int | None:
+def instruction_for(source: Source, change: str) -> str:
+    return f"{f'At {source}' if source.file else 'In the code'}, {change}."
+
+
+def depth_at(machine: Machine, fifo: Fifo, end: End) -> int | None:
     """How many buffers a fifo really has at one end. None if the pool there is not its own."""
     design, node = machine.design, machine.design.by_name.get(end.node or "")
     if isinstance(node, Worker):
@@ -82,7 +86,7 @@ def resized(machine: Machine, fifo: Fifo, end: End, counts: Iterable[int]) -> La
             yield writing(text, changed, fifo.source, f"depth={count}")
         return
     for count in counts:
-        pools = [count if each is end else buffers_at(machine, fifo, each) for each in fifo.ends]
+        pools = [count if each is end else depth_at(machine, fifo, each) for each in fifo.ends]
         depth = fifo.depth
         if all((pool or depth) == count for pool in pools):
             # Equal depths count as one depth, which a core ignores, so another end must differ.

@@ -10,7 +10,7 @@ from tileviz.design.model import ANYWHERE
 from tileviz.explore.mending.proposals import (
     Ladder,
     Proposal,
-    buffers_at,
+    depth_at,
     resized,
     with_ends,
     with_objects_of,
@@ -81,7 +81,7 @@ def _fewer_buffers(
         if fifo in fifos or isinstance(node, Link)
     ]
     for fifo, end in sorted(ends, key=lambda pair: -pair[0].type.nbytes):
-        if now := buffers_at(machine, fifo, end):
+        if now := depth_at(machine, fifo, end):
             yield resized(machine, fifo, end, range(now - 1, 0, -1))
 
 

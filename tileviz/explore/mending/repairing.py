@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tileviz.api import Device, Watch, complete, dry_run
 from tileviz.design import Design
 from tileviz.explore.mending.hang_repairs import for_hang, for_unfinished
-from tileviz.explore.mending.proposals import Ladder, Proposal
+from tileviz.explore.mending.proposals import Ladder, Proposal, instruction_for
 from tileviz.explore.mending.queue_repairs import for_queues
 from tileviz.explore.mending.refusal_repairs import for_refusal
 from tileviz.findings import DesignError, Finding, Source, errors, plural, refusal
@@ -34,7 +34,7 @@ class Repair(NamedTuple):
 
     @property
     def instruction(self) -> str:
-        return f"{f'At {self.source}' if self.source.file else 'In the code'}, {self.change}."
+        return instruction_for(self.source, self.change)
 
 
 class Repairs(list[Repair]):

@@ -8,7 +8,7 @@ from tileviz.analysis import traced
 from tileviz.analysis.units import percent
 from tileviz.api import run_aside
 from tileviz.design import Design
-from tileviz.explore.mending.proposals import Proposal
+from tileviz.explore.mending.proposals import Proposal, instruction_for
 from tileviz.explore.mending.repairing import kinds_of
 from tileviz.explore.speed.probing import probes, same_values
 from tileviz.explore.speed.speedups import Speedup, speedups
@@ -40,9 +40,8 @@ class Advice(NamedTuple):
 
     @property
     def instruction(self) -> str:
-        place = f"At {self.source}" if self.source.file else "In the code"
         warning = f" It adds a warning: {self.warning}" * bool(self.warning)
-        return f"{place}, {self.change}.{warning}"
+        return instruction_for(self.source, self.change) + warning
 
     def __repr__(self) -> str:
         return f"{self.description} {self.outcome}. {self.instruction}"
@@ -122,7 +121,6 @@ class Adviser:
         return [run for run in runs if run.ok]
 
     def _trial(self, design: Design, inputs: Inputs, *, data: bool) -> Run:
-        """It is not one of a script's runs."""
         run = run_aside(design, inputs, data=data)
         self._events += sum(log.posted for log in run.trace.logs) if run.trace else 0
         return run

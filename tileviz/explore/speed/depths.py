@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tileviz.api import Watch, simulate
+from tileviz.api import run_aside
 from tileviz.design import Design, Fifo
-from tileviz.explore.mending.proposals import buffers_at
+from tileviz.explore.mending.proposals import depth_at
 from tileviz.explore.speed.symmetry import Place, alike
 from tileviz.explore.sweeps.points import memory_of
 from tileviz.findings import DesignError, errors, listed, plural, refusal
@@ -66,26 +66,24 @@ def smallest_depths(
     if isinstance(design, Run):
         inputs = design.inputs if inputs is None else inputs
         design = design.design
-    # A trial is not one of a script's runs.
-    with Watch().applied():
-        before = simulate(design, inputs, data=False)
-        if before.machine is None or (before.trace is None and before.ok):
-            raise DesignError(*before.findings)
-        if not design.fifos:
-            message = f"'{design.name}' has no fifos. To vary a kernel's depth, use tv.sweep."
-            raise refusal(message, "unsupported")
-        search = _Search(_pinned(before.machine), before, before.machine)
-        grown = search.grown(most)
-        if not grown:
-            cause = refusal(f"No depths up to {most} let '{design.name}' run.").findings
-            raise DesignError(*cause, *errors(before.findings))
-        full_speed = min(cycles for _, cycles in grown)
-        limit = full_speed * (1 + tolerance)
-        counts = search.shrunk(next(each for each, cycles in grown if cycles <= limit), limit)
-        # The pins stay only if the placer would now choose worse tiles.
-        free = _Search(design, before, before.machine)
-        run = (free if free.meets(counts, limit) else search).run(counts)
-        return Depths(run, before, tuple(search.changes(counts)), full_speed)
+    before = run_aside(design, inputs, data=False)
+    if before.machine is None or (before.trace is None and before.ok):
+        raise DesignError(*before.findings)
+    if not design.fifos:
+        message = f"'{design.name}' has no fifos. To vary a kernel's depth, use tv.sweep."
+        raise refusal(message, "unsupported")
+    search = _Search(_pinned(before.machine), before, before.machine)
+    grown = search.grown(most)
+    if not grown:
+        cause = refusal(f"No depths up to {most} let '{design.name}' run.").findings
+        raise DesignError(*cause, *errors(before.findings))
+    full_speed = min(cycles for _, cycles in grown)
+    limit = full_speed * (1 + tolerance)
+    counts = search.shrunk(next(each for each, cycles in grown if cycles <= limit), limit)
+    # The pins stay only if the placer would now choose worse tiles.
+    free = _Search(design, before, before.machine)
+    run = (free if free.meets(counts, limit) else search).run(counts)
+    return Depths(run, before, tuple(search.changes(counts)), full_speed)
 
 
 class _Search:
@@ -178,7 +176,7 @@ class _Search:
             for name, fifo in self.fifos.items()
         )
         design = replace(self.design, fifos=fifos, origin=None) if changed else self.design
-        return simulate(design, self.inputs, data=False)
+        return run_aside(design, self.inputs, data=False)
 
 
 def _pinned(machine: Machine) -> Design:
@@ -196,7 +194,7 @@ def buffer_counts(machine: Machine) -> dict[Place, int]:
     streamed, counts = {stream.fifo for stream in machine.streams}, {}
     for fifo in machine.design.fifos:
         for at, end in enumerate(() if fifo.initial or fifo.iterations else fifo.ends):
-            if count := buffers_at(machine, fifo, end):
+            if count := depth_at(machine, fifo, end):
                 counts[Place(fifo.name, at if fifo.name in streamed else None)] = count
     return counts
 

@@ -7,7 +7,7 @@ from tileviz.analysis.units import percent, timing
 from tileviz.api import run_aside
 from tileviz.design import Design
 from tileviz.explore.speed.advising import Advice, Adviser
-from tileviz.findings import plural, refusal
+from tileviz.findings import not_a, plural, refusal
 from tileviz.sim import Run
 
 _MOST_PARTS = 6
@@ -82,6 +82,5 @@ def profile(subject: "Profile | Run | Design") -> Profile:
     if isinstance(subject, Design):
         subject = run_aside(subject, data=False)
     if not isinstance(subject, Run):
-        hint = " Call its .build() first." if hasattr(subject, "build") else ""
-        raise refusal(f"A profile needs a Run or a Design, not a {type(subject).__name__}.{hint}")
+        raise refusal(f"A profile needs a Run or a Design, {not_a(subject)}")
     return Profile(subject)

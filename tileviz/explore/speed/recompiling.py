@@ -36,7 +36,7 @@ def recompilations(
             f"Compile with {gained}, not {lost}.", changed, kernel.source, change, change
         )
 
-    # An origin does not remember a mapping, so every recompilation loses it.
+    # `Options.of` has no mapping, so every recompilation loses the user's.
     if "mapping" in target.options and (plain := made()) != design:
         text = "Let the compiler map the tensors."
         change = "pass no `mapping` or `tile` when you compile this kernel"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tileviz.analysis import traced
-from tileviz.design import Buffer, Link, Tensor
+from tileviz.design import Buffer, Design, Link, Tensor
 from tileviz.design.edits import find
 from tileviz.design.sequence import host_sequence
 from tileviz.explore.values.dependence import Wanted, trace_back
@@ -15,7 +15,7 @@ from tileviz.findings import Source, plural
 from tileviz.ir import nodes as n
 from tileviz.layout import Array
 from tileviz.machine import Channel, Pool, Processor, TileChannel
-from tileviz.sim import Run
+from tileviz.sim import Run, Trace
 from tileviz.sim.descriptors import sent_order
 
 _MOST_MOVES = 2000  # a feedback loop goes round once for each object
@@ -60,6 +60,7 @@ class Lineage:
         self.is_whole = True  # until the path is too long, or ends at a buffer that is shared
         actors = enumerate(self.machine.actors)
         self._channels = {at: actor for at, actor in actors if isinstance(actor, Channel)}
+        self._starts = list(stream_starts(self.design, self.trace))
 
     def follow(self, place: Place, positions: Array) -> None:
         """Goes upstream, depth first."""
@@ -85,17 +86,8 @@ class Lineage:
     def _tell(self, node: str, text: str, source: Source | None = None) -> None:
         self.steps.append(Step(node, text, source or self.design.by_name[node].source))
 
-    def _transfers(self) -> Iterator[tuple[int, int, int]]:
-        """Each transfer's number, where on its stream it starts, and the size of its elements."""
-        sent: dict[int, int] = {}
-        for number, transfer in enumerate(self.trace.transfers):
-            item = find(self.design, transfer.tensor, Tensor).type.itemsize
-            start = sent.get(transfer.channel, 0)
-            sent[transfer.channel] = start + transfer.pattern.length * item
-            yield number, start, item
-
     def _from_tensor(self, name: str, before: int, elements: Array) -> Moves:
-        for number, start, item in reversed(list(self._transfers())):
+        for number, start, item in reversed(self._starts):
             drain = self.trace.transfers[number]
             channel, pattern = self._channels[drain.channel], drain.pattern
             is_done = (drain.awaited_after or len(self.trace.transfers)) <= before
@@ -120,7 +112,7 @@ class Lineage:
         if isinstance(sender, TileChannel):
             yield from self._from_chain(sender, positions)
             return
-        for number, start, item in self._transfers():
+        for number, start, item in self._starts:
             fill, visits = self.trace.transfers[number], (positions - start) // item
             visits = visits[(visits >= 0) & (visits < fill.pattern.length)]
             if fill.channel == at and visits.size:
@@ -217,6 +209,16 @@ class Lineage:
             self.is_whole = False
             return "which others write too"
         return "as it was at the start"
+
+
+def stream_starts(design: Design, trace: Trace) -> Iterator[tuple[int, int, int]]:
+    """Each transfer's number, the byte of its stream at which it starts, and its item size."""
+    sent: dict[int, int] = {}
+    for number, transfer in enumerate(trace.transfers):
+        item = find(design, transfer.tensor, Tensor).type.itemsize
+        start = sent.get(transfer.channel, 0)
+        sent[transfer.channel] = start + transfer.pattern.length * item
+        yield number, start, item
 
 
 def spell(numbers: Array, noun: str = "element") -> str:

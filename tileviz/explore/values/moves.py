@@ -10,6 +10,7 @@ from tileviz.api import complete
 from tileviz.design import Tensor
 from tileviz.design.edits import find
 from tileviz.explore.values.contents import require_same
+from tileviz.explore.values.lineage import stream_starts
 from tileviz.findings import refusal
 from tileviz.ir.facts import facts_of
 from tileviz.ir.nodes import Copy
@@ -43,14 +44,10 @@ def first_moves(run: Run, name: str) -> Array:
 
 def _transfers(machine: Machine, trace: Trace, name: str) -> Iterator[tuple[Array, Array]]:
     """A channel's transfers are one stream of bytes, which the tile at its far end cuts up."""
-    sent: dict[int, int] = {}
-    for transfer in trace.transfers:
-        itemsize = find(machine.design, transfer.tensor, Tensor).type.itemsize
-        first, length = sent.get(transfer.channel, 0), transfer.pattern.length
-        sent[transfer.channel] = first + length * itemsize
-        if transfer.tensor == name:
+    for number, first, itemsize in stream_starts(machine.design, trace):
+        if (transfer := trace.transfers[number]).tensor == name:
             size, ends = _objects(machine, trace, transfer.channel)
-            objects = (first + itemsize * np.arange(length)) // size
+            objects = (first + itemsize * np.arange(transfer.pattern.length)) // size
             yield transfer.pattern.indices(), np.append(ends, NEVER)[objects.clip(0, ends.size)]
 
 
