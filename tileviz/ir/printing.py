@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from tileviz.ir import nodes as n
+from tileviz.ir.brackets import Text, operator
 from tileviz.ir.naming import fresh_identifier, numbered_name
 from tileviz.ir.ops import COMPARISONS, OPS, WEAK
 
-_ATOM = 9
 _LOOP_NAMES = "ijklmn"
 
 
@@ -107,33 +107,28 @@ class _Printer:
                 args += ["wait=False"] * (not s.wait) + ["free=False"] * (not s.free)
                 return f"tv.finish({', '.join(args)})"
 
-    def expr(self, expr: n.Expr, context: int = 0) -> str:
-        text, precedence = self._bare(expr)
-        return f"({text})" if precedence < context else text
+    def expr(self, expr: n.Expr) -> str:
+        return self._text(expr).code
 
-    def _bare(self, expr: n.Expr) -> tuple[str, int]:
+    def _text(self, expr: n.Expr) -> Text:
         match expr:
             case n.Const():
-                return _constant(expr), _ATOM
+                return Text(_constant(expr))
             case n.Var():
-                return self.names[expr.id], _ATOM
+                return Text(self.names[expr.id])
             case n.Ref():
                 index = f"[{', '.join(map(self._index, expr.index))}]" if expr.index else ""
-                return self.names[expr.base] + index, _ATOM
+                return Text(self.names[expr.base] + index)
             case n.Cast():
                 dtype = "index" if expr.dtype == "int" else expr.dtype
-                return f"{self.expr(expr.value, _ATOM)}.astype({dtype!r})", _ATOM
+                return Text(f"{self._text(expr.value).within()}.astype({dtype!r})")
             case n.Reduce():
-                return f"{self.expr(expr.value, _ATOM)}.{expr.op}(axis={expr.axes})", _ATOM
-        _, symbol, precedence = OPS[expr.op]
+                return Text(f"{self._text(expr.value).within()}.{expr.op}(axis={expr.axes})")
         # Python would trace `3 < x` as `x > 3`.
-        if symbol is None or (expr.op in COMPARISONS and isinstance(expr.args[0], n.Const)):
-            return f"np.{expr.op}({', '.join(map(self.expr, expr.args))})", _ATOM
-        right = self.expr(expr.args[-1], precedence + 1)
-        if len(expr.args) == 1:
-            return symbol + right, precedence
-        left = self.expr(expr.args[0], precedence + (expr.op in COMPARISONS))
-        return f"{left} {symbol} {right}", precedence
+        is_mirrored = expr.op in COMPARISONS and isinstance(expr.args[0], n.Const)
+        if OPS[expr.op].symbol is None or is_mirrored:
+            return Text(f"np.{expr.op}({', '.join(map(self.expr, expr.args))})")
+        return operator(expr.op, *map(self._text, expr.args))
 
     def _index(self, index: n.Expr | n.Slice) -> str:
         if not isinstance(index, n.Slice):

@@ -13,7 +13,7 @@ from tileviz.emit.iron.sequence import Sequence
 from tileviz.emit.iron.trial import Trial
 from tileviz.emit.iron.vocabulary import RESERVED, Types, array, imports, tile
 from tileviz.emit.npu import Core, Lowered, lower
-from tileviz.emit.npu.memory import TILE_TYPES, home_kind, objects
+from tileviz.emit.npu.memory import home_kind, objects
 from tileviz.emit.source import (
     Code,
     Names,
@@ -27,6 +27,7 @@ from tileviz.emit.source import (
     render,
     unless,
 )
+from tileviz.targets.npu.hardware import TILE_TYPES
 
 Definition = tuple[tuple[str, ...], tuple[Code, ...]]  # a function's parameters and body
 

@@ -21,13 +21,13 @@ from tileviz.emit.mlir.syntax import (
     symbol,
 )
 from tileviz.emit.npu import Core, Lowered, lower
-from tileviz.emit.npu.memory import TILE_TYPES, Dimensions, home_kind, objects
+from tileviz.emit.npu.memory import Dimensions, home_kind, objects
 from tileviz.emit.npu.routines import Routine
 from tileviz.ir import nodes as n
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements
 from tileviz.machine import TileKind
-from tileviz.targets.npu.hardware import WORD
+from tileviz.targets.npu.hardware import TILE_TYPES, WORD
 from tileviz.targets.npu.sites import kind_at
 
 _TILE_NAMES = {"core": "logical_core", "memory": "logical_mem", "interface": "logical_shim_noc"}

@@ -10,8 +10,6 @@ from tileviz.layout import DTYPES, Array, ArrayType, is_float
 from tileviz.machine import TileKind
 from tileviz.targets.npu.hardware import ROW_KINDS, WORD
 
-TILE_TYPES = {"core": "CoreTile", "memory": "MemTile", "interface": "ShimNOCTile"}
-
 Dimensions = tuple[tuple[int, int], ...]  # sizes and strides, outermost first
 
 

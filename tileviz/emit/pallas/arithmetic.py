@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from tileviz.emit.blocks.spelling import Text, called, operator
+from tileviz.emit.blocks.spelling import called
 from tileviz.emit.blocks.terms import Term
 from tileviz.emit.refusals import unsupported
 from tileviz.emit.source import literal
+from tileviz.ir.brackets import Text, operator
 from tileviz.ir.nodes import Scalar
 from tileviz.ir.ops import FOLDS, OPS, cast, numpy_dtype
 from tileviz.layout import is_float

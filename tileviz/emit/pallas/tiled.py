@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tileviz.compiler import Tiling
 from tileviz.emit.blocks.raising import Blocks
-from tileviz.emit.blocks.spelling import Text, bound, called
+from tileviz.emit.blocks.spelling import bound, called
 from tileviz.emit.blocks.terms import Axis, Term, ancestry
 from tileviz.emit.blocks.views import Run, View
 from tileviz.emit.pallas.arithmetic import (
@@ -21,6 +21,7 @@ from tileviz.emit.pallas.arithmetic import (
 )
 from tileviz.emit.pallas.call import Call, Operand
 from tileviz.emit.source import Code, Names, call, function, literal
+from tileviz.ir.brackets import Text
 
 _TENSORCORE_SIDES = (128, 8)  # of a block's last axis, and the one before it
 

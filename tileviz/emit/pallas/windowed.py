@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tileviz.compiler import Grid
 from tileviz.compiler.nests import extent
-from tileviz.emit.blocks.spelling import Text, called
+from tileviz.emit.blocks.spelling import called
 from tileviz.emit.blocks.terms import Term, Terms
 from tileviz.emit.blocks.windows import Windows
 from tileviz.emit.pallas.arithmetic import (
@@ -20,6 +20,7 @@ from tileviz.emit.pallas.arithmetic import (
 from tileviz.emit.pallas.call import Call, Operand
 from tileviz.emit.source import Code, Names, function, paragraphs
 from tileviz.ir import nodes as n
+from tileviz.ir.brackets import Text
 from tileviz.ir.ops import FOLDS, OPS
 from tileviz.ir.walk import statements, variables
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from tileviz.compiler import Tiling
 from tileviz.emit.blocks.raising import Blocks
-from tileviz.emit.blocks.spelling import Text, called
+from tileviz.emit.blocks.spelling import called
 from tileviz.emit.blocks.terms import Axis
 from tileviz.emit.source import Names, literal
+from tileviz.ir.brackets import Text
 
 SIDE = 32
 # The axis down the rows, and the one across. With none, the data is in row or column 0.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tileviz.emit.blocks.raising import Blocks
-from tileviz.emit.blocks.spelling import Text, bound, called, operator
+from tileviz.emit.blocks.spelling import bound, called
 from tileviz.emit.blocks.terms import Axis, Term, ancestry
 from tileviz.emit.blocks.views import View
 from tileviz.emit.refusals import unsupported
@@ -23,6 +23,7 @@ from tileviz.emit.ttlang.vocabulary import (
     require_exact,
     reworded,
 )
+from tileviz.ir.brackets import Text, operator
 
 
 class Stream(NamedTuple):

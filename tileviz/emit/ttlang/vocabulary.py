@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tileviz.emit.blocks.spelling import Text, called, operator
+from tileviz.emit.blocks.spelling import called
 from tileviz.emit.blocks.terms import Term, Terms
 from tileviz.emit.refusals import unsupported
+from tileviz.ir.brackets import Text, operator
 from tileviz.ir.ops import cast, numpy_dtype
 from tileviz.layout import is_float
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from tileviz.design.model import ANYWHERE, Pin
 from tileviz.iron.faults import Missing, Partial, misuse, unsupported
 from tileviz.targets.npu import NPUS
+from tileviz.targets.npu.hardware import TILE_TYPES
 
 
 class AIETileType(enum.IntEnum):
@@ -23,13 +24,6 @@ class AIEArch(enum.IntEnum):
     AIE1 = 1
     AIE2 = 2
     AIE2p = 3
-
-
-_TILE_TYPES = {
-    "core": AIETileType.CoreTile,
-    "memory": AIETileType.MemTile,
-    "interface": AIETileType.ShimNOCTile,
-}
 
 
 class Tile:
@@ -89,7 +83,7 @@ class Device(Partial):
     def get_tile_type(self, col: int, row: int) -> AIETileType:
         if (col, row) not in self._tiles:
             raise misuse(f"{self.target} has no tile ({col}, {row}).")
-        return _TILE_TYPES[self._tiles[col, row]]
+        return AIETileType[TILE_TYPES[self._tiles[col, row]]]
 
     def tile_iterator(self) -> Iterator[Tile]:
         return (Tile(*place, tile_type=self.get_tile_type(*place)) for place in sorted(self._tiles))

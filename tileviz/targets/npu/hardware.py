@@ -20,6 +20,7 @@ MOST_REPEATS = 256  # of one descriptor or chain (TM)
 LARGEST_LOCK_VALUE = 63
 NEIGHBOURLY_CHANNELS = 4  # a memory tile's channels that reach the memory tiles beside it (TM)
 ROW_KINDS: tuple[TileKind, ...] = ("interface", "memory", "core", "core", "core", "core")
+TILE_TYPES = {"core": "CoreTile", "memory": "MemTile", "interface": "ShimNOCTile"}
 
 
 class TileLimits(NamedTuple):
