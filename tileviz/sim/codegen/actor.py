@@ -49,6 +49,7 @@ class _Writer:
         self.stretches = Stretches(plan, self.code, self.out)
         queue_plan = plan._replace(costs=plan.queue_costs or plan.costs)
         self._queue_stretches = Stretches(queue_plan, self.code, self.out)
+        self._openings = issuing.Openings(self.facts, plan.kept)
         self._region: int | None = None  # the position of the one that is being written
         self.ports = Ports(plan, self.facts, self.out)
         self.has_copies = any(isinstance(each, n.Copy) for each in self.facts.statements)
@@ -61,7 +62,7 @@ class _Writer:
                     self.ports.open(slot)
                 else:
                     self.out.emit(f"b{slot} = arguments[{slot}]")
-            self.out.emit(*(f"v{var} = None" for var in issuing.queue_variables(self.facts)))
+            self.out.emit(*(f"v{var} = None" for var in self._openings.queued))
             body = self.plan.program.body
             if self.plan.is_instance and isinstance(grid := body[0], n.For):
                 self.out.position += 1
@@ -98,7 +99,7 @@ class _Writer:
             if is_hosts:
                 self._statements(piece)
                 continue
-            header, lines = issuing.opening(piece, self.facts, self.plan.kept)
+            header, lines = self._openings.of(piece)
             hosts, self.stretches = self.stretches, self._queue_stretches
             with self.out.indented(header):
                 self.out.emit(*lines)

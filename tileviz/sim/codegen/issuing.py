@@ -29,25 +29,28 @@ def queued_statements(facts: Facts) -> Iterator[n.Stmt]:
     return (s for region in regions for s in statements(region.body))
 
 
-def queue_variables(facts: Facts) -> set[int]:
-    """Those that a queue reads from memory."""
-    inside = queued_statements(facts)
-    return {s.var for s in inside if isinstance(s, n.Let) and s.var in facts.loaded}
+class Openings:
+    """How each instruction's function begins. `queued` are the variables that queues load."""
 
+    def __init__(self, facts: Facts, kept: Set[int]) -> None:
+        self.facts = facts
+        lets = (s for s in queued_statements(facts) if isinstance(s, n.Let))
+        self.queued = {let.var for let in lets if let.var in facts.loaded}
+        numbered = enumerate(facts.statements)
+        self._skipped = {s.var for at, s in numbered if isinstance(s, n.Let) and at not in kept}
 
-def opening(block: n.Block, facts: Facts, kept: Set[int]) -> tuple[str, list[str]]:
-    """The header of an instruction's function, and its first lines."""
-    inside, queued = list(statements(block)), queue_variables(facts)
-    own = {s.var for s in inside if isinstance(s, n.Let | n.For)}
-    skipped = {
-        s.var for at, s in enumerate(facts.statements) if isinstance(s, n.Let) and at not in kept
-    }
-    held = sorted({var for s in inside for var in variables(s)} - own - queued - skipped)
-    masked = [var for var in held if var in facts.loaded]
-    defaults = [f", v{var}=v{var}" for var in held] + [f", m{var}=m.get({var})" for var in masked]
-    lines = [f"nonlocal v{var}" for var in sorted(own & queued)]
-    lines += [f"m[{var}] = m{var}" for var in masked]
-    return f"def work(t, watch, m{''.join(defaults)}):", lines
+    def of(self, block: n.Block) -> tuple[str, list[str]]:
+        """The header, and the first lines."""
+        inside = list(statements(block))
+        own = {s.var for s in inside if isinstance(s, n.Let | n.For)}
+        used = {var for s in inside for var in variables(s)}
+        held = sorted(used - own - self.queued - self._skipped)
+        masked = [var for var in held if var in self.facts.loaded]
+        defaults = [f", v{var}=v{var}" for var in held]
+        defaults += [f", m{var}=m.get({var})" for var in masked]
+        lines = [f"nonlocal v{var}" for var in sorted(own & self.queued)]
+        lines += [f"m[{var}] = m{var}" for var in masked]
+        return f"def work(t, watch, m{''.join(defaults)}):", lines
 
 
 def host_action(statement: n.Stmt, position: int, code: Expressions) -> str:
