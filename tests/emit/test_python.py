@@ -121,3 +121,31 @@ def test_a_design_that_is_one_program_is_compiled_again(target, options):
     assert "@tv.kernel" in rebuilt(design) and rebuilt(replace(design, name="<b>'"))
     with pytest.raises(tv.DesignError, match="no kernel makes it"):
         emit(tv.switch_off(design, tv.barriers(design)[0].name), "python")
+
+
+@tv.kernel
+def doubled_by_windows(x, out):
+    for t in tv.grid(-(-x.shape[0] // 16)):
+        out.window((16, 2), (t, 1))[:] = x.window((16, 4), (t, 0))[:, :2] * 2
+
+
+@pytest.mark.parametrize(
+    ("target", "rows", "options"),
+    [
+        ("coproc", 64, {}),
+        ("ipu", 64, {}),
+        ("ipu", 70, {}),
+        ("ipu", 70, {"mapping": {"x": [3, 5], "out": 7}}),
+        ("ipu", 70, {"mapping": {"x": [[3, 4], [5, 6], [7, 8]]}}),
+    ],
+)
+def test_windows_are_compiled_again_even_where_they_overhang(target, rows, options):
+    x = np.ones((rows, 4), np.float32)
+    rebuilt(tv.compile(doubled_by_windows, x, x, target=target, **options))
+
+
+def test_a_window_that_names_no_parameter_does_not_become_code():
+    x = np.ones((64, 4), np.float32)
+    design = tv.compile(doubled_by_windows, x, x, target="ipu")
+    origin = replace(design.origin, windows=(*design.origin.windows, ("print(1); x", (16,))))
+    assert emit(replace(design, origin=origin), "python") == emit(design, "python")

@@ -1,12 +1,14 @@
 """Prints a design that is one program as its kernel, and the call that compiles it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from msgspec.structs import replace
 
 from tileviz.compiler import Options, TracedKernel
-from tileviz.compiler.supersteps.mapping import owners, tiles_of
-from tileviz.design import Design
-from tileviz.design.model import TileMap
+from tileviz.compiler.supersteps.mapping import tiles_of
+from tileviz.design import Design, Tensor
+from tileviz.design.edits import find
 from tileviz.emit.refusals import unsupported
 from tileviz.emit.source import (
     Code,
@@ -20,10 +22,13 @@ from tileviz.emit.source import (
     prefixed,
     render,
 )
+from tileviz.ipu import mappings
+from tileviz.ir import nodes as n
 from tileviz.ir import to_python
 from tileviz.ir.naming import fresh_identifier
 from tileviz.layout import ArrayType
 from tileviz.targets import compiled
+from tileviz.targets.ipu.lowering import mapping_of
 
 
 def write_compiling(design: Design) -> str:
@@ -35,11 +40,17 @@ def write_compiling(design: Design) -> str:
         assign(param.name, call("tv.local", *_described(type), literal(param.name)))
         for param, type in zip(program.params[count:], kernel.scratch, strict=True)
     )
+    # The body prints windows as plain slices, so their shapes are stated first.
+    windows = (
+        call(f"{param}.window", literal(sides), literal((0,) * len(sides)))
+        for param, sides in kernel.windows.items()
+        if n.Param(param, "buffer") in program.params  # a file may hold any text here
+    )
     body = to_python(program).splitlines()[1:]
-    definition = ["@tv.kernel", header.splitlines()[0], *indented(scratch), *body]
+    definition = ["@tv.kernel", header.splitlines()[0], *indented([*scratch, *windows]), *body]
     chosen = options._replace(mapping=None)._asdict().items()
     stated = {key: literal(value) for key, value in chosen if value != getattr(Options(), key)}
-    stated |= {"mapping": _mappings(design)} if options.mapping else {}
+    stated |= {"mapping": _repeated(design, options.mapping)} if options.mapping else {}
     arrays = (call("np.empty", *_described(type)) for type in kernel.tensors.values())
     compiling = call("tv.compile", name, *arrays, target=literal(design.target), **stated)
     imports = ["import numpy as np", "import tileviz as tv"]
@@ -50,14 +61,10 @@ def write_compiling(design: Design) -> str:
 
 
 def _recipe(design: Design) -> tuple[TracedKernel, Options]:
-    """The fewest options that make the design again. Printed windows are plain slices."""
+    """The fewest options that make the design again."""
     if design.origin:
-        kernel = TracedKernel.of(design)._replace(windows={})
-        mapping = {
-            name: owners(each, np.ix_(*(np.arange(ends[-1]) for ends in each.edges)))
-            for name, each in _chosen_maps(design).items()
-        }
-        full = Options.of(design.origin)._replace(mapping=mapping or None)
+        kernel = TracedKernel.of(design)
+        full = Options.of(design.origin)._replace(mapping=mappings(design) or None)
         for options in (full._replace(tile=None, cores=None), full._replace(cores=None), full):
             again = compiled(kernel, design.target, options)
             if replace(again, name=design.name, origin=design.origin) == design:
@@ -68,24 +75,19 @@ def _recipe(design: Design) -> tuple[TracedKernel, Options]:
     )
 
 
-def _chosen_maps(design: Design) -> dict[str, TileMap]:
-    names = design.origin.mapped if design.origin else ()
-    return {
-        each.name: each.mapping for each in design.tensors if each.mapping and each.name in names
-    }
-
-
 def _described(type: ArrayType) -> tuple[Code, Code]:
     return literal(type.shape), literal(type.dtype)
 
 
-def _mappings(design: Design) -> Code:
+def _repeated(design: Design, names: Iterable[str]) -> Code:
     """Each block's tile, repeated along every axis to the block's size."""
     entries = []
-    for name, mapping in _chosen_maps(design).items():
+    for name in names:
+        tensor = find(design, name, Tensor)
+        mapping = mapping_of(tensor)
         code: Code = call("np.array", numbers(tiles_of(mapping)))
         for axis, ends in enumerate(mapping.edges):
-            sizes = np.diff(ends, prepend=0)
+            sizes = np.diff(np.minimum(ends, tensor.type.shape[axis]), prepend=0)
             times = numbers(sizes) if np.ptp(sizes) else str(sizes[0])
             code = call("np.repeat", code, times, str(axis))
         entries.append(prefixed(f"{literal(name)}: ", code))
