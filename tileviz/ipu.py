@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 from msgspec.structs import replace
 
-from tileviz.compiler.supersteps.mapping import owners
 from tileviz.design import Design, Tensor
 from tileviz.design.edits import find
 from tileviz.design.model import PlanRow
@@ -16,7 +14,7 @@ from tileviz.machine.supersteps import Lookup
 from tileviz.targets import lower
 from tileviz.targets.ipu.die import TILES
 from tileviz.targets.ipu.lookups import first_lookup
-from tileviz.targets.ipu.lowering import mapping_of
+from tileviz.targets.ipu.lowering import element_tiles
 from tileviz.targets.ipu.planner import plan, whole
 
 __all__ = ["TILES", "delayed", "lookup", "mappings", "plan", "tiles", "with_row"]
@@ -24,8 +22,7 @@ __all__ = ["TILES", "delayed", "lookup", "mappings", "plan", "tiles", "with_row"
 
 def tiles(design: Design, tensor: str) -> Array:
     """The tile of each element of a tensor. `mapping=` takes such an array."""
-    found = find(design, tensor, Tensor)
-    return owners(mapping_of(found), np.ix_(*map(np.arange, found.type.shape)))
+    return element_tiles(find(design, tensor, Tensor))
 
 
 def mappings(design: Design) -> dict[str, Array]:

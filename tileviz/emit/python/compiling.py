@@ -22,13 +22,12 @@ from tileviz.emit.source import (
     prefixed,
     render,
 )
-from tileviz.ipu import mappings
 from tileviz.ir import nodes as n
 from tileviz.ir import to_python
 from tileviz.ir.naming import fresh_identifier
 from tileviz.layout import ArrayType
 from tileviz.targets import compiled
-from tileviz.targets.ipu.lowering import mapping_of
+from tileviz.targets.ipu.lowering import element_tiles, mapping_of
 
 
 def write_compiling(design: Design) -> str:
@@ -64,7 +63,8 @@ def _recipe(design: Design) -> tuple[TracedKernel, Options]:
     """The fewest options that make the design again."""
     if design.origin:
         kernel = TracedKernel.of(design)
-        full = Options.of(design.origin)._replace(mapping=mappings(design) or None)
+        mapping = {name: element_tiles(find(design, name, Tensor)) for name in design.origin.mapped}
+        full = Options.of(design.origin)._replace(mapping=mapping or None)
         for options in (full._replace(tile=None, cores=None), full._replace(cores=None), full):
             again = compiled(kernel, design.target, options)
             if replace(again, name=design.name, origin=design.origin) == design:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tileviz.compiler import TracedKernel
 from tileviz.compiler.supersteps.lookups import after_lookup, is_only_copied
-from tileviz.compiler.supersteps.mapping import MOST_BLOCKS, elements_on
+from tileviz.compiler.supersteps.mapping import MOST_BLOCKS, elements_on, owners
 from tileviz.compiler.supersteps.syncs import Visit, course_of, races
 from tileviz.design import Design, Tensor
 from tileviz.design.model import TileMap
@@ -90,6 +90,11 @@ def mapping_of(tensor: Tensor) -> TileMap:
         message = f"'{tensor.name}' is not all mapped to tiles. Compile the kernel for ipu."
         raise DesignError(error("structure", message, [tensor.name], tensor.source))
     return mapping
+
+
+def element_tiles(tensor: Tensor) -> Array:
+    """The tile of each element. The blocks may reach further than the tensor."""
+    return owners(mapping_of(tensor), np.ix_(*map(np.arange, tensor.type.shape)))
 
 
 def _compute_set(design: Design, visit: Visit, maps: Sequence[TileMap]) -> ComputeSet:
