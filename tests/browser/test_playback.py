@@ -82,6 +82,11 @@ def test_scrub_to_a_cycle_and_read_a_buffer(notebook):
     studio.role("tab", "Layout").click()
     expect(root.get_by_text("Pale elements have not moved yet")).to_be_visible()
 
+    # A picture that is being replaced can get one more tick, and that must not end the Studio.
+    root.locator(".tv-cells").evaluate("cells => cells.remove()")
+    seek(root, written)
+    expect(root.get_by_text("Pale elements have not moved yet")).to_be_visible()
+
     # An edit ends the playback of the run that it makes out of date.
     studio.python("setattr(studio, 'design', tv.examples.split_join(2))")
     expect(panel).to_be_hidden()

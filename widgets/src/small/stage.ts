@@ -64,7 +64,8 @@ export class Stage {
       this.cursor,
       step === undefined || times ? undefined : cellOfVisit(this.frame, step),
     );
-    if (step === undefined) return;
+    // Off the page, as while another picture takes its place, the veil has no colour.
+    if (step === undefined || !this.veil.isConnected) return;
     const image = new ImageData(across, down);
     const paper = getComputedStyle(this.veil).color.match(/\d+/g)!.slice(0, 3).map(Number);
     const pixel = [...paper, VEILED];
