@@ -130,7 +130,6 @@ def test_a_prebuilt_kernel_can_be_given_its_source(iron, tmp_path):
         (SHIFT, 9, "bounds", "writes outside its argument 2"),
         (SHIFT.replace("i++)", "i++"), 8, "unmodelled", "does not compile"),
         (SHIFT.replace('extern "C"', ""), 8, "unmodelled", 'no extern "C" function'),
-        (SHIFT.replace("event0()", "aie::zeros<int, 8>()"), 8, "unmodelled", "no NumPy model"),
     ],
 )
 def test_faults_in_cpp_are_findings(iron, text, count, code, words):

@@ -1,5 +1,7 @@
 """Which of a kernel's source and its stock model runs, and what each may touch."""
 
+import warnings
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -34,6 +36,14 @@ def library(iron, tmp_path):
     return declare
 
 
+@pytest.fixture
+def no_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*no compiler")
+        yield
+
+
 def copier(iron, library, text, *flags, line=LINE, count=16):
     kernel = library("passThroughLine", text, [line, line, np.int32], *flags)
     return one_worker(iron, lambda x, out: kernel(x, out, count), line)
@@ -61,10 +71,8 @@ def test_a_slip_in_a_scalar_source_is_not_hidden_by_the_stock_model(iron, librar
     assert (finding.code, "does not compile" in finding.message) == ("unmodelled", True)
 
 
-@pytest.mark.parametrize("text", [VECTOR_CODE, '#include "vectors.h"'])
-def test_a_stock_model_that_stands_in_for_vector_code_is_named(iron, library, tmp_path, text):
-    design = copier(iron, library, text)
-    (tmp_path / "aie_kernels" / "vectors.h").write_text(VECTOR_CODE)
+def test_a_stock_model_that_stands_in_for_lack_of_a_compiler_is_named(iron, library, no_compiler):
+    design = copier(iron, library, VECTOR_CODE)
     assert call(iron, design, RAMP).tolist() == RAMP.tolist()
     assert stand_ins(design) == [
         "the code of passThroughLine (mine.cc), for which a stock model stood in"
@@ -101,7 +109,7 @@ extern "C" void passThroughLine(word *x, word *out, int n) { while (n--) out[n] 
 """
 
 
-@pytest.mark.parametrize("text", [BY_WIDTH, VECTOR_CODE], ids=["compiled", "stock"])
+@pytest.mark.parametrize("kind", ["compiled", "stock"])
 @pytest.mark.parametrize(
     ("flags", "count", "fits"),
     [
@@ -111,8 +119,12 @@ extern "C" void passThroughLine(word *x, word *out, int n) { while (n--) out[n] 
         (["-D", "BIT_WIDTH=16"], 32, True),
     ],
 )
-def test_a_copy_counts_in_the_width_that_it_is_built_for(iron, library, text, flags, count, fits):
-    design = copier(iron, library, text, *flags, line=array(32, bfloat16), count=count)
+def test_a_copy_counts_in_the_width_that_it_is_built_for(
+    iron, library, request, kind, flags, count, fits
+):
+    if kind == "stock":
+        request.getfixturevalue("no_compiler")
+    design = copier(iron, library, BY_WIDTH, *flags, line=array(32, bfloat16), count=count)
     values = np.arange(32).astype(bfloat16)
     if fits:
         assert call(iron, design, values).tolist() == values.tolist()
@@ -120,6 +132,7 @@ def test_a_copy_counts_in_the_width_that_it_is_built_for(iron, library, text, fl
         assert refusal(iron, design, values).code == "bounds"
 
 
+@pytest.mark.usefixtures("no_compiler")
 def test_an_integer_kernel_sees_the_bits_of_floats(iron, library):
     line = array(16, np.float32)
     scale = library("vector_scalar_mul_vector", VECTOR_CODE, [line, line, array(1), np.int32])
@@ -146,6 +159,7 @@ TILE_FLAGS = ["-DDIM_M=32", "-DDIM_K=32", "-DDIM_N=32"]
         ),
     ],
 )
+@pytest.mark.usefixtures("no_compiler")
 def test_a_kernel_built_for_larger_tiles_goes_past_them(iron, library, symbol, file, types, flags):
     with pytest.raises(tv.DesignError) as refused:
         bound(iron, library(symbol, VECTOR_CODE, types, *flags, file=file))
@@ -154,6 +168,7 @@ def test_a_kernel_built_for_larger_tiles_goes_past_them(iron, library, symbol, f
 
 
 @pytest.mark.parametrize("flags", [["-DB_COL_MAJ=1"], ["-D", "B_COL_MAJ"]])
+@pytest.mark.usefixtures("no_compiler")
 def test_a_layout_flag_counts_however_it_is_spelled(iron, library, flags):
     kernel = library("matmul_i16_i16", VECTOR_CODE, [TILE] * 3, *TILE_FLAGS, *flags, file="mm.cc")
     assert dict(bound(iron, kernel).options)["b_col_major"]
@@ -176,6 +191,7 @@ CONVOLUTION = [*[array(256, np.int8)] * 3, array(576, np.int8), array(256, np.ui
         ),
     ],
 )
+@pytest.mark.usefixtures("no_compiler")
 def test_a_flag_that_the_model_lacks_leaves_none(iron, library, symbol, file, types, flags, words):
     kernel = library(symbol, f"{VECTOR_CODE} int cap = CAP;", types, *flags, file=file)
     with pytest.warns(UserWarning, match=words):

@@ -154,10 +154,16 @@ def stock_kernel(external: External, source: LibrarySource | None) -> Kernel | N
     return kernel
 
 
-def scalar_cycles(external: External, source: LibrarySource) -> int | None:
-    """Return an estimate for a library kernel written in scalar C++, or None for another kernel."""
+def library_cycles(external: External, source: LibrarySource) -> int | None:
+    """Return the cost of a library kernel whose own source runs, or None for another kernel."""
     entry = _entry(external, source)
-    return _scalar_cost(entry.kernel, external) if entry else None
+    if entry is None:
+        return unmodelled_cycles(external, source)
+    if entry.scalar or "SCALAR" in _defined_by(external.flags) or "aie::" not in source.text:
+        return _scalar_cost(entry.kernel, external)
+    unit = NPUS["npu2" if source.arch == "aie2p" else "npu1"].chip.vector_unit
+    types = [Type.of(type) for type in external.parameters]
+    return STOCK[entry.kernel.stock or ""].cycles(entry.kernel, types, unit)
 
 
 def unmodelled_cycles(external: External, source: LibrarySource) -> int | None:

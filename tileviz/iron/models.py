@@ -1,4 +1,4 @@
-"""Kernel models: each symbol runs the user's function, its own scalar C++, or a stock model."""
+"""Kernel models: each symbol runs the user's function, its own C++, or a stock model."""
 
 import os
 import re
@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from tileviz.atomic import expanded
 from tileviz.findings import refusal
 from tileviz.iron import native
-from tileviz.iron.catalogue import LibrarySource, scalar_cycles, stock_kernel, unmodelled_cycles
+from tileviz.iron.catalogue import LibrarySource, library_cycles, stock_kernel, unmodelled_cycles
 from tileviz.iron.errors import tell
+from tileviz.iron.language.devices import resolve_target_arch
 from tileviz.kernels.kernel import Cycles, External, Kernel, Model
 
 _PREPROCESSOR_FLAGS = ("-D", "-U", "-I", "-include", "-imacros", "-iquote", "-isystem")
@@ -48,7 +49,7 @@ def model(
             its results in place.
         cycles: The cost of a call: a number, or a function of the arguments' shapes.
         stack: The bytes of stack that it needs.
-        source: A file of scalar C++, in place of `function`.
+        source: A file of C++, in place of `function`.
 
     Example:
         >>> tv.iron.model("copy_line", tv.kernels.copy, cycles=90)
@@ -116,7 +117,7 @@ def _behaviour(external: External, code: ObjectSource | None, given: Given) -> K
         return stock_kernel(external, None) or Kernel(external.symbol)
     source = None if given.source or code.file is None else LibrarySource(code.file, code.read())
     if compiled := _compiled(external, code):
-        cycles = scalar_cycles(external, source) if source else None
+        cycles = library_cycles(external, source) if source else None
         return Kernel(external.symbol, model=Model(compiled, cycles))
     if source and (stock := stock_kernel(external, source)):
         return stock
@@ -130,11 +131,12 @@ def _compiled(external: External, code: ObjectSource) -> native.Compiled | None:
         tell(f"there is no source file {code.file}.")
     folders = (*([code.file.parent] if code.file else []), *code.folders)
     text, flags = code.read(), (*_host_flags(code.flags), *(f"-I{folder}" for folder in folders))
-    if not text or not native.is_scalar(text, flags):
+    if not text:
         return None
     if not native.compiler():
         tell("a kernel's C++ cannot run, as there is no compiler. Install one, or set CXX.")
         return None
+    flags = (*native.chip_flags(resolve_target_arch()), *flags)
     return native.Compiled(external.symbol, text, flags, external.parameters)
 
 

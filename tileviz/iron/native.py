@@ -1,4 +1,4 @@
-"""Compiles a scalar C++ kernel for this machine, and calls it on NumPy arrays."""
+"""Compiles a C++ kernel for this machine, and calls it on NumPy arrays."""
 
 import functools
 import hashlib
@@ -28,9 +28,10 @@ _FLAGS = ("-std=c++20", "-O1", "-fwrapv", "-fsigned-char", "-ffp-contract=off", 
 _LANGUAGE = ("-fno-strict-aliasing", "-fPIC", "-x", "c++")
 _PRELUDE = ("-include", str(INCLUDE / "scalar_core.h"), f"-I{INCLUDE}")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_VECTOR_CODE = re.compile(r"\baie::|\bnamespace\s+aie\b|\bv\d+(u?int|float|bfloat|acc|bfp)\w*")
-_CONDITIONAL = re.compile(r"^\s*#\s*if", re.MULTILINE)
-_LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s*"', re.MULTILINE)
+_CHIP_MACROS = {
+    "aie2": "__AIE2__ __AIE_ARCH__=20 __AIEARCH__=20",
+    "aie2p": "__AIE2P__ __AIE_ARCH__=21 __AIEARCH__=21 __AIE_HAS_BFP16__ __AIE_HAS_ACC2048__",
+}
 # The assembler's directives that make room for a variable that can change.
 _WRITABLE_DATA = re.compile(
     r"^\s*\.(section\s+(\.|__DATA,__))?(t?bss|t?data(?!\.rel\.ro)|l?comm|zerofill)\b", re.MULTILINE
@@ -49,16 +50,10 @@ def without_comments(text: str) -> str:
     return _COMMENT.sub("", text)
 
 
-@functools.lru_cache(maxsize=128)
-def is_scalar(text: str, flags: tuple[str, ...]) -> bool:
-    """Return whether a source is free of vector code, given its flags and the files it includes."""
-    text_alone = without_comments(text)
-    seems_scalar = not _VECTOR_CODE.search(text_alone)
-    if compiler() and (_LOCAL_INCLUDE if seems_scalar else _CONDITIONAL).search(text_alone):
-        done = _compile([*flags, *_PRELUDE, "-E", "-P"], text)
-        if not done.returncode:
-            return not _VECTOR_CODE.search(done.stdout)
-    return seems_scalar
+def chip_flags(arch: str) -> list[str]:
+    """Return the macros that the chip's compiler defines for "aie2" or "aie2p"."""
+    common = "__aie__ __AIENGINE__ __AIECC__ __PEANO__ NDEBUG"
+    return [f"-D{macro}" for macro in f"{common} {_CHIP_MACROS[arch]}".split()]
 
 
 class _Library(NamedTuple):

@@ -3,6 +3,7 @@
 import enum
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any, ClassVar, Self
@@ -159,6 +160,16 @@ def require_device(device: Any) -> Device:
 
 def set_current_device(device: Device | None) -> None:
     bench.chosen = None if device is None else require_device(device)
+
+
+@contextmanager
+def building_for(device: Device) -> Iterator[None]:
+    """Make a Program's device the current one, so that its kernels are compiled for that."""
+    before, bench.chosen = bench.chosen, device
+    try:
+        yield
+    finally:
+        bench.chosen = before
 
 
 def resolve_target_arch(device: Device | None = None) -> str:

@@ -32,7 +32,14 @@ from tileviz.iron.language.dataflow import (
     RuntimeData,
     RuntimeEndpoint,
 )
-from tileviz.iron.language.devices import Device, bench, is_core, pin_of, require_device
+from tileviz.iron.language.devices import (
+    Device,
+    bench,
+    building_for,
+    is_core,
+    pin_of,
+    require_device,
+)
 from tileviz.iron.language.external import ExternalFunction
 from tileviz.iron.language.runtime import Runtime, Traceable
 from tileviz.iron.language.workers import Worker
@@ -337,6 +344,7 @@ class Program(Traceable):
         setting = Setting(
             names.design, bench.target_of(self._device), has_placer, bool(_names.get())
         )
-        design, arguments = assemble(setting, runtime, workers)
+        with building_for(self._device):
+            design, arguments = assemble(setting, runtime, workers)
         ExternalFunction._instances.clear()
         return Module(announce(design), arguments, device_name)
