@@ -1,5 +1,6 @@
 // What the NPU's compiler defines for every kernel, as far as scalar code needs it.
 #pragma once
+#include "tileviz/bfloat16.h"
 #include <stdint.h>
 #include <string.h>
 
@@ -18,25 +19,3 @@ typedef uint32_t uint32;
 
 inline void event0() {}
 inline void event1() {}
-
-// The upper half of a float. Conversion rounds to the nearest, and halves to even.
-struct bfloat16 {
-  uint16_t bits;
-
-  bfloat16() = default;
-  bfloat16(float value) {
-    uint32_t word;
-    memcpy(&word, &value, sizeof word);
-    bits = value != value ? 0x7fc0 : (word + 0x7fff + (word >> 16 & 1)) >> 16;
-  }
-  operator float() const {
-    uint32_t word = uint32_t(bits) << 16;
-    float value;
-    memcpy(&value, &word, sizeof value);
-    return value;
-  }
-  bfloat16 &operator+=(float other) { return *this = *this + other; }
-  bfloat16 &operator-=(float other) { return *this = *this - other; }
-  bfloat16 &operator*=(float other) { return *this = *this * other; }
-  bfloat16 &operator/=(float other) { return *this = *this / other; }
-};

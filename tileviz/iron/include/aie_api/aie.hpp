@@ -1,6 +1,9 @@
-// Scalar kernels often include the vector library without using it.
+// AMD's AIE API for this machine, written from its documented interface.
 #pragma once
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <type_traits>
+
+#include "arithmetic.hpp"
+#include "memory.hpp"
+#include "multiply.hpp"

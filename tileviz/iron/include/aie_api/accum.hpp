@@ -1,0 +1,123 @@
+// aie::accum, its conversions to and from vectors, and the modes that those follow.
+#pragma once
+#include "vector.hpp"
+
+namespace aie {
+
+enum class saturation_mode : unsigned {
+  none = detail::no_saturation,
+  saturate = detail::full_saturation,
+  truncate = saturate,
+  symmetric = detail::symmetric_saturation,
+};
+
+enum class rounding_mode : unsigned {
+  floor = rnd_floor,
+  ceil = rnd_ceil,
+  symmetric_floor = rnd_sym_floor,
+  symmetric_ceil = rnd_sym_ceil,
+  negative_inf = rnd_neg_inf,
+  positive_inf = rnd_pos_inf,
+  symmetric_zero = rnd_sym_zero,
+  symmetric_inf = rnd_sym_inf,
+  conv_even = rnd_conv_even,
+  conv_odd = rnd_conv_odd,
+};
+
+inline void set_rounding(rounding_mode mode) { set_rnd(unsigned(mode)); }
+inline rounding_mode get_rounding() { return rounding_mode(get_rnd()); }
+inline rounding_mode swap_rounding(rounding_mode mode) {
+  const rounding_mode old = get_rounding();
+  set_rounding(mode);
+  return old;
+}
+
+inline void set_saturation(saturation_mode mode) { set_satmode(unsigned(mode)); }
+inline saturation_mode get_saturation() { return saturation_mode(get_satmode()); }
+inline saturation_mode swap_saturation(saturation_mode mode) {
+  const saturation_mode old = get_saturation();
+  set_saturation(mode);
+  return old;
+}
+
+template <typename Tag, unsigned Elems>
+class accum : public detail::Parts<accum, Tag, detail::Register<detail::native_tag_t<Tag>, Elems>> {
+  static_assert(detail::Tag<Tag>, "an accumulator needs a tag such as acc32 or accfloat");
+
+  using Native = detail::Register<detail::native_tag_t<Tag>, Elems>;
+  using Base = detail::Parts<aie::accum, Tag, Native>;
+  using Lane = detail::lane_t<Tag>;
+
+  template <typename T> static void count_conversion() {
+    static_assert(detail::is_floating<T> == detail::is_floating<Tag>,
+                  "use aie::to_fixed or aie::to_float between integers and floats");
+    static_assert(detail::is_complex<T> == detail::is_complex<Tag>,
+                  "a complex accumulator goes with a complex vector");
+    if constexpr (!std::is_same_v<detail::part_t<T>, float>)
+      count(detail::Kind::convert, Native::bits());
+  }
+
+public:
+  accum() = default;
+  constexpr accum(const Native &native) : Base(native) {}
+
+  template <typename T> explicit accum(const vector<T, Elems> &v, int shift = 0) {
+    from_vector(v, shift);
+  }
+  template <typename T> accum &operator=(const vector<T, Elems> &v) {
+    from_vector(v);
+    return *this;
+  }
+
+  static constexpr unsigned accum_min_bits() { return detail::Traits<Tag>::min_bits; }
+  static constexpr unsigned accum_bits() { return detail::bits_of<detail::part_t<Tag>>; }
+  static constexpr unsigned value_bits() { return detail::bits_of<Tag>; }
+  static constexpr unsigned memory_bits() { return value_bits(); }
+
+  template <typename To> auto cast_to() const {
+    using Result = accum<To, Native::bits() / detail::bits_of<To>>;
+    return Result(typename Result::native_type(*this));
+  }
+
+  template <typename T> void from_vector(const vector<T, Elems> &v, int shift = 0) {
+    count_conversion<T>();
+    const auto widen = detail::widening<Lane, T>(shift);
+    *this = detail::generate<accum>([&](unsigned i) { return widen(v.lane(i)); });
+  }
+  template <typename T> void from_vector_sign(const vector<T, Elems> &v, bool sign, int shift = 0) {
+    count_conversion<T>();
+    const auto widen = detail::widening<Lane, T>(shift);
+    *this = detail::generate<accum>([&](int i) { return widen(detail::with_sign(v.lane(i), sign)); });
+  }
+
+  template <ElemBaseType T> vector<T, Elems> to_vector_sign(bool sign, int shift = 0) const {
+    count_conversion<T>();
+    const auto narrow = detail::narrowing<T, Lane>(shift, sign);
+    return detail::generate<vector<T, Elems>>([&](unsigned i) { return narrow(this->lane(i)); });
+  }
+  template <ElemBaseType T = Lane> vector<T, Elems> to_vector(int shift = 0) const {
+    return to_vector_sign<T>(detail::is_signed<T>, shift);
+  }
+
+  // A block floating-point type converts by its own static `from_accum`.
+  template <typename Block>
+    requires(!ElemBaseType<Block>)
+  auto to_vector(int /* shift */ = 0) const {
+    return Block::from_accum(*this);
+  }
+
+  template <typename T>
+    requires(detail::is_floating<T> && detail::is_floating<Tag>)
+  operator vector<T, Elems>() const {
+    return to_vector<T>();
+  }
+};
+
+template <typename Tag, unsigned Elems> accum(detail::Register<Tag, Elems>) -> accum<Tag, Elems>;
+
+template <AccumElemBaseType Tag, unsigned Elems = native_vector_length_v<Tag>>
+accum<Tag, Elems> zeros() {
+  return {};
+}
+
+} // namespace aie

@@ -1,0 +1,53 @@
+// The scalar type bfloat16: the upper half of a float.
+#pragma once
+#include "modes.h"
+#include <type_traits>
+
+struct bfloat16 {
+  uint16_t bits;
+
+  bfloat16() = default;
+
+  // The chip's compiler rounds a constant to the nearest. The core rounds all else by its mode.
+  [[gnu::always_inline]] constexpr bfloat16(float value)
+      : bfloat16(value, __builtin_is_constant_evaluated() || __builtin_constant_p(value)
+                            ? rounding(rnd_conv_even)
+                            : rounding(tileviz::modes.rounding)) {}
+
+  constexpr bfloat16(float value, const tileviz::RoundingShift<int32_t> &round) : bits() {
+    const int32_t word = __builtin_bit_cast(int32_t, value), magnitude = word & INT32_MAX;
+    const int32_t rounded = word < 0 ? 0x8000 - round(-magnitude) : round(magnitude);
+    bits = value != value ? 0x7fc0 : rounded;
+  }
+
+  static constexpr tileviz::RoundingShift<int32_t> rounding(unsigned mode) { return {16, mode}; }
+
+  constexpr operator float() const { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
+
+  constexpr bfloat16 operator-() const {
+    return __builtin_bit_cast(bfloat16, uint16_t(bits ^ 0x8000));
+  }
+  constexpr bfloat16 &operator+=(float other) { return *this = float(*this) + other; }
+  constexpr bfloat16 &operator-=(float other) { return *this = float(*this) - other; }
+  constexpr bfloat16 &operator*=(float other) { return *this = float(*this) * other; }
+  constexpr bfloat16 &operator/=(float other) { return *this = float(*this) / other; }
+};
+
+namespace tileviz {
+
+template <typename T>
+concept NoWiderThanBfloat16 = std::is_same_v<T, bfloat16> || std::is_integral_v<T>;
+
+} // namespace tileviz
+
+// As with the compiler's own type, the result is a bfloat16 unless an operand is a wider float.
+#define TILEVIZ_OPERATOR(op)                                                                       \
+  template <tileviz::NoWiderThanBfloat16 A, tileviz::NoWiderThanBfloat16 B>                        \
+  [[gnu::always_inline]] constexpr bfloat16 operator op(A a, B b) {                                \
+    return float(bfloat16(a)) op float(bfloat16(b));                                               \
+  }
+TILEVIZ_OPERATOR(+)
+TILEVIZ_OPERATOR(-)
+TILEVIZ_OPERATOR(*)
+TILEVIZ_OPERATOR(/)
+#undef TILEVIZ_OPERATOR
