@@ -334,6 +334,7 @@ class Builder:
         name: str | None = None,
         tile: Pin = ANYWHERE,
         stack: int | None = None,
+        vectorize: bool = False,
     ) -> FifoHandle:
         """Add a worker that calls `function(*inputs, out)` on each object, and return its output.
 
@@ -348,6 +349,8 @@ class Builder:
             name: Its name. By default it gets a fresh one.
             tile: The column and row to pin it to. None in either leaves that to the placer.
             stack: The bytes of its stack, in place of the target's default.
+            vectorize: Whether an NPU runs its array statements and independent loops on the
+                vector unit. Other chips always do.
 
         Example:
             >>> g = tv.Builder()
@@ -380,7 +383,8 @@ class Builder:
             def trace(slot_of: SlotOf) -> Traced:
                 return each_object(function, [slot_of(part) for part in parts], window)
 
-            self._add_worker(trace(self._worker_slot), parts, worker, tile=tile, stack=stack)
+            traced = trace(self._worker_slot)
+            self._add_worker(traced, parts, worker, tile=tile, stack=stack, vectorize=vectorize)
             return _NewWorker(worker, parts, trace)
 
         self._add_safely(add, given)
@@ -397,6 +401,7 @@ class Builder:
         stack: int | None = None,
         role: model.WorkerRole = "compute",
         noc: Literal[0, 1] | None = None,
+        vectorize: bool = False,
     ) -> Handle:
         """Add a worker whose body does its own acquiring and releasing.
 
@@ -412,6 +417,8 @@ class Builder:
             role: "reader", "compute" or "writer". On Wormhole and the mesh a core runs one of each.
             noc: Which of Wormhole's two networks its copies from and to DRAM take. By default
                 reads take 0, and writes 1.
+            vectorize: Whether an NPU runs its array statements and independent loops on the
+                vector unit. Other chips always do.
 
         Example:
             >>> def zeros(port):
@@ -430,8 +437,8 @@ class Builder:
             return whole_body(body, self._slots(args, [], slot_of), repeats)
 
         def add() -> _NewWorker:
-            traced = trace(self._worker_slot)
-            self._add_worker(traced, parts, worker, tile=tile, stack=stack, role=role, noc=noc)
+            options = {"stack": stack, "role": role, "noc": noc, "vectorize": vectorize}
+            self._add_worker(trace(self._worker_slot), parts, worker, tile=tile, **options)
             for tensor in tensors:
                 self._set_role(tensor, self._draft.excerpt(worker))
             return _NewWorker(worker, parts, trace)

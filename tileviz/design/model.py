@@ -133,6 +133,7 @@ class Worker(Part, frozen=True):
     position: Position | None = None
     source: Source = NOWHERE
     body: Body = NO_BODY
+    vectorize: bool = False  # on a chip whose traced bodies are otherwise scalar
 
 
 class Link(Part, frozen=True):

@@ -12,6 +12,7 @@ from tileviz.analysis import breakdown, critical_path, limit
 from tileviz.analysis.units import percent
 from tileviz.api import simulate
 from tileviz.compiler import Options, TracedKernel
+from tileviz.compiler.cycles import call_cycles
 from tileviz.design import Design, Fifo, Origin, Worker
 from tileviz.design.connect import spread
 from tileviz.design.edits import find
@@ -24,7 +25,6 @@ from tileviz.ir.nodes import Call
 from tileviz.ir.walk import rewrite, statements
 from tileviz.machine import Machine
 from tileviz.sim import Inputs, Run, logged, traced
-from tileviz.sim.calls import call_cycles
 from tileviz.targets import TARGETS, compiled
 from tileviz.targets.target import Proposal
 from tileviz.trace import BUSY
@@ -329,7 +329,9 @@ def _calls_of(workers: Iterable[Worker]) -> Iterator[Call]:
 
 def _halved(design: Design, machine: Machine, kernels: Container[str]) -> Design:
     def price(call: Call, facts: Facts) -> int | None:
-        return call_cycles(call, facts, machine) // 2 if call.kernel in kernels else call.cycles
+        if call.kernel not in kernels:
+            return call.cycles
+        return call_cycles(call, facts, machine.kernels, machine.chip) // 2
 
     return _priced(design, price)
 

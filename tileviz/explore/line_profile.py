@@ -9,15 +9,13 @@ import numpy as np
 
 from tileviz.analysis.cache import cached_per_run
 from tileviz.analysis.critical_path import critical_path
+from tileviz.compiler.cycles import CostModel, known_cycles
 from tileviz.findings import Source
 from tileviz.ir import nodes as n
-from tileviz.ir.facts import facts_of
-from tileviz.ir.scalar import operation_counts
 from tileviz.ir.walk import statements
 from tileviz.layout import Array
 from tileviz.machine import HOST, Actor, Machine, Processor
 from tileviz.sim import Engine, Probes, Run, complete, logged, traced
-from tileviz.sim.calls import call_cycles
 from tileviz.sim.work import unrolled
 from tileviz.trace import BUSY, IDLE, STATE_OF_PHASE
 from tileviz.trace.intervals import groups, overlap
@@ -145,14 +143,11 @@ class _Shares:
         return self._known[key]
 
     def _divided(self, visit: Visits, position: int) -> list[tuple[Source, float]]:
-        program, types = visit.processor.program, visit.processor.types
-        costs, weights = self.machine.chip.costs, []
-        facts = facts_of(program, types)
-        operations = operation_counts(program, types, costs.routines)
-        for at, step, times in covered(visit, position):
-            called = call_cycles(step, facts, self.machine) if isinstance(step, n.Call) else 0
-            cost = operations[at] * costs.operation + called * costs.lanes
-            weights.append((step.source, times * cost))
+        core, chip = visit.processor, self.machine.chip
+        known = known_cycles(core.program, core.types, chip, core.vectorize, self.machine.kernels)
+        prices = CostModel(core.program, core.types, chip.costs, *known)
+        steps = covered(visit, position)
+        weights = [(step.source, times * prices.own_cycles(at)) for at, step, times in steps]
         total = sum(weight for _, weight in weights)
         shares = [(source, weight / total) for source, weight in weights if weight]
         return shares or [(weights[0][0], 1)]

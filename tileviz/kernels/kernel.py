@@ -14,6 +14,7 @@ from tileviz.ir.naming import fresh_name
 from tileviz.ir.tracer.handles import call
 from tileviz.ir.tracer.recorder import current
 from tileviz.ir.tracer.values import Value
+from tileviz.kernels.estimate import IssueModel
 from tileviz.layout import ArrayType
 
 Option = bool | int | float | str
@@ -58,6 +59,7 @@ class VectorUnit(NamedTuple):
     # Whether its matrix products run at the peak rate with no set-up, and any type fills a lane.
     is_ideal: bool = False
     timings: Timings | None = None  # they replace the kernels' own estimates
+    issue: IssueModel | None = None  # for C++ kernels and vectorised workers
 
     def width_of(self, itemsize: int) -> int:
         """Return the bytes of a vector that one element takes up."""

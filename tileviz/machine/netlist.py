@@ -198,6 +198,7 @@ class Processor(Core):
         default_factory=dict, kw_only=True, hash=False
     )
     source: Source = field(default=NOWHERE, kw_only=True)
+    vectorize: bool = field(default=False, kw_only=True)  # as in Worker
 
     @property
     def routine(self) -> Routine:

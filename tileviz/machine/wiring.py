@@ -143,6 +143,7 @@ class Wiring(ABC):
             *(owner.program, self.design.parameter_types(owner), tuple(bindings)),
             work="compute" if node else "issue",
             source=owner.source,
+            vectorize=isinstance(owner, Worker) and owner.vectorize,
         )
 
     def binding(self, owner: Worker | Sequence, port: int, part: Element) -> Binding:

@@ -10,7 +10,6 @@ from tileviz.ir import nodes as n
 from tileviz.ir.facts import Facts
 from tileviz.kernels import STOCK, Kernel
 from tileviz.kernels.compiled import CompiledModel
-from tileviz.machine import Machine
 from tileviz.sim.errors import Fault
 from tileviz.sim.memory import differing
 
@@ -86,17 +85,6 @@ def _with_extremes(arg: Any, mask: Any, high: bool) -> Any:
         extreme = np.array(high) if values.dtype == bool else extreme
     np.copyto(values, extreme, where=mask)
     return values[()]
-
-
-def call_cycles(call: n.Call, facts: Facts, machine: Machine) -> int:
-    """Return a call's stated cost, or else its stock kernel's estimate, or else 0."""
-    kernel = next(kernel for kernel in machine.kernels if kernel.name == call.kernel)
-    stated, types = call.cycles, list(map(facts.type_of, call.args))
-    if stated is None:
-        stated = kernel.model.cycles_for([type.shape for type in types])
-    if stated is None and kernel.stock:
-        return STOCK[kernel.stock].cycles(kernel, types, machine.chip.vector_unit)
-    return stated or 0
 
 
 def model_of(kernel: Kernel) -> Callable[..., object] | None:

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Set
 from typing import Any, NamedTuple
 
+from tileviz.compiler.cycles import known_cycles
 from tileviz.findings import Source
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import Facts, facts_of
@@ -21,7 +22,7 @@ from tileviz.machine import (
     Routine,
     TileChannel,
 )
-from tileviz.sim.calls import call_cycles, callee_for
+from tileviz.sim.calls import callee_for
 from tileviz.sim.codegen import CoreState, Plan, compile_plan
 from tileviz.sim.command_queues import CommandQueues
 from tileviz.sim.copies import CopyEngine
@@ -356,15 +357,14 @@ class SimState:
         return core
 
     def _plan(self, at: int, actor: Processor) -> Plan:
-        machine, facts = self.machine, facts_of(actor.program, actor.types)
-        calls = ((p, s) for p, s in enumerate(facts.statements) if isinstance(s, n.Call))
+        machine = self.machine
         pools = {slot: b.pool for slot, b in enumerate(actor.bindings) if b.pool is not None}
         queues = machine.queues.values() if at == HOST else ()
+        code, chip = (actor.program, actor.types), machine.chip
         return Plan(
-            actor.program,
-            actor.types,
-            machine.chip.costs,
-            call_cycles=tuple((p, call_cycles(call, facts, machine)) for p, call in calls),
+            *code,
+            chip.costs,
+            *known_cycles(*code, chip, actor.vectorize, machine.kernels),
             kept=self.live.kept[at],
             shared=frozenset(slot for slot, pool in pools.items() if pool in self.shared),
             watched=watched_slots(actor, machine, self.shared, self.probes.journal),

@@ -195,6 +195,7 @@ class _Rebuilder(Builder):
     def _declare_worker(self, worker: Worker) -> None:
         goal, usual = self.goal, numbered_name("w", self._design.by_name)
         options: dict[str, Any] = {"tile": worker.tile, "stack": worker.stack}
+        options["vectorize"] = worker.vectorize
         options["name"] = None if worker.name == usual else worker.name
         if not is_traceable(goal, worker):
             idle = PrintedFunction(n.Program("idle", (), ()))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
+from tileviz.compiler.cycles import CostModel, KnownCycles
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import facts_of
@@ -19,7 +20,8 @@ class Plan(NamedTuple):
     program: Program
     types: ParamTypes
     costs: Costs
-    call_cycles: tuple[tuple[int, int], ...] = ()  # by the position of each Call
+    call_cycles: KnownCycles = ()
+    vector_cycles: KnownCycles = ()
     kept: frozenset[int] = frozenset()  # positions of the statements whose values are wanted
     shared: frozenset[int] = frozenset()  # slots of buffers that another actor also uses
     watched: frozenset[int] = frozenset()  # slots whose accesses are passed to `watch`
@@ -29,6 +31,10 @@ class Plan(NamedTuple):
     is_visited: bool = False  # it logs the position and the time of each statement that it begins
     syncs: bool = False  # whether a Sync makes it wait
     queue_costs: tuple[tuple[int, Costs], ...] = ()  # by number, for a host that issues to queues
+
+    def prices(self, costs: Costs) -> CostModel:
+        """Return what its statements cost on a unit: the actor's own, or a queue's."""
+        return CostModel(self.program, self.types, costs, self.call_cycles, self.vector_cycles)
 
 
 class SourceBuffer:

@@ -4,13 +4,9 @@ import itertools
 from collections.abc import Iterable
 from functools import lru_cache
 
-from tileviz.compiler.vectorize import matrix_product
 from tileviz.ir import nodes as n
-from tileviz.ir.affine import steps
 from tileviz.ir.facts import COPYING, Facts, facts_of, needs_host, queued_statements, synchronises
-from tileviz.ir.scalar import operation_counts
-from tileviz.ir.walk import blocks, refs, size_of, statements, subtree, variables
-from tileviz.machine import Costs
+from tileviz.ir.walk import blocks, refs, size_of, statements, variables
 from tileviz.sim.codegen.plan import Plan, SourceBuffer
 from tileviz.sim.codegen.runtime import GLOBALS, GeneratedCode
 from tileviz.sim.codegen.values import ValueWriter
@@ -50,11 +46,9 @@ class _ControlWriter:
         self.plan, self.facts = plan, facts_of(plan.program, plan.types)
         self.out = SourceBuffer(plan)
         self.values = ValueWriter(plan, self.facts, self.out)
-        self.prices = _CostModel(plan, self.facts, plan.costs)  # of the unit being written for
+        self.prices = plan.prices(plan.costs)  # of the unit being written for
         self._own_prices = self.prices
-        self._queue_prices = {
-            number: _CostModel(plan, self.facts, costs) for number, costs in plan.queue_costs
-        }
+        self._queue_prices = {number: plan.prices(costs) for number, costs in plan.queue_costs}
         lets = (s for s in queued_statements(self.facts) if isinstance(s, n.Let))
         self._queue_variables = {let.var for let in lets if let.var in self.facts.loaded}
         numbered = enumerate(self.facts.statements)
@@ -383,60 +377,3 @@ def _held_before_acquires(body: n.Block) -> dict[int, int]:
 
     walk(body, {})
     return {var: count for var, (port, count) in counts.items() if port not in varying}
-
-
-class _CostModel:
-    """Prices statements for one unit. Its cycles are those that a single lane would take."""
-
-    def __init__(self, plan: Plan, facts: Facts, costs: Costs) -> None:
-        self.facts, self.costs = facts, costs
-        self._operations = operation_counts(plan.program, plan.types, costs.routines)
-        self._call_cycles = dict(plan.call_cycles)
-
-    def on_all_lanes(self, cycles: int) -> int:
-        return -(-cycles // self.costs.lanes)
-
-    def own_cycles(self, position: int) -> int:
-        """Return what a statement itself costs, without its blocks."""
-        costs = self.costs
-        if costs.macs and (macs := self._macs(self.facts.statements[position])):
-            return -(-macs * costs.lanes // costs.macs)
-        scalar = self._operations[position] * costs.operation
-        if costs.reduction or costs.reciprocal:
-            scalar += sum(map(self._surcharge, subtree(self.facts.statements[position])))
-        return scalar + self._call_cycles.get(position, 0) * costs.lanes
-
-    def _surcharge(self, node: n.Node) -> int:
-        """Return what a reduction or a division costs on top of its scalar operations."""
-        match node:
-            case n.Reduce():
-                return self.costs.reduction * self.facts.type_of(node).size
-            case n.Apply("divide", (_, divisor)) if not isinstance(divisor, n.Const):
-                return self.costs.reciprocal * self.facts.type_of(divisor).size
-        return 0
-
-    def _macs(self, statement: n.Stmt) -> int:
-        """Return the multiply-accumulates of the products that a statement writes with `@`."""
-        products = (p for p in subtree(statement) if isinstance(p, n.Apply) and p.op == "matmul")
-        type_of = self.facts.type_of
-        return sum(type_of(each).size * type_of(each.args[0]).shape[-1] for each in products)
-
-    def fixed_cycles(self, statement: n.Stmt, position: int) -> int | None:
-        """Return what a whole statement costs, or None if it waits or its cost can vary."""
-        if isinstance(statement, n.Let | n.Store | n.Call):
-            return self.own_cycles(position)
-        if not isinstance(statement, n.For) or (trips := steps(statement)) is None:
-            return None
-        costs = self.costs
-        if costs.macs and (product := matrix_product(statement, self.facts)):
-            return -(-product.macs * costs.lanes // costs.macs)
-        each = self.block_cycles(statement.body, position + 1)
-        return None if each is None or trips[2**62 :] else each * len(trips)
-
-    def block_cycles(self, block: n.Block, position: int) -> int | None:
-        total = 0
-        for statement in block:
-            if (cycles := self.fixed_cycles(statement, position)) is None:
-                return None
-            total, position = total + cycles, position + size_of((statement,))
-        return total

@@ -19,7 +19,15 @@ from tileviz.machine.calibration import Calibration
 from tileviz.machine.omissions import FLOATS, MATH_FUNCTIONS, Omission
 from tileviz.machine.routing import Widths
 from tileviz.targets.npu.ddr import Ddr
-from tileviz.targets.npu.timings import LIBRARY, NPU1_TIMINGS, NPU2_TIMINGS, ROUTINES
+from tileviz.targets.npu.timings import (
+    LIBRARY,
+    NPU1_ISSUE,
+    NPU1_TIMINGS,
+    NPU2_ISSUE,
+    NPU2_TIMINGS,
+    OPERATION,
+    ROUTINES,
+)
 
 WORD = 4  # bytes; every DMA address, length and stride is a multiple
 DEFAULT_STACK = 1024
@@ -85,7 +93,7 @@ _ELEMENTWISE = (
 _NPU1_KERNELS = Calibration("library kernels", 0.086, 15, ops=LIBRARY)
 _NPU2_KERNELS = Calibration("library kernels", 0.024, 15, ops=LIBRARY)
 _COSTS = Costs(
-    operation=4,  # a scalar load, multiply and store take 12 cycles (mlir-aie's guide, 4c)
+    operation=OPERATION,
     release=15,  # IG
     task=3113,  # from the start of one queued task to that of the next (EMU)
     token=540,  # 0.3 us, on npu2 (AL)
@@ -108,7 +116,7 @@ NPU1 = Family(
     costs=_COSTS,
     launch_seconds=171e-6,
     vector_unit=VectorUnit(
-        32, {"int8": 256, "int16": 64, "bfloat16": 128}, 20, timings=NPU1_TIMINGS
+        32, {"int8": 256, "int16": 64, "bfloat16": 128}, 20, timings=NPU1_TIMINGS, issue=NPU1_ISSUE
     ),
     calibrations=(
         Calibration("matrix products", 0.085, 26, ops=("matmul",), dtypes=("int8", "bfloat16")),
@@ -126,7 +134,7 @@ NPU2 = Family(
     costs=_COSTS._replace(task=3240),
     launch_seconds=153e-6,
     vector_unit=VectorUnit(
-        64, {"int8": 512, "int16": 128, "bfloat16": 128}, 20, timings=NPU2_TIMINGS
+        64, {"int8": 512, "int16": 128, "bfloat16": 128}, 20, timings=NPU2_TIMINGS, issue=NPU2_ISSUE
     ),
     calibrations=(
         Calibration(
@@ -221,6 +229,7 @@ class NpuArray:
         given, unit = self.parameters, self.family.vector_unit
         tiles = itertools.product(range(given.columns), range(FIRST_CORE_ROW + given.rows))
         macs = {dtype: math.ceil(rate * given.scale("macs")) for dtype, rate in unit.macs.items()}
+        issue = unit.issue and unit.issue.scaled(given.scale("lanes"), given.scale("macs"))
         return Chip(
             given,
             tiles={tile: kind_of(tile) for tile in tiles},
@@ -228,7 +237,7 @@ class NpuArray:
             costs=self.family.costs._replace(
                 task=given.task_cycles, read_start=given.read_cycles, write_end=given.write_cycles
             ),
-            vector_unit=unit._replace(vector_bytes=WORD * given.lanes, macs=macs),
+            vector_unit=unit._replace(vector_bytes=WORD * given.lanes, macs=macs, issue=issue),
             stock_calibrations=self.family.calibrations,
             omissions=self.family.omissions,
         )

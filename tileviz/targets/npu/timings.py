@@ -7,9 +7,11 @@ for the kernels that were traced at several. docs/kernels.md gives the limits of
 
 from tileviz.ir.ops import COMPARISONS
 from tileviz.ir.scalar import LibraryRoutine
+from tileviz.kernels.estimate import IssueModel, Rate
 from tileviz.kernels.kernel import Timing, Timings
 from tileviz.machine.omissions import MATH_FUNCTIONS
 
+OPERATION = 4  # a scalar load, multiply and store take 12 cycles (mlir-aie's guide, 4c)
 _CALL = 14
 _REDUCING_CALL = 150  # an estimate, for those that sum across the lanes and divide between passes
 
@@ -126,3 +128,70 @@ ROUTINES = (
         15, ("floor_divide", "fmod"), on_floats=False
     ),  # a cycle for each bit, and the signs
 )
+
+
+def _routine(op: str, on_floats: bool = True) -> Rate:
+    routines = (each for each in ROUTINES if op in each.ops and each.on_floats == on_floats)
+    return Rate(None, OPERATION * next(routines).operations)
+
+
+# Slots, widths and matrix rates are from AMD's manuals AM020 and AM027. There are two load slots.
+_NPU1_RATES = {
+    "load": Rate("load", 0.5, 256, latency=6),
+    "store": Rate("store", 1, 256),
+    "unaligned_load": Rate("load", 1.5, 256, latency=8),
+    "unaligned_store": Rate("store", 3, 256, latency=8),
+    "alu": Rate("vector", 1, 512, latency=1),
+    "accumulate": Rate("vector", 1, 512, latency=2),
+    "shuffle": Rate("move", 1, 512, latency=1),
+    "lane": Rate("move", latency=1),
+    "convert": Rate("convert", 0.5, 1024, latency=3),  # most are part of a load or a store
+    "lookup": Rate("load", 1, 4, latency=6),
+    "elementary": Rate("vector", 12, 16, latency=8),
+    "exp": Rate("vector", 17, 16, latency=8),
+    "tanh": Rate("vector", 12, 16, latency=8),
+    "reciprocal": Rate("vector", 16, 16, latency=8),
+    "mul_int8": Rate("vector", 1, 32, latency=4),
+    "mul_int16": Rate("vector", 1, 32, latency=4),
+    "mul_int32": Rate("vector", 4, 16, latency=4),
+    "mul_bfloat16": Rate("vector", 1, 16, latency=5),
+    "mul_float32": Rate("vector", 25, 16, latency=5),
+    "mac_int8": Rate("vector", 1, 256, latency=4),
+    "mac_int16": Rate("vector", 1, 64, latency=4),
+    "mac_int32": Rate("vector", 2, 32, latency=4),
+    "mac_bfloat16": Rate("vector", 1, 128, latency=5),
+    "mac_float32": Rate("vector", 25, 128, latency=5),
+    "mac_block_float": Rate("vector", 1, 512, latency=5),
+    "scalar_load": Rate("load", 1, latency=6),
+    "scalar_store": Rate("store", 1),
+    "scalar": Rate("scalar", 1),
+    "scalar_multiply": Rate("scalar", 1, latency=1),
+    "branch": Rate("scalar", 1, latency=5),
+    "scalar_divide": _routine("floor_divide", on_floats=False),
+    "float_compare": _routine("less"),
+    "float_add": _routine("add"),
+    "float_multiply": _routine("multiply"),
+    "float_divide": _routine("divide"),
+    "float_function": _routine("exp"),
+}
+_NPU2_RATES = _NPU1_RATES | {
+    "load": Rate("load", 0.5, 512, latency=6),
+    "store": Rate("store", 1, 512),
+    "unaligned_load": Rate("load", 1.5, 512, latency=8),
+    "unaligned_store": Rate("store", 3, 512, latency=8),
+    "accumulate": Rate("vector", 1, 2048, latency=2),
+    "convert": Rate("convert", 1, 1024, latency=3),
+    "elementary": Rate("move", 1, 16, latency=4),
+    "exp": Rate("vector", 8, 16, latency=8),
+    "tanh": Rate("vector", 2, 16, latency=8),
+    "mul_int8": Rate("vector", 1, 64, latency=4),
+    "mul_bfloat16": Rate("vector", 1, 64, latency=5),
+    "mul_float32": Rate("vector", 30, 16, latency=5),
+    "mac_int8": Rate("vector", 1, 512, latency=4),
+    "mac_int16": Rate("vector", 1, 128, latency=4),
+    "mac_bfloat16": Rate("vector", 1, 32, latency=5),
+    "mac_float32": Rate("vector", 30, 32, latency=5),
+}
+_VECTOR_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "bfloat16", "float32")
+NPU1_ISSUE = IssueModel(_NPU1_RATES, 512, _VECTOR_TYPES, block=(4, 8, 4), conflicts=0.1)
+NPU2_ISSUE = NPU1_ISSUE._replace(rates=_NPU2_RATES, block=(4, 8, 8))

@@ -1,0 +1,146 @@
+"""What statements cost on a core. The simulator and the compiler's choices both go by this."""
+
+from collections.abc import Iterable, Sequence
+
+from tileviz.compiler.vector_cycles import vector_cycles
+from tileviz.compiler.vectorize import matrix_product
+from tileviz.ir import nodes as n
+from tileviz.ir.accumulators import widened
+from tileviz.ir.affine import steps
+from tileviz.ir.facts import Facts, facts_of
+from tileviz.ir.scalar import operation_counts
+from tileviz.ir.verify import ParamTypes
+from tileviz.ir.walk import blocks, size_of, subtree
+from tileviz.kernels import STOCK, Kernel
+from tileviz.machine import Chip, Costs
+
+KnownCycles = tuple[tuple[int, int], ...]  # by the position of a statement
+
+
+def program_cycles(
+    program: n.Program,
+    types: ParamTypes,
+    chip: Chip,
+    *,
+    vectorize: bool = False,
+    kernels: Sequence[Kernel] = (),
+) -> int:
+    """Return the cycles that a core is busy for in one pass of a Program, without any waits.
+
+    A loop whose trips are not constant counts as one trip, and a condition as its dearer side.
+    """
+    program, types = widened(program, types)
+    known = known_cycles(program, types, chip, vectorize, kernels)
+    prices = CostModel(program, types, chip.costs, *known)
+
+    def busy(block: n.Block, position: int) -> int:
+        total = 0
+        for statement in block:
+            if (cycles := prices.fixed_cycles(statement, position)) is not None:
+                total += prices.on_all_lanes(cycles)
+            else:
+                total += prices.on_all_lanes(prices.own_cycles(position))
+                total += inside(statement, position + 1)
+            position += size_of((statement,))
+        return total
+
+    def inside(statement: n.Stmt, position: int) -> int:
+        match statement:
+            case n.If(body=body, otherwise=otherwise):
+                return max(busy(body, position), busy(otherwise, position + size_of(body)))
+            case n.For() if (trips := steps(statement)) is not None:
+                return len(trips[: 2**62]) * busy(statement.body, position)
+            case n.Release():
+                return chip.costs.release
+            case n.Copy() | n.Multicast():
+                return chip.costs.task
+        return sum(busy(block, position) for block in blocks(statement))
+
+    return busy(program.body, 0)
+
+
+def call_cycles(call: n.Call, facts: Facts, kernels: Iterable[Kernel], chip: Chip) -> int:
+    """Return a call's stated cost, or else its stock kernel's estimate, or else 0."""
+    kernel = next(kernel for kernel in kernels if kernel.name == call.kernel)
+    stated, types = call.cycles, list(map(facts.type_of, call.args))
+    if stated is None:
+        stated = kernel.model.cycles_for([type.shape for type in types])
+    if stated is None and kernel.stock:
+        return STOCK[kernel.stock].cycles(kernel, types, chip.vector_unit)
+    return stated or 0
+
+
+def known_cycles(
+    program: n.Program, types: ParamTypes, chip: Chip, vectorize: bool, kernels: Sequence[Kernel]
+) -> tuple[KnownCycles, KnownCycles]:
+    """Return the cycles of a Program's calls, and of its statements that are vectorised."""
+    facts = facts_of(program, types)
+    calls = ((at, s) for at, s in enumerate(facts.statements) if isinstance(s, n.Call))
+    called = tuple((at, call_cycles(call, facts, kernels, chip)) for at, call in calls)
+    return called, vector_cycles(program, types, chip) if vectorize else ()
+
+
+class CostModel:
+    """Prices statements for one unit. Its cycles are those that a single lane would take."""
+
+    def __init__(
+        self,
+        program: n.Program,
+        types: ParamTypes,
+        costs: Costs,
+        calls: KnownCycles,
+        vectorised: KnownCycles,
+    ) -> None:
+        self.facts, self.costs = facts_of(program, types), costs
+        self._operations = operation_counts(program, types, costs.routines)
+        self._call_cycles, self._vectorised = dict(calls), dict(vectorised)
+
+    def on_all_lanes(self, cycles: int) -> int:
+        return -(-cycles // self.costs.lanes)
+
+    def own_cycles(self, position: int) -> int:
+        """Return what a statement itself costs, without its blocks."""
+        costs = self.costs
+        if position in self._vectorised:
+            return self._vectorised[position] * costs.lanes
+        if costs.macs and (macs := self._macs(self.facts.statements[position])):
+            return -(-macs * costs.lanes // costs.macs)
+        scalar = self._operations[position] * costs.operation
+        if costs.reduction or costs.reciprocal:
+            scalar += sum(map(self._surcharge, subtree(self.facts.statements[position])))
+        return scalar + self._call_cycles.get(position, 0) * costs.lanes
+
+    def _surcharge(self, node: n.Node) -> int:
+        """Return what a reduction or a division costs on top of its scalar operations."""
+        match node:
+            case n.Reduce():
+                return self.costs.reduction * self.facts.type_of(node).size
+            case n.Apply("divide", (_, divisor)) if not isinstance(divisor, n.Const):
+                return self.costs.reciprocal * self.facts.type_of(divisor).size
+        return 0
+
+    def _macs(self, statement: n.Stmt) -> int:
+        """Return the multiply-accumulates of the products that a statement writes with `@`."""
+        products = (p for p in subtree(statement) if isinstance(p, n.Apply) and p.op == "matmul")
+        type_of = self.facts.type_of
+        return sum(type_of(each).size * type_of(each.args[0]).shape[-1] for each in products)
+
+    def fixed_cycles(self, statement: n.Stmt, position: int) -> int | None:
+        """Return what a whole statement costs, or None if it waits or its cost can vary."""
+        if isinstance(statement, n.Let | n.Store | n.Call) or position in self._vectorised:
+            return self.own_cycles(position)
+        if not isinstance(statement, n.For) or (trips := steps(statement)) is None:
+            return None
+        costs = self.costs
+        if costs.macs and (product := matrix_product(statement, self.facts)):
+            return -(-product.macs * costs.lanes // costs.macs)
+        each = self.block_cycles(statement.body, position + 1)
+        return None if each is None or trips[2**62 :] else each * len(trips)
+
+    def block_cycles(self, block: n.Block, position: int) -> int | None:
+        total = 0
+        for statement in block:
+            if (cycles := self.fixed_cycles(statement, position)) is None:
+                return None
+            total, position = total + cycles, position + size_of((statement,))
+        return total
