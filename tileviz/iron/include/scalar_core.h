@@ -1,14 +1,10 @@
 // What the NPU's compiler defines for every kernel, as far as scalar code needs it.
 #pragma once
+#include "tileviz/annotations.h"
 #include "tileviz/bfloat16.h"
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
-
-#define restrict __restrict
-#define chess_prepare_for_pipelining
-#define chess_flatten_loop
-#define chess_loop_range(...)
-#define chess_unroll_loop(...)
 
 typedef int8_t int8;
 typedef int16_t int16;

@@ -5,5 +5,13 @@
 #include <limits>
 
 #include "arithmetic.hpp"
+#include "buffer_stream.hpp"
+#include "elementary.hpp"
+#include "iterator.hpp"
 #include "memory.hpp"
 #include "multiply.hpp"
+#include "operators.hpp"
+#include "reduce.hpp"
+#include "reshape.hpp"
+#include "tile.hpp"
+#include "utils.hpp"

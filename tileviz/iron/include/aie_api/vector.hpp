@@ -1,5 +1,6 @@
 // aie::vector, and references to its elements.
 #pragma once
+#include "../tileviz/alignment.h"
 #include "detail/parts.hpp"
 
 namespace aie {
@@ -10,11 +11,6 @@ inline constexpr unsigned vector_ldst_align_v =
                                                        : vector_decl_align;
 
 namespace detail {
-
-// The chip ignores the low bits of the address of an aligned load or store.
-template <typename T> T *aligned_down(T *pointer, uintptr_t alignment) {
-  return (T *)((char *)pointer - uintptr_t(pointer) % alignment);
-}
 
 template <unsigned Bits, bool Signed> constexpr auto integer() {
   if constexpr (Bits == 4)
@@ -131,12 +127,12 @@ public:
 
   template <aie_dm_resource = aie_dm_resource::none> void load(const T *from) {
     count(Kind::load, bits());
-    from = detail::aligned_down(from, vector_ldst_align_v<T, Elems>);
+    from = detail::as_the_chip_aligns(from, vector_ldst_align_v<T, Elems>);
     __builtin_memcpy(this->lanes, from, sizeof this->lanes);
   }
   template <aie_dm_resource = aie_dm_resource::none> void store(T *to) const {
     count(Kind::store, bits());
-    to = detail::aligned_down(to, vector_ldst_align_v<T, Elems>);
+    to = detail::as_the_chip_aligns(to, vector_ldst_align_v<T, Elems>);
     __builtin_memcpy(to, this->lanes, sizeof this->lanes);
   }
   template <aie_dm_resource = aie_dm_resource::none>

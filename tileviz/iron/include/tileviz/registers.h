@@ -59,6 +59,31 @@ template <typename Result, typename Function> inline Result generate(Function fu
   return result;
 }
 
+// The compiler's operators on its own vector types work lane by lane, as in C.
+#define TILEVIZ_OPERATOR(op)                                                                       \
+  template <Element T, unsigned N>                                                                 \
+  Register<T, N> operator op(const Register<T, N> &a, const Register<T, N> &b) {                   \
+    count(Kind::alu, a.bits());                                                                    \
+    return generate<Register<T, N>>([&](unsigned i) { return a.lane(i) op b.lane(i); });           \
+  }                                                                                                \
+  template <Element T, unsigned N>                                                                 \
+  Register<T, N> operator op(const Register<T, N> &a, std::type_identity_t<T> b) {                 \
+    return a op generate<Register<T, N>>([&](unsigned) { return b; });                             \
+  }                                                                                                \
+  template <Element T, unsigned N, typename B>                                                     \
+  Register<T, N> &operator op##=(Register<T, N> &a, const B & b) {                                 \
+    return a = a op b;                                                                             \
+  }
+TILEVIZ_OPERATOR(+)
+TILEVIZ_OPERATOR(-)
+TILEVIZ_OPERATOR(*)
+TILEVIZ_OPERATOR(&)
+TILEVIZ_OPERATOR(|)
+TILEVIZ_OPERATOR(^)
+TILEVIZ_OPERATOR(<<)
+TILEVIZ_OPERATOR(>>)
+#undef TILEVIZ_OPERATOR
+
 // Return a function that shifts, rounds and saturates an accumulator's lane to a T, by the modes.
 template <typename T, typename Lane> inline auto narrowing(int shift, bool to_signed) {
   if constexpr (is_complex<T>) {

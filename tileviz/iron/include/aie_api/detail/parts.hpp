@@ -2,6 +2,7 @@
 #pragma once
 #include "concepts.hpp"
 #include <array>
+#include <utility>
 
 namespace aie::detail {
 

@@ -1,0 +1,23 @@
+// What the chip does with a misaligned pointer.
+#pragma once
+#include <stdint.h>
+
+namespace tileviz {
+
+// The addresses that hold the kernel's arguments. The process that calls the kernel sets them.
+inline struct {
+  uintptr_t start, size;
+} arguments;
+
+template <typename T> T *aligned_down(T *pointer, uintptr_t alignment) {
+  return (T *)((char *)pointer - uintptr_t(pointer) % alignment);
+}
+
+// An aligned load or store ignores the low bits of its address. A kernel's own variables are
+// exempt, because their addresses here say nothing of their addresses on the chip.
+template <typename T> T *as_the_chip_aligns(T *pointer, uintptr_t alignment) {
+  const bool is_argument = uintptr_t(pointer) - arguments.start < arguments.size;
+  return is_argument ? aligned_down(pointer, alignment) : pointer;
+}
+
+} // namespace tileviz
