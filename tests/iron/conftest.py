@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from tileviz.iron import installed, native
+from tileviz.iron import installed
 from tileviz.iron.models import GIVEN
 
 
@@ -15,7 +15,7 @@ def forget_models():
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setattr(native.platformdirs, "user_cache_path", lambda *_, **__: folder)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: folder)
     return folder
 
 

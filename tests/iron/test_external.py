@@ -74,14 +74,13 @@ def test_a_bad_model_is_refused_at_once(options):
 
 @needs_compiler
 def test_scalar_cpp_is_compiled_only_for_values_and_only_once(iron, cache, monkeypatch):
-    design = tv.iron.load(calling(iron, shift(iron, "// tileviz: shift takes 70 cycles" + SHIFT)))
+    text = "// tileviz: shift takes 70 cycles" + SHIFT
+    design = tv.iron.load(calling(iron, shift(iron, text)))
     assert tv.simulate(design, data=False).uncosted == []
     assert not list(cache.iterdir())
     assert tv.simulate(design, {"a": RAMP})["c"].tolist() == (RAMP + 3).tolist()
-    commands, run = [], subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda c, **o: commands.append(c) or run(c, **o))
-    assert call(iron, calling(iron, shift(iron)), RAMP).tolist() == (RAMP + 3).tolist()
-    assert not any("-shared" in command for command in commands)
+    monkeypatch.delattr(subprocess, "run")
+    assert call(iron, calling(iron, shift(iron, text)), RAMP).tolist() == (RAMP + 3).tolist()
 
 
 @needs_compiler
@@ -139,7 +138,7 @@ def test_faults_in_cpp_are_findings(iron, text, count, code, words):
 
 
 @needs_compiler
-@pytest.mark.parametrize("fault", ["out[1L << 44] = 1", "__builtin_trap()"])
+@pytest.mark.parametrize("fault", ["out[1LL << 44] = 1", "__builtin_trap()"])
 def test_a_crash_in_cpp_is_a_finding_and_the_next_kernel_still_runs(iron, fault):
     finding = refusal(iron, calling(iron, shift(iron, SHIFT.replace("event0()", fault))))
     assert (finding.code, finding.file) == ("bounds", __file__)

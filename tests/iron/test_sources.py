@@ -119,9 +119,7 @@ extern "C" void passThroughLine(word *x, word *out, int n) { while (n--) out[n] 
         (["-D", "BIT_WIDTH=16"], 32, True),
     ],
 )
-def test_a_copy_counts_in_the_width_that_it_is_built_for(
-    iron, library, request, kind, flags, count, fits
-):
+def test_a_copy_counts_in_its_own_width(iron, library, request, kind, flags, count, fits):
     if kind == "stock":
         request.getfixturevalue("no_compiler")
     design = copier(iron, library, BY_WIDTH, *flags, line=array(32, bfloat16), count=count)

@@ -134,10 +134,17 @@ def _compiled(external: External, code: ObjectSource) -> native.Compiled | None:
     if not text:
         return None
     if not native.compiler():
-        tell("a kernel's C++ cannot run, as there is no compiler. Install one, or set CXX.")
+        tell(f"a kernel's C++ cannot run, as {native.NO_COMPILER}.")
         return None
     flags = (*native.chip_flags(resolve_target_arch()), *flags)
-    return native.Compiled(external.symbol, text, flags, external.parameters)
+    return native.Compiled(
+        external.symbol,
+        text,
+        flags,
+        external.parameters,
+        code.file,
+        object_file=external.object_file,
+    )
 
 
 def _host_flags(flags: tuple[str, ...]) -> list[str]:

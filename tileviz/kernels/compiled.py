@@ -1,15 +1,19 @@
 """The interface of a model that runs a kernel's own source, where others only imitate it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+# Given a call's arguments, copies of them and `high`, it runs on the copies and leaves the static
+# variables as they were. The memory around the arrays holds very high or very low values.
+Trial = Callable[[Sequence[Any], Sequence[Any], bool], None]
 
 
 class CoreFunctions(NamedTuple):
     """A kernel's entry points on one core."""
 
     call: Callable[..., object]
-    trial: Callable[..., object]  # the same, but it leaves the static variables as they were
+    trial: Trial
 
 
 class CompiledModel(ABC):

@@ -9,7 +9,7 @@ import numpy as np
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import Facts
 from tileviz.kernels import STOCK, Kernel
-from tileviz.kernels.compiled import CompiledModel
+from tileviz.kernels.compiled import CompiledModel, Trial
 from tileviz.sim.errors import Fault
 from tileviz.sim.memory import differing
 
@@ -21,7 +21,7 @@ class Callee(NamedTuple):
     name: str
     function: Callable[..., object]
     uses: tuple[Use, ...]
-    trial: Callable[..., object] | None = None  # for a `function` whose calls affect later ones
+    trial: Trial | None = None  # for a `function` whose calls affect later ones
 
     def tracked(self, args: Sequence[Any], masks: Sequence[Any]) -> None:
         """Call the model, and update the masks of the arguments that it may write.
@@ -38,7 +38,7 @@ class Callee(NamedTuple):
         for trial in trials:
             for at in outputs:
                 masks[at][...] |= trial is None or differing(args[at], trial[at])
-        if any(masks[at].any() for at in outputs):
+        if not self.trial and any(masks[at].any() for at in outputs):
             self._require_stateless(before, outputs)
         unused = (masks[at].all() and not np.shares_memory(result, args[at]) for at in outputs)
         if isinstance(result, np.ndarray) and outputs and all(unused):
@@ -49,7 +49,10 @@ class Callee(NamedTuple):
         """Return copies of the arguments after a trial, or None if it failed."""
         copies = [_with_extremes(*pair, high) for pair in zip(args, masks, strict=True)]
         try:
-            (self.trial or self.function)(*copies)
+            if self.trial:
+                self.trial(args, copies, high)
+            else:
+                self.function(*copies)
         except Exception:  # such as an undefined index
             return None
         return copies

@@ -1,0 +1,197 @@
+"""Builds the sources of an object file into a shared library, which is kept in a cache."""
+
+import codecs
+import hashlib
+import os
+import platform
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import platformdirs
+
+from tileviz.iron.native.compilers import Compiler, CompilerError, compilers, run
+
+INCLUDE = Path(__file__).parent.parent / "include"
+SOURCE_STRING = "source_string"  # the file name of a source that has no file
+
+_FLAGS = (
+    *("-O2", "-w", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics"),
+    # These make this machine's arithmetic that of the chip's scalar unit.
+    *("-fwrapv", "-fsigned-char", "-ffp-contract=off", "-fno-strict-aliasing"),
+)
+_CHIP_MACROS = {
+    "aie2": "__AIE2__ __AIE_ARCH__=20 __AIEARCH__=20",
+    "aie2p": "__AIE2P__ __AIE_ARCH__=21 __AIEARCH__=21 __AIE_HAS_BFP16__ __AIE_HAS_ACC2048__",
+}
+_GCC_MARK = b'"<command-line>"'  # which clang's preprocessor spells with a space
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+# The preprocessor's note of the file that follows. The flag 3 marks a header of the system.
+_LINE_MARKER = re.compile(rb'\n# \d+ "(.*)"([ \d]*)')
+_STRING_OR_TYPE = re.compile(
+    rb'"(?:\\.|[^"\\\n])*"|(?:\b(?:long|int|signed|unsigned|double|const|volatile)\b[ \t]*)+'
+)
+
+
+class NoCompilerError(Exception):
+    pass
+
+
+class Sources(NamedTuple):
+    """What an object file is built from."""
+
+    text: str
+    flags: tuple[str, ...]
+    file: Path | None  # that `text` was read from
+    others: tuple[Path, ...]
+
+
+class _Entry(msgspec.Struct):
+    """A library in the cache, which is valid while these files have these digests."""
+
+    library: str
+    files: list[tuple[bytes, str | None]]
+
+
+def chip_flags(arch: str) -> list[str]:
+    """Return the macros that the chip's compiler defines for "aie2" or "aie2p"."""
+    common = "__aie__ __AIENGINE__ __AIECC__ __PEANO__ NDEBUG"
+    return [f"-D{macro}" for macro in f"{common} {_CHIP_MACROS[arch]}".split()]
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT.sub("", text)
+
+
+def library_of(sources: Sources) -> Path:
+    """Return the library of an object file, and build it unless the cache has it."""
+    candidates = compilers()
+    versions = [os.stat(candidate.compile[0]).st_mtime_ns for candidate in candidates]
+    key = sources, candidates, versions, platform.machine(), INCLUDE, _file_digest(__file__)
+    cache = platformdirs.user_cache_path("tileviz", ensure_exists=True)
+    index = cache / f"{_digest(repr(key).encode())}.json"
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        entry = msgspec.json.decode(index.read_bytes(), type=_Entry)
+        is_current = all(_file_digest(file) == digest for file, digest in entry.files)
+        if is_current and (cache / entry.library).exists():
+            return cache / entry.library
+    for candidate in candidates:
+        try:
+            return _build(sources, candidate, index)
+        except CompilerError:
+            if candidate.works():
+                raise
+    raise NoCompilerError
+
+
+def _build(sources: Sources, compiler: Compiler, index: Path) -> Path:
+    """Build a library and add it to the cache. Other processes see each file whole or not yet."""
+    # As a header of the system, one that -isystem finds would be taken never to change.
+    flags = [*_FLAGS, *(re.sub("^-isystem", "-I", flag) for flag in sources.flags)]
+    with tempfile.TemporaryDirectory(dir=index.parent) as folder:
+        files: dict[bytes, str | None] = {}
+        objects = []
+        for at, text in enumerate(_units(sources)):
+            unit = Path(folder, f"unit{at}.cc")
+            unit.write_text(text, "utf-8", newline="")
+            code, headers = _preprocessed(compiler, unit, flags)
+            files |= {os.fsencode(file): _file_digest(file) for file in _searched(headers, flags)}
+            objects.append(_compiled(compiler, unit, code, flags))
+        linked = Path(folder, "kernel.so")
+        run(*compiler.link, *objects, "-o", linked)
+        # A library is named by its content, so one that a process has loaded never changes.
+        library = index.with_name(f"{_file_digest(linked)}.so")
+        written = Path(folder, index.name)
+        written.write_bytes(msgspec.json.encode(_Entry(library.name, list(files.items()))))
+        with suppress(PermissionError):  # Windows, while another process has the same file open
+            linked.replace(library)
+            written.replace(index)
+    return library
+
+
+def _units(sources: Sources) -> Iterator[str]:
+    """Yield the text of each translation unit."""
+    name = sources.file.as_posix() if sources.file else SOURCE_STRING
+    text = sources.text.removeprefix("\N{BYTE ORDER MARK}")
+    yield _with_linkage(f'#include "tileviz/exports.h"\n#line 1 "{name}"\n{text}', name)
+    for other in sources.others:
+        yield _with_linkage(f'#include "{other.as_posix()}"', other.name)
+
+
+def _with_linkage(text: str, name: str) -> str:
+    return f'extern "C" {{\n{text}\n}}\n' if name.endswith(".c") else f"{text}\n"
+
+
+def _preprocessed(compiler: Compiler, unit: Path, flags: list[str]) -> tuple[bytes, set[Path]]:
+    """Return a unit's code with the chip's `long`, and the files that it is made of."""
+    prelude = ("-include", INCLUDE / "scalar_core.h", f"-I{INCLUDE}")
+    output = run(*compiler.compile, *prelude, *flags, "-E", unit)
+    first, *parts = _LINE_MARKER.split(output)
+    pieces, files = [first], set()
+    markers = (marker[0] for marker in _LINE_MARKER.finditer(output))
+    for marker, name, kinds, code in zip(markers, *(parts[at::3] for at in range(3)), strict=True):
+        if b"3" not in kinds:
+            file = Path(os.fsdecode(codecs.escape_decode(name)[0]))
+            files.add(file)
+            if b"long" in code and not file.is_relative_to(INCLUDE):
+                code = _STRING_OR_TYPE.sub(_with_narrow_long, code)
+        pieces += marker, code
+    return b"".join(pieces), {file for file in files if file.parent != unit.parent}
+
+
+def _with_narrow_long(found: re.Match[bytes]) -> bytes:
+    """Return a type with `long` as `int`, since both have 32 bits on the chip."""
+    words = found[0].split()
+    if found[0].startswith(b'"') or words.count(b"long") != 1 or b"double" in words:
+        return found[0]
+    return found[0].replace(b"long", b"    " if b"int" in words else b"int ")
+
+
+def _searched(files: set[Path], flags: list[str]) -> Iterable[Path]:
+    """Return the files of a unit, and the places where a new header would hide one of them."""
+    folders = [Path(flag[2:] or after) for flag, after in _with_next(flags) if flag[:2] == "-I"]
+    names = {
+        file.relative_to(folder)
+        for file in files
+        for folder in folders
+        if file.is_relative_to(folder)
+    }
+    return files | {folder / name for folder in folders for name in names}
+
+
+def _with_next(flags: list[str]) -> Iterable[tuple[str, str]]:
+    return zip(flags, [*flags[1:], ""], strict=True)
+
+
+def _compiled(compiler: Compiler, unit: Path, code: bytes, flags: list[str]) -> Path:
+    unit.write_bytes(code)  # not as a .ii file, for which zig ignores its own options
+    options = [flag for flag in flags if flag.startswith(("-f", "-O", "-w"))]
+    if is_gcc := _GCC_MARK in code:
+        options.append("-fno-gnu-unique")  # or all libraries would share their inline variables
+    made = unit.with_suffix(".o")
+    command = (*compiler.compile, *options, "-c", str(unit), "-o", str(made))
+    try:
+        run(*command)
+    except CompilerError as problem:
+        if not re.search("cast from .* loses", str(problem)):
+            raise
+        # A pointer fits an int on the chip, and kernels cast it to test its alignment.
+        run(*command, "-fpermissive" if is_gcc else "-fms-extensions")
+    return made
+
+
+def _file_digest(file: str | bytes | Path) -> str | None:
+    try:
+        with open(file, "rb") as opened:
+            return _digest(opened.read())
+    except OSError:
+        return None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
