@@ -34,9 +34,8 @@ def through(iron, source, result, size, *workers, given=RAMP):
                 "obj_type": array(20),
                 "dims_to_stream": [(16, 1)],
                 "pad_dimensions": [(1, 3)],
-                "pad_value": 7,
             },
-            np.pad(RAMP, (1, 3), constant_values=7),
+            np.pad(RAMP, (1, 3)),
         ),
     ],
 )

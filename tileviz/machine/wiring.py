@@ -89,6 +89,10 @@ class Wiring(ABC):
         """Return the order in which a tile's DMA walks an object."""
         return end.layout
 
+    def numbering_order(self, terminals: list[Terminal]) -> list[Terminal]:
+        """Return the terminals in the order in which they take their tiles' free channels."""
+        return terminals
+
     def home_of(self, buffer: Buffer | Barrier) -> Tile:
         """Return a buffer's pin, completed from the tile of its first user."""
         user = next(self.design.users(buffer.name), None)
@@ -171,17 +175,23 @@ class Wiring(ABC):
                 if side:
                     self._slices.setdefault((link.name, sends, side[0].name), []).append(pool)
 
-    def _channels(self, terminals: list[Terminal]) -> list[Actor]:
-        """Number each tile's channels in the order of the fifos, around any that are pinned."""
+    def _channel_numbers(self, terminals: list[Terminal]) -> dict[int, int]:
+        """Number each tile's channels around any that are pinned, by the id of each terminal."""
         taken = {(each.tile, each.sends, each.end.channel) for each in terminals}
+        numbers = {}
+        for each in self.numbering_order(terminals):
+            free = (n for n in range(len(terminals)) if (each.tile, each.sends, n) not in taken)
+            numbers[id(each)] = next(free) if each.end.channel is None else each.end.channel
+            taken.add((each.tile, each.sends, numbers[id(each)]))
+        return numbers
+
+    def _channels(self, terminals: list[Terminal]) -> list[Actor]:
+        numbers = self._channel_numbers(terminals)
         channels: list[Actor] = []
         for terminal in terminals:
             fifo, end, site, tile, sends, stream = terminal
-            free = (n for n in range(len(terminals)) if (tile, sends, n) not in taken)
-            number = next(free) if end.channel is None else end.channel
-            taken.add((tile, sends, number))
             name = f"{fifo.name} {'out of' if sends else 'into'} {end.node or 'the host'}"
-            common = (name, end.node, tile, number, sends, stream)
+            common = (name, end.node, tile, numbers[id(terminal)], sends, stream)
             if isinstance(site, str):
                 node = self.design.by_name[site]
                 layout = (self.layout_at(fifo, end), end.padding, end.pad_value)

@@ -155,7 +155,7 @@ REFUSALS = [
     ),
     (lambda: filled([2] * 5, [16, 8, 4, 2, 1]), "pattern", "5 dimensions"),
     (lambda: filled([4], [1], 2, "int8"), "pattern", "not a whole number of 4-byte words"),
-    (lambda: filled([2, 1024], [2048, 1]), "pattern", "1,024 words"),
+    (lambda: filled([3, 2, 1024], [8192, 2048, 1]), "pattern", "1,024 words"),
     (lambda: filled([65, 1, 1, 4], [8, 0, 0, 1]), "pattern", "65 outermost steps"),
     (lambda: filled([257, 1, 1, 4], [0, 0, 0, 1]), "pattern", "257 outermost steps"),
     (lambda: filled([2, 4], [2**20 + 1, 1]), "pattern", "stride of 1,048,577 words"),
@@ -176,7 +176,7 @@ def test_a_rule_is_enforced(make, code, words, monkeypatch):
         lambda: through_a_core(repeat=7),
         lambda: filled([2, 1023, 4], [8192, 8, 1]),
         lambda: filled([4, 2048], [2048, 1]),
-        lambda: filled([256, 1, 1, 4], [0, 0, 0, 1]),
+        lambda: filled([64, 1, 1, 4], [0, 0, 0, 1]),
         lambda: filled([2, 4], [2**20, 1]),
     ],
 )

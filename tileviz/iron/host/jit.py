@@ -105,7 +105,8 @@ class CallResult(NamedTuple):
 class Loaded:
     """Its cores keep their state from one call to the next."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, *, checks_sizes: bool = True) -> None:
+        self._checks_sizes = checks_sizes
         self._arguments, self._device = module.arguments, Device(module.design)
 
     def __call__(self, tensors: Sequence[Any]) -> CallResult:
@@ -115,7 +116,9 @@ class Loaded:
             if ways and position >= len(tensors):
                 raise _mismatch(f"The design needs a tensor for '{name}', argument {position + 1}.")
             if ways:
-                arrays[name] = _as_declared(np.asarray(tensors[position]), name, types[name])
+                array = np.asarray(tensors[position])
+                array = array if self._checks_sizes else _first_part(array, name, types[name])
+                arrays[name] = _as_declared(array, name, types[name])
         run = self._device.run(arrays)
         if not run.ok:
             raise DesignError(*errors(run.findings))
@@ -123,6 +126,17 @@ class Loaded:
             if "drain" in ways and run.tensors is not None:
                 arrays[name][...] = run[name]
         return CallResult(run, round(run.seconds * 1e9) if run.trace else None)
+
+
+def _first_part(array: Array, name: str, type: ArrayType) -> Array:
+    """Return as many of a longer array's bytes as the design declares, with a warning."""
+    if array.nbytes <= type.nbytes or not array.flags.c_contiguous:
+        return array
+    tell(
+        f"tensor '{name}' has {array.size:,} elements of {array.dtype}, and the design uses only "
+        f"the first {type}. IRON 1.4 refuses that."
+    )
+    return array.reshape(-1).view(np.uint8)[: type.nbytes]
 
 
 def _as_declared(array: Array, name: str, type: ArrayType) -> Array:
@@ -186,7 +200,10 @@ class CallableDesign(Partial):
         key = _key([described, constants, _aliases(tensors), surroundings])
         cache = self._kernel_cache if self._settings.get("use_cache", True) else {}
         # A call that fails leaves its design unloaded.
-        loaded = cache.pop(key, None) or Loaded(self.generate_mlir(*args, **constants))
+        # The releases that took `is_placed` did not compare a tensor's size with the design's.
+        loaded = cache.pop(key, None) or Loaded(
+            self.generate_mlir(*args, **constants), checks_sizes="is_placed" not in self._settings
+        )
         result = loaded(tensors)
         cache[key] = loaded
         if len(cache) > _MOST_LOADED:

@@ -43,6 +43,7 @@ class Worker(ObjectFifoEndpoint):
         self.core_fn, self.fn_args = core_fn or idle, listed_as(fn_args, "fn_args")
         self.name = function_name(self.core_fn)
         self.while_true, self.stack_size, self.trace = while_true, stack_size, trace
+        self.dynamic_lowering = bool(dynamic_objfifo_lowering)
         self.fifos = [arg for arg in flattened(self.fn_args) if isinstance(arg, ObjectFifoHandle)]
         self.buffers = [arg for arg in flattened(self.fn_args) if isinstance(arg, Buffer)]
         for arg in flattened(self.fn_args):

@@ -22,8 +22,10 @@ from tileviz.targets.npu.chip import (
 from tileviz.targets.npu.mapping import mapped
 from tileviz.targets.npu.patterns import check_patterns
 from tileviz.targets.npu.placement import place
+from tileviz.targets.npu.release import check_release, unbalanced_loops
 from tileviz.targets.npu.rules import check_pins, check_rules
 from tileviz.targets.npu.shim_faults import overfull_queues, reused_descriptors
+from tileviz.targets.npu.unrolling import check_unrolling
 from tileviz.targets.target import Export, Proposal, lazy
 from tileviz.targets.tiled import TiledTarget
 from tileviz.trace.measured import TraceFormat
@@ -59,7 +61,9 @@ class Npu(TiledTarget):
 
     def diagnose(self, run: Run) -> tuple[Finding, ...]:
         machine, log = logged(run)
-        return (*diagnose(run, reused_descriptors(machine, log)), *overfull_queues(machine, log))
+        found = (*diagnose(run, reused_descriptors(machine, log)), *overfull_queues(machine, log))
+        # A loop that does release too much has its error already.
+        return found if errors(found) else (*found, *unbalanced_loops(run.design))
 
     def repairs(self, run: Run, finding: Finding) -> Iterator[Proposal]:
         """Propose all the chip's columns, for a design that was refused on a few of them."""
@@ -79,11 +83,21 @@ class Npu(TiledTarget):
 
     def lower_graph(self, design: Design) -> Lowering:
         found = (*check_rules(design, self.array), *check_patterns(design, self.array))
+        found += _without_refused(check_release(design), found)
         unplaceable = tuple(check_pins(design, self.array))
         if errors(unplaceable):
             return Lowering(None, found + unplaceable)
         machine, overruns = place(design, self.array)
+        found += tuple(check_unrolling(design, machine)) if machine else ()
         return Lowering(machine, found + unplaceable + overruns)
+
+
+def _without_refused(
+    warnings: Iterator[Finding], found: tuple[Finding, ...]
+) -> tuple[Finding, ...]:
+    """Return the warnings, less those about something that has an error of the same code."""
+    refused = {(each.code, each.nodes) for each in errors(found)}
+    return tuple(each for each in warnings if (each.code, each.nodes) not in refused)
 
 
 TARGETS = [

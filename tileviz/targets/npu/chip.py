@@ -50,10 +50,11 @@ class TileLimits(NamedTuple):
     dimensions: int
     largest_size: int
     largest_stride: int  # words
+    alignment: int = WORD  # bytes; of each buffer
 
 
 LIMITS: dict[TileKind, TileLimits] = {
-    "core": TileLimits("core", 65_536, 2, 16, 16, 3, 255, 2**13),
+    "core": TileLimits("core", 65_536, 2, 16, 16, 3, 255, 2**13, alignment=32),
     "memory": TileLimits("memory tile", 524_288, 6, 48, 64, 4, 1023, 2**17),
     "interface": TileLimits("shim", 0, 2, 16, 16, 4, 1023, 2**20),
 }
@@ -69,6 +70,7 @@ class Family(NamedTuple):
     vector_unit: VectorUnit
     calibrations: tuple[Calibration, ...]
     omissions: tuple[Omission, ...]
+    has_pad_value: bool = False  # whether a memory tile can pad with anything but 0 (TM)
 
 
 def _has_unpinned_node(design: Design) -> bool:
@@ -155,6 +157,7 @@ NPU2 = Family(
         *_OMISSIONS,
         Omission("the precision of products done in bfp16", ops=("matmul",), dtypes=("bfloat16",)),
     ),
+    has_pad_value=True,
 )
 FAMILIES = (NPU1, NPU2)
 _CLOCK_HZ = 1.8e9

@@ -1,12 +1,13 @@
 """Which access patterns the NPU's DMAs can do."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-from tileviz.design import Design, End, Fifo, Tensor
+from tileviz.design import Design, End, Fifo, Link, Tensor
+from tileviz.design.links import link_pool
 from tileviz.design.sequence import host_sequence
-from tileviz.findings import Finding, error, plural, warning
+from tileviz.findings import Finding, error, plural
 from tileviz.ir.affine import linear
 from tileviz.ir.nodes import Transfer
 from tileviz.ir.walk import statements
@@ -15,41 +16,85 @@ from tileviz.machine.graph_rules import check_layouts, kind_at, layout_faults, l
 from tileviz.machine.wiring import could_share
 from tileviz.targets.npu.chip import LIMITS, MOST_REPEATS, WORD, NpuArray, TileLimits
 
+Dimension = tuple[int, int]  # size and stride, in elements
+
 _MOST_OUTER_STEPS = 64
-_LARGEST_EARLY_SIZE = 512
 
 
 def check_patterns(design: Design, array: NpuArray) -> Iterator[Finding]:
     """Yield the layouts and the transfers that their DMAs cannot do."""
-    refused = list(check_layouts(design, partial(_tile_faults, array)))
-    yield from refused
-    for fifo in design.fifos:
-        for end in (end for end in fifo.ends if not design.is_host(end)):
-            nodes = fifo.name, end.node or ""
-            is_large = end.layout and max(end.layout.sizes) > _LARGEST_EARLY_SIZE
-            if is_large and all(each.nodes != nodes for each in refused):
-                message = (
-                    f"Fifo '{fifo.name}' at '{end.node}' has a size above {_LARGEST_EARLY_SIZE}, "
-                    "which earlier compilers refuse."
-                )
-                yield warning("pattern", message, nodes, fifo.source)
-    yield from _check_transfers(design)
+    yield from check_layouts(design, partial(_tile_faults, array))
+    reported = set()
+    for step, tensor, fifo, pattern in host_patterns(design):
+        item = tensor.type.itemsize
+        text = next(shim_faults(shim_tasks(pattern, item)[0], item), None)
+        if text and (tensor.name, text) not in reported:
+            reported.add((tensor.name, text))
+            message = f"The {step.direction} of '{tensor.name}' ({pattern}) {text}"
+            yield error("pattern", message, [tensor.name, fifo], step.source)
 
 
-def _check_transfers(design: Design) -> Iterator[Finding]:
-    """Yield the host's impossible patterns. An offset that varies is checked during the run."""
+def host_patterns(design: Design) -> Iterator[tuple[Transfer, Tensor, str, Pattern]]:
+    """Yield each of the host's transfers, with its tensor, its fifo's name and its pattern.
+
+    An offset that varies is given as 0, and is checked during the run.
+    """
     sequence = host_sequence(design)
-    bound, reported = design.bound(sequence), set()
+    bound = design.bound(sequence)
     for step in (s for s in statements(sequence.program.body) if isinstance(s, Transfer)):
         tensor, channel = bound[step.tensor], bound[step.channel]
         assert isinstance(tensor, Tensor) and channel
         offset = linear(step.offset)
-        pattern = Pattern(step.sizes, step.strides, 0 if offset.terms else max(offset.constant, 0))
-        text = next(shim_faults(pattern, tensor.type.itemsize), None)
-        if text and (tensor.name, text) not in reported:
-            reported.add((tensor.name, text))
-            message = f"The {step.direction} of '{tensor.name}' ({pattern}) {text}"
-            yield error("pattern", message, [tensor.name, channel.name], step.source)
+        first = 0 if offset.terms else max(offset.constant, 0)
+        yield step, tensor, channel.name, Pattern(step.sizes, step.strides, first)
+
+
+def shim_tasks(pattern: Pattern, item: int) -> list[Pattern]:
+    """Return the descriptors that make up a transfer, in order.
+
+    A pattern that fits one, or that no compiler splits, is returned as it is.
+    """
+    limits = LIMITS["interface"]
+    is_small = max(pattern.sizes) <= _MOST_OUTER_STEPS
+    if is_small or len(pattern.sizes) > limits.dimensions or not any(shim_faults(pattern, item)):
+        return [pattern]
+    (repeats, step), *inner = _four_dimensions(pattern)
+    tasks = []
+    if _MOST_OUTER_STEPS < repeats <= MOST_REPEATS and not (step and _is_contiguous(inner)):
+        for done in range(0, repeats, _MOST_OUTER_STEPS):
+            outer = min(repeats - done, _MOST_OUTER_STEPS), step
+            tasks.append(_pattern([outer, *inner], pattern.offset + done * step))
+    elif repeats == inner[0][0] == 1 and any(_size_faults(inner[1:], item, limits)):
+        # The third dimension is free, and has no limit on its size.
+        rows, run = inner[1:]
+        parts = _factors(run, item, limits.largest_size * WORD // item)
+        dimensions = [rows, (1, 0), run] if len(parts) == 1 else [rows, *parts]
+        tasks.append(_pattern([(1, 0), *dimensions], pattern.offset))
+    return tasks if tasks and not any(shim_faults(tasks[0], item)) else [pattern]
+
+
+def factored(pattern: Pattern, item: int, largest: int) -> Pattern:
+    """Return the same walk, with each size above `largest` made two dimensions if it can be."""
+    *outer, run = [each for each in pattern.dimensions if each[0] > 1] or [(1, 1)]
+    parts = [part for each in outer for part in _factors(each, WORD, largest)]
+    return _pattern([*parts, *_factors(run, item, largest)], pattern.offset)
+
+
+def _factors(dimension: Dimension, item: int, largest: int) -> list[Dimension]:
+    """Return a dimension as two, the inner of whole words and at most `largest`, if it is above."""
+    size, stride = dimension
+    fitting = (n for n in range(largest, 1, -1) if size % n == 0 and n * item % WORD == 0)
+    inner = next(fitting, None) if size > largest else None
+    return [(size // inner, inner * stride), (inner, stride)] if inner else [dimension]
+
+
+def _pattern(dimensions: list[Dimension], offset: int) -> Pattern:
+    sizes, strides = zip(*dimensions, strict=True)
+    return Pattern(sizes, strides, offset)
+
+
+def _four_dimensions(pattern: Pattern) -> list[Dimension]:
+    return [(1, 0)] * (4 - len(pattern.sizes)) + list(pattern.dimensions)
 
 
 def programmed_layout(design: Design, fifo: Fifo, end: End) -> Pattern | None:
@@ -67,12 +112,17 @@ def _tile_faults(array: NpuArray, design: Design, fifo: Fifo, end: End) -> Itera
     layout = programmed_layout(design, fifo, end)
     kind = kind_at(design, end)
     limits = LIMITS[kind]
+    # Placement decides whether a fifo that could share memory has a DMA at all.
     if not could_share(design, fifo) and (odd := [n * item for n in lengths if n * item % WORD]):
         yield f"moves {odd[0]} bytes at a time, and a DMA moves whole {WORD}-byte words. Resize it."
     if kind == "memory" and max(lengths) * item >= max(limits.memory, array.chip.shared_memory):
         yield f"moves {max(lengths) * item:,} bytes at a time, past a descriptor's length."
     if end.padding and (kind != "memory" or not layout or len(end.padding) != len(layout.sizes)):
         yield "is padded. That needs a memory tile, a layout, and one pair for each dimension."
+    if end.pad_value and not array.family.has_pad_value:
+        yield f"pads with {end.pad_value}, and {array.family.name} pads only with 0. Use npu2."
+    if end.pad_value and not end.padding:
+        yield "has a pad value but no padding. Give it padding, or leave the value out."
     if not layout:
         return
     if len(layout.sizes) > limits.dimensions:
@@ -84,13 +134,38 @@ def _tile_faults(array: NpuArray, design: Design, fifo: Fifo, end: End) -> Itera
         yield "has a stride of 0, which only the host can use. To send again, set a repeat count."
     yield from _word_faults(layout, item, limits)
     yield from _size_faults(layout.dimensions[1:], item, limits)
+    yield from _written_faults(design, fifo, end)
+
+
+def _written_faults(design: Design, fifo: Fifo, end: End) -> Iterator[str]:
+    """Yield the faults of a layout that the DMA would never meet, but the compiler checks."""
+    assert end.layout
+    node, item = design.by_name[end.node or ""], fifo.type.itemsize
+    lengths = lengths_moved(design, fifo, end)
+    buffer = link_pool(design, node).owner.type if isinstance(node, Link) else fifo.type_at(end)
+    bound = min(lengths) if len(lengths) > 1 else buffer.size
+    if end.layout.last >= bound:
+        yield (
+            f"has a layout that reaches element {end.layout.last:,} of {bound:,}. Lower its "
+            "outermost size."
+        )
+    for at, (size, stride) in enumerate(end.layout.dimensions, 1):
+        is_innermost = at == len(end.layout.sizes)
+        if size == 1 and (
+            not 0 < stride <= buffer.size or (is_innermost and stride > 1 and item != WORD)
+        ):
+            yield (
+                f"has a stride of {stride:,} on a dimension of size 1, and the compiler checks "
+                "even that. Leave the dimension out."
+            )
 
 
 def shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
+    """Yield the reasons why one descriptor of a shim cannot hold a pattern as it is written."""
     limits = LIMITS["interface"]
     if len(pattern.sizes) > limits.dimensions:
         yield f"has {len(pattern.sizes)} dimensions, and a shim has {limits.dimensions}."
-    (repeats, step), *inner = [(1, 0)] * (4 - len(pattern.sizes)) + list(pattern.dimensions)
+    (repeats, step), *inner = _four_dimensions(pattern)
     if any(size > 1 and not stride for size, stride in inner):
         remedy = "Use several transfers."
         if len(pattern.sizes) < 4 and not pattern.strides[0] and all(pattern.strides[1:]):
@@ -102,15 +177,17 @@ def shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
             remedy = f"Use {plural(repeats, 'transfer')} with sizes {sizes}, from offset {starts}"
             remedy += f" in steps of {step}." if repeats > 1 else "."
         yield f"has an inner stride of 0, and only the outermost of four may be 0. {remedy}"
-    most = _MOST_OUTER_STEPS if step else MOST_REPEATS
-    if repeats > most:
-        yield f"has {repeats} outermost steps, and a shim does {most}. Use several transfers."
+    if repeats > _MOST_OUTER_STEPS:
+        yield (
+            f"has {repeats} outermost steps, and a shim does {_MOST_OUTER_STEPS}. "
+            "Use several transfers."
+        )
     runs, strides = zip(*inner, strict=True)
     is_contiguous = _is_contiguous(inner)
     if is_contiguous:
         runs, strides = (math.prod(runs),), (1,)
     else:
-        yield from _size_faults(tuple(inner[1:]), item, limits)
+        yield from _size_faults(inner[1:], item, limits)
     yield from _word_faults(
         Pattern((repeats, *runs), (step, *strides), pattern.offset), item, limits
     )
@@ -119,7 +196,7 @@ def shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
         yield from _unmerged_faults([(repeats, step), *inner], item)
 
 
-def _unmerged_faults(dimensions: list[tuple[int, int]], item: int) -> Iterator[str]:
+def _unmerged_faults(dimensions: list[Dimension], item: int) -> Iterator[str]:
     """Yield the faults of dimensions as written. The compiler checks even those of size 1."""
     (repeats, step), *inner = dimensions
     if (run := inner[-1][0]) * item % WORD:
@@ -136,7 +213,7 @@ def _unmerged_faults(dimensions: list[tuple[int, int]], item: int) -> Iterator[s
         )
 
 
-def _is_contiguous(dimensions: list[tuple[int, int]]) -> bool:
+def _is_contiguous(dimensions: list[Dimension]) -> bool:
     run = 1
     for size, stride in reversed(dimensions):
         if size > 1 and stride != run:
@@ -160,9 +237,7 @@ def _word_faults(pattern: Pattern, item: int, limits: TileLimits) -> Iterator[st
         )
 
 
-def _size_faults(
-    wrapping: tuple[tuple[int, int], ...], item: int, limits: TileLimits
-) -> Iterator[str]:
+def _size_faults(wrapping: Sequence[Dimension], item: int, limits: TileLimits) -> Iterator[str]:
     """Yield the inner dimensions that are too large. The outermost has no limit."""
     for at, (size, _) in enumerate(wrapping, 1):
         count, unit = (size * item // WORD, "words") if at == len(wrapping) else (size, "steps")

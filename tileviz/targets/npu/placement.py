@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from tileviz.design import Design, Fifo
 from tileviz.design.edits import find
-from tileviz.findings import Finding, error
+from tileviz.findings import Finding, error, plural
 from tileviz.machine import Channel, Lowering, Machine, Tile
 from tileviz.machine.graph_rules import demands
 from tileviz.machine.placement import Evaluation, gather, repair
 from tileviz.machine.routing import distance
 from tileviz.machine.wiring import Placement, Site, could_share, sites_of
-from tileviz.targets.npu.chip import NpuArray, kind_of, reaches
+from tileviz.targets.npu.chip import WORD, NpuArray, kind_of, reaches
 from tileviz.targets.npu.resources import account
 from tileviz.targets.npu.wiring import shared_home, wire
 
@@ -99,9 +99,17 @@ def _out_of_reach(design: Design, machine: Machine) -> Iterator[Problem]:
         if None not in fifo.home and fifo.name in streamed:
             message = (
                 f"Fifo '{fifo.name}' is to live on {fifo.home}, but its ends cannot share that "
-                "memory. It must join two cores that both reach it, with no broadcast or layout."
+                "memory. It must join two neighbouring cores that both reach it, with no broadcast "
+                "or layout."
             )
             yield error("structure", message, [fifo.name], fifo.source), sites_of(design, fifo)
+        if fifo.type.nbytes % WORD and fifo.name in streamed and could_share(design, fifo):
+            message = (
+                f"Fifo '{fifo.name}' moves {plural(fifo.type.nbytes, 'byte')} at a time between "
+                f"cores that share no memory, and a DMA moves whole {WORD}-byte words. Resize it, "
+                "or put its workers side by side."
+            )
+            yield error("pattern", message, [fifo.name], fifo.source), sites_of(design, fifo)
 
 
 def _channel_clashes(design: Design, machine: Machine) -> Iterator[Problem]:

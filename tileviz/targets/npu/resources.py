@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from tileviz import machine
 from tileviz.design import Design, Fifo, Link, Worker
-from tileviz.design.links import link_pool
 from tileviz.findings import NOWHERE, Code, Finding, error
 from tileviz.ir.affine import steps
 from tileviz.ir.nodes import Block, Finish, For, Transfer
 from tileviz.ir.walk import blocks
 from tileviz.machine import Channel, Machine, Pool, Processor, Tile, TileChannel, Usage
 from tileviz.machine.wiring import Site, could_share, declared_depth, sites_of
+from tileviz.targets.npu.allocation import link_buffers
 from tileviz.targets.npu.chip import DEFAULT_STACK, LIMITS, LOCAL_CHANNELS, NpuArray, kind_of
+from tileviz.targets.npu.patterns import host_patterns, shim_tasks
 
 _FEWER_CHANNELS = "Pack two streams into one fifo, or move a fifo or link to another tile."
 _FEWER_DESCRIPTORS = "Each buffer takes one on each of its channels, so lower a depth or a repeat."
@@ -63,6 +64,21 @@ class Ledger:
     def __init__(self, array: NpuArray) -> None:
         self.limits = array.limits
         self._claims: dict[tuple[Tile, Resource, int], list[Claim]] = {}
+        self._padding: Counter[Tile] = Counter()
+
+    def allocate(self, tile: Tile, claim: Claim, buffers: int = 1) -> None:
+        """Claim the memory of some equal buffers, each of which starts at an aligned address."""
+        limits, each = self.limits[kind_of(tile)], claim.amount // buffers
+        self.claim(tile, MEMORY, limits.memory, claim)
+        self._padding[tile] += buffers * (aligned(each, limits.alignment) - each)
+
+    def charge_padding(self) -> None:
+        """Claim the gaps between buffers, on the tiles that would fit but for those."""
+        for tile, padding in self._padding.items():
+            limits = self.limits[kind_of(tile)]
+            if 0 <= limits.memory - self.used(tile, MEMORY, limits.memory) < padding:
+                claim = Claim("alignment", padding, (), f"to {limits.alignment} bytes")
+                self.claim(tile, MEMORY, limits.memory, claim)
 
     def claim(self, tile: Tile, resource: Resource, limit: int, claim: Claim) -> None:
         self._claims.setdefault((tile, resource, limit), []).append(claim)
@@ -154,12 +170,18 @@ def account(design: Design, machine: Machine, array: NpuArray) -> Ledger:
             _charge_core(ledger, design, machine, actor, actor.tile)
     for pool in machine.pools:
         _charge_pool(ledger, design, machine, pool)
-    spilled = _charge_links(ledger, design, machine)
+    spilled = _charge_links(ledger, design, machine, array)
+    ledger.charge_padding()
     for actor in machine.actors:
         if isinstance(actor, Channel):
             _charge_channel(ledger, design, machine, actor, actor.node in spilled)
     _charge_tasks(ledger, design, machine)
     return ledger
+
+
+def aligned(nbytes: int, alignment: int) -> int:
+    """Return a size rounded up to a multiple of `alignment`."""
+    return nbytes + -nbytes % alignment
 
 
 def stack_of(worker: Worker) -> int:
@@ -172,8 +194,7 @@ def _charge_core(
     worker, limits = design.by_name[core.name], ledger.limits["core"]
     assert isinstance(worker, Worker)
     ledger.claim(tile, WORKERS, 1, Claim(core.name, 1, (core.name,)))
-    stack = Claim("the stack", stack_of(worker), (core.name,))
-    ledger.claim(tile, MEMORY, limits.memory, stack)
+    ledger.allocate(tile, Claim("the stack", stack_of(worker), (core.name,)))
     for binding in core.bindings:
         if binding.locks:
             ledger.claim(tile, LOCKS, limits.locks, Claim(binding.node, 1, (core.name,)))
@@ -193,32 +214,18 @@ def _charge_pool(ledger: Ledger, design: Design, machine: Machine, pool: Pool) -
         if declared and max(declared) < pool.depth:
             note += f", as acquire({pool.depth - 1}) takes one more whatever the depth"
         claim = Claim(pool.node, pool.depth * pool.type.nbytes, sites, note)
-        ledger.claim(pool.tile, MEMORY, limits.memory, claim)
+        ledger.allocate(pool.tile, claim, pool.depth)
 
 
-def _charge_links(ledger: Ledger, design: Design, machine: Machine) -> set[str]:
+def _charge_links(ledger: Ledger, design: Design, machine: Machine, array: NpuArray) -> set[str]:
     """Charge links' buffers, and return the links that spill to the tile left or right."""
-    buffers = []
-    for link in design.links:
-        owner, depth, _ = link_pool(design, link)
-        buffers += [(owner.type.nbytes, link.name, f"{depth} × {owner.type.nbytes:,}")] * depth
-    buffers.sort(key=lambda buffer: -buffer[0])
     spilled = set()
-    for attempt in ("home", "beside", "regardless"):
-        waiting, buffers = buffers, []
-        for size, name, note in waiting:
-            column, row = home = machine.placement[name]
-            limit = ledger.limits[kind_of(home)].memory
-            beside = [(column - 1, row), (column + 1, row)] if kind_of(home) == "memory" else []
-            for tile in beside if attempt == "beside" else [home]:
-                fits = ledger.used(tile, MEMORY, limit) + size <= limit
-                if tile in machine.chip.tiles and (fits or attempt == "regardless"):
-                    claim = Claim(name, size, (name,), note, bool(beside) and size <= limit)
-                    ledger.claim(tile, MEMORY, limit, claim)
-                    spilled |= {name} if tile != home else set()
-                    break
-            else:
-                buffers.append((size, name, note))
+    for name, tile, size, depth in link_buffers(design, array, machine.placement):
+        limit = ledger.limits[kind_of(tile)].memory
+        can_spill = kind_of(tile) == "memory" and size <= limit
+        ledger.allocate(tile, Claim(name, size, (name,), f"{depth} × {size:,}", can_spill))
+        if tile != machine.placement[name]:
+            spilled.add(name)
     return spilled
 
 
@@ -245,7 +252,7 @@ def _charge_channel(
 def _charge_tasks(ledger: Ledger, design: Design, machine: Machine) -> None:
     """Charge each shim for the most descriptors that its transfers hold at once."""
     peaks: dict[Tile, Counter[int]] = {}
-    for live in _transfers_in_flight(machine):
+    for live in _transfers_in_flight(design, machine):
         channel = machine.actors[live[-1]]
         here = Counter(at for at in live if machine.actors[at].tile == channel.tile)
         if channel.tile and here.total() > peaks.get(channel.tile, Counter()).total():
@@ -259,8 +266,12 @@ def _charge_tasks(ledger: Ledger, design: Design, machine: Machine) -> None:
             ledger.claim(tile, TASKS, ledger.limits["interface"].descriptors, claim)
 
 
-def _transfers_in_flight(machine: Machine) -> Iterator[list[int]]:
-    """Yield, after each transfer, the channels of all that are not yet freed, the newest last."""
+def _transfers_in_flight(design: Design, machine: Machine) -> Iterator[list[int]]:
+    """Yield, after each transfer, the channel of each descriptor not yet freed, the newest last."""
+    descriptors = {
+        (step.tensor, step.sizes, step.strides): len(shim_tasks(pattern, tensor.type.itemsize))
+        for step, tensor, _, pattern in host_patterns(design)
+    }
     host = machine.host
     live: list[Transfer] = []
 
@@ -269,7 +280,7 @@ def _transfers_in_flight(machine: Machine) -> Iterator[list[int]]:
             if isinstance(step, Finish):
                 live[:] = [each for each in live if not _frees(step, each)]
             elif isinstance(step, Transfer):
-                live.append(step)
+                live.extend([step] * descriptors[step.tensor, step.sizes, step.strides])
                 yield list(map(host.channel_of, live[-_MOST_COUNTED:]))
             # The compiler unrolls loops. Once a trip frees as many as it takes, the rest do too.
             for _ in (steps(step) if isinstance(step, For) else None) or range(1):

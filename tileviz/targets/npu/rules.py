@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from tileviz.design import Design, Fifo, Link, Worker
 from tileviz.design.model import ANYWHERE
-from tileviz.findings import Finding, error, listed, plural, warning
-from tileviz.ir.nodes import Call
+from tileviz.design.sequence import host_sequence
+from tileviz.findings import Finding, error, listed, warning
+from tileviz.ir.nodes import Call, Signal
 from tileviz.ir.walk import statements
 from tileviz.machine.graph_rules import Demand, check_graph, demands, kind_at, spelled_pin
-from tileviz.machine.wiring import Site, could_share, declared_depth, shared_depth, sites_of
+from tileviz.machine.wiring import Site, declared_depth, sites_of
 from tileviz.targets.npu.chip import LARGEST_LOCK_VALUE, MOST_REPEATS, NpuArray, home_kind
-from tileviz.targets.npu.resources import stack_of
+from tileviz.targets.npu.resources import aligned, stack_of
 
 
 def check_pins(design: Design, array: NpuArray) -> Iterator[Finding]:
@@ -86,47 +87,25 @@ def check_rules(design: Design, array: NpuArray) -> Iterator[Finding]:
     for fifo in design.fifos:
         for text in _fifo_faults(design, array, fifo):
             yield error("structure", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
-        for text in _once_refused(design, fifo):
-            yield warning("structure", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
     for link in design.links:
         yield from _check_link(design, link)
     for worker in design.workers:
-        yield from _check_stack(design, worker)
+        yield from _check_stack(design, array, worker)
+    yield from _check_lock_values(design)
 
 
 def _fifo_faults(design: Design, array: NpuArray, fifo: Fifo) -> Iterator[str]:
     if fifo.iterations and fifo.iterations > MOST_REPEATS:
         yield f"has {fifo.iterations} iterations, and a DMA does at most {MOST_REPEATS}."
+    if sum(map(design.is_host, fifo.ends)) > 1:
+        yield (
+            "has more than one end at the host, and the compiler gives a fifo one shim channel. "
+            "Put a forward or a worker before each drain."
+        )
     for end in fifo.ends:
         limits = array.limits[kind_at(design, end)]
         if end.channel is not None and end.channel >= limits.channels:
             yield f"asks for channel {end.channel}, and a {limits.title} has {limits.channels}."
-
-
-def _once_refused(design: Design, fifo: Fifo) -> Iterator[str]:
-    """Yield what earlier compilers do differently. tileviz follows the later ones."""
-    nodes = [design.by_name.get(end.node or "") for end in fifo.ends]
-    links = [node for node in nodes if isinstance(node, Link)]
-    if len(links) > 1:
-        yield (
-            f"belongs to {listed(link.name for link in links)}. mlir-aie 1.4 and earlier allow a "
-            "fifo in only one link; for those, put a worker in between."
-        )
-    objects = len(fifo.initial) // fifo.type.nbytes
-    if objects and (fifo.iterations or 1) > 1:
-        yield (
-            f"replays its initial values. Compilers before May 2026 supply "
-            f"{plural(objects, 'object')} and stop, "
-            f"where later ones supply {objects * (fifo.iterations or 1)}."
-        )
-    if fifo.iterations and not links:
-        yield "has an iteration count but no memory tile. Earlier compilers refuse that."
-    first = declared_depth(fifo, fifo.ends[0])
-    if could_share(design, fifo) and first < shared_depth(fifo):
-        yield (
-            f"has depths that differ. Between neighbours it gets {shared_depth(fifo)} buffers, but "
-            f"only the producer's {first} from earlier compilers. Raise the producer's depth."
-        )
 
 
 def _check_link(design: Design, link: Link) -> Iterator[Finding]:
@@ -140,7 +119,23 @@ def _check_link(design: Design, link: Link) -> Iterator[Finding]:
         yield error("structure", f"The {link.kind} '{link.name}' {text}", [link.name], link.source)
 
 
-def _check_stack(design: Design, worker: Worker) -> Iterator[Finding]:
+def _check_lock_values(design: Design) -> Iterator[Finding]:
+    """Yield the barriers that the host sets to more than a lock holds."""
+    sequence = host_sequence(design)
+    for step in statements(sequence.program.body):
+        if isinstance(step, Signal) and step.value > LARGEST_LOCK_VALUE:
+            barrier = design.bound(sequence)[step.barrier]
+            assert barrier
+            message = (
+                f"The host sets '{barrier.name}' to {step.value}, and a lock counts to "
+                f"{LARGEST_LOCK_VALUE}. Pass larger numbers in a buffer."
+            )
+            finding = error("locks", message, [barrier.name], step.source)
+            yield finding.over_limit("value", step.value, LARGEST_LOCK_VALUE)
+
+
+def _check_stack(design: Design, array: NpuArray, worker: Worker) -> Iterator[Finding]:
+    width = array.family.vector_unit.vector_bytes
     needs = {kernel.name: kernel.stack or 0 for kernel in design.kernels}
     calls = {s.kernel: s.source for s in statements(worker.program.body) if isinstance(s, Call)}
     for kernel, source in calls.items():
@@ -148,7 +143,16 @@ def _check_stack(design: Design, worker: Worker) -> Iterator[Finding]:
             message = (
                 f"Kernel '{kernel}' needs {needs[kernel]:,} bytes of stack and worker "
                 f"'{worker.name}' has {stack_of(worker):,}, so it would overwrite the buffers "
-                f"above the stack. Give the worker stack={needs[kernel]}."
+                f"above the stack. Give the worker stack={aligned(needs[kernel], width)}."
             )
             finding = error("memory", message, [worker.name], source)
             yield finding.over_limit("bytes of stack", needs[kernel], stack_of(worker))
+    # Buffers follow the stack, and the compiler aligns them to less than npu2's vectors.
+    if calls and aligned(stack_of(worker), array.limits["core"].alignment) % width:
+        message = (
+            f"Worker '{worker.name}' has a stack of {stack_of(worker):,} bytes, so the buffers "
+            f"after it are not aligned for {width}-byte vectors. With compilers before September "
+            "2026, a vector kernel then gives wrong values. Give the worker "
+            f"stack={aligned(stack_of(worker), width)}, a multiple of {width}."
+        )
+        yield warning("memory", message, [worker.name], worker.source).of_kind("misaligned_stack")

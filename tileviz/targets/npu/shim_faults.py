@@ -16,6 +16,7 @@ from tileviz.ir.walk import statements
 from tileviz.machine import HOST, HostChannel, Machine, Tile, TileChannel
 from tileviz.sim import EventLog, HostTransfer
 from tileviz.sim.race_detector import ClockedLog
+from tileviz.targets.npu.patterns import shim_tasks
 
 
 def overfull_queues(machine: Machine, log: EventLog) -> Iterator[Finding]:
@@ -24,17 +25,19 @@ def overfull_queues(machine: Machine, log: EventLog) -> Iterator[Finding]:
         pending: list[float] = []
         for count, (number, transfer) in enumerate(transfers.items(), 1):
             pending = [done_after for done_after in pending if done_after > number]
-            if len(pending) >= channel.queue_depth:
+            item = transfer.nbytes // transfer.pattern.length
+            pushes = len(shim_tasks(transfer.pattern, item))
+            if (ahead := len(pending) + pushes - 1) >= channel.queue_depth:
                 kind = "Fill" if channel.sends else "Drain"
                 message = (
-                    f"{kind} {count} of '{fifo}' is pushed while {len(pending)} may be queued. "
+                    f"{kind} {count} of '{fifo}' is pushed while {ahead} may be queued. "
                     "Compilers that do not poll the queue drop it, and the run hangs. Use one "
                     f"transfer with an outer dimension, or wait after every {channel.queue_depth}."
                 )
                 yield warning("protocol", message, [fifo, transfer.tensor], transfer.source)
                 break
             dates = (transfer.awaited_after, transfer.forgotten_after)
-            pending.append(min((date for date in dates if date), default=len(log.transfers)))
+            pending += [min((date for date in dates if date), default=len(log.transfers))] * pushes
 
 
 class _Queued(NamedTuple):

@@ -13,6 +13,7 @@ from tileviz.machine.graph_rules import largest_acquire
 from tileviz.machine.routing import Net, path_length, route
 from tileviz.machine.wiring import Placement, Terminal, Wiring, could_share, declared_depth
 from tileviz.targets.npu import ddr
+from tileviz.targets.npu.allocation import declaration_ranks, link_buffers
 from tileviz.targets.npu.chip import QUEUE_DEPTH, WORD, NpuArray, reaches
 from tileviz.targets.npu.patterns import programmed_layout
 
@@ -23,7 +24,9 @@ def wire(design: Design, array: NpuArray, placement: Placement) -> Machine:
 
 
 def shared_home(fifo: Fifo, producer: Tile, consumer: Tile) -> Tile | None:
-    """Return the tile whose memory both cores reach, if there is one."""
+    """Return the tile whose memory both cores reach, if they are neighbours."""
+    if not (reaches(producer, consumer) or reaches(consumer, producer)):
+        return None
     column, row = fifo.home
     homes = [producer, consumer] if column is None or row is None else [(column, row)]
     return next(
@@ -49,6 +52,13 @@ class _NpuWiring(Wiring):
             length = max(path_length(hops, sink) for sink in nets[name][1])
             streams.append(Stream(name, hops, self.bandwidth, *self.array.stream_timing(length)))
         return streams
+
+    def numbering_order(self, terminals: list[Terminal]) -> list[Terminal]:
+        """Put links that use a neighbour's memory first, as only the low channels reach it."""
+        buffers = link_buffers(self.design, self.array, self.placement)
+        spilled = {each.link for each in buffers if each.tile != self.placement[each.link]}
+        rank = declaration_ranks(self.design)
+        return sorted(terminals, key=lambda each: (each.site not in spilled, rank[each.fifo.name]))
 
     def dram_bus(self, terminal: Terminal) -> tuple[int, bool]:
         way = ddr.READS if terminal.sends else ddr.WRITES

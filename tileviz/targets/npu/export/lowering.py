@@ -23,6 +23,7 @@ from tileviz.targets.npu import NPUS
 from tileviz.targets.npu.chip import WORD
 from tileviz.targets.npu.export.calls import KernelSymbol, parameters_of, staged, stock_code
 from tileviz.targets.npu.export.host import Step, WriteParameter, host_steps
+from tileviz.targets.npu.release import rewritten
 
 Dimensions = tuple[tuple[int, int], ...]  # sizes and strides, outermost first
 
@@ -121,7 +122,7 @@ def lower(design: Design) -> Lowered:
         if part.type.dtype == "bfp16" and not isinstance(part, Tensor) and part.initial:
             message = f"'{part.name}' starts with block floats, which MLIR cannot spell. Fill it."
             raise unsupported(message, part.name, part.source)
-    design = with_accumulators(design)
+    design = with_accumulators(rewritten(design))
     lowering = _Lowering(design)
     cores = [lowering.core(worker) for worker in design.workers]
     buffers = (a.name for core in cores for a in core.arguments.values() if isinstance(a, Buffer))

@@ -1,0 +1,230 @@
+"""Where releases of mlir-aie differ: warnings of each difference, and rewrites for 1.4.
+
+tileviz runs whatever some release builds. Exports are for 1.4, so `rewritten` puts a design in a
+form that 1.4 builds, or refuses it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tileviz.design import Design, End, Fifo, Link, Tensor
+from tileviz.design.sequence import host_sequence
+from tileviz.findings import DesignError, Finding, listed, plural, warning
+from tileviz.ir import nodes as n
+from tileviz.ir.walk import blocks, rewrite, statements
+from tileviz.layout import Pattern
+from tileviz.machine.graph_rules import kind_at
+from tileviz.machine.wiring import could_share, declared_depth, shared_depth
+from tileviz.targets import placed
+from tileviz.targets.npu.chip import LIMITS
+from tileviz.targets.npu.patterns import factored, host_patterns, programmed_layout, shim_tasks
+
+_LARGEST_SIZE = 512  # of any dimension of a layout, in 1.4
+_NO_EXPORT = "no_export"  # the kind of a warning that stops an export
+
+
+def check_release(design: Design) -> Iterator[Finding]:
+    """Yield warnings of the fifos and transfers that only some releases build."""
+    for fifo in design.fifos:
+        yield from _fifo_differences(design, fifo)
+        for end in fifo.ends:
+            yield from _layout_differences(design, fifo, end)
+    reported = set()
+    for step, tensor, fifo_name, pattern in host_patterns(design):
+        tasks = shim_tasks(pattern, tensor.type.itemsize)
+        if tasks != [pattern] and tensor.name not in reported:
+            reported.add(tensor.name)
+            message = (
+                f"The {step.direction} of '{tensor.name}' ({pattern}) does not fit one descriptor "
+                "as it is written, and not every compiler splits it. Exports use "
+                f"{plural(len(tasks), 'transfer')}, starting with {tasks[0]}."
+            )
+            yield warning("pattern", message, [tensor.name, fifo_name], step.source)
+
+
+def _fifo_differences(design: Design, fifo: Fifo) -> Iterator[Finding]:
+    def about(text: str) -> Finding:
+        return warning("structure", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
+
+    links = [link.name for end in fifo.ends if (link := _link_at(design, end))]
+    if len(links) > 1:
+        yield about(
+            f"belongs to {listed(links)}. mlir-aie 1.4 and earlier allow a fifo in only one link. "
+            "For those, and to export it, put a worker in between."
+        ).of_kind(_NO_EXPORT)
+    objects = len(fifo.initial) // fifo.type.nbytes
+    if objects and (fifo.iterations or 1) > 1:
+        yield about(
+            f"replays its initial values. Compilers before May 2026 supply "
+            f"{plural(objects, 'object')} and stop, "
+            f"where later ones supply {objects * (fifo.iterations or 1)}."
+        )
+    if fifo.iterations and not _has_memory_tile(design, fifo):
+        yield about(
+            "has an iteration count but no memory tile, so the count does nothing. mlir-aie 1.4 "
+            "and earlier refuse it, and exports leave it out."
+        )
+    if _has_shallow_producer(design, fifo):
+        first = declared_depth(fifo, fifo.ends[0])
+        yield about(
+            f"has depths that differ. Between neighbours it gets {shared_depth(fifo)} buffers, but "
+            f"only the producer's {first} from mlir-aie 1.4 and earlier. Raise the producer's "
+            "depth."
+        )
+
+
+def _layout_differences(design: Design, fifo: Fifo, end: End) -> Iterator[Finding]:
+    if not _has_large_layout(design, end):
+        return
+    smaller = _smaller_layout(design, fifo, end)
+    remedy = f"Exports use {smaller}." if smaller else "To export it, use smaller objects."
+    message = (
+        f"Fifo '{fifo.name}' at '{end.node}' has a size above {_LARGEST_SIZE}, which mlir-aie 1.4 "
+        f"and earlier refuse. {remedy}"
+    )
+    finding = warning("pattern", message, [fifo.name, end.node or ""], fifo.source)
+    yield finding if smaller else finding.of_kind(_NO_EXPORT)
+
+
+def unbalanced_loops(design: Design) -> Iterator[Finding]:
+    """Yield warnings of loops whose text releases more objects of a fifo than it acquires.
+
+    mlir-aie 1.4 counts both branches of an `if`, and skips a fifo that an inner loop uses too.
+    """
+    for worker in design.workers:
+        for loop in statements(worker.program.body):
+            if not isinstance(loop, n.For | n.Forever):
+                continue
+            surplus, nested = Counter[str](), set[str]()
+            for access, is_nested in fifo_accesses(loop.body):
+                is_release = isinstance(access, n.Release)
+                surplus[access.port] += _count(access) if is_release else -_count(access)
+                nested |= {access.port} if is_nested else set()
+            for port in (port for port in +surplus if port not in nested):
+                fifo = design.bound(worker)[port]
+                assert fifo
+                message = (
+                    f"A loop of worker '{worker.name}' has more releases of '{fifo.name}' than "
+                    "acquires, which mlir-aie 1.4 refuses. For that, and to export it, acquire "
+                    "what the loop releases inside it, and release outside any `if`."
+                )
+                finding = warning("protocol", message, [worker.name, fifo.name], loop.source)
+                yield finding.of_kind(_NO_EXPORT)
+
+
+def fifo_accesses(
+    block: n.Block, is_nested: bool = False
+) -> Iterator[tuple[n.Acquire | n.Release, bool]]:
+    """Yield each acquire and release of a block, and whether it is inside one of its loops."""
+    for step in block:
+        if isinstance(step, n.Acquire | n.Release):
+            yield step, is_nested
+        for inner in blocks(step):
+            yield from fifo_accesses(inner, is_nested or not isinstance(step, n.If))
+
+
+def _count(access: n.Acquire | n.Release) -> int:
+    return access.count if isinstance(access, n.Release) else len(access.objects)
+
+
+def rewritten(design: Design) -> Design:
+    """Return a sound design in a form that mlir-aie 1.4 builds, and that moves the same data.
+
+    Raises:
+        DesignError: If there is no such form.
+    """
+    found = (*check_release(design), *unbalanced_loops(design))
+    if refused := [replace(each, severity="error") for each in found if each.kind == _NO_EXPORT]:
+        raise DesignError(*refused)
+    shallow = {fifo.name for fifo in design.fifos if _has_shallow_producer(design, fifo)}
+    if shallow and (machine := placed(design).machine):
+        shallow -= {stream.fifo for stream in machine.streams}  # each end of these has its own pool
+    fifos = tuple(_rewritten_fifo(design, fifo, fifo.name in shallow) for fifo in design.fifos)
+    return _with_shim_tasks(replace(design, fifos=fifos))
+
+
+def _rewritten_fifo(design: Design, fifo: Fifo, needs_depth: bool) -> Fifo:
+    def is_branching(end: End) -> bool:
+        link = _link_at(design, end)
+        return link is not None and link.kind != "forward"
+
+    producer, *consumers = (
+        replace(end, layout=_smaller_layout(design, fifo, end))
+        if _has_large_layout(design, end)
+        else end
+        for end in fifo.ends
+    )
+    if needs_depth:
+        producer = replace(producer, depth=shared_depth(fifo))
+    # 1.4 looks for a split or a join only at a fifo's first consumer.
+    consumers.sort(key=is_branching, reverse=True)
+    iterations = fifo.iterations if _has_memory_tile(design, fifo) else None
+    return replace(fifo, producer=producer, consumers=tuple(consumers), iterations=iterations)
+
+
+def _with_shim_tasks(design: Design) -> Design:
+    """Return a design in which each of the host's transfers fits one descriptor."""
+    sequence = host_sequence(design)
+    bound = design.bound(sequence)
+
+    def split(step: n.Stmt) -> Iterator[n.Stmt]:
+        if not isinstance(step, n.Transfer):
+            yield step
+            return
+        tensor = bound[step.tensor]
+        assert isinstance(tensor, Tensor)
+        tasks = shim_tasks(Pattern(step.sizes, step.strides), tensor.type.itemsize)
+        for at, task in enumerate(tasks, 1):
+            offset = (
+                n.Apply("add", (step.offset, n.Const(task.offset))) if task.offset else step.offset
+            )
+            # A channel works in order, so waiting for the last task waits for them all.
+            wait = step.wait and at == len(tasks)
+            yield replace(step, offset=offset, sizes=task.sizes, strides=task.strides, wait=wait)
+
+    body = rewrite(sequence.program.body, lambda step: list(split(step)))
+    if body == sequence.program.body:
+        return design
+
+    def bare(end: End) -> End:
+        return replace(end, layout=None) if design.is_host(end) else end
+
+    fifos = tuple(
+        replace(fifo, producer=bare(fifo.ends[0]), consumers=tuple(map(bare, fifo.consumers)))
+        for fifo in design.fifos
+    )
+    program = replace(sequence.program, body=body)
+    return replace(design, fifos=fifos, sequence=replace(sequence, program=program))
+
+
+def _link_at(design: Design, end: End) -> Link | None:
+    node = design.by_name.get(end.node or "")
+    return node if isinstance(node, Link) else None
+
+
+def _has_shallow_producer(design: Design, fifo: Fifo) -> bool:
+    """Return whether a pool that both ends shared would be deeper than the producer declares."""
+    return could_share(design, fifo) and declared_depth(fifo, fifo.ends[0]) < shared_depth(fifo)
+
+
+def _has_memory_tile(design: Design, fifo: Fifo) -> bool:
+    return any(kind_at(design, end) == "memory" for end in fifo.ends)
+
+
+def _has_large_layout(design: Design, end: End) -> bool:
+    if not end.layout or design.is_host(end):
+        return False
+    return max(end.layout.sizes) > _LARGEST_SIZE
+
+
+def _smaller_layout(design: Design, fifo: Fifo, end: End) -> Pattern | None:
+    """Return a layout that visits the same elements with no size above 512, if the DMA has one."""
+    layout, limits = programmed_layout(design, fifo, end), LIMITS[kind_at(design, end)]
+    if not layout or end.padding:
+        return None
+    largest = min(_LARGEST_SIZE, limits.largest_size)
+    smaller = factored(layout, fifo.type.itemsize, largest)
+    fits = len(smaller.sizes) <= limits.dimensions and max(smaller.sizes) <= _LARGEST_SIZE
+    return smaller if fits else None
