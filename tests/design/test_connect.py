@@ -100,7 +100,7 @@ def test_removing_a_worker_shares_its_slice_among_the_rest():
 
 def test_a_chosen_order_of_branches_outlives_other_connections():
     design = c.reorder(split_join(), "j", [2, 1, 0])
-    design = c.connect(c.add_node(design, "output", "d"), "a", "d")
+    design = c.connect(c.add_node(design, "output", "d"), "w0", "d")
     expected = (A + 1).reshape(2, 3, 8)[:, ::-1].ravel()
     assert tv.simulate(design, {"a": A})["c"].tolist() == expected.tolist()
     with pytest.raises(tv.DesignError, match="each of the 3 branches"):

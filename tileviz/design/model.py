@@ -128,13 +128,13 @@ class Worker(Part, frozen=True):
     uses: tuple[Name, ...] = ()
     tile: Pin = ANYWHERE
     stack: Count | None = None  # bytes; None takes the target's default
-    dynamic_lowering: bool = False  # a compiler is told not to unroll its loops over fifos' buffers
     role: WorkerRole = "compute"
     noc: Literal[0, 1] | None = None  # for its copies from and to DRAM; None takes the usual one
     position: Position | None = None
     source: Source = NOWHERE
     body: Body = NO_BODY
     vectorize: bool = False  # on a chip whose traced bodies are otherwise scalar
+    dynamic_lowering: bool = False  # a compiler is told not to unroll its loops over fifos' buffers
 
 
 class Link(Part, frozen=True):

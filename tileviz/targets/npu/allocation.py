@@ -53,3 +53,9 @@ def link_buffers(
             tile = next((tile for tile in tiles if used[tile] + size <= limit), home)
             used[tile] += size
             yield LinkBuffer(name, tile, size, depth)
+
+
+def spilled_links(design: Design, array: NpuArray, placement: Mapping[Any, Tile]) -> set[str]:
+    """Return the links that have a buffer in the memory tile to their left or right."""
+    buffers = link_buffers(design, array, placement)
+    return {each.link for each in buffers if each.tile != placement[each.link]}

@@ -12,7 +12,8 @@ from tileviz.machine.graph_rules import demands
 from tileviz.machine.placement import Evaluation, gather, repair
 from tileviz.machine.routing import distance
 from tileviz.machine.wiring import Placement, Site, could_share, sites_of
-from tileviz.targets.npu.chip import WORD, NpuArray, kind_of, reaches
+from tileviz.targets.npu.allocation import spilled_links
+from tileviz.targets.npu.chip import LOCAL_CHANNELS, WORD, NpuArray, kind_of, reaches
 from tileviz.targets.npu.resources import account
 from tileviz.targets.npu.wiring import shared_home, wire
 
@@ -42,6 +43,7 @@ def place(design: Design, array: NpuArray) -> Lowering:
             (o.finding(design), [] if o.is_hopeless else list(o.suspects())) for o in overruns
         ]
         problems += [*_out_of_reach(design, machine), *_channel_clashes(design, machine)]
+        problems += _link_faults(design, machine, array)
         # Too many channels also crowd the routes, and saying both would hide the cause.
         crowded = list(_crowded_links(design, machine, array))
         excess = len(problems) + len(crowded) + sum(over.need / over.limit for over in overruns)
@@ -110,6 +112,30 @@ def _out_of_reach(design: Design, machine: Machine) -> Iterator[Problem]:
                 "or put its workers side by side."
             )
             yield error("pattern", message, [fifo.name], fifo.source), sites_of(design, fifo)
+
+
+def _link_faults(design: Design, machine: Machine, array: NpuArray) -> Iterator[Problem]:
+    """Yield the links that share a core with their producer, or cannot reach their buffers."""
+    tiles, reaching = machine.placement, array.limits["memory"].channels - LOCAL_CHANNELS
+    for link in design.links:
+        inputs, outputs = design.inputs(link.name), design.outputs(link.name)
+        users = {end.node for fifo, _ in inputs for end in fifo.ends} if link.on_core else ()
+        for worker in (each.name for each in design.workers if each.name in users):
+            if tiles[worker] == tiles[link.name]:
+                message = (
+                    f"Worker '{worker}' uses the input of the forward '{link.name}' on its own "
+                    f"core {tiles[worker]}, which the compiler refuses. Move one of them."
+                )
+                nodes = [worker, link.name]
+                yield error("structure", message, nodes, link.source), [*nodes]
+        local = [fifo.name for fifo, end in (*inputs, *outputs) if (end.channel or -1) >= reaching]
+        if local and link.name in spilled_links(design, array, tiles):
+            message = (
+                f"Some buffers of '{link.name}' are in the memory tile beside it, which only "
+                f"channels below {reaching} reach. Unpin the channel of '{local[0]}', or use "
+                "smaller objects."
+            )
+            yield error("channels", message, [link.name, *local], link.source), [link.name]
 
 
 def _channel_clashes(design: Design, machine: Machine) -> Iterator[Problem]:

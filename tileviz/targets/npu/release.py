@@ -54,6 +54,12 @@ def _fifo_differences(design: Design, fifo: Fifo) -> Iterator[Finding]:
             f"belongs to {listed(links)}. mlir-aie 1.4 and earlier allow a fifo in only one link. "
             "For those, and to export it, put a worker in between."
         ).of_kind(_NO_EXPORT)
+    source = _link_at(design, fifo.ends[0])
+    if source and len(design.inputs(source.name)) > 1 and fifo.repeat > 1:
+        yield about(
+            "repeats the objects of a join, which crashes mlir-aie 1.4. For that, and to export "
+            "it, repeat the join's inputs instead."
+        ).of_kind(_NO_EXPORT)
     objects = len(fifo.initial) // fifo.type.nbytes
     if objects and (fifo.iterations or 1) > 1:
         yield about(

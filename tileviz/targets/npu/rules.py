@@ -97,10 +97,10 @@ def check_rules(design: Design, array: NpuArray) -> Iterator[Finding]:
 def _fifo_faults(design: Design, array: NpuArray, fifo: Fifo) -> Iterator[str]:
     if fifo.iterations and fifo.iterations > MOST_REPEATS:
         yield f"has {fifo.iterations} iterations, and a DMA does at most {MOST_REPEATS}."
-    if sum(map(design.is_host, fifo.ends)) > 1:
+    if design.is_host(fifo.ends[0]) and any(map(design.is_host, fifo.consumers)):
         yield (
-            "has more than one end at the host, and the compiler gives a fifo one shim channel. "
-            "Put a forward or a worker before each drain."
+            "goes from the host straight back to it, and the compiler gives a fifo only one shim "
+            "channel. Put a forward or a worker in between."
         )
     for end in fifo.ends:
         limits = array.limits[kind_at(design, end)]
@@ -120,7 +120,16 @@ def _check_link(design: Design, link: Link) -> Iterator[Finding]:
 
 
 def _check_lock_values(design: Design) -> Iterator[Finding]:
-    """Yield the barriers that the host sets to more than a lock holds."""
+    """Yield the repeats and the barriers that need more than a lock holds."""
+    for fifo in design.fifos:
+        # More buffers than one run out of descriptors long before this.
+        if LARGEST_LOCK_VALUE < fifo.repeat <= MOST_REPEATS:
+            message = (
+                f"Fifo '{fifo.name}' repeats {fifo.repeat} times. The compiler counts repeats in a "
+                f"lock, which holds at most {LARGEST_LOCK_VALUE}. Repeat in the fill instead."
+            )
+            finding = warning("locks", message, [fifo.name], fifo.source)
+            yield finding.over_limit("repeats", fifo.repeat, LARGEST_LOCK_VALUE)
     sequence = host_sequence(design)
     for step in statements(sequence.program.body):
         if isinstance(step, Signal) and step.value > LARGEST_LOCK_VALUE:

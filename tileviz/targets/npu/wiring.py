@@ -13,7 +13,7 @@ from tileviz.machine.graph_rules import largest_acquire
 from tileviz.machine.routing import Net, path_length, route
 from tileviz.machine.wiring import Placement, Terminal, Wiring, could_share, declared_depth
 from tileviz.targets.npu import ddr
-from tileviz.targets.npu.allocation import declaration_ranks, link_buffers
+from tileviz.targets.npu.allocation import declaration_ranks, spilled_links
 from tileviz.targets.npu.chip import QUEUE_DEPTH, WORD, NpuArray, reaches
 from tileviz.targets.npu.patterns import programmed_layout
 
@@ -55,8 +55,7 @@ class _NpuWiring(Wiring):
 
     def numbering_order(self, terminals: list[Terminal]) -> list[Terminal]:
         """Put links that use a neighbour's memory first, as only the low channels reach it."""
-        buffers = link_buffers(self.design, self.array, self.placement)
-        spilled = {each.link for each in buffers if each.tile != self.placement[each.link]}
+        spilled = spilled_links(self.design, self.array, self.placement)
         rank = declaration_ranks(self.design)
         return sorted(terminals, key=lambda each: (each.site not in spilled, rank[each.fifo.name]))
 
