@@ -11,7 +11,7 @@ import pytest
 
 import tileviz as tv
 from tileviz.iron import native
-from tileviz.iron.native import compilers, diagnostics, sections
+from tileviz.iron.native import compilers, diagnostics, runner, sections
 from tileviz.layout import ArrayType
 
 pytestmark = pytest.mark.skipif(not native.compiler(), reason="there is no C++ compiler")
@@ -34,6 +34,7 @@ void widths(long *x, long int *out, size_t n) {
 void say(int *out, int n) { printf("n is %d", n); if (n < 0) abort(); }
 void spin(volatile int *x) { while (!*x) {} }
 void counted(int *out) { tileviz::count(tileviz::Kind::store, 512); *out = 1; }
+void keep(int *x) { static int *first; first = first ? first : x; *x = *first + 1; }
 int round(int x) { return 7; }
 void rounded(int *out) { *out = round(*out); }
 }
@@ -115,6 +116,20 @@ def test_a_read_past_an_array_is_refused_only_if_it_changes_a_result():
     x = np.full(64, 5, np.int32)
     assert run("edge", x, ints(0), 0) == [5]
     assert "reads outside its argument 1" in finding("edge", x, ints(0), 1).message
+
+
+def test_a_pointer_to_an_earlier_argument_never_reads_other_data():
+    core = {}
+    assert run("keep", ints(4), core=core) == [5]
+    assert "between calls" in finding("keep", ints(7), core=core).message
+
+
+def test_a_design_may_have_more_kinds_of_call_than_stay_ready(monkeypatch):
+    monkeypatch.setattr(runner, "_MAX_FRAMES", 2)
+    monkeypatch.setattr(runner, "_RUNNERS", {})
+    for size in (1, 2, 3, 4) * 2:
+        x = np.arange(size, dtype=np.int32) + size
+        assert run("smear", x, np.zeros_like(x), size) == x.tolist()
 
 
 def test_printf_reaches_the_user_once(capsys):

@@ -77,9 +77,10 @@ def library_of(sources: Sources) -> Path:
     index = cache / f"{_digest(repr(key).encode())}.json"
     with suppress(FileNotFoundError, msgspec.DecodeError):
         entry = msgspec.json.decode(index.read_bytes(), type=_Entry)
-        is_current = all(_file_digest(file) == digest for file, digest in entry.files)
-        if is_current and (cache / entry.library).exists():
-            return cache / entry.library
+        library = cache / entry.library
+        files = [*entry.files, (os.fsencode(library), library.stem)]
+        if all(_file_digest(file) == digest for file, digest in files):
+            return library
     for candidate in candidates:
         try:
             return _build(sources, candidate, index)

@@ -18,7 +18,7 @@ from tileviz.iron.native.diagnostics import explained
 from tileviz.iron.native.runner import (
     Access,
     CrashError,
-    Library,
+    Frame,
     LinkError,
     Region,
     Signature,
@@ -59,7 +59,7 @@ class Compiled(CompiledModel):
         """Return `tileviz::counts` after one call on a new core. The arrays stay as they are."""
         caller = _Caller(self, {})
         result = caller.checked_run(caller.prepared(args))
-        counts = np.frombuffer(result.variables[result.library.counts], np.uint64)
+        counts = np.frombuffer(result.variables[result.frame.library.counts], np.uint64)
         return counts.reshape(-1, _SIZE_CLASSES)
 
     def library(self) -> str:
@@ -93,7 +93,7 @@ class _Call(NamedTuple):
 
 class _Result(NamedTuple):
     arrays: list[bytes]
-    library: Library
+    frame: Frame
     variables: bytes
     overrun: int | None  # a region whose margin was written
 
@@ -109,14 +109,19 @@ class _Caller:
         }
         self._signatures: dict[object, Signature] = {}
         self._calls, self._checked = 0, set[object]()
+        self._keeps_pointers = False  # to its arguments, in static variables
 
     def call(self, *args: Any) -> None:
         call = self.prepared(args)
         result = self.checked_run(call, echo=True)
+        library, variables = result.frame.library, result.variables
         if self._is_due_for_check(call):
             self._require_own_data(call, result)
-        self._statics[self._key(call)] = result.library, result.variables
-        self._statics["modes"] = result.variables[result.library.modes]
+            self._keeps_pointers |= result.frame.without_pointers(variables) != variables
+        if self._keeps_pointers:
+            variables = result.frame.without_pointers(variables)
+        self._statics[self._key(call)] = library, variables
+        self._statics["modes"] = variables[library.modes]
         self._store(args, call, result)
 
     def trial(self, args: Sequence[Any], copies: Sequence[Any], high: bool) -> None:
@@ -182,10 +187,10 @@ class _Caller:
             ]
             for part, content in zip(parts, call.arrays, strict=True):
                 memory[part] = content
-            runner.ask("call", frame.number, call.numbers, echo=echo)
+            runner.ask("call", frame.slot, call.numbers, echo=echo)
             overrun = next((at for at, part, content in margins if memory[part] != content), None)
             arrays = [memory[part] for part in parts]
-            return _Result(arrays, library, memory[: len(variables)], overrun)
+            return _Result(arrays, frame, memory[: len(variables)], overrun)
 
     def _store(self, args: Sequence[Any], call: _Call, result: _Result) -> None:
         for at, old, new in zip(self._arrays_at, call.arrays, result.arrays, strict=True):
@@ -245,7 +250,7 @@ class _Caller:
         after = f' after it printed "{printed}"' if printed else ""
         return refusal(
             f"Kernel '{self._kernel.symbol}' crashed{after}. Look for an index outside its array, "
-            "an integer division by zero, or a pointer that is kept in 32 bits.",
+            "an integer division by zero, or a pointer that is kept in an int or between calls.",
             "bounds",
         )
 

@@ -26,7 +26,8 @@ Access = Literal["none", "read", "write"]  # what a guard lets a kernel do
 
 _MARGIN_BYTES = 4096  # at the least
 _GUARD_BYTES = 2**19  # more than a core can address, and it takes no memory
-_MAX_FRAMES = 64  # each keeps a file open
+_MAX_FRAMES = 128  # each keeps a file open
+_INVALID_POINTER = 64
 
 
 class CrashError(Exception):
@@ -78,8 +79,10 @@ class Library(NamedTuple):
 class Frame:
     """The memory that both processes share for calls of one Signature, with the variables first."""
 
-    def __init__(self, signature: Signature, library: Library, ask: Callable[..., Any]) -> None:
-        self.library = library
+    def __init__(
+        self, signature: Signature, library: Library, slot: int, ask: Callable[..., Any]
+    ) -> None:
+        self.library, self.slot = library, slot
         self.margins: list[tuple[slice, slice]] = []  # of each region
         guards: list[tuple[int, int, Access]] = []
         end = _whole_pages(len(library.initial))
@@ -103,9 +106,15 @@ class Frame:
             file.truncate(end)
             self.memory = mmap.mmap(file.fileno(), end)
             function = signature.library, signature.symbol
-            self.number = ask("prepare", *function, file.name, sections, guards, parameters)
-        if self.number is None:
+            self._address = ask("prepare", slot, *function, file.name, sections, guards, parameters)
+        if self._address is None:
             raise LinkError
+
+    def without_pointers(self, variables: bytes) -> bytes:
+        """Return variables whose pointers to this memory are invalid, as other calls reuse it."""
+        words = np.frombuffer(variables, np.uint64)
+        is_pointer = words - np.uint64(self._address) < len(self.memory)
+        return np.where(is_pointer, _INVALID_POINTER, words).tobytes()
 
 
 class Runner:
@@ -123,9 +132,11 @@ class Runner:
     def frame(self, signature: Signature) -> Frame:
         if frame := self._frames.get(signature):
             return frame
-        if len(self._frames) >= _MAX_FRAMES:
-            self._stop()
-        frame = Frame(signature, self._library(signature.library), self.ask)
+        # The newest gives way, so that a design with more frames still keeps most of them.
+        slot = min(len(self._frames), _MAX_FRAMES - 1)
+        frame = Frame(signature, self._library(signature.library), slot, self.ask)
+        if len(self._frames) == _MAX_FRAMES:
+            self._frames.popitem()
         self._frames[signature] = frame
         return frame
 

@@ -16,7 +16,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 ANSWER = b"\0\1"
 _HEARTBEAT_SECONDS = 0.2
@@ -27,7 +26,7 @@ Range = tuple[int, int]  # a start and a size, in bytes
 class Server:
     def __init__(self) -> None:
         self.libraries: dict[str, ctypes.CDLL] = {}
-        self.calls: list[Callable[[list[float]], None]] = []
+        self.calls: dict[int, Callable[[list[float]], None]] = {}
         self.is_busy = False
 
     def load(self, path: str, sections: list[Range]) -> tuple[int, bytes, list[int]] | str:
@@ -43,6 +42,7 @@ class Server:
 
     def prepare(
         self,
+        slot: int,
         path: str,
         symbol: str,
         file: str,
@@ -50,9 +50,10 @@ class Server:
         guards: list[tuple[int, int, str]],
         parameters: list[int | str],
     ) -> int | None:
-        """Return the number by which to call a function, or None if the library lacks it.
+        """Make a function ready to call. Return the memory's address, or None if it is missing.
 
         Args:
+            slot: The number by which to call it, in place of any other function.
             path: The library.
             symbol: The function.
             file: The shared memory. The offsets below count from its start.
@@ -70,16 +71,15 @@ class Server:
         function.restype = None
         with open(os.open(file, os.O_RDWR | getattr(os, "O_TEMPORARY", 0)), "r+b") as opened:
             memory = ctypes.c_char.from_buffer(mmap.mmap(opened.fileno(), 0))
+        start = ctypes.addressof(memory)
         for offset, size, access in guards:
-            _protect(ctypes.addressof(memory) + offset, size, access)
-        args: list[Any] = [
-            ctypes.byref(memory, each) if isinstance(each, int) else getattr(ctypes, each)()
+            _protect(start + offset, size, access)
+        args = [
+            ctypes.c_void_p(start + each) if isinstance(each, int) else getattr(ctypes, each)()
             for each in parameters
         ]
-        by_value = [
-            arg for arg, each in zip(args, parameters, strict=True) if isinstance(each, str)
-        ]
-        copies = [(address, ctypes.addressof(memory) + at, size) for address, at, size in variables]
+        by_value = [arg for arg in args if not isinstance(arg, ctypes.c_void_p)]
+        copies = [(address, ctypes.byref(memory, at), size) for address, at, size in variables]
 
         def call(numbers: list[float]) -> None:
             for arg, number in zip(by_value, numbers, strict=True):
@@ -90,11 +90,11 @@ class Server:
             for own, shared, size in copies:
                 ctypes.memmove(shared, own, size)
 
-        self.calls.append(call)
-        return len(self.calls) - 1
+        self.calls[slot] = call
+        return start
 
-    def call(self, number: int, numbers: list[float]) -> None:
-        self.calls[number](numbers)
+    def call(self, slot: int, numbers: list[float]) -> None:
+        self.calls[slot](numbers)
 
     def serve(self) -> None:
         threading.Thread(target=self._send_heartbeats, daemon=True).start()
