@@ -10,7 +10,7 @@ from tileviz.ir import nodes as n
 from tileviz.iron.language import arith
 from tileviz.iron.language import mlir_types as T
 from tileviz.iron.language.control import else_, func, if_, range_, yield_
-from tileviz.iron.language.values import view
+from tileviz.iron.language.memref import view
 
 X = [-7, -4, -1, 0, 1, 5, 100, 2**31 - 1]
 

@@ -51,7 +51,7 @@ def test_submodules_offer_their_packages_names(iron):
     [
         ("from aie.iron import TileDma\nTileDma()", "aie.iron.TileDma"),
         ("from aie.dialects.aie import *\ntile(0, 2)", "aie.dialects.aie.tile"),
-        ("import aie.ir as ir\nir.IndexType.get()", "aie.ir.IndexType.get"),
+        ("import aie.ir as ir\nir.VectorType.get()", "aie.ir.VectorType.get"),
         ("from aie.iron import Flow\ntype('Mine', (Flow,), {})()", "aie.iron.Flow"),
         ("from aie.iron import Runtime\nRuntime().add_lock(None)", "Runtime.add_lock"),
         ("from aie.iron.device import XCVC1902\nXCVC1902()", "the Versal device XCVC1902"),

@@ -116,6 +116,13 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--models", type=_EXISTING, help="A Python file that gives kernels models and costs."
     )
+    @click.option(
+        "--design",
+        "designs",
+        multiple=True,
+        metavar='"[X.xclbin=]SCRIPT ARGS"',
+        help="The design to run when FILE, a host program, loads an xclbin.",
+    )
     def wrapped(
         file: str,
         script_args: tuple[str, ...],
@@ -123,6 +130,7 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
         changes: dict[str, Any],
         settings: dict[str, str],
         models: Path | None,
+        designs: tuple[str, ...],
         **options: Any,
     ) -> None:
         name, _, function = file.rpartition(":")
@@ -134,7 +142,9 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
         outputs = _outputs(context)
         if device is not None:
             chip_named(device, changes, "'--device'")
-        subject = Subject(path, function, values, script_args, device, models, outputs, changes)
+        subject = Subject(
+            path, function, values, script_args, device, models, outputs, changes, designs
+        )
         _require_applicable(subject)
         outputs.check(_inputs(subject, options.get("files", {})))
         try:
@@ -170,6 +180,8 @@ def _require_applicable(subject: Subject) -> None:
             f"{name} is a design file, and takes no script arguments. "
             f"Leave out {' '.join(subject.script_args)}."
         )
+    elif not subject.is_script and subject.designs:
+        message = f"{name} is a design file, and --design is for a host program. Leave it out."
     elif subject.settings and not subject.function:
         message = "--set needs a function to call: write FILE as script.py:function."
     elif subject.device and subject.settings.get("target", subject.device) != subject.device:

@@ -30,6 +30,12 @@ if TYPE_CHECKING:
     from tileviz.iron.models import Given
 
 
+_AT_OUTPUTS = "The script stopped at its outputs, which were not computed."
+_IRON_MODULES = ("aie", "pyxrt")
+# Faults of a script itself, which the values of its outputs do not cause.
+_MISTAKES = NameError, ImportError, SyntaxError, AttributeError, TypeError, OSError, DesignError
+
+
 @dataclass(frozen=True)
 class Models:
     """The models that a `--models` file gives, and which of them take effect."""
@@ -118,6 +124,7 @@ class Subject:
     models: Path | None
     outputs: Outputs
     changes: Mapping[str, Any] = field(default_factory=dict)  # to the chip's parameters
+    designs: Sequence[str] = ()  # for the xclbins that it loads
 
     @property
     def is_script(self) -> bool:
@@ -213,8 +220,11 @@ class Subject:
             self.outputs.guarded(),
         ):
             models = Models.read(self.models)
-            if chosen := self._open():
-                built[:] = [(chosen, len(context.runs))]
+            with self._xclbins():
+                if chosen := self._open():
+                    built[:] = [(chosen, len(context.runs))]
+            if self.designs and not outcome.runs:
+                outcome.notes.append(f"--design: {self.path.name} ran no xclbin.")
         for run in outcome.runs:
             models.require_unneeded(run.design)
             outcome.last = run.design
@@ -237,6 +247,13 @@ class Subject:
             )
             outcome.refusals.append(error("structure", message))
         return outcome
+
+    def _xclbins(self) -> contextlib.AbstractContextManager[None]:
+        if not self.designs:
+            return contextlib.nullcontext()
+        from tileviz.iron.scripts import loaded_from
+
+        return loaded_from(self.designs)
 
     def _open(self) -> Design | None:
         """Load or run FILE. Return the design that the file holds or that its function returns."""
@@ -288,7 +305,7 @@ def _iron_on_demand() -> Iterator[None]:
 
         class Finder:
             def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
-                if name != "aie":
+                if name not in _IRON_MODULES:
                     return None
                 sys.meta_path.remove(self)
                 install()
@@ -316,13 +333,20 @@ def _reporting(outcome: FileOutcome, data: bool) -> Iterator[None]:
         if isinstance(stop, SystemExit) and not stop.code:
             return
         if not data and outcome.runs and isinstance(stop, SystemExit | AssertionError | NoValues):
-            outcome.notes.append("The script stopped at its outputs, which were not computed.")
+            outcome.notes.append(_AT_OUTPUTS)
+        elif not data and outcome.runs and _has_iron() and not isinstance(stop, _MISTAKES):
+            # IRON's outputs are plain arrays, which keep the values that they had.
+            outcome.notes.append(f"{_AT_OUTPUTS} It raised {type(stop).__name__}: {stop}")
         elif isinstance(stop, DesignError):
             known = {finding for run in outcome.runs for finding in run.findings}
             outcome.refusals += [finding for finding in stop.findings if finding not in known]
         else:
             outcome.failed = True
             print(_described(stop), end="", file=sys.stderr)
+
+
+def _has_iron() -> bool:
+    return any(name in sys.modules for name in _IRON_MODULES)
 
 
 def _described(stop: BaseException) -> str:

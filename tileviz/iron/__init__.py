@@ -2,6 +2,6 @@
 
 from tileviz.iron.models import model
 from tileviz.iron.modules import install, installed
-from tileviz.iron.scripts import Script, load
+from tileviz.iron.scripts import Script, load, loaded
 
-__all__ = ["Script", "install", "installed", "load", "model"]
+__all__ = ["Script", "install", "installed", "load", "loaded", "model"]

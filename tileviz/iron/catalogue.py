@@ -74,6 +74,13 @@ def _entries() -> Iterator[Entry]:
     yield Entry("bf16_relu", tile * 2, floats.relu)
     for symbol in ("silu_bf16", "gelu_bf16", "exp_bf16_1024"):
         yield Entry(symbol, tile * 2, floats.activation.using(function=symbol.partition("_")[0]))
+    for op in ("add", "mul"):
+        sized = floats.combine_sized.using(op=op)
+        yield Entry(f"eltwise_{op}_bf16_vector_size", "bfloat16 T T n", sized)
+    for function in ("relu", "silu", "gelu"):
+        sized = floats.activation_sized.using(function=function)
+        yield Entry(f"{function}_bf16_size", "bfloat16 T n", sized)
+    yield Entry("zero", "T", zero)
     yield Entry("softmax_bf16", "bfloat16 T n", floats.softmax)
     yield Entry("swiglu_bf16", tile * 4, floats.swiglu)
     yield Entry("layer_norm", "bfloat16 T n", floats.normalise)

@@ -1,14 +1,28 @@
 """Errors and warnings for a script that misuses IRON, or uses a part that tileviz lacks."""
 
 import difflib
+import functools
+import inspect
 import warnings
-from collections.abc import Iterable
-from types import GenericAlias
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable
+from types import FunctionType, GenericAlias
+from typing import Any, NoReturn, TypeVar, cast
 
 from tileviz.findings import Code, DesignError, Source, error, here
 
-__all__ = ["IronRuntimeError"]
+__all__ = ["HostRuntimeError", "IronRuntimeError"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The keywords of earlier and later versions, with their names in IRON 1.4.
+_RENAMED = {
+    "placement": "tile",
+    "default_depth": "depth",
+    "bin_name": "object_file_name",
+    "to_stream": "dims_to_stream",
+    "from_stream": "dims_from_stream",
+    "from_stream_per_cons": "dims_from_stream_per_cons",
+}
 
 
 class Misuse(DesignError, ValueError):
@@ -19,8 +33,15 @@ class IronRuntimeError(DesignError, RuntimeError):
     pass
 
 
+HostRuntimeError = IronRuntimeError
+
+
+class MissingAttribute(DesignError, AttributeError):
+    """It is an AttributeError, so that a script can still ask `hasattr`."""
+
+
 class WrongCall(DesignError, TypeError):
-    """IRON raises TypeError for a jit function that is given the wrong arguments."""
+    """IRON raises TypeError for a function that is given the wrong arguments."""
 
 
 def wrong_call(message: str) -> WrongCall:
@@ -75,26 +96,69 @@ class Missing(type):
     def __call__(cls, *args: Any, **options: Any) -> NoReturn:
         raise unsupported(cls._what, cls._remedy)
 
-    def __getitem__(cls, key: Any) -> NoReturn:
+    def _refuse(cls, *args: Any) -> NoReturn:
         cls()
+
+    __getitem__ = __index__ = __fspath__ = _refuse
+    __add__ = __radd__ = __mul__ = __rmul__ = __floordiv__ = __rfloordiv__ = _refuse
 
     def __repr__(cls) -> str:
         return f"<{cls._what}, which tileviz does not simulate>"
 
 
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    alike = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+    return f"Did you mean {alike[0]}?" if alike else ""
+
+
 def missing(what: str, known: Iterable[str] = ()) -> Missing:
     name = what.rpartition(".")[2]
-    alike = difflib.get_close_matches(name, known, n=1, cutoff=0.85)
-    remedy = f"Did you mean {alike[0]}?" if alike else ""
-    return Missing(name, (Exception,), {"_what": what, "_remedy": remedy})
+    return Missing(name, (Exception,), {"_what": what, "_remedy": _suggestion(name, known)})
 
 
-class Partial:
-    """An object with only some of IRON's methods. The others are refused by name when called."""
+def missing_attribute(owner: str, name: str, known: Iterable[str] = ()) -> AttributeError:
+    """Return the error for an attribute that tileviz lacks. Python's own probes get a plain one."""
+    if name.startswith("__"):
+        return AttributeError(f"{owner} has no attribute {name!r}")
+    return MissingAttribute(*unsupported(f"{owner}.{name}", _suggestion(name, known)).findings)
 
-    _lacking: tuple[str, ...] = ("op", "resolve")
+
+def any_version(function: F) -> F:
+    """Make a function take the keywords of every version of IRON, and refuse others by name."""
+    parameters = inspect.signature(function).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return function
+
+    def spelling(name: str) -> str:
+        if (known := name if name in parameters else _RENAMED.get(name, "")) in parameters:
+            return known
+        raise WrongCall(*unsupported(f"the option {name}=", _suggestion(name, parameters)).findings)
+
+    @functools.wraps(function)
+    def accept(*args: Any, **options: Any) -> Any:
+        return function(*args, **{spelling(name): value for name, value in options.items()})
+
+    return cast(F, accept)
+
+
+class _PartialClass(type):
+    def __getattr__(cls, name: str) -> Any:
+        raise missing_attribute(cls.__name__, name, dir(cls))
+
+
+class Partial(metaclass=_PartialClass):
+    """One of IRON's classes. It refuses by name the attributes and keywords that tileviz lacks."""
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__module__.startswith("tileviz."):
+            return
+        for name, method in list(vars(cls).items()):
+            if name.startswith("_") and name != "__init__":
+                continue
+            if isinstance(method, FunctionType):
+                setattr(cls, name, any_version(method))
+            elif isinstance(function := getattr(method, "__func__", None), FunctionType):
+                setattr(cls, name, type(method)(any_version(function)))
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._lacking:
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return missing(f"{type(self).__name__}.{name}")
+        raise missing_attribute(type(self).__name__, name, dir(self))

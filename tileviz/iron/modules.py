@@ -1,14 +1,15 @@
-"""Makes `import aie...` give tileviz's modules, for as long as it is asked to."""
+"""Makes `import aie...` and `import pyxrt` give tileviz's modules, while it is asked to."""
 
+import functools
 import importlib
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from tileviz.iron.errors import missing
+from tileviz.iron.errors import any_version, missing, missing_attribute
 from tileviz.iron.language import devices
 from tileviz.machine import Chip
 from tileviz.machine.parameters import parse_name
@@ -20,7 +21,18 @@ _IRON = (
     *(f"language.{name}" for name in (*_LANGUAGE, "devices")),
     *("host.jit", "host.tensors", "errors"),
 )
-_UTILS = ("host.jit", "host.tensors", "host.config", "language.devices", "language.types")
+_UTILS = (
+    *("host.jit", "host.tensors", "host.config", "host.runtimes", "host.arguments", "errors"),
+    *("language.devices", "language.types"),
+)
+_DIALECTS = {
+    "arith": "arith",
+    "builtin": "arith",
+    "math": "arith",
+    "index": "index",
+    "memref": "memref",
+    "scf": "control",
+}
 
 # Where each of IRON's packages gets its names. A submodule that is not listed offers the names
 # of its package, so `aie.iron.worker.Worker` is `aie.iron.Worker`.
@@ -30,18 +42,18 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
     "aie.dialects._aie_enum_gen": ("language.devices",),
     "aie.dialects.aie": ("language.devices", "language.types"),
     "aie.dialects.aiex": ("language.types",),
-    "aie.dialects.arith": ("language.arith",),
-    "aie.dialects.builtin": ("language.arith",),
-    "aie.dialects.math": ("language.arith",),
+    **{
+        f"{package}.{dialect}": (f"language.{module}",)
+        for package in ("aie.dialects", "aie.extras.dialects", "aie.extras.dialects.ext")
+        for dialect, module in _DIALECTS.items()
+    },
     "aie.extras": (),
     "aie.extras.types": ("language.mlir_types",),
     "aie.extras.dialects": (),
-    "aie.extras.dialects.arith": ("language.arith",),
     "aie.extras.dialects.ext": (),
-    "aie.extras.dialects.ext.arith": ("language.arith",),
-    "aie.extras.dialects.memref": ("language.values",),
     "aie.helpers": ("language.control", "language.types"),
     "aie.helpers.taplib": ("host.taplib",),
+    "aie.ir": ("language.mlir_types",),
     "aie.iron": _IRON,
     "aie.iron.algorithms": ("library.algorithms",),
     "aie.iron.controlflow": ("language.control",),
@@ -54,8 +66,15 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
     "aie.utils.hostruntime.argparse": ("host.arguments",),
     "aie.utils.hostruntime.cli": ("host.arguments",),
     "aie.utils.ml": ("host.tensors",),
-    "aie.utils.trace": ("host.config",),
+    "aie.utils.trace": ("host.config", "host.runtimes"),
+    "aie.utils.test": _UTILS,
     "aie.utils.verify": ("host.verify",),
+    "aie.utils.xrt": _UTILS,
+    "pyxrt": ("host.pyxrt",),
+    **{
+        f"aie.iron.kernels.{group}": ("library.kernels",)
+        for group in ("activation", "conv", "eltwise", "linalg", "reduce", "vision")
+    },
 }
 # What `import *` brings from the low-level dialects, so that using one is refused by its name.
 _LOW_LEVEL = {
@@ -73,6 +92,9 @@ _LOW_LEVEL = {
 }
 
 
+_any_version = functools.cache(any_version)
+
+
 class _Module(ModuleType):
     """Finds its names on first use, so that a script loads only what it needs."""
 
@@ -83,13 +105,14 @@ class _Module(ModuleType):
         known: list[str] = []
         for provider in _providers(self.__name__):
             if name in provider.__all__:
-                return getattr(provider, name)
+                found = getattr(provider, name)
+                return _any_version(found) if isinstance(found, FunctionType) else found
             known += provider.__all__
         if name == "__all__":
             return [*known, *_LOW_LEVEL.get(self.__name__, "").split()]
         # Tools probe modules for private names, and for pytest's and IPython's hooks.
         if name.startswith(("_", "pytest")):
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+            raise missing_attribute(self.__name__, name)
         return missing(path, known)
 
     def __dir__(self) -> list[str]:
@@ -140,11 +163,15 @@ _FINDER = _ModuleFinder()
 
 
 def _is_iron(module: str) -> bool:
-    return module.partition(".")[0] == "aie"
+    return module.partition(".")[0] in ("aie", "pyxrt")
 
 
 def _take_modules() -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if _is_iron(name)}
+
+
+def is_installed() -> bool:
+    return _FINDER in sys.meta_path
 
 
 def install(device: str | Chip | None = None) -> None:
@@ -160,7 +187,7 @@ def install(device: str | Chip | None = None) -> None:
     if device or wanted in NPUS:
         devices.attach(str(device or wanted))
     devices.bench.chosen = None
-    if _FINDER not in sys.meta_path:
+    if not is_installed():
         _take_modules()
         sys.meta_path.insert(0, _FINDER)
 
@@ -178,13 +205,13 @@ def installed(device: str | Chip | None = None) -> Iterator[None]:
         ...     iron.get_current_device().cols
         8
     """
-    was_installed, bench = _FINDER in sys.meta_path, vars(devices.bench).copy()
+    was_installed, bench = is_installed(), vars(devices.bench).copy()
     others = _take_modules()
     try:
         install(device)
         yield
     finally:
-        if not was_installed and _FINDER in sys.meta_path:
+        if not was_installed and is_installed():
             sys.meta_path.remove(_FINDER)
         _take_modules()
         sys.modules.update(others)

@@ -2,20 +2,25 @@
 
 import io
 import os
+import re
+import shlex
 import threading
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from tileviz.atomic import expanded
-from tileviz.design import Design
+from tileviz.design import Design, files
 from tileviz.design.announce import listening
 from tileviz.explore.sweep_points import NotTaken
 from tileviz.findings import DesignError, error, here, plural, refusal
 from tileviz.iron.host.jit import CallableDesign
-from tileviz.iron.modules import installed
+from tileviz.iron.host.loading import built_files
+from tileviz.iron.language.devices import attach, bench
+from tileviz.iron.modules import installed, is_installed
 from tileviz.iron.overrides import Overrides
 from tileviz.machine import Chip
 from tileviz.scripting import as_script, execute, script_context
@@ -66,6 +71,66 @@ def load(
             f"returns, not a {type(source).__name__}."
         )
     return design
+
+
+@contextmanager
+def loaded(design: Design, xclbin: str = "*") -> Iterator[None]:
+    """Give a design to host code that loads an xclbin through `aie.utils` or `pyxrt`, for a block.
+
+    No xclbin or instruction file need exist. Nest the blocks for a host that loads several.
+
+    Args:
+        design: What the xclbin would have been compiled from, as `tv.iron.load` returns it.
+        xclbin: The file that it stands for, with `*` for any text. By default it stands for all.
+
+    Example:
+        >>> with tv.iron.loaded(tv.examples.split_join()):
+        ...     from aie import iron, utils
+        ...     a, c = iron.arange(48, dtype=np.int32), iron.zeros(48, dtype=np.int32)
+        ...     _ = utils.NPUKernel("final.xclbin", "insts.bin")(a, c)
+        >>> c[:3].tolist()
+        [1, 2, 3]
+    """
+    if not isinstance(design, Design):
+        raise refusal(f"This needs a Design, not a {type(design).__name__}. See tv.iron.load.")
+    with nullcontext() if is_installed() else installed(), built_files():
+        before = vars(bench).copy()
+        try:
+            attach(script_context().target or design.target.partition("_")[0])
+            bench.xclbins = (*bench.xclbins, (xclbin, design))
+            yield
+        finally:
+            vars(bench).update(before)
+
+
+@contextmanager
+def loaded_from(options: Sequence[str]) -> Iterator[None]:
+    """Do as `loaded` for each `--design` option, which reads `[XCLBIN=]FILE [ARGS]`."""
+    with ExitStack() as stack:
+        for option in options:
+            named = re.fullmatch(r"(\S+?\.(?:xclbin|elf))=(.*)", option, re.DOTALL)
+            xclbin, command = named.groups() if named else ("*", option)
+            if xclbin in dict(bench.xclbins):
+                raise refusal('Say which file each design is for: --design "a.xclbin=a.py".')
+            stack.enter_context(loaded(_design_of(command), xclbin))
+        yield
+
+
+def _design_of(command: str) -> Design:
+    """Return the design of a file's path, or of a script's path with its arguments."""
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""  # as in Windows' paths
+    try:
+        path, *args = [command] if os.path.isfile(command) else list(words)
+    except ValueError:
+        raise refusal(
+            f'Write --design as "FILE ARGS", with paired quotes, not {command!r}.'
+        ) from None
+    if path.lower().endswith(".py"):
+        return load(path, *args)
+    if args:
+        raise refusal(f"{path} is not a script, so it takes no arguments.")
+    return files.load(path)
 
 
 class Script:

@@ -15,7 +15,7 @@ from tileviz.iron.language.devices import (
 
 __all__ = [
     *("add_benchmark_args", "add_compile_args", "add_runtime_args", "add_trace_arg"),
-    *("device_from_args", "run_design_cli"),
+    *("create_default_argparser", "device_from_args", "run_design_cli"),
 ]
 
 Parser = argparse.ArgumentParser
@@ -24,13 +24,18 @@ Callback = Callable[[Any], object] | None
 _NOT_WRITTEN = {"help": "only check the design; tileviz does not write this file"}
 # What a host program that loads an xclbin may be told. Each default also gives the type.
 _HOST_DEFAULTS = {
+    "-x --xclbin": "final.xclbin",
     "-k --kernel": "MLIR_AIE",
     "-v --verbosity": 0,
     "--ddr-id": 4,
-    "--instr": "instr.txt",
-    "--trace-file": "trace.txt",
+    "--instr": "insts.bin",
+    "--trace-file --trace_file": "trace.txt",
 }
-_SIZE_DEFAULTS = {"--in1-size": 0, "--in2-size": 0, "--out-size": 0}
+_SIZE_DEFAULTS = {
+    "-i1s --in1-size --in1_size": 0,
+    "-i2s --in2-size --in2_size": 0,
+    "-os --out-size --out_size": 0,
+}
 
 
 def add_compile_args(
@@ -73,14 +78,28 @@ def add_trace_arg(parser: Parser, *, with_short: bool = True, default: int = 0) 
 def add_runtime_args(
     parser: Parser, *, with_io_sizes: bool = False, with_benchmark: bool = False
 ) -> None:
-    for flags, default in (_HOST_DEFAULTS | (_SIZE_DEFAULTS if with_io_sizes else {})).items():
-        parser.add_argument(*flags.split(), type=type(default), default=default)
-    parser.add_argument("--enable-ctrl-pkts", action="store_true")
+    _add_host_args(parser, _SIZE_DEFAULTS if with_io_sizes else {})
     parser.add_argument("--verify", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--xclbin", required=True)
     add_trace_arg(parser)
     if with_benchmark:
         add_benchmark_args(parser)
+
+
+def create_default_argparser() -> Parser:
+    """Return the parser that host programs used until `add_runtime_args` came."""
+    parser = Parser()
+    _add_host_args(parser, _SIZE_DEFAULTS | {"--iters": 1})
+    parser.add_argument("-i", dest="instr", default=argparse.SUPPRESS)
+    parser.add_argument("--verify", default=True)
+    parser.add_argument("--warmup", dest="warmup_iters", type=int, default=0)
+    parser.add_argument("-t", "--trace-sz", "--trace_sz", dest="trace_size", type=int, default=0)
+    return parser
+
+
+def _add_host_args(parser: Parser, others: dict[str, int]) -> None:
+    for flags, default in (_HOST_DEFAULTS | others).items():
+        parser.add_argument(*flags.split(), type=type(default), default=default)
+    parser.add_argument("--enable-ctrl-pkts", action="store_true")
 
 
 def device_from_args(args: Any, *, dev_attr: str = "dev", n_cols: Any = "auto") -> Device | None:

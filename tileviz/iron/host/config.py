@@ -43,5 +43,3 @@ class TraceConfig(Partial):
     last_tensor_shape: Any = None
     last_tensor_dtype: Any = None
     physical_mlir_path: str | None = None
-
-    _lacking = ("read_trace", "trace_to_json", "write_trace")

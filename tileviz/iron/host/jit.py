@@ -1,33 +1,36 @@
 """`@iron.jit`: a function that builds a design, made callable on tensors."""
 
 import functools
+import glob
 import inspect
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Generic, Literal, NamedTuple, NoReturn, TypeVar
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from tileviz.findings import DesignError, error, errors, here
-from tileviz.iron.errors import IronRuntimeError, Partial, misuse, tell, unsupported, wrong_call
+from tileviz.findings import DesignError, errors
+from tileviz.iron.errors import Partial, misuse, tell, unsupported, wrong_call
+from tileviz.iron.host.loading import CallResult, Loaded, Sizes
 from tileviz.iron.host.tensors import Tensor
 from tileviz.iron.language.devices import bench, get_current_device
 from tileviz.iron.language.program import JitNames, Module, named
+from tileviz.iron.language.types import Dispatched, TensorParameter, is_array_type, spelled
 from tileviz.iron.models import GIVEN
 from tileviz.iron.overrides import overridden
-from tileviz.layout import DTYPES, Array, ArrayType
-from tileviz.scripting import Device, check, script_context
-from tileviz.sim import Run
+from tileviz.scripting import check, script_context
 
 __all__ = [
     *("CompileTime", "In", "InOut", "Out", "compile_context", "get_compile_arg", "CallableDesign"),
-    *("CompilableDesign", "compileconfig", "jit"),
+    *("CompilableDesign", "DispatchTime", "compileconfig", "jit"),
 ]
 
 T = TypeVar("T")
-Kind = Literal["tensor", "constant", "plain"]
+Kind = Literal["tensor", "constant", "dispatch", "plain"]
 
 _constants: ContextVar[dict[str, Any]] = ContextVar("constants")
 
@@ -54,6 +57,10 @@ class CompileTime(Generic[T]):
     """A value that the design is built for."""
 
 
+class DispatchTime(Generic[T]):
+    """A whole number that each call gives. tileviz builds the design again for each value."""
+
+
 def parameter_kinds(function: Callable[..., Any]) -> dict[str, Kind]:
     """Return what each parameter is. Annotations are read as text, for `from __future__`."""
 
@@ -61,24 +68,11 @@ def parameter_kinds(function: Callable[..., Any]) -> dict[str, Kind]:
         text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
         if re.search(r"\bCompileTime\b", text):
             return "constant"
+        if re.search(r"\bDispatchTime\b", text):
+            return "dispatch"
         return "tensor" if re.fullmatch(r"(\w+\.)*(In|Out|InOut)", text) else "plain"
 
     return {name: kind(p.annotation) for name, p in inspect.signature(function).parameters.items()}
-
-
-class Placeholder:
-    """What the body gets for a tensor, since a design may not depend on it."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __getattr__(self, attribute: str) -> NoReturn:
-        if attribute.startswith("_"):
-            raise AttributeError(attribute)
-        raise misuse(
-            f"'{self._name}.{attribute}' is not known while the design is built. "
-            "Pass it as a CompileTime parameter."
-        )
 
 
 @contextmanager
@@ -94,65 +88,6 @@ def get_compile_arg(key: str, default: Any = None) -> Any:
     return _constants.get({}).get(key, default)
 
 
-class CallResult(NamedTuple):
-    run: Run
-    npu_time: int | None  # simulated nanoseconds with the launch; None if it was only checked
-
-    def is_success(self) -> bool:
-        return self.run.ok
-
-
-class Loaded:
-    """Its cores keep their state from one call to the next."""
-
-    def __init__(self, module: Module, *, checks_sizes: bool = True) -> None:
-        self._checks_sizes = checks_sizes
-        self._arguments, self._device = module.arguments, Device(module.design)
-
-    def __call__(self, tensors: Sequence[Any]) -> CallResult:
-        types = {tensor.name: tensor.type for tensor in self._device.design.tensors}
-        arrays = {}
-        for position, (name, ways) in enumerate(self._arguments):
-            if ways and position >= len(tensors):
-                raise _mismatch(f"The design needs a tensor for '{name}', argument {position + 1}.")
-            if ways:
-                array = np.asarray(tensors[position])
-                array = array if self._checks_sizes else _first_part(array, name, types[name])
-                arrays[name] = _as_declared(array, name, types[name])
-        run = self._device.run(arrays)
-        if not run.ok:
-            raise DesignError(*errors(run.findings))
-        for name, ways in self._arguments:
-            if "drain" in ways and run.tensors is not None:
-                arrays[name][...] = run[name]
-        return CallResult(run, round(run.seconds * 1e9) if run.trace else None)
-
-
-def _first_part(array: Array, name: str, type: ArrayType) -> Array:
-    """Return as many of a longer array's bytes as the design declares, with a warning."""
-    if array.nbytes <= type.nbytes or not array.flags.c_contiguous:
-        return array
-    tell(
-        f"tensor '{name}' has {array.size:,} elements of {array.dtype}, and the design uses only "
-        f"the first {type}. IRON 1.4 refuses that."
-    )
-    return array.reshape(-1).view(np.uint8)[: type.nbytes]
-
-
-def _as_declared(array: Array, name: str, type: ArrayType) -> Array:
-    """Return an array's bytes as the declared type. The chip sees neither shape nor dtype."""
-    if array.nbytes != type.nbytes or not array.flags.c_contiguous:
-        raise _mismatch(
-            f"Tensor '{name}' has {array.size:,} elements of {array.dtype}, but the design was "
-            f"built for {type}. Pass a contiguous tensor of that size, or build it for this one."
-        )
-    return array.reshape(-1).view(DTYPES[type.dtype]).reshape(type.shape)
-
-
-def _mismatch(message: str) -> IronRuntimeError:
-    return IronRuntimeError(error("structure", message, at=here()))
-
-
 def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Make a function callable on tensors. Keywords are settings or CompileTime values."""
     if function is None:
@@ -162,8 +97,6 @@ def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 class CallableDesign(Partial):
-    _lacking = ("get_pdi_path", "get_pdi_paths", "get_artifacts", "to_json")
-
     def __init__(
         self, mlir_generator: Any, *, compile_kwargs: dict[str, Any] | None = None, **settings: Any
     ) -> None:
@@ -201,10 +134,11 @@ class CallableDesign(Partial):
         cache = self._kernel_cache if self._settings.get("use_cache", True) else {}
         # A call that fails leaves its design unloaded.
         # The releases that took `is_placed` did not compare a tensor's size with the design's.
+        sizes: Sizes = "doubted" if "is_placed" in self._settings else "exact"
         loaded = cache.pop(key, None) or Loaded(
-            self.generate_mlir(*args, **constants), checks_sizes="is_placed" not in self._settings
+            self.generate_mlir(*args, **constants).design, sizes
         )
-        result = loaded(tensors)
+        result = loaded([tensors[at] for at in dict.fromkeys(_aliases(tensors))])
         cache[key] = loaded
         if len(cache) > _MOST_LOADED:
             del cache[next(iter(cache))]
@@ -217,13 +151,13 @@ class CallableDesign(Partial):
         return special
 
     def generate_mlir(self, *args: Any, **constants: Any) -> Module:
-        constants = self._constants(constants) | overridden(self._named("constant"))
+        constants = self._constants(constants) | overridden(self._named("constant", "dispatch"))
         if self._annotated:
             names = self._named("tensor")
             self._require_tensors(args, names)
             self._require_values(constants)
             given: Sequence[Any] = ()
-            keywords = {name: Placeholder(name) for name in names} | constants
+            keywords = self._keywords(dict(zip(names, args, strict=False)), constants)
         else:
             pairs = zip(self._kinds, args, strict=False)
             names = [name for name, arg in pairs if _is_tensor(arg)]
@@ -237,19 +171,35 @@ class CallableDesign(Partial):
             raise misuse(f"{self.__name__} must return Program(...).resolve_program().")
         return module
 
+    def _keywords(self, tensors: dict[str, Any], constants: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments of an annotated function. A constant may give a tensor's type."""
+        types = {name: spelled(t.shape, np.asarray(t).dtype.type) for name, t in tensors.items()}
+        keywords = dict(constants)
+        for name in self._named("tensor"):
+            keywords[name] = TensorParameter(name, (types | constants).get(name))
+        for name in self._named("dispatch"):
+            value = constants.get(name, self._signature.parameters[name].default)
+            if not isinstance(value, Integral):
+                raise wrong_call(f"'{name}' is a DispatchTime value, so it cannot be {value!r}.")
+            keywords[name] = Dispatched(value)
+        return keywords
+
     def as_mlir(self, *args: Any, **constants: Any) -> str:
         return str(self.generate_mlir(*args, **constants))
 
-    def compile(self, *paths: Any, **named_paths: Any) -> tuple[None, None]:
-        """Check the design, as the compiler would. There are no binaries to write."""
-        if faults := errors(check(self.generate_mlir().design)):
+    def compile(self, *paths: Any, **named_paths: Any) -> tuple[Path, Path]:
+        """Check the design, as the compiler would. No file is written, but the paths will load."""
+        design = self.generate_mlir().design
+        if faults := errors(check(design)):
             raise DesignError(*faults)
         if wanted := [str(path) for path in (*paths, *named_paths.values()) if path]:
             tell(f"the design is checked, but not compiled to {' and '.join(wanted)}.")
-        return None, None
+        xclbin = Path(wanted[0] if wanted else f"{self.__name__}_{len(bench.xclbins)}.xclbin")
+        bench.xclbins = (*bench.xclbins, (glob.escape(xclbin.as_posix()), design))
+        return xclbin, Path(wanted[1]) if wanted[1:] else xclbin.with_suffix(".insts.bin")
 
-    def _named(self, kind: Kind) -> list[str]:
-        return [name for name, its_kind in self._kinds.items() if its_kind == kind]
+    def _named(self, *kinds: Kind) -> list[str]:
+        return [name for name, kind in self._kinds.items() if kind in kinds]
 
     def _has_default(self, name: str) -> bool:
         return self._signature.parameters[name].default is not inspect.Parameter.empty
@@ -265,15 +215,16 @@ class CallableDesign(Partial):
         return constants
 
     def _require_constants(self, given: dict[str, Any]) -> None:
-        known = self._named("constant")
-        if self._annotated and (unknown := given.keys() - set(known)):
+        known = self._named("constant", "dispatch")
+        typed = {name for name in self._named("tensor") if is_array_type(given.get(name))}
+        if self._annotated and (unknown := given.keys() - set(known) - typed):
             raise wrong_call(
                 f"{self.__name__} has no CompileTime parameter '{min(unknown)}'. It has "
                 f"{', '.join(known) or 'none'}; tensors are passed by position."
             )
 
     def _require_values(self, constants: dict[str, Any]) -> None:
-        for name in self._named("constant"):
+        for name in self._named("constant", "dispatch"):
             if name not in constants and not self._has_default(name):
                 raise wrong_call(
                     f"{self.__name__} needs a value for '{name}'. Pass it by keyword, or on the "
@@ -282,7 +233,7 @@ class CallableDesign(Partial):
 
     def _require_tensors(self, args: Sequence[Any], names: list[str]) -> None:
         if plain := self._named("plain"):
-            raise unsupported(f"the run-time scalar '{plain[0]}'", "Annotate it as CompileTime.")
+            raise unsupported(f"the run-time scalar '{plain[0]}'", "Annotate it as DispatchTime.")
         if len(args) > len(names) or not all(map(_is_tensor, args)):
             raise wrong_call(
                 f"{self.__name__} takes the tensors {', '.join(names)} by position, and its "

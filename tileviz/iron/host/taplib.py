@@ -3,13 +3,15 @@
 import importlib
 import itertools
 import math
+import operator
 from collections import UserList
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tileviz.iron.errors import misuse
+from tileviz.iron.errors import Partial, missing_attribute, misuse
+from tileviz.iron.language.values import TracedNumber
 from tileviz.layout import Array, Pattern, as_shape
 
 __all__ = ["TensorAccessPattern", "TensorAccessSequence", "TensorTiler2D"]
@@ -17,6 +19,9 @@ __all__ = ["TensorAccessPattern", "TensorAccessSequence", "TensorTiler2D"]
 Rule = Callable[[int, Any], Any] | None
 
 Dims = Sequence[int]
+Walk = list[tuple[int, int]]  # sizes and strides, the outermost first
+
+_SHIM_DIMENSIONS = 4
 
 
 def tensor_shape(dims: Sequence[int]) -> list[int]:
@@ -51,14 +56,24 @@ def _plots() -> Any:
     return importlib.import_module("tileviz.iron.host.plots")
 
 
-class TensorAccessPattern(_Visits):
+class TensorAccessPattern(_Visits, Partial):
     def __init__(
-        self, tensor_dims: Sequence[int], offset: int, sizes: Sequence[int], strides: Sequence[int]
+        self,
+        tensor_dims: Sequence[int],
+        offset: Any,
+        sizes: Sequence[int],
+        strides: Sequence[int],
+        padding: Sequence[Sequence[int]] | None = None,
     ) -> None:
-        self.tensor_dims, self.offset = tensor_shape(tensor_dims), int(offset)
+        is_traced = isinstance(offset, TracedNumber)
+        self.tensor_dims = tensor_shape(tensor_dims)
+        self.offset = offset if is_traced else int(offset)
+        self.padding = tuple(map(tuple, padding)) if padding and np.any(padding) else None
+        if padding and np.shape(padding) != (len(sizes), 2):
+            raise misuse("Padding is one pair, before and after, for each dimension.", "pattern")
         if len(sizes) != len(strides) or min(sizes, default=0) < 1 or min(strides) < 0:
             raise misuse(f"Sizes {sizes} and strides {strides} do not make a pattern.", "pattern")
-        if not 0 <= offset < math.prod(self.tensor_dims):
+        if not is_traced and not 0 <= offset < math.prod(self.tensor_dims):
             raise misuse(f"Offset {offset} is outside a tensor of {self.tensor_dims}.", "bounds")
         idle = next((at for at, size in enumerate(sizes) if size > 1), len(sizes) - 1)
         # Scripts are known to assign to these two private names.
@@ -76,6 +91,131 @@ class TensorAccessPattern(_Visits):
     @property
     def transformation_dims(self) -> list[tuple[int, int]]:
         return list(zip(self._sizes, self._strides, strict=True))
+
+    @property
+    def rank(self) -> int:
+        return len(self._sizes)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self._sizes)
+
+    @classmethod
+    def full(cls, tensor_dims: Dims) -> Self:
+        """Return the row-major walk of a whole tensor, from which the other methods start."""
+        shape = list(map(operator.index, tensor_dims))
+        return cls(shape, 0, shape, [math.prod(shape[at + 1 :]) for at in range(len(shape))])
+
+    def _walking(self, walk: Walk, shift: Any = 0) -> Self:
+        if self.padding:
+            raise misuse("A padded pattern cannot change its shape. Call pad() last.", "pattern")
+        sizes, strides = zip(*walk or [(1, 1)], strict=True)
+        return type(self)(self.tensor_dims, self.offset + shift, sizes, strides)
+
+    def _axis(self, dim: int) -> int:
+        if not -self.rank <= dim < self.rank:
+            raise misuse(f"This pattern has {self.rank} dimensions, so none is {dim}.", "pattern")
+        return dim % self.rank
+
+    def permute(self, axes: Dims) -> Self:
+        if sorted(axes) != list(range(self.rank)):
+            raise misuse(f"{axes} is not an order of {self.rank} dimensions.", "pattern")
+        return self._walking([self.transformation_dims[axis] for axis in axes])
+
+    @property
+    def T(self) -> Self:
+        return self._walking(self.transformation_dims[::-1])
+
+    def split(self, dim: int, inner: int) -> Self:
+        walk, at = self.transformation_dims, self._axis(dim)
+        size, stride = walk[at]
+        if inner < 1 or size % inner:
+            raise misuse(f"{inner} does not divide dimension {at}, of {size}.", "pattern")
+        walk[at : at + 1] = [(size // inner, inner * stride), (inner, stride)]
+        return self._walking(walk)
+
+    def merge(self, dim: int) -> Self:
+        walk, at = self.transformation_dims, self._axis(dim)
+        if len(merged := _coalesced(walk[at : at + 2])) > 1 or at + 1 == self.rank:
+            raise misuse(f"Dimension {at} is not contiguous with a next one.", "pattern")
+        walk[at : at + 2] = merged or [(1, 1)]
+        return self._walking(walk)
+
+    def coalesce(self) -> Self:
+        return self._walking(_coalesced(self.transformation_dims))
+
+    def repeat(self, count: int) -> Self:
+        return self._walking([(count, 0), *self.transformation_dims])
+
+    def tile(self, tile_dims: Dims) -> Self:
+        """Return the walk tile by tile: the grid's dimensions, and then a tile's."""
+        if len(tile_dims) != self.rank:
+            raise misuse(f"A tile of this pattern has {self.rank} dimensions.", "pattern")
+        tiled = self
+        for at, side in enumerate(tile_dims):
+            tiled = tiled.split(2 * at, side)
+        walk = tiled.transformation_dims
+        return self._walking(walk[::2] + walk[1::2])
+
+    def partition(self, parts: int, dim: int = -1) -> Self:
+        """Return the walk in equal parts of one dimension, which its first dimension counts."""
+        size = self._sizes[at := self._axis(dim)]
+        if parts < 1 or size % parts:
+            raise misuse(f"{parts} does not divide dimension {at}, of {size}.", "pattern")
+        walk = self.split(at, size // parts).transformation_dims
+        return self._walking([walk.pop(at), *walk])
+
+    def pad(self, padding: Sequence[Sequence[int]]) -> Self:
+        return type(self)(self.tensor_dims, self.offset, self._sizes, self._strides, padding)
+
+    def __len__(self) -> int:
+        return self._sizes[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[at] for at in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Self:
+        """Return part of the walk, by NumPy's basic indexing. A loop's index may be traced."""
+        keys = list(key) if isinstance(key, tuple) else [key]
+        spare = self.rank - sum(each is not None and each is not ... for each in keys)
+        if spare < 0:
+            raise misuse(f"This pattern takes at most {self.rank} indices.", "pattern")
+        at = next((at for at, each in enumerate(keys) if each is ...), len(keys))
+        keys[at : at + 1] = [slice(None)] * spare
+        dims, walk, shift = iter(self.transformation_dims), [], 0
+        for each in keys:
+            size, stride = (1, 0) if each is None else next(dims)
+            if each is None or isinstance(each, slice):
+                chosen = range(size)[each or slice(None)]
+                walk.append((len(chosen), stride * chosen.step))
+                shift += chosen.start * stride
+            elif isinstance(each, TracedNumber):
+                shift += each * stride
+            elif -size <= each < size:
+                shift += each % size * stride
+            else:
+                raise misuse(f"Index {each} is outside a dimension of {size}.", "bounds")
+        return self._walking(walk, shift)
+
+    def for_shim(self) -> Self:
+        """Return the same walk as a shim takes it: in four dimensions at most, a repeat first."""
+        if self.padding:
+            raise misuse("A transfer of the host cannot pad. A memory tile's fifo can.", "pattern")
+        walk = self.transformation_dims
+        if len(walk) > _SHIM_DIMENSIONS:
+            walk = [dim for dim in walk if dim[0] > 1]
+        if 1 < len(walk) < _SHIM_DIMENSIONS and walk[0][0] > 1 and not walk[0][1]:
+            walk[1:1] = [(1, 0)] * (_SHIM_DIMENSIONS - len(walk))
+        return self if walk == self.transformation_dims else self._walking(walk)
+
+    def to_stream(self, tensor: Any, pad_value: Any = 0) -> Array:
+        sent = np.ravel(tensor)[self.visits()].reshape(self._sizes)
+        return np.pad(sent, self.padding or 0, constant_values=pad_value).ravel()
+
+    def from_stream(self, stream: Any, out: Array | None = None) -> Array:
+        out = np.zeros(self.tensor_dims, np.asarray(stream).dtype) if out is None else out
+        out.flat[self.visits()] = np.ravel(stream)
+        return out
 
     def visits(self) -> Array:
         walk = Pattern(tuple(self._sizes), tuple(self._strides), self.offset)
@@ -100,6 +240,17 @@ class TensorAccessPattern(_Visits):
             f"TensorAccessPattern({self.tensor_dims}, offset={self.offset}, "
             f"sizes={self._sizes}, strides={self._strides})"
         )
+
+
+def _coalesced(walk: Walk) -> Walk:
+    """Return a walk without its dimensions of one step, and with contiguous ones merged."""
+    merged: Walk = []
+    for size, stride in walk:
+        if merged and merged[-1][1] == size * stride:
+            merged[-1] = merged[-1][0] * size, stride
+        elif size > 1:
+            merged.append((size, stride))
+    return merged
 
 
 class TensorAccessSequence(_Visits, UserList[TensorAccessPattern]):
@@ -136,6 +287,9 @@ class TensorAccessSequence(_Visits, UserList[TensorAccessPattern]):
 
     def __getitem__(self, index: Any) -> Any:
         return self.data[index]
+
+    def __getattr__(self, name: str) -> Any:
+        raise missing_attribute(type(self).__name__, name, dir(self))
 
     def visits(self) -> Array:
         return np.concatenate([np.empty(0, np.int64), *(tap.visits() for tap in self)])
@@ -176,7 +330,7 @@ def _runs(extent: int, tile: int, repeats: int, step: int, stride: int) -> list[
     return [_Run(g[0] * tile * stride, len(g), step * tile * stride, tile, stride) for g in groups]
 
 
-class TensorTiler2D:
+class TensorTiler2D(Partial):
     @classmethod
     def simple_tiler(
         cls,

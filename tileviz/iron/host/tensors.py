@@ -2,16 +2,28 @@
 
 import importlib
 import re
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import numpy as np
 
-from tileviz.iron.errors import misuse, tell, unsupported
+from tileviz.iron.errors import Partial, misuse, tell, unsupported
+from tileviz.iron.host.pyxrt import bo
 from tileviz.iron.language.types import v8bfp16ebs8
-from tileviz.layout import DTYPES, Array
+from tileviz.layout import DTYPES, Array, as_shape
 
 __all__ = [
-    *("CPUOnlyTensor", "Tensor", "XRTTensor", "set_tensor_class", "arange", "full", "ones"),
+    *(
+        "CPUOnlyTensor",
+        "DEFAULT_TENSOR_CLASS",
+        "NpuTensor",
+        "Tensor",
+        "XRTTensor",
+        "set_tensor_class",
+        "arange",
+        "full",
+        "ones",
+    ),
     *("rand", "randint", "tensor", "zeros", "zeros_like", "DataShaper"),
 ]
 
@@ -23,7 +35,7 @@ def _usual_type(shape_or_data: Any) -> Any:
     return np.float32 if np.asarray(shape_or_data).dtype.kind == "f" else np.uint32
 
 
-class Tensor:
+class Tensor(Partial):
     """There is one copy of the data, so moving it between "cpu" and "npu" changes only a label."""
 
     def __init__(self, shape_or_data: Any, dtype: Any = None, device: str | None = None) -> None:
@@ -37,10 +49,46 @@ class Tensor:
                 f"casting this {shape_or_data.dtype} array to {self.data.dtype} changes its "
                 "values. IRON 1.4 refuses the cast, so make it yourself with astype."
             )
-        self.dtype = dtype
+        self.dtype, self.element_size = dtype, self.data.itemsize
         self.shape, self.nbytes, self.size = self.data.shape, self.data.nbytes, self.data.size
-        self.element_size = self.data.itemsize
+        self.base: Tensor | None = None
+        self.storage_offset = 0
         self.to(device or "npu")
+
+    @classmethod
+    def from_torch(cls, torch_tensor: Any, device: str | None = None) -> Self:
+        torch, values = importlib.import_module("torch"), torch_tensor.detach().contiguous()
+        if values.dtype == torch.bfloat16:
+            return cls(values.view(torch.int16).numpy().view(DTYPES["bfloat16"]), device=device)
+        return cls(values.numpy(), device=device)
+
+    def subview(self, offset: int, shape: Any, dtype: Any = None) -> Self:
+        """Return a tensor that shares this one's memory, from the byte `offset` on."""
+        part = type(self)(as_shape(shape), dtype or self.dtype, self.device)
+        if not 0 <= offset <= self.nbytes - part.nbytes:
+            message = f"{part.nbytes:,} bytes from byte {offset:,} do not fit in {self.nbytes:,}."
+            raise misuse(message, "bounds")
+        part.data = np.ndarray(part.shape, part.data.dtype, self.data, offset)
+        part.base = self if self.base is None else self.base
+        part.storage_offset = self.storage_offset + offset
+        return part
+
+    @property
+    def is_view(self) -> bool:
+        return self.base is not None
+
+    def mutate(self) -> AbstractContextManager[Array]:
+        return nullcontext(self.data)
+
+    overwrite = mutate
+
+    def buffer_object(self) -> bo:
+        return bo.over(self.data)
+
+    def _sync_to_device(self) -> None:
+        """Do nothing, as there is one copy."""
+
+    _sync_from_device = _sync_to_device
 
     def to(self, target_device: str) -> Self:
         if target_device not in ("cpu", "npu"):
@@ -50,6 +98,8 @@ class Tensor:
 
     def numpy(self) -> Array:
         return self.data
+
+    numpy_view = numpy
 
     def numel(self) -> int:
         return self.data.size
@@ -81,7 +131,7 @@ class Tensor:
         return f"Tensor({np.array2string(self.data, separator=', ')}, device={self.device!r})"
 
 
-tensor = CPUOnlyTensor = XRTTensor = Tensor
+tensor = DEFAULT_TENSOR_CLASS = NpuTensor = CPUOnlyTensor = XRTTensor = Tensor
 
 
 def set_tensor_class(cls: type) -> None:
@@ -112,8 +162,8 @@ def zeros(*size: Any, out: Any = None, dtype: Any = None, device: str | None = N
     return blank if out is None else _made(blank.data, dtype, device, out)
 
 
-def ones(*size: Any, **options: Any) -> Tensor:
-    return full(_shape(size), 1, **options)
+def ones(*size: Any, out: Any = None, dtype: Any = None, device: str | None = None) -> Tensor:
+    return full(_shape(size), 1, out=out, dtype=dtype, device=device)
 
 
 def zeros_like(other: Any, dtype: Any = None, device: str | None = None) -> Tensor:
@@ -160,7 +210,11 @@ def arange(
     return _made(values.reshape(shape or -1), dtype, device, out)
 
 
-class DataShaper:
+for _factory in (arange, full, ones, rand, randint, zeros, zeros_like):
+    setattr(Tensor, _factory.__name__, staticmethod(_factory))
+
+
+class DataShaper(Partial):
     def __init__(self, defOrder: str = "RC", print_info: bool = False) -> None:
         self.defOrder = defOrder
 

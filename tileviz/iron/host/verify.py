@@ -8,17 +8,34 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tileviz.iron.errors import misuse, tell
-from tileviz.iron.host.jit import CallResult
+from tileviz.iron.errors import Partial, misuse, tell
+from tileviz.iron.host.loading import CallResult
 from tileviz.layout import Array
 from tileviz.scripting import script_context
 
 __all__ = [
     *("BenchmarkResult", "Stats", "print_benchmark", "run_iters", "assert_close_with_benchmark"),
-    *("assert_pass", "count_mismatches", "nearly_equal"),
+    *("assert_pass", "count_mismatches", "nearly_equal", "Tolerance"),
 ]
 
 _RTOL = 0.128
+
+
+class Tolerance(Partial):
+    """How far a result may be from the expected one. With neither bound, they must be equal."""
+
+    def __init__(
+        self, rtol: float | None = None, atol: float | None = None, note: str = ""
+    ) -> None:
+        self.rtol, self.atol, self.note = rtol, atol, note
+
+    @staticmethod
+    def exact(note: str = "") -> "Tolerance":
+        return Tolerance(note=note)
+
+    @staticmethod
+    def relative(rtol: float, atol: float | None = None, note: str = "") -> "Tolerance":
+        return Tolerance(rtol, atol, note)
 
 
 class Stats(NamedTuple):
@@ -128,14 +145,17 @@ def assert_close_with_benchmark(
     gflops_fmt: str = ".2f",
     float_rtol: float = 0.05,
     float_atol: float = 0.5,
+    tolerance: Tolerance | None = None,
     fail_msg: str | None = None,
     mismatch_indices: bool = False,
 ) -> None:
     print_benchmark(bench)
     if ops is not None and bench.npu:
         print(f"NPU GFLOPS     : {ops / bench.npu.avg_us / 1e3:{gflops_fmt}}")
-    if np.asarray(expected).dtype.kind not in "iu":
-        assert_pass(actual, expected, rtol=float_rtol, atol=float_atol, fail_msg=fail_msg)
+    is_whole = np.asarray(expected).dtype.kind in "iu"
+    tolerance = tolerance or (Tolerance() if is_whole else Tolerance(float_rtol, float_atol))
+    if (tolerance.rtol, tolerance.atol) != (None, None):
+        assert_pass(actual, expected, rtol=tolerance.rtol, atol=tolerance.atol, fail_msg=fail_msg)
         return
     if mismatch_indices:
         wrong = np.argwhere(np.not_equal(actual, expected))[:5].tolist()

@@ -7,7 +7,8 @@ from typing import Any
 from tileviz.ir.instruction_selection import ARITH, ONE_SPELLING, PREDICATES
 from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.tracer.values import Value, apply
-from tileviz.iron.errors import misuse, unsupported
+from tileviz.iron.errors import Partial, misuse, unsupported
+from tileviz.iron.language.mlir_types import Attribute
 from tileviz.iron.language.types import element_type
 from tileviz.iron.language.values import TracedNumber, binary, converted, operands, typed
 from tileviz.layout import is_float
@@ -95,13 +96,28 @@ def index_cast(value: Any, other: Any = None, *, to: Any = "int") -> TracedNumbe
     return _cast(to, value) if other is None else _cast(value, other)
 
 
+def index_castui(out: Any, in_: Any) -> TracedNumber:
+    return _cast(out, TracedNumber(_as_unsigned(_value(in_))))
+
+
 def constant(value: Any, type: Any = None, index: bool | None = None) -> TracedNumber:
     """Make a constant, as `constant(value, type)` or `constant(type, value)`."""
     if isinstance(value, str):
         value, type = type, value
+    if isinstance(value, Attribute):
+        value, type = value.value, value.type
     usual = {bool: "bool", float: "float32"}.get(value.__class__, "int32")
     dtype = element_type("int" if index else type or getattr(value, "dtype", usual))
     return TracedNumber(typed(value, dtype, "A constant"))
+
+
+class ConstantOp(Partial):
+    def __new__(cls, result: Any, value: Any) -> Any:
+        return constant(result, value)
+
+    @staticmethod
+    def create_index(value: int) -> TracedNumber:
+        return constant(value, index=True)
 
 
 def select(condition: Any, true_value: Any, false_value: Any) -> TracedNumber:
@@ -142,8 +158,16 @@ _OPERATIONS = {
     **{name: _operation(name, op, "float") for name, op in _ON_FLOATS.items()},
     **{name: _conversion(name, *kinds) for name, kinds in _CONVERSIONS.items()},
 }
+_OPERATIONS |= {"cmpf": cmpf, "cmpi": cmpi, "select": select, "index_cast": index_cast}
+# Each operation is also a class, such as AddIOp, whose `result` is the number.
+_CLASS_NAMES = """
+    AddF AddI AndI CmpF CmpI DivF DivSI DivUI ExtF ExtSI ExtUI FloorDivSI FPToSI FPToUI MaximumF
+    MaxSI MaxUI MinimumF MinSI MinUI MulF MulI NegF OrI RemSI RemUI Select ShLI ShRSI ShRUI SIToFP
+    SubF SubI TruncF TruncI UIToFP XOrI
+"""
+_OPERATIONS |= {f"{name}Op": _OPERATIONS[name.lower()] for name in _CLASS_NAMES.split()}
+_OPERATIONS |= {"IndexCastOp": index_cast, "IndexCastUIOp": index_castui}
 globals().update(_OPERATIONS)
 
-__all__ = ["cmpf", "cmpi", "constant", "index_cast", "select"]
-__all__ += ["CmpFPredicate", "CmpIPredicate", "unrealized_conversion_cast"]
-__all__ += _OPERATIONS
+__all__ = ["CmpFPredicate", "CmpIPredicate", "ConstantOp", "constant", "index_castui"]
+__all__ += ["unrealized_conversion_cast", *_OPERATIONS]

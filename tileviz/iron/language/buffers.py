@@ -8,10 +8,10 @@ import numpy as np
 from tileviz.findings import here
 from tileviz.ir.tracer.handles import BarrierHandle
 from tileviz.ir.tracer.values import View
-from tileviz.iron.errors import misuse, tell
+from tileviz.iron.errors import Partial, misuse, tell
 from tileviz.iron.language.devices import Tile
 from tileviz.iron.language.scope import scope
-from tileviz.iron.language.types import ArrayHolder, old_keywords, spelled
+from tileviz.iron.language.types import ArrayHolder, spelled
 from tileviz.iron.language.values import Memory
 from tileviz.layout import convert
 
@@ -21,7 +21,6 @@ _numbers = itertools.count()
 
 
 class Buffer(Memory):
-    @old_keywords
     def __init__(
         self,
         type: Any = None,
@@ -84,7 +83,7 @@ def initial_bytes(values: Any, holder: ArrayHolder) -> bytes:
     return content * (holder.type.nbytes // len(content))
 
 
-class WorkerRuntimeBarrier:
+class WorkerRuntimeBarrier(Partial):
     def __init__(self, initial_value: int = 0) -> None:
         """Make a barrier that starts at 0. IRON ignores `initial_value` too."""
         self.number, self.source = next(_numbers), here()

@@ -10,10 +10,11 @@ from tileviz.ir.tracer import control
 from tileviz.ir.tracer.recorder import current
 from tileviz.ir.tracer.values import Value
 from tileviz.iron.errors import misuse, refuse_options, unsupported
+from tileviz.iron.language.scope import scope
 from tileviz.iron.language.types import element_type, is_number_type
-from tileviz.iron.language.values import TracedNumber, as_index, passed
+from tileviz.iron.language.values import TracedNumber, as_index, passed, typed
 
-__all__ = ["_for", "else_", "func", "if_", "range_", "yield_"]
+__all__ = ["_for", "else_", "for_", "func", "if_", "range_", "yield_"]
 
 
 def range_(
@@ -29,10 +30,10 @@ def range_(
         yield TracedNumber(index)
 
 
-_for = range_
+for_ = _for = range_
 
 
-def yield_(values: Sequence[Any]) -> None:
+def yield_(values: Sequence[Any] = ()) -> None:
     """End a block, which the end of its Python block does anyway."""
     if values:
         raise unsupported("values that a block yields", "Keep them in a Buffer.")
@@ -40,6 +41,8 @@ def yield_(values: Sequence[Any]) -> None:
 
 @contextmanager
 def if_(cond: Any, hasElse: bool = True, insert_yield: bool = True) -> Iterator[object]:
+    if isinstance(cond, bool) and scope().is_host:  # it compares DispatchTime values
+        cond = TracedNumber(typed(cond, "bool", "A condition"))
     if not isinstance(cond, TracedNumber) or cond.type != "bool":
         raise misuse("if_ needs a comparison of the design's values. For Python's own, use `if`.")
     branch = _Branch()

@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, Literal
 
@@ -14,16 +14,18 @@ from tileviz.ir.tracer.handles import Port, TensorHandle, finish
 from tileviz.iron.errors import (
     IronRuntimeError,
     Partial,
+    any_version,
     listed_as,
     misuse,
     refuse_options,
     tell,
     unsupported,
 )
+from tileviz.iron.host.taplib import TensorAccessPattern
 from tileviz.iron.language.buffers import initial_bytes
 from tileviz.iron.language.devices import AnyMemTile, Tile, pin_of
 from tileviz.iron.language.scope import Scope, flattened, scope
-from tileviz.iron.language.types import ArrayHolder, old_keywords
+from tileviz.iron.language.types import ArrayHolder
 from tileviz.iron.language.values import Memory, as_index
 from tileviz.layout import ArrayType, Pattern
 
@@ -51,7 +53,6 @@ class ObjectFifoEndpoint(Partial):
     kind = "forward"
     offsets: tuple[int, ...] = ()
 
-    @old_keywords
     def __init__(self, tile: Tile | None) -> None:
         self.tile, self.pin = tile, pin_of(tile)
         self.number, self.source = next(_numbers), here()
@@ -63,7 +64,6 @@ class RuntimeEndpoint(ObjectFifoEndpoint):
 
 
 class ObjectFifoLink(ObjectFifoEndpoint):
-    @old_keywords
     def __init__(
         self,
         srcs: "ObjectFifoHandle | Sequence[ObjectFifoHandle]",
@@ -89,7 +89,7 @@ class ObjectFifoLink(ObjectFifoEndpoint):
             handle.endpoint = self
 
 
-class RuntimeData(ArrayHolder, Partial):
+class RuntimeData(ArrayHolder):
     """A host tensor, as the sequence sees it. Two with one name are one tensor."""
 
     def __init__(self, arr_type: Any, name: str) -> None:
@@ -106,7 +106,7 @@ class RuntimeData(ArrayHolder, Partial):
         shape = tuple(tap.tensor_dims)
         steps = zip(tap.sizes, tap.strides, strict=True)
         last = tap.offset + sum((size - 1) * stride for size, stride in steps)
-        if self.true_type.size <= last < math.prod(shape):
+        if isinstance(last, int) and self.true_type.size <= last < math.prod(shape):
             self.true_type = ArrayType(shape, self.type.dtype)
 
 
@@ -159,15 +159,28 @@ def host() -> HostScope:
     return body
 
 
-class TaskGroup:
+class TaskGroup(Partial):
     def __init__(self, id: int | None = None, *, managed: bool = True) -> None:
         self.managed, self.source = managed, here()
 
     def finish(self) -> None:
         host().finish(self)
 
+    @staticmethod
+    def pipelined(n: int, depth: int = 2) -> Iterator[tuple[int, "TaskGroup"]]:
+        """Yield each of `n` steps with a new group, and keep at most `depth` groups unfinished."""
+        _require_depth(depth, "A pipeline")
+        unfinished: list[TaskGroup] = []
+        for step in range(n):
+            unfinished.append(TaskGroup())
+            yield step, unfinished[-1]
+            if len(unfinished) == depth:
+                unfinished.pop(0).finish()
+        for group in unfinished:
+            group.finish()
 
-class Task:
+
+class Task(Partial):
     """One transfer. If it is not managed, it has a group to itself."""
 
     def __init__(self, group: int | None, waited: bool) -> None:
@@ -187,6 +200,7 @@ class Task:
         return self._group
 
 
+@any_version
 def queue_transfer(
     direction: Literal["fill", "drain"],
     handle: "ObjectFifoHandle",
@@ -208,8 +222,11 @@ def queue_transfer(
     if not isinstance(handle.endpoint, RuntimeEndpoint):
         handle.endpoint = RuntimeEndpoint(handle.tile)
     if tap is not None:
+        if not isinstance(tap, TensorAccessPattern):
+            raise misuse(f"A tap is one TensorAccessPattern, not {type(tap).__name__}.")
         if not (sizes is None and strides is None and offset is None):
             raise misuse("Give a transfer either a tap, or sizes, strides and an offset.")
+        tap = tap.for_shim()
         sizes, strides, offset = tap.sizes, tap.strides, tap.offset
         tensor.cover(tap)
     if managed:
@@ -249,20 +266,28 @@ def _walk(sizes: Sequence[Any] | None, strides: Sequence[Any] | None, length: An
     return Pattern(counts, tuple(strides))
 
 
+def _as_dims(walk: Any, *, can_pad: bool = False) -> Dims:
+    """Return the sizes and strides of a fifo's layout, which may be given as a pattern."""
+    if not isinstance(walk, TensorAccessPattern):
+        return listed_as(walk, "A layout") or None
+    if walk.offset or (walk.padding and not can_pad):
+        raise misuse("A fifo's layout starts at offset 0, and only its producer pads.", "pattern")
+    return walk.transformation_dims
+
+
 def _require_depth(depth: Any, owner: str) -> int:
     if not isinstance(depth, Integral) or depth < 1:
         raise misuse(f"{owner} needs a depth of 1 or more, not {depth!r}.")
     return int(depth)
 
 
-class ObjectFifo(ArrayHolder, Partial):
-    @old_keywords
+class ObjectFifo(ArrayHolder):
     def __init__(
         self,
         obj_type: Any,
         depth: int | None = 2,
         name: str | None = None,
-        dims_to_stream: Dims = None,
+        dims_to_stream: Any = None,
         dims_from_stream_per_cons: Dims = None,
         plio: bool = False,
         pad_dimensions: Dims = None,
@@ -275,19 +300,18 @@ class ObjectFifo(ArrayHolder, Partial):
         init_values: Sequence[Any] | None = None,
         consumer_obj_type: Any = None,
         aie_stream: Any = None,
-        to_stream: Any = None,
-        from_stream_per_cons: Any = None,
     ) -> None:
         super().__init__(obj_type)
         refuse_options(plio=plio, aie_stream=aie_stream)
-        refuse_options(to_stream=to_stream, from_stream_per_cons=from_stream_per_cons)
         if depth is not None:
             _require_depth(depth, "A fifo")
         self.number, self.source = next(_numbers), here()
         self.name, self.depth = name or f"of{next(_unnamed)}", depth
-        self.dims_to_stream = dims_to_stream
-        self.dims_from_stream_per_cons = dims_from_stream_per_cons
-        self.pad_dimensions, self.pad_value = pad_dimensions, pad_value
+        self.dims_to_stream = _as_dims(dims_to_stream, can_pad=True)
+        self.dims_from_stream_per_cons = _as_dims(dims_from_stream_per_cons)
+        is_tap = isinstance(dims_to_stream, TensorAccessPattern)
+        self.pad_dimensions = pad_dimensions or (dims_to_stream.padding if is_tap else None)
+        self.pad_value = pad_value
         self.repeat_count, self.via_dma, self.home = repeat_count, via_DMA, pin_of(delegate_tile)
         objects = () if init_values is None else init_values
         self.initial = b"".join(initial_bytes(values, self) for values in objects)
@@ -322,7 +346,7 @@ class ObjectFifo(ArrayHolder, Partial):
         tile: Tile | None = None,
     ) -> "ObjectFifoHandle":
         """Return a new consumer handle."""
-        dims = dims_from_stream or self.dims_from_stream_per_cons
+        dims = _as_dims(dims_from_stream) or self.dims_from_stream_per_cons
         self.consumers.append(ObjectFifoHandle(self, False, depth, dims, channel, tile))
         return self.consumers[-1]
 
@@ -330,7 +354,7 @@ class ObjectFifo(ArrayHolder, Partial):
         return f"<ObjectFifo {self.name!r} of {self.type}>"
 
 
-class ObjectFifoHandle(ArrayHolder, Partial):
+class ObjectFifoHandle(ArrayHolder):
     def __init__(
         self,
         fifo: ObjectFifo,
@@ -404,7 +428,6 @@ class ObjectFifoHandle(ArrayHolder, Partial):
             raise misuse(f"Split or forward a consumer: {self.name}.cons().split(...).")
         return self._branch(*args, **options)
 
-    @old_keywords
     def forward(
         self,
         tile: Tile | None = AnyMemTile,
@@ -433,7 +456,7 @@ class ObjectFifoHandle(ArrayHolder, Partial):
         )
         return forwarded
 
-    @old_keywords
+    @any_version
     def _branch(
         self,
         offsets: Sequence[int],

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any, ClassVar, Self
 
-from tileviz.design.model import ANYWHERE, Pin
+from tileviz.design.model import ANYWHERE, Design, Pin
 from tileviz.iron.errors import Missing, Partial, misuse, unsupported
 from tileviz.machine.parameters import parse_name
 from tileviz.targets import chip
@@ -29,7 +29,7 @@ class AIEArch(enum.IntEnum):
     AIE2p = 3
 
 
-class Tile:
+class Tile(Partial):
     """A place on the array. What is left out is the placer's choice."""
 
     def __init__(
@@ -45,10 +45,6 @@ class Tile:
 
     def copy(self) -> "Tile":
         return Tile(self.col, self.row, tile_type=self.tile_type)
-
-    @property
-    def op(self) -> Any:
-        raise unsupported("Tile.op, which belongs to the low-level dialect API")
 
     def __repr__(self) -> str:
         return f"Tile({self.col}, {self.row})"
@@ -71,7 +67,6 @@ def is_core(tile: Tile | None) -> bool:
 
 class Device(Partial):
     target: ClassVar[str]
-    _lacking = ("get_num_connections", "is_mem_accessible", "resolve_tile")
 
     def __new__(cls) -> Self:
         if cls.target not in NPUS:
@@ -132,6 +127,7 @@ class Bench:
     attached: str = "npu1"  # the NPU that this machine pretends to have
     chosen: Device | None = None
     changes: tuple[tuple[str, Any], ...] = ()  # to its parameters, which a script does not see
+    xclbins: tuple[tuple[str, Design], ...] = ()  # each after the pattern of the paths that load it
 
     def target_of(self, device: Device) -> str:
         """Return the target of a design that is built for a device."""

@@ -13,7 +13,6 @@ from tileviz.iron.errors import Partial, misuse
 from tileviz.iron.language.types import (
     np_ndarray_type_get_dtype,
     np_ndarray_type_get_shape,
-    old_keywords,
     read_type,
 )
 from tileviz.iron.language.values import Memory, passed
@@ -27,7 +26,6 @@ __all__ = ["ExternalFunction", "Kernel"]
 class Kernel(Partial):
     """A symbol in an object file: a prebuilt one, or one that an ExternalFunction makes."""
 
-    @old_keywords
     def __init__(
         self, name: str, object_file_name: str, arg_types: Sequence[Any] | None = None
     ) -> None:

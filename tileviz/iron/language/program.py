@@ -21,7 +21,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name, numbered_name
 from tileviz.ir.tracer import Traced
 from tileviz.ir.walk import statements
-from tileviz.iron.errors import listed_as, misuse, tell, unsupported
+from tileviz.iron.errors import Partial, listed_as, misuse, tell, unsupported
 from tileviz.iron.language.buffers import Buffer, GlobalBuffer, WorkerRuntimeBarrier
 from tileviz.iron.language.dataflow import (
     Dims,
@@ -49,13 +49,6 @@ from tileviz.layout import ArrayType, Pattern
 __all__ = ["Program", "SequentialPlacer"]
 
 
-class Argument(NamedTuple):
-    """A tensor of the sequence: its name in the design, and whether it is filled or drained."""
-
-    name: str
-    ways: set[str]
-
-
 class Setting(NamedTuple):
     """What a Program knows beyond its parts."""
 
@@ -65,11 +58,9 @@ class Setting(NamedTuple):
     is_jit: bool  # so it is called with tensors of the declared sizes
 
 
-def assemble(
-    setting: Setting, runtime: Runtime, workers: Sequence[Worker]
-) -> tuple[model.Design, list[Argument]]:
+def assemble(setting: Setting, runtime: Runtime, workers: Sequence[Worker]) -> model.Design:
     parts = _Assembly(setting, runtime, workers)
-    design = model.Design(
+    return model.Design(
         setting.name,
         setting.target,
         tensors=parts.tensors(),
@@ -81,7 +72,6 @@ def assemble(
         kernels=parts.kernels,
         sequence=parts.sequence(),
     )
-    return design, [parts.argument(tensor) for tensor in runtime.tensors]
 
 
 class _HostEnd(NamedTuple):
@@ -143,10 +133,6 @@ class _Assembly:
         message = f"'{tensor.name}' is declared as {tensor.type}, but its pattern is over"
         tell(f"{message} {tensor.true_type}. The host must pass that much.", at=tensor.source)
         return tensor.true_type
-
-    def argument(self, tensor: RuntimeData) -> Argument:
-        name = self.names[tensor.name]
-        return Argument(name, {each.direction for each in self.transfers if each.tensor == name})
 
     def sequence(self) -> model.Sequence:
         uses = tuple(self.names[part] for part in self.host.parts)
@@ -305,12 +291,11 @@ class SequentialPlacer:
         self.cores_per_col = cores_per_col
 
 
-class Module:
+class Module(Partial):
     """A resolved Program. Printing it gives MLIR."""
 
-    def __init__(self, design: Design, arguments: Sequence[Argument], device_name: str) -> None:
-        self.design = design
-        self.arguments, self._device_name = arguments, device_name
+    def __init__(self, design: Design, device_name: str) -> None:
+        self.design, self._device_name = design, device_name
         self.operation = SimpleNamespace(verify=lambda: not errors(check_structure(design)))
 
     def __str__(self) -> str:
@@ -345,6 +330,6 @@ class Program(Traceable):
             names.design, bench.target_of(self._device), has_placer, bool(_names.get())
         )
         with building_for(self._device):
-            design, arguments = assemble(setting, runtime, workers)
+            design = assemble(setting, runtime, workers)
         ExternalFunction._instances.clear()
-        return Module(announce(design), arguments, device_name)
+        return Module(announce(design), device_name)

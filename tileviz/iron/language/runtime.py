@@ -10,7 +10,15 @@ import numpy as np
 from tileviz.findings import Source, here, user_frame
 from tileviz.ir import Program
 from tileviz.ir.tracer import argument_names
-from tileviz.iron.errors import Partial, listed_as, misuse, refuse_options, tell, unsupported
+from tileviz.iron.errors import (
+    Partial,
+    any_version,
+    listed_as,
+    misuse,
+    refuse_options,
+    tell,
+    unsupported,
+)
 from tileviz.iron.language import arith
 from tileviz.iron.language.buffers import WorkerRuntimeBarrier
 from tileviz.iron.language.dataflow import (
@@ -24,10 +32,16 @@ from tileviz.iron.language.dataflow import (
 )
 from tileviz.iron.language.devices import Tile
 from tileviz.iron.language.scope import flattened
-from tileviz.iron.language.types import is_array_type, is_number_type, old_keywords
+from tileviz.iron.language.types import Dispatched, is_array_type, is_number_type
 from tileviz.iron.language.workers import Worker
 
-__all__ = ["Runtime"]
+__all__ = ["Runtime", "require"]
+
+
+def require(condition: Any, message: str = "") -> None:
+    """Refuse a design, or a call of one, whose numbers do not meet a condition."""
+    if not condition:
+        raise misuse(message or "A condition that the design requires does not hold.")
 
 
 class Traceable(Partial):
@@ -38,8 +52,6 @@ class Traceable(Partial):
 
 class Runtime(Traceable):
     """The steps are noted here, and traced when the Program is resolved."""
-
-    _lacking = ("add_flow", "add_lock", "add_tile_dma", "sync_parameters", "resolve")
 
     def __init__(
         self,
@@ -68,7 +80,9 @@ class Runtime(Traceable):
             self.tensors.append(RuntimeData(arg, name))
             return self.tensors[-1]
         if is_number_type(arg):
-            raise unsupported(f"the run-time scalar '{name}'", "Make it a CompileTime value.")
+            raise unsupported(
+                f"the run-time scalar '{name}'", "Pass the value of a DispatchTime parameter."
+            )
         return arg
 
     def _claim(self, args: Sequence[Any]) -> None:
@@ -102,7 +116,7 @@ class Runtime(Traceable):
     def drain(self, out_fifo: Any, dest: Any, *args: Any, **options: Any) -> None:
         self._transfer("drain", out_fifo, dest, *args, **options)
 
-    @old_keywords
+    @any_version
     def _transfer(
         self,
         direction: str,
@@ -148,5 +162,5 @@ class Runtime(Traceable):
 
 
 def _traced_constant(arg: Any) -> Any:
-    is_whole = isinstance(arg, int | np.integer) and not isinstance(arg, bool)
+    is_whole = isinstance(arg, int | np.integer) and not isinstance(arg, bool | Dispatched)
     return arith.constant(int(arg)) if is_whole else arg

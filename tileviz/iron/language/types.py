@@ -1,14 +1,12 @@
-"""IRON's spellings of types, and of the keywords that it has renamed."""
+"""IRON's spellings of types."""
 
-import functools
 import typing
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from tileviz.ir.nodes import Scalar
-from tileviz.iron.errors import misuse
+from tileviz.iron.errors import Missing, Partial, misuse
 from tileviz.iron.language import mlir_types
 from tileviz.layout import DTYPES, ArrayType, as_dtype, as_shape
 
@@ -22,10 +20,6 @@ StreamDims = PadDims = list[typing.Sequence[int]]
 
 SHORT_NAMES = {"int8": "i8", "int16": "i16", "int32": "i32", "bfloat16": "bf16", "float32": "f32"}
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-_RENAMED = {"placement": "tile", "default_depth": "depth", "bin_name": "object_file_name"}
-
 
 class v8bfp16ebs8(np.generic):
     """Eight block floats in nine bytes."""
@@ -33,13 +27,45 @@ class v8bfp16ebs8(np.generic):
 
 def element_type(spelling: Any) -> Scalar:
     """Return the dtype of a NumPy type, or of what `T.i32()` and the like return."""
+    if isinstance(spelling, Missing):
+        spelling()  # refuses it by its own name
     if spelling is v8bfp16ebs8:
         return "bfp16"
     return "int" if isinstance(spelling, str) and spelling == "int" else as_dtype(spelling)
 
 
+class TensorParameter:
+    """What a jit function gets for a tensor. It serves only as the tensor's type."""
+
+    def __init__(self, name: str, array_type: Any = None) -> None:
+        self._name, self._array_type = name, array_type
+
+    def __getattr__(self, attribute: str) -> NoReturn:
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        raise misuse(
+            f"'{self._name}.{attribute}' is not known while the design is built. "
+            "Pass it as a CompileTime parameter."
+        )
+
+
+class Dispatched(int):
+    """The value of a DispatchTime parameter, which stays a Python number in the sequence."""
+
+
+def _array_type(spelling: Any) -> Any:
+    if not isinstance(spelling, TensorParameter):
+        return spelling
+    if spelling._array_type is None:
+        name = spelling._name
+        raise misuse(
+            f"The type of '{name}' is not known. Pass a tensor, or specialize({name}=type)."
+        )
+    return spelling._array_type
+
+
 def is_array_type(spelling: Any) -> bool:
-    return typing.get_origin(spelling) is np.ndarray
+    return typing.get_origin(_array_type(spelling)) is np.ndarray
 
 
 def is_number_type(spelling: Any) -> bool:
@@ -56,6 +82,7 @@ def np_ndarray_type_get_dtype(array_type: Any) -> Any:
 
 
 def _parts(array_type: Any) -> tuple[Any, ...]:
+    array_type = _array_type(array_type)
     if not is_array_type(array_type) or len(typing.get_args(array_type)) != 2:
         raise misuse(
             f"{array_type!r} is not an array type. Write np.ndarray[(16,), np.dtype[np.int32]]."
@@ -77,11 +104,11 @@ def read_type(spelling: Any) -> ArrayType:
     return ArrayType(shape, "int32" if dtype == "int" else as_dtype(dtype))
 
 
-class ArrayHolder:
+class ArrayHolder(Partial):
     """Something that holds arrays of one type."""
 
     def __init__(self, array_type: Any) -> None:
-        self.obj_type = self.arr_type = array_type
+        self.obj_type = self.arr_type = _array_type(array_type)
         self.shape = np_ndarray_type_get_shape(array_type)
         self.dtype = np_ndarray_type_get_dtype(array_type)
         self.type = read_type(array_type)
@@ -105,13 +132,3 @@ def dtype_to_str(dtype: Any) -> str:
 
 def ceildiv(a: int, b: int) -> int:
     return -(-a // b)
-
-
-def old_keywords(function: F) -> F:
-    """Make a function accept the keywords of 2025 too."""
-
-    @functools.wraps(function)
-    def accept(*args: Any, **options: Any) -> Any:
-        return function(*args, **{_RENAMED.get(name, name): v for name, v in options.items()})
-
-    return cast(F, accept)

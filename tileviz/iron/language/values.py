@@ -1,7 +1,7 @@
 """The numbers and arrays of a core body. They follow MLIR's rules, which are not NumPy's."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,11 +11,8 @@ from tileviz.ir import nodes as n
 from tileviz.ir.accumulators import SHORT_FLOATS
 from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.tracer.values import Value, View, apply, as_expr, is_read_by_user
-from tileviz.iron.errors import misuse, unsupported
-from tileviz.iron.language.types import element_type
-from tileviz.layout import as_dtype, is_float
-
-__all__ = ["view"]
+from tileviz.iron.errors import Partial, misuse
+from tileviz.layout import is_float
 
 Operator = Callable[["TracedNumber", Any], "TracedNumber"]
 
@@ -37,7 +34,7 @@ def _lacking(what: str, remedy: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class TracedNumber:
+class TracedNumber(Partial):
     """One number that is known only when the design runs."""
 
     __array_ufunc__ = None  # so that `np.int32(2) * number` comes here
@@ -45,6 +42,11 @@ class TracedNumber:
     def __init__(self, value: Value) -> None:
         self.value = value
         self.type = self.dtype = value.type.dtype
+
+    @property
+    def result(self) -> "TracedNumber":
+        """Itself, as a number also stands for the operation that gives it."""
+        return self
 
     __add__, __radd__ = _both_ways("add")
     __sub__, __rsub__ = _both_ways("subtract")
@@ -160,7 +162,7 @@ def as_index(number: Any) -> Any:
     return operator.index(number) if isinstance(number.value.expr, n.Const) else number.value
 
 
-class Memory:
+class Memory(Partial):
     """An acquired object, a buffer, or part of one."""
 
     __add__ = __sub__ = __mul__ = __radd__ = __rsub__ = __rmul__ = __matmul__ = _lacking(
@@ -206,14 +208,3 @@ def _subscript(key: Any) -> tuple[Any, ...]:
     if any(isinstance(index, int | np.integer) and index < 0 for index in indices):
         raise misuse("In IRON a negative index is outside the array. Count from 0.", "bounds")
     return indices
-
-
-def view(source: Memory, shape: Sequence[int], dtype: Any = None, shift: Any = 0) -> Memory:
-    """Return part of a flat array, from its element `shift` on."""
-    same_type = dtype is None or as_dtype(element_type(dtype)) == source.view.type.dtype
-    if len(shape) != 1 or len(source.shape) != 1 or not same_type:
-        raise unsupported("a memref.view that changes the element type or is not flat")
-    part = source[shift : shift + shape[0]]
-    if not isinstance(part, Memory) or part.shape != tuple(shape):
-        raise misuse(f"This view runs past the end of its {len(source)} elements.", "bounds")
-    return part

@@ -12,7 +12,6 @@ from tileviz.iron.language.buffers import Buffer, WorkerRuntimeBarrier
 from tileviz.iron.language.dataflow import ObjectFifo, ObjectFifoEndpoint, ObjectFifoHandle
 from tileviz.iron.language.devices import AIETileType, AnyComputeTile, Tile
 from tileviz.iron.language.scope import Scope, flattened
-from tileviz.iron.language.types import old_keywords
 
 __all__ = ["Worker"]
 
@@ -22,7 +21,6 @@ def idle(*args: Any) -> None:
 
 
 class Worker(ObjectFifoEndpoint):
-    @old_keywords
     def __init__(
         self,
         core_fn: Callable[..., object] | None,

@@ -2,9 +2,11 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,12 +14,14 @@ from msgspec.structs import replace
 from tileviz.iron.catalogue import EMULATION_FLAG, LIBRARY_FOLDER, mac_dims
 from tileviz.iron.errors import misuse, unsupported
 from tileviz.iron.host.config import cxx_header_path
+from tileviz.iron.host.taplib import TensorAccessPattern
+from tileviz.iron.host.verify import Tolerance
 from tileviz.iron.language.devices import resolve_target_arch
 from tileviz.iron.language.external import ExternalFunction, Kernel
 from tileviz.iron.language.types import SHORT_NAMES, spelled
 from tileviz.kernels.aie.floats import activated
 from tileviz.kernels.aie.matrices import PRODUCT_TYPES
-from tileviz.layout import DTYPES, Array, as_dtype
+from tileviz.layout import DTYPES, Array, as_dtype, as_shape, is_float
 
 __all__ = [
     *("_EXTERN_CACHE", "_default_source_path", "_make_extern", "passthrough", "scale"),
@@ -28,6 +32,8 @@ __all__ = [
     *("conv2dk1_i8", "conv2dk1_skip", "conv2dk1_skip_init", "conv2dk3", "conv2dk14"),
     *("bn_conv2dk1_relu", "bn_conv2dk1_i8", "bn_conv2dk1_skip", "bn_conv2dk3", "bn_conv2dk3_dw"),
     *("bn_conv2dk3_dw_out_split", "bn_conv2dk1_relu_xy_pool_padded", "bn_fc_relu_ui16_pad"),
+    *("add_sized", "mul_sized", "relu_sized", "silu_sized", "gelu_sized", "zero", "mm_ref"),
+    *("_detect_arch", "mm_stream_dims"),
 ]
 
 F = TypeVar("F", bound=Callable[..., ExternalFunction])
@@ -40,6 +46,8 @@ _LINE_TYPES = ("uint8", "int16", "int32")
 relu_ref, silu_ref, gelu_ref, bf16_exp_ref = (
     functools.partial(activated, function) for function in ("relu", "silu", "gelu", "exp")
 )
+
+_detect_arch = resolve_target_arch
 
 I8, U8, U16 = np.int8, np.uint8, np.uint16
 
@@ -106,6 +114,8 @@ def factory(make: F) -> F:
 def _plain(value: Any) -> Any:
     if isinstance(value, type | np.dtype | str):
         return as_dtype(value)
+    if isinstance(value, tuple | list):  # a shape
+        return math.prod(value)
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -191,6 +201,46 @@ def mul(
 ) -> ExternalFunction:
     symbol = f"eltwise_mul_bf16_{_variant(vectorized)}"
     return library_kernel(symbol, "mul.cc", _tiles(3, tile_size, dtype))
+
+
+def _sized(symbol: str, file: str, arrays: int, tile_size: int) -> ExternalFunction:
+    return library_kernel(symbol, file, [*[vector(tile_size, "bfloat16")] * arrays, COUNT])
+
+
+@factory
+def add_sized(tile_size: int = 1024) -> ExternalFunction:
+    return _sized("eltwise_add_bf16_vector_size", "add.cc", 3, tile_size)
+
+
+@factory
+def mul_sized(tile_size: int = 1024) -> ExternalFunction:
+    return _sized("eltwise_mul_bf16_vector_size", "mul.cc", 3, tile_size)
+
+
+@factory
+def relu_sized(tile_size: int = 1024) -> ExternalFunction:
+    return _sized("relu_bf16_size", "relu.cc", 2, tile_size)
+
+
+@factory
+def silu_sized(tile_size: int = 1024) -> ExternalFunction:
+    return _sized("silu_bf16_size", "silu.cc", 2, tile_size)
+
+
+@factory
+def gelu_sized(tile_size: int = 1024) -> ExternalFunction:
+    return _sized("gelu_bf16_size", "gelu.cc", 2, tile_size)
+
+
+@factory
+def zero(
+    tile_size: Any = 1024,
+    dtype: Any = np.int32,
+    *,
+    vectorized: bool = True,
+    use_chess: bool = False,
+) -> ExternalFunction:
+    return library_kernel("zero", "zero.cc", [vector(math.prod(as_shape(tile_size)), dtype)])
 
 
 @factory
@@ -308,6 +358,36 @@ def _product(
     return kernel
 
 
+class MatrixLayouts(NamedTuple):
+    """The layouts that put a product's operands into blocks, and take its result out of them."""
+
+    A: Any = None
+    B: Any = None
+    C: Any = None
+
+
+def mm_stream_dims(
+    dim_m: int,
+    dim_k: int,
+    dim_n: int,
+    mac_dims: Sequence[int],
+    *,
+    b_col_maj: bool = False,
+    c_col_maj: bool = False,
+) -> MatrixLayouts:
+    (r, s, t), full = mac_dims, TensorAccessPattern.full
+    a = full((dim_m, dim_k)).tile((r, s))
+    b = full((dim_n, dim_k)).tile((t, s)) if b_col_maj else full((dim_k, dim_n)).tile((s, t))
+    blocks = (dim_n // t, dim_m // r, t, r) if c_col_maj else (dim_m // r, dim_n // t, r, t)
+    c = full(blocks).permute((0, 2, 1, 3))
+    return MatrixLayouts(*(walk.transformation_dims for walk in (a, b, c)))
+
+
+def mm_ref(a: Array, b: Array) -> Array:
+    wide = np.float32 if is_float(as_dtype(a.dtype)) else np.int64
+    return a.astype(wide) @ b.astype(wide)
+
+
 @factory
 def mm(
     dim_m: int = 64,
@@ -320,14 +400,22 @@ def mm(
     c_col_maj: bool = False,
     use_chess: bool = False,
     emulate_bf16_mmul_with_bfp16: bool = False,
+    round_conv_even: bool = False,
 ) -> ExternalFunction:
     emulated = emulate_bf16_mmul_with_bfp16
     switches = {"-DB_COL_MAJ": b_col_maj, "-DC_COL_MAJ": c_col_maj, EMULATION_FLAG: emulated}
+    switches["-DROUND_CONV_EVEN"] = round_conv_even
     flags = (flag for flag, wanted in switches.items() if wanted)
     scalar = "" if vectorized else "_scalar"
     dims, dtypes = (dim_m, dim_k, dim_n), (input_dtype, output_dtype)
     kernel = _product(f"matmul{scalar}", f"zero{scalar}", "mm.cc", dims, dtypes, *flags)
     kernel.mac_dims = mac_dims(resolve_target_arch(), one_of(input_dtype, PRODUCT_TYPES), emulated)
+    layouts = mm_stream_dims(*dims, kernel.mac_dims, b_col_maj=b_col_maj, c_col_maj=c_col_maj)
+    tolerance = Tolerance(0.05, 0.5) if is_float(as_dtype(input_dtype)) else Tolerance()
+    vars(kernel).update(
+        stream_dims=layouts if vectorized else MatrixLayouts(),
+        contract=SimpleNamespace(tolerance=tolerance),
+    )
     return kernel
 
 

@@ -91,6 +91,18 @@ def combine(a: Array, b: Array, out: Array, *, op: str = "add") -> None:
 
 
 @aie_stock(per_vector(3))
+def combine_sized(a: Array, b: Array, out: Array, count: int, *, op: str = "add") -> None:
+    """out = a + b ("add") or a * b ("mul"), for `count` elements"""
+    span(out, count)[:] = {"add": np.add, "mul": np.multiply}[op](*_floats(span(a, count), b))
+
+
+@aie_stock(per_vector(16))
+def activation_sized(x: Array, out: Array, count: int, *, function: str = "silu") -> None:
+    """out = "relu", "silu" or "gelu" of x, for `count` elements"""
+    span(out, count)[:] = activated(function, span(x, count))
+
+
+@aie_stock(per_vector(3))
 def multiply_or_add(a: Array, b: Array, out: Array, multiply: int) -> None:
     """out = a * b if multiply, else a + b"""
     span(out, a.size)[:] = (np.multiply if multiply else np.add)(*_floats(a, b))
