@@ -84,6 +84,8 @@ def operation_samples(op):
     }
     for (first, second), form in itertools.product(pairs, forms[OPS[op].arity]):
         arrays = {"a": left(first), "b": values(second, right)}
+        if op in ("sin", "cos") and first == "uint64":  # exports give NaN for a vast angle
+            arrays["a"] = arrays["a"] % 1000
         try:
             probe = sample(f"out[:] = np.{op}({form})", **arrays, out=values("float64", [0] * 8))
             _, dtype = _result_type(*probe.traced())

@@ -19,7 +19,7 @@ def test_lines_of_code_know_their_parts(browser):
     about = lines_about(listing, "w1")
     assert about[0] == "def add_one(x, out):"
     assert [line for line in about if "Worker" in line] == [
-        "Worker(add_one, [split_out1.cons(), w1_out.prod()]),"
+        "Worker(add_one, [split_out1.cons(), w1_out.prod()], tile=Tile(0, 3)),"
     ]
     assert any("a_in.cons().split(" in line for line in lines_about(listing, "split"))
 

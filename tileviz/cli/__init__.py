@@ -146,13 +146,14 @@ def check(subject: Subject, json_path: Path | None) -> None:
 
 @main.command(cls=Command)
 @click.option("--to", "language", required=True, type=_Formats())
+@click.option("--no-pin", is_flag=True, help="Leave unpinned tiles to AMD's placer.")
 @takes_subject
-def emit(subject: Subject, language: str) -> None:
+def emit(subject: Subject, language: str, no_pin: bool) -> None:
     """Print FILE's last design in another language."""
     try:
         design, notes = subject.last_design()
         report.show_notes(notes)
-        click.echo(emitted(design, language).encode(), nl=False)
+        click.echo(emitted(design, language, pin=not no_pin).encode(), nl=False)
     except BadOption:
         raise
     except DesignError as refusal:

@@ -23,7 +23,7 @@ def formats() -> dict[str, Export]:
     } | GENERAL
 
 
-def emit(design: Design, format: str) -> str:
+def emit(design: Design, format: str, *, pin: bool = True) -> str:
     """Return a design as text in another language.
 
     Raises DesignError if the language cannot express it, or if its typed text does not compile.
@@ -31,6 +31,8 @@ def emit(design: Design, format: str) -> str:
     Args:
         design: The design to write out.
         format: "python", "dot", or one of its target's languages, such as "iron" or "mlir".
+        pin: Whether "iron" and "mlir" put everything on the tile that tileviz chose. With False
+            they keep only the design's own pins, and AMD's placer chooses the other tiles.
 
     Example:
         >>> tv.emit(tv.examples.split_join(), "python").splitlines()[-1]
@@ -42,9 +44,8 @@ def emit(design: Design, format: str) -> str:
         raise DesignError(*found)
     own = TARGETS[design.target].exports if design.target in TARGETS else {}
     if export := own.get(format) or GENERAL.get(format) or formats().get(format):
-        return export.write(
-            _for_real_chip(design) if own.get(format) and export.is_vendors else design
-        )
+        design = _for_real_chip(design) if own.get(format) and export.is_vendors else design
+        return export.write(design, pin=pin) if export.can_pin else export.write(design)
     raise refusal(f"There is no format {format!r}. Use {', '.join(formats())}.", "unsupported")
 
 

@@ -41,8 +41,9 @@ class Export(NamedTuple):
 
     title: str  # as a menu shows it
     suffix: str  # of a file's name
-    write: Callable[[Design], str]
+    write: Callable[..., str]  # takes a Design
     is_vendors: bool = True  # whether it is meant for the real chip
+    can_pin: bool = False  # whether `write` takes `pin`, to state our placement or leave it out
 
 
 class InputControl(NamedTuple):

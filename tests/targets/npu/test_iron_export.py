@@ -13,6 +13,7 @@ from tileviz.emit import emit
 from tileviz.findings import errors
 from tileviz.iron import installed, load
 from tileviz.kernels.kernel import External, Kernel
+from tileviz.targets.npu.export.lowering import lower
 
 MATRICES = ((16, 8), (8, 16), (16, 16))
 
@@ -39,7 +40,8 @@ def assert_round_trip(design, inputs):
     after = tv.simulate(again, {names[name]: values for name, values in inputs.items()})
 
     assert after.ok == before.ok, after
-    assert after.cycles == before.cycles
+    # A function such as `exp` is exported as arithmetic, which takes its own time.
+    assert after.cycles == before.cycles or not lower(design).is_exact
     for old, new in names.items():
         defined = before.defined(old)
         assert np.array_equal(after.defined(new), defined)
@@ -313,3 +315,9 @@ def test_equal_workers_share_a_function_and_nothing_needs_tileviz():
 def test_any_name_is_safe(name, capsys):
     for make in (designs.parameters, designs.tables):
         assert output_of(emit(designs.renamed(make(), name), "iron"), capsys) == "PASS!\n"
+
+
+def test_a_tensor_of_three_dimensions_states_its_pattern():
+    script = emit(designs.mapped(plus_one, size=(2, 4, 4)), "iron")
+
+    assert "fill(a, TensorAccessPattern((2, 4, 4), 0, [32], [1]))" in script

@@ -21,7 +21,7 @@ def test_the_join_is_spelled_as_the_reference_has_it(shared):
     # Each comment there stands for lines that are left out.
     pattern = r"(?:.*\n)+".join(map(re.escape, re.split(r" *//.*\n", spelled)))
 
-    assert re.fullmatch(pattern, tv.emit(designs.empty_join(), "mlir"))
+    assert re.fullmatch(pattern, tv.emit(designs.empty_join(), "mlir", pin=False))
 
 
 @pytest.mark.parametrize("make", [*designs.EXAMPLES, *designs.FEATURES])
@@ -88,3 +88,44 @@ def test_a_name_cannot_become_code():
     design = designs.parameters()
 
     assert plain(designs.renamed(design, designs.HOSTILE)) == plain(design)
+
+
+def test_tiles_are_those_of_the_simulation_unless_they_are_left_to_amd():
+    design = tv.examples.split_join()
+    placement = tv.simulate(design, data=False).machine.placement
+
+    def cores(**options):
+        return re.findall(r"<CoreTile>(\(.*\))", tv.emit(design, "mlir", **options))
+
+    assert cores() == [str(placement[worker.name]) for worker in design.workers]
+    assert cores(pin=False) == ["(?, ?)"] * 3
+
+
+def test_scratch_buffers_that_do_not_fit_are_refused():
+    def reverse(x, out):
+        out[:] = x
+        out[:] = out[::-1]
+
+    design = designs.mapped(reverse, size=4000)
+
+    assert tv.simulate(design, data=False).ok
+    with pytest.raises(tv.DesignError, match="intermediate arrays") as refusal:
+        tv.emit(design, "mlir")
+    assert [finding.code for finding in refusal.value.findings] == ["unsupported", "memory"]
+
+
+@pytest.mark.parametrize(
+    ("name", "readers"),
+    [("x_cons", 1), ("x_1_cons", 2), ("x_1", 2), ("x_buff_0", 1), ("x_shim_alloc", 1), ("main", 1)],
+)
+def test_no_symbol_meets_one_that_the_compiler_makes(name, readers):
+    g = tv.Builder()
+    x, other = g.fifo(8, name="x"), g.fifo(8, name=name)
+    g.input("a", 8, into=x)
+    for at, into in enumerate([other, None][:readers]):
+        g.output(f"c{at}", g.map(designs.double, x, into=into))
+
+    symbols = re.findall(r"aie.objectfifo @(\w+)", tv.emit(g.build(), "mlir"))
+
+    assert "x" in symbols
+    assert name not in symbols

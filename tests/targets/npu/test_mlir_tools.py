@@ -63,7 +63,7 @@ def tool(name, text, *options):
     return done.stdout
 
 
-def assert_llvm_agrees(samples):
+def llvm_results(samples):
     calls = "".join(f"func.call @core{at}() : () -> ()\n" for at in range(len(samples)))
     module = "".join(as_function(each, at) for at, each in enumerate(samples))
     module += f"func.func private @write(i32, index, index)\nfunc.func @main() {{ {calls} return }}"
@@ -73,15 +73,56 @@ def assert_llvm_agrees(samples):
     output = tool("mlir-runner", lowered, "--entry-point-result=void", runtime)
 
     for each in samples:
+        out = each.arrays["out"]
+        yield np.frombuffer(output, out.dtype, out.size).reshape(out.shape)
+        output = output[out.nbytes :]
+
+
+def assert_llvm_agrees(samples):
+    for each, actual in zip(samples, llvm_results(samples), strict=True):
         expected = each.results()["out"]
-        actual = np.frombuffer(output, expected.dtype, expected.size)
-        output = output[expected.nbytes :]
-        assert same(actual.reshape(expected.shape), expected), (each, actual, expected)
+        assert same(actual, expected), (each, actual, expected)
 
 
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_every_operation_on_every_type(op):
     assert_llvm_agrees(list(operation_samples(op)))
+
+
+@pytest.mark.parametrize(
+    ("call", "ulps"),
+    [
+        *((f"{op}(a)", 0) for op in ("floor", "ceil", "rint")),
+        ("sqrt(a)", 1),
+        *((f"{op}(a)", 4) for op in ("exp", "log", "tanh", "sin", "cos")),
+        ("power(a, 3)", 2),
+        *((f"power({operands})", 1000) for operands in ("a, -3", "a, 0.3", "2, a", "a, 0")),
+    ],
+)
+@np.errstate(all="ignore")
+def test_a_function_becomes_arithmetic_that_holds_over_the_whole_range(call, ulps):
+    samples, chance = [], np.random.default_rng(0)
+    for limits in map(np.finfo, (np.float32, np.float64)):
+        spread = 2.0 ** chance.uniform(limits.minexp - limits.nmant, limits.maxexp, 300)
+        edges = [0, 0.5, 1, 1.5, 2.5, 88.7, 103, 709.7, 744, limits.max, np.inf, np.nan]
+        a = np.concatenate([spread, chance.uniform(0, 12, 300), edges]).astype(limits.dtype)
+        a = a[a < 1e6] if call[:3] in ("sin", "cos") else a
+        a = np.concatenate([a, -a[np.isfinite(a)] if "0.3" in call else -a])
+        samples.append(sample(f"out[:] = np.{call}", a=a, out=np.zeros_like(a)))
+    assert re.findall(r"math\.(?!absf)", as_function(samples[0], 0)) == []
+
+    for each, actual in zip(samples, llvm_results(samples), strict=True):
+        limits = np.finfo(actual.dtype)
+        expected = eval(f"np.{call}", {"np": np, "a": each.arrays["a"]})
+        floor = limits.eps if call[:3] in ("sin", "cos") else limits.smallest_subnormal
+        np.testing.assert_allclose(actual, expected, rtol=ulps * limits.eps, atol=ulps * floor)
+
+
+def test_the_root_of_a_square_is_exact():
+    roots = np.arange(4096, dtype=np.float32)
+    (actual,) = llvm_results([sample("out[:] = np.sqrt(a)", a=roots**2, out=roots * 0)])
+
+    assert np.array_equal(actual, roots)
 
 
 def test_array_statements():

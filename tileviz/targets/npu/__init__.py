@@ -31,8 +31,10 @@ from tileviz.targets.tiled import TiledTarget
 from tileviz.trace.measured import TraceFormat
 
 _EXPORTS = {
-    "iron": Export("IRON", "_iron.py", lazy("tileviz.targets.npu.export.iron:write")),
-    "mlir": Export("MLIR-AIE", ".mlir", lazy("tileviz.targets.npu.export.mlir:write")),
+    "iron": Export("IRON", "_iron.py", lazy("tileviz.targets.npu.export.iron:write"), can_pin=True),
+    "mlir": Export(
+        "MLIR-AIE", ".mlir", lazy("tileviz.targets.npu.export.mlir:write"), can_pin=True
+    ),
 }
 _TRACE_FORMATS = (
     TraceFormat(

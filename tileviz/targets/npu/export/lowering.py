@@ -1,7 +1,7 @@
 """Lowers a design to the terms of AMD's toolchain, which the MLIR and IRON writers both print."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from tileviz.findings import DesignError, errors, unsupported
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.scalar import scalar_form
+from tileviz.ir.simplify import tidy
 from tileviz.ir.types import Scope, type_of
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import rewrite, statements, subtree
@@ -22,10 +23,15 @@ from tileviz.layout import DTYPES, Array, ArrayType, is_float
 from tileviz.targets.npu import NPUS
 from tileviz.targets.npu.chip import WORD
 from tileviz.targets.npu.export.calls import KernelSymbol, parameters_of, staged, stock_code
+from tileviz.targets.npu.export.functions import without_functions
 from tileviz.targets.npu.export.host import Step, WriteParameter, host_steps
+from tileviz.targets.npu.export.pins import fitted, pinned
 from tileviz.targets.npu.release import rewritten
 
 Dimensions = tuple[tuple[int, int], ...]  # sizes and strides, outermost first
+
+# The forms of the symbols that the compiler makes for buffers, locks, shim channels and cores.
+_GENERATED = re.compile(r".*_(buff_\d+|lock_\d+|shim_alloc)|core_\d+_\d+|_anonymous\d+|main")
 
 
 class LoweredFifo(NamedTuple):
@@ -106,6 +112,7 @@ class Lowered(NamedTuple):
     routines: dict[str, KernelSymbol]  # by symbol
     host: list[Step]
     symbols: dict[str, str]  # of each fifo and buffer
+    is_exact: bool  # False if a function such as `exp` has been written as arithmetic
 
     @property
     def parameters(self) -> set[str]:
@@ -113,7 +120,8 @@ class Lowered(NamedTuple):
         return {step.buffer for step in self.host if isinstance(step, WriteParameter)}
 
 
-def lower(design: Design) -> Lowered:
+def lower(design: Design, *, pin: bool = True) -> Lowered:
+    """Lower a design for an NPU. With `pin`, one that fits is pinned to its placement."""
     if design.target not in NPUS:
         raise unsupported(f"IRON and its MLIR are for npu1 and npu2, not for '{design.target}'.")
     if found := errors(check_structure(design)):
@@ -124,22 +132,42 @@ def lower(design: Design) -> Lowered:
             raise unsupported(message, part.name, part.source)
     design = with_accumulators(rewritten(design))
     lowering = _Lowering(design)
-    cores = [lowering.core(worker) for worker in design.workers]
-    buffers = (a.name for core in cores for a in core.arguments.values() if isinstance(a, Buffer))
-    names = dict.fromkeys([*(fifo.name for fifo in design.fifos), *buffers])
-    symbols: dict[str, str] = {}
-    taken = {"sequence", *lowering.routines}
-    # A name that is a symbol already has first claim to itself.
-    for name in sorted(names, key=lambda name: _symbol(name, ()) != name):
-        symbols[name] = _symbol(name, taken)
-        taken.add(symbols[name])
+    bodies = [lowering.body(worker) for worker in design.workers]
+    if pin and (machine := fitted(design, lowering.scratch)):
+        design = pinned(design, machine)
+    cores = []
+    for worker, (program, scope) in zip(design.workers, bodies, strict=True):
+        arguments = (*filter(None, design.arguments(worker)), *lowering.scratch[worker.name])
+        bound = dict(zip((param.name for param in program.params), arguments, strict=True))
+        cores.append(LoweredWorker(worker, program, scope, bound))
     fifos = {fifo.name: object_fifo(design, fifo) for fifo in design.fifos}
-    return Lowered(design, fifos, cores, lowering.routines, host_steps(design), symbols)
+    symbols = _symbols(design, cores, lowering.routines)
+    steps = host_steps(design)
+    return Lowered(design, fifos, cores, lowering.routines, steps, symbols, lowering.is_exact)
+
+
+def _symbols(design: Design, cores: list[LoweredWorker], kernels: Iterable[str]) -> dict[str, str]:
+    """Return a symbol for each fifo and buffer, apart from those that the compiler makes."""
+    buffers = (a.name for core in cores for a in core.arguments.values() if isinstance(a, Buffer))
+    # The compiler gives each consumer of a fifo a symbol too.
+    suffixes: dict[str, list[str]] = {}
+    for fifo in design.fifos:
+        each = [f"_{at}_cons" for at in range(len(fifo.consumers))]
+        suffixes[fifo.name] = ["", *each] if len(each) > 1 else ["", "_cons"]
+    suffixes |= {name: [""] for name in buffers}
+    symbols, taken = {}, {"sequence", *kernels}
+    # A name that is a symbol already has first claim to itself.
+    for name in sorted(suffixes, key=lambda name: _symbol(name, ()) != name):
+        clashes = {s.removesuffix(end) for end in suffixes[name] for s in taken if s.endswith(end)}
+        symbols[name] = _symbol(name, clashes)
+        taken.update(symbols[name] + end for end in suffixes[name])
+    return symbols
 
 
 def _symbol(name: str, taken: Container[str]) -> str:
     """Return a name as a fresh identifier, as symbols go into C and linker scripts."""
-    return fresh_name(re.sub(r"^(?=\d)|\W+", "_", name, flags=re.ASCII), taken)
+    symbol = fresh_name(re.sub(r"^(?=\d)|\W+", "_", name, flags=re.ASCII), taken)
+    return _symbol(f"{symbol}_", taken) if _GENERATED.fullmatch(symbol) else symbol
 
 
 class _Lowering:
@@ -147,9 +175,12 @@ class _Lowering:
         self.design = design
         self.kernels = {kernel.name: kernel for kernel in design.kernels}
         self.routines: dict[str, KernelSymbol] = {}
+        self.scratch: dict[str, list[Buffer]] = {}  # by worker
         self.names = set(design.by_name)
+        self.is_exact = True
 
-    def core(self, worker: Worker) -> LoweredWorker:
+    def body(self, worker: Worker) -> tuple[n.Program, Scope]:
+        """Return a worker's Program in scalar form, and note its routines and scratch buffers."""
         types = self.design.parameter_types(worker)
         program, stages = staged(worker.program, types, worker.name)
         program, scratch = scalar_form(program, (*types, *stages.values()))
@@ -157,18 +188,18 @@ class _Lowering:
         scope = verify(program, (*types, *scratch.values()))
         for statement in statements(program.body):
             _require_instructions(statement, scope, worker)
-        arguments = list(filter(None, self.design.arguments(worker)))
+        if (body := without_functions(program.body, scope)) != program.body:
+            program, self.is_exact = replace(program, body=tidy(body)), False
+            scope = verify(program, (*types, *scratch.values()))
+        buffers = self.scratch[worker.name] = []
         for name, type in scratch.items():
-            arguments.append(Buffer(fresh_name(f"{worker.name}_{name}", self.names), type))
-            self.names.add(arguments[-1].name)
+            buffers.append(Buffer(fresh_name(f"{worker.name}_{name}", self.names), type))
+            self.names.add(buffers[-1].name)
 
         def link(s: n.Stmt) -> list[n.Stmt]:
             return [replace(s, kernel=self._routine(s, scope)) if isinstance(s, n.Call) else s]
 
-        bound = dict(zip((param.name for param in program.params), arguments, strict=True))
-        return LoweredWorker(
-            worker, replace(program, body=rewrite(program.body, link)), scope, bound
-        )
+        return replace(program, body=rewrite(program.body, link)), scope
 
     def _routine(self, call: n.Call, scope: Scope) -> str:
         kernel = self.kernels[call.kernel]

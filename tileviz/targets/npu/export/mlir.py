@@ -54,11 +54,11 @@ _TILE_NAMES = {"core": "logical_core", "memory": "logical_mem", "interface": "lo
 _FOREVER = 2**63 - 1
 
 
-def write(design: Design, device_name: str = "main") -> str:
+def write(design: Design, device_name: str = "main", *, pin: bool = True) -> str:
     top = MlirRegion()
     module = MlirRegion(top)
     name = "" if device_name == "main" else f" {symbol(device_name)}"
-    device = _Device(lower(design), MlirRegion(module)).write()
+    device = _Device(lower(design, pin=pin), MlirRegion(module)).write()
     module.enclose(f"aie.device({design.target}){name}", device)
     top.enclose("module", module)
     return top.text()

@@ -49,8 +49,8 @@ _HELPERS = {"retype": _RETYPE, **HELPERS}
 _SUBSTITUTES = {"bool": "int8", "uint64": "int64"}
 
 
-def write(design: Design) -> str:
-    lowered = lower(design)
+def write(design: Design, *, pin: bool = True) -> str:
+    lowered = lower(design, pin=pin)
     design = lowered.design
     require_expressible(lowered)
     trial = Trial(lowered)
@@ -227,7 +227,8 @@ class _RuntimeSequence:
     def _transfer(self, task: DmaTask, **options: Code | None) -> Code:
         type, walk = self.tensors[task.tensor], task.pattern
         arguments: list[Code] = [self.variables[task.tensor]]
-        if walk != Pattern.linear(type.size):
+        # IRON has a default pattern only for tensors of one or two dimensions.
+        if walk != Pattern.linear(type.size) or len(type.shape) not in (1, 2):
             facts = type.shape, walk.offset, list(walk.sizes), list(walk.strides)
             arguments.append(call("TensorAccessPattern", *map(literal, facts)))
         method = f"{self.channels[task.fifo, task.direction]}.{task.direction}"

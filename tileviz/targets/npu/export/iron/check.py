@@ -67,6 +67,7 @@ class Draw(NamedTuple):
 class Trial:
     def __init__(self, lowered: Lowered) -> None:
         self.design = design = lowered.design
+        self.is_exact = lowered.is_exact
         tasks = [step for step in lowered.host if isinstance(step, DmaTask)]
         self.filled = {task.tensor for task in tasks if task.direction == "fill"}
         self.drained = {task.tensor for task in tasks if task.direction == "drain"}
@@ -173,7 +174,8 @@ class Check:
         if dtype == "bfp16":
             values, dtype = values.view(np.uint8), "uint8"
             yield f"{actual} = {actual}.view(np.uint8)"
-        if values.size > _LISTED and _is_exact(values, dtype):
+        is_exact = not is_float(dtype) or (self.trial.is_exact and _is_whole(values, dtype))
+        if values.size > _LISTED and is_exact:
             exact = values if not is_float(dtype) else values.astype(np.float64) + 0.0
             yield f'{expected} = "{hashlib.sha256(exact.tobytes()).hexdigest()}"'
             test = f"digest({actual}) != {expected}"
@@ -205,9 +207,7 @@ class Check:
         return name
 
 
-def _is_exact(values: Array, dtype: str) -> bool:
-    """Return whether values are integers, or whole floats too small to have been rounded."""
-    if not is_float(dtype):
-        return True
+def _is_whole(values: Array, dtype: str) -> bool:
+    """Return whether floats are whole numbers, and too small to have been rounded."""
     wide = values.astype(np.float64)
     return bool(np.all((wide == np.rint(wide)) & (np.abs(wide) < 2 ** _FRACTION_BITS[dtype])))
