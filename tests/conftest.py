@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 NO_SHARED = "there is no ../shared folder"
+NO_MLIR_AIE = "mlir-aie 1.4 is not installed"
 
 settings.register_profile(
     "seeded",
@@ -35,8 +36,10 @@ def shared():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI installs every tool, so there only the lack of ../shared is a reason to skip."""
+    """In CI, a test may skip only for want of ../shared, or of mlir-aie, which no registry has."""
     report = yield
-    if report.skipped and os.environ.get("CI") and NO_SHARED not in str(report.longrepr):
+    if report.skipped and os.environ.get("CI"):
+        if any(reason in str(report.longrepr) for reason in (NO_SHARED, NO_MLIR_AIE)):
+            return report
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
     return report
