@@ -49,7 +49,9 @@ class accum : public detail::Parts<accum, Tag, detail::Register<detail::native_t
   using Lane = detail::lane_t<Tag>;
 
   template <typename T> static void count_conversion() {
-    static_assert(detail::is_floating<T> == detail::is_floating<Tag>,
+    // Floats pass through a 32-bit integer accumulator with their bits unchanged.
+    constexpr bool keeps_bits = std::is_same_v<T, float> && std::is_same_v<Lane, int32_t>;
+    static_assert(detail::is_floating<T> == detail::is_floating<Tag> || keeps_bits,
                   "use aie::to_fixed or aie::to_float between integers and floats");
     static_assert(detail::is_complex<T> == detail::is_complex<Tag>,
                   "a complex accumulator goes with a complex vector");

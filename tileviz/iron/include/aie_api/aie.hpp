@@ -1,6 +1,7 @@
 // AMD's AIE API for this machine, written from its documented interface.
 #pragma once
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <limits>
 

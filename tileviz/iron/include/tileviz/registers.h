@@ -93,7 +93,7 @@ template <typename T, typename Lane> inline auto narrowing(int shift, bool to_si
   } else if constexpr (std::is_same_v<T, bfloat16>) {
     return [round = bfloat16::rounding(modes.rounding)](float lane) { return T(lane, round); };
   } else if constexpr (std::is_same_v<T, float>) {
-    return [](float lane) { return lane; };
+    return [](Lane lane) { return __builtin_bit_cast(float, lane); };
   } else {
     const RoundingShift<int64_t> round(shift > 0 ? shift : 0, modes.rounding);
     const Saturation saturate(bits_of<T>, to_signed, modes.saturation);
@@ -108,7 +108,7 @@ template <typename Lane, typename T> inline auto widening(int shift) {
       return Lane{part(value.real), part(value.imag)};
     };
   } else if constexpr (is_floating<T>) {
-    return [](float value) { return value; };
+    return [](float value) { return __builtin_bit_cast(Lane, value); };
   } else {
     const bool saturates = shift && modes.saturation != no_saturation;
     const Saturation saturate(bits_of<Lane>, true, saturates ? modes.saturation : no_saturation);
