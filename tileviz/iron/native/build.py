@@ -15,6 +15,7 @@ import msgspec
 import platformdirs
 
 from tileviz.iron.native.compilers import Compiler, CompilerError, compilers, run
+from tileviz.iron.native.dialect import with_float_conditionals, without_loop_pragmas
 
 INCLUDE = Path(__file__).parent.parent / "include"
 SOURCE_STRING = "source_string"  # the file name of a source that has no file
@@ -170,15 +171,20 @@ def _with_next(flags: list[str]) -> Iterable[tuple[str, str]]:
 
 
 def _compiled(compiler: Compiler, unit: Path, code: bytes, flags: list[str]) -> Path:
-    unit.write_bytes(code)  # not as a .ii file, for which zig ignores its own options
+    # Not as a .ii file, for which zig ignores its own options.
+    unit.write_bytes(without_loop_pragmas(code))
     options = [flag for flag in flags if flag.startswith(("-f", "-O", "-w"))]
     if is_gcc := _GCC_MARK in code:
         options.append("-fno-gnu-unique")  # or all libraries would share their inline variables
+    else:
+        options.append("-Wno-missing-template-arg-list-after-template-kw")  # as in older clangs
     made = unit.with_suffix(".o")
     command = (*compiler.compile, *options, "-c", str(unit), "-o", str(made))
     try:
         run(*command)
     except CompilerError as problem:
+        if (mended := with_float_conditionals(code, str(problem))) != code:
+            return _compiled(compiler, unit, mended, flags)
         if not re.search("cast from .* loses", str(problem)):
             raise
         # A pointer fits an int on the chip, and kernels cast it to test its alignment.

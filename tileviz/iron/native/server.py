@@ -70,7 +70,8 @@ class Server:
             return None  # it is one of the C library's
         function.restype = None
         with open(os.open(file, os.O_RDWR | getattr(os, "O_TEMPORARY", 0)), "r+b") as opened:
-            memory = ctypes.c_char.from_buffer(mmap.mmap(opened.fileno(), 0))
+            mapped = mmap.mmap(opened.fileno(), 0)
+        memory = ctypes.c_char.from_buffer(mapped)
         start = ctypes.addressof(memory)
         for offset, size, access in guards:
             _protect(start + offset, size, access)
@@ -80,12 +81,14 @@ class Server:
         ]
         by_value = [arg for arg in args if not isinstance(arg, ctypes.c_void_p)]
         copies = [(address, ctypes.byref(memory, at), size) for address, at, size in variables]
+        whole = ctypes.byref(memory), ctypes.c_size_t(len(mapped))
 
         def call(numbers: list[float]) -> None:
             for arg, number in zip(by_value, numbers, strict=True):
                 arg.value = number
             for own, shared, size in copies:
                 ctypes.memmove(own, shared, size)
+            library.tileviz_set_arguments(*whole)
             function(*args)
             for own, shared, size in copies:
                 ctypes.memmove(shared, own, size)

@@ -4,10 +4,12 @@
 
 namespace tileviz {
 
-// The addresses that hold the kernel's arguments. The process that calls the kernel sets them.
-inline struct {
+struct AddressRange {
   uintptr_t start, size;
-} arguments;
+};
+
+// The memory that holds the kernel's arguments. The process that calls the kernel sets it.
+inline AddressRange arguments;
 
 template <typename T> T *aligned_down(T *pointer, uintptr_t alignment) {
   return (T *)((char *)pointer - uintptr_t(pointer) % alignment);

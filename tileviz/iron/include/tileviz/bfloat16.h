@@ -38,6 +38,12 @@ namespace tileviz {
 template <typename T>
 concept NoWiderThanBfloat16 = std::is_same_v<T, bfloat16> || std::is_integral_v<T>;
 
+// `Widened() = x` is x, as a float if it is a bfloat16. See `with_float_conditionals`.
+struct Widened {
+  template <typename T> constexpr T operator=(T value) const { return value; }
+  constexpr float operator=(bfloat16 value) const { return value; }
+};
+
 } // namespace tileviz
 
 // As with the compiler's own type, the result is a bfloat16 unless an operand is a wider float.
