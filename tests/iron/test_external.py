@@ -169,8 +169,8 @@ def test_a_faulty_cost_function_is_a_finding(iron, cycles, words):
 
 def test_without_a_compiler_a_kernel_is_unmodelled(iron, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    with pytest.warns(UserWarning, match="there is no compiler"):
-        assert refusal(iron, calling(iron, shift(iron))).code == "unmodelled"
+    finding = refusal(iron, calling(iron, shift(iron)))
+    assert (finding.code, "there is no compiler" in finding.message) == ("unmodelled", True)
 
 
 @pytest.mark.parametrize(

@@ -18,13 +18,13 @@ from tileviz.ir.types import Type
 from tileviz.iron.errors import misuse, tell
 from tileviz.iron.language.types import SHORT_NAMES
 from tileviz.iron.native import without_comments
+from tileviz.iron.sources.installation import LIBRARY_FOLDER
 from tileviz.kernels import STOCK, Kernel, Model, VectorUnit, matmul, zero
 from tileviz.kernels.aie import convolution, floats, matrices, vectors, vision
 from tileviz.kernels.kernel import External, Work
 from tileviz.layout import ArrayType
 from tileviz.targets.npu import NPUS
 
-LIBRARY_FOLDER = "aie_kernels"
 _EMULATION = "AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"
 EMULATION_FLAG = f"-D{_EMULATION}"
 
@@ -161,6 +161,14 @@ def stock_kernel(external: External, source: LibrarySource | None) -> Kernel | N
     return kernel
 
 
+def source_name(external: External) -> str:
+    """Return the file of the library that a prebuilt symbol would be in, or "" for another."""
+    if product := re.fullmatch(r"(matmul|matvec)_\w+_[a-z]+\d+", external.symbol):
+        return "mm.cc" if product[1] == "matmul" else "mv.cc"
+    stem = Path(external.object_file).name.partition(".")[0]
+    return f"{stem}.cc" if _entry(external, None) else ""
+
+
 def library_cycles(external: External, source: LibrarySource) -> int | None:
     """Return the cost of a library kernel whose own source runs, or None for another kernel."""
     entry = _entry(external, source)
@@ -241,7 +249,7 @@ def _is_modelled_as_built(entry: Entry, external: External, source: LibrarySourc
             tell(f"'{symbol}' {mismatch}, so it gets no stock model. {remedy}")
             return False
     # A macro that the library does not have shows a source that was changed to do something else.
-    words = set(re.findall(r"\w+", without_comments(source.text)))
+    words = set(re.findall(r"\w+", without_comments(source.text))) or macros
     unmodelled = [
         name for name in _defined_by(external.flags) if name in words and not _KNOWN.fullmatch(name)
     ]

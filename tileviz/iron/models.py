@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +12,18 @@ from msgspec.structs import replace
 from tileviz.atomic import expanded
 from tileviz.findings import refusal
 from tileviz.iron import native
-from tileviz.iron.catalogue import LibrarySource, library_cycles, stock_kernel, unmodelled_cycles
-from tileviz.iron.errors import tell
+from tileviz.iron.catalogue import (
+    LibrarySource,
+    library_cycles,
+    source_name,
+    stock_kernel,
+    unmodelled_cycles,
+)
 from tileviz.iron.language.devices import resolve_target_arch
+from tileviz.iron.sources.installation import LIBRARY_FOLDER, header_folders, installation
+from tileviz.iron.sources.search import NoSource, Search, Wanted
+from tileviz.iron.sources.shell import source_flags
 from tileviz.kernels.kernel import Cycles, External, Kernel, Model
-
-_PREPROCESSOR_FLAGS = ("-D", "-U", "-I", "-include", "-imacros", "-iquote", "-isystem")
-_LANGUAGE_FLAGS = ("-funsigned-char", "-fno-signed-char", "-fshort-enums", "-fpack-struct")
 
 
 class Given(NamedTuple):
@@ -26,6 +31,7 @@ class Given(NamedTuple):
     cycles: Cycles | None = None
     stack: int | None = None
     source: Path | None = None
+    flags: tuple[str, ...] | None = None
 
 
 GIVEN: dict[str, Given] = {}
@@ -38,6 +44,7 @@ def model(
     cycles: Cycles | None = None,
     stack: int | None = None,
     source: str | os.PathLike[str] | None = None,
+    flags: str | Sequence[str] | None = None,
 ) -> None:
     """Say what a kernel symbol does and costs, in every design built from now on.
 
@@ -50,6 +57,8 @@ def model(
         cycles: The cost of a call: a number, or a function of the arguments' shapes.
         stack: The bytes of stack that it needs.
         source: A file of C++, in place of `function`.
+        flags: The compiler's flags for its source, such as ["-DN=64"], in place of those that
+            its Makefile or its script gives.
 
     Example:
         >>> tv.iron.model("copy_line", tv.kernels.copy, cycles=90)
@@ -60,11 +69,22 @@ def model(
         raise refusal(f"The cycles of '{symbol}' must be a number or a function, not {cycles!r}.")
     if not (stack is None or (isinstance(stack, Integral) and stack >= 0)):
         raise refusal(f"The stack of '{symbol}' must be a number of bytes, not {stack!r}.")
-    if function is not None and source is not None:
-        raise refusal(f"Give '{symbol}' either a function or a source file, not both.")
+    if function is not None and (source is not None or flags is not None):
+        raise refusal(f"Give '{symbol}' either a function, or a source file and flags, not both.")
     if source is not None and not expanded(source).is_file():
         raise refusal(f"There is no source file {os.fspath(source)!r} for '{symbol}'.")
-    GIVEN[symbol] = Given(function, cycles, stack, expanded(source).resolve() if source else None)
+    file = expanded(source).resolve() if source else None
+    GIVEN[symbol] = Given(function, cycles, stack, file, _stated_flags(symbol, flags))
+
+
+def _stated_flags(symbol: str, flags: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    if flags is None:
+        return None
+    words = flags.split() if isinstance(flags, str) else flags
+    is_list = isinstance(words, Sequence) and all(isinstance(word, str) for word in words)
+    if not is_list or (words and not words[0].startswith("-")):
+        raise refusal(f"The flags of '{symbol}' must be a list like [\"-DN=64\"], not {flags!r}.")
+    return source_flags(words, Path.cwd())
 
 
 class ObjectSource(NamedTuple):
@@ -75,14 +95,16 @@ class ObjectSource(NamedTuple):
     flags: tuple[str, ...] = ()
     folders: tuple[Path, ...] = ()  # to search for headers
     prefix: str = ""  # of the symbols in the object file
+    linked: tuple[Path, ...] = ()  # other sources that it needs
 
     def read(self) -> str:
         if self.file is None:
             return self.text
-        return self.file.read_text("utf-8", "replace") if self.file.is_file() else ""
+        return self.file.read_text("utf-8-sig", "replace") if self.file.is_file() else ""
 
 
-def bound_kernel(external: External, code: ObjectSource | None) -> Kernel:
+def bound_kernel(external: External, code: ObjectSource | None, search: Search) -> Kernel:
+    """Return a kernel with its model and cost. Without `code`, its object file is prebuilt."""
     given = GIVEN.get(external.symbol, Given())
     if code:
         external = replace(
@@ -93,10 +115,20 @@ def bound_kernel(external: External, code: ObjectSource | None) -> Kernel:
             flags=code.flags,
         )
         given = GIVEN.get(external.symbol, given)
-    code = ObjectSource(given.source) if given.source else code
-    kernel = _behaviour(external, code, given)
-    if isinstance(kernel.model.function, native.Compiled):
-        external = replace(external, source_text=kernel.model.function.text)
+    if isinstance(given.function, Kernel):
+        kernel = given.function
+    elif given.function:
+        kernel = Kernel(external.symbol, model=Model(given.function))
+    elif code:
+        code = code._replace(file=given.source) if given.source else code
+        code = code if given.flags is None else code._replace(flags=given.flags)
+        kernel = _from_source(external, code)
+        if isinstance(kernel.model.function, native.Compiled):
+            external = replace(external, source_text=kernel.model.function.text, flags=code.flags)
+    else:
+        kernel, code = _prebuilt(external, given, search)
+        if code and given.source:
+            external = replace(external, source_text=code.read(), flags=code.flags)
     choices = (given.cycles, _cycles_in(code, external.symbol), kernel.model.cycles)
     cycles = next((choice for choice in choices if choice is not None), None)
     return replace(
@@ -104,58 +136,74 @@ def bound_kernel(external: External, code: ObjectSource | None) -> Kernel:
         name=external.symbol,
         stack=given.stack or kernel.stack,
         external=external,
-        model=Model(kernel.model.function, cycles),
+        model=Model(kernel.model.function, cycles, kernel.model.obstacle),
     )
 
 
-def _behaviour(external: External, code: ObjectSource | None, given: Given) -> Kernel:
-    if isinstance(given.function, Kernel):
-        return given.function
-    if given.function:
-        return Kernel(external.symbol, model=Model(given.function))
-    if code is None:
-        return stock_kernel(external, None) or Kernel(external.symbol)
-    source = None if given.source or code.file is None else LibrarySource(code.file, code.read())
-    if compiled := _compiled(external, code):
+def _prebuilt(
+    external: External, given: Given, search: Search
+) -> tuple[Kernel, ObjectSource | None]:
+    """Return the kernel for a symbol of an object file, and the source that was found for it."""
+    library_source = source_name(external)
+    wanted = Wanted(
+        external.symbol, Path(external.object_file).name, given.source, given.flags, library_source
+    )
+    try:
+        found = search.find(wanted)
+    except NoSource as problem:
+        obstacle = f"Its source is in doubt, as {problem}. State source= and flags= for it"
+        return _unmodelled(external, f"{obstacle} in tv.iron.model"), None
+    if found is None:
+        obstacle = f"No source under {search.project.root} defines it"
+        if library_source:
+            obstacle = "No Makefile builds it. For the library's, state flags= in tv.iron.model"
+        return stock_kernel(external, None) or _unmodelled(external, obstacle), None
+    flags = (*(flag for unit in found.linked for flag in unit.flags), *found.unit.flags)
+    code = ObjectSource(found.unit.file, flags=flags, linked=tuple(u.file for u in found.linked))
+    return _from_source(replace(external, symbol=found.symbol), code), code
+
+
+def _from_source(external: External, code: ObjectSource) -> Kernel:
+    """Return a kernel that runs its source, or else the stock model if it may be the library's."""
+    external, text = replace(external, flags=code.flags), code.read()
+    source = LibrarySource(code.file, text) if code.file else None
+    if text and native.compiler():
         cycles = library_cycles(external, source) if source else None
-        return Kernel(external.symbol, model=Model(compiled, cycles))
+        return Kernel(external.symbol, model=Model(_compiled(external, code, text), cycles))
     if source and (stock := stock_kernel(external, source)):
         return stock
-    cycles = unmodelled_cycles(external, source) if source else None
-    return Kernel(external.symbol, model=Model(None, cycles))
+    if text:
+        obstacle = f"Its C++ cannot run, as {native.NO_COMPILER}"
+    elif code.file and LIBRARY_FOLDER in code.file.parts and not installation():
+        obstacle = f"Its source is mlir-aie's {code.file.name}. Set MLIR_AIE_DIR to a checkout"
+    else:
+        obstacle = f"There is no source file {code.file}"
+    return _unmodelled(external, obstacle, unmodelled_cycles(external, source) if source else None)
 
 
-def _compiled(external: External, code: ObjectSource) -> native.Compiled | None:
-    """Return a model that runs the kernel's own source, or None if this machine cannot."""
-    if code.file and not code.file.is_file() and not code.file.is_relative_to(native.INCLUDE):
-        tell(f"there is no source file {code.file}.")
-    folders = (*([code.file.parent] if code.file else []), *code.folders)
-    text, flags = code.read(), (*_host_flags(code.flags), *(f"-I{folder}" for folder in folders))
-    if not text:
-        return None
-    if not native.compiler():
-        tell(f"a kernel's C++ cannot run, as {native.NO_COMPILER}.")
-        return None
-    flags = (*native.chip_flags(resolve_target_arch()), *flags)
+def _unmodelled(external: External, obstacle: str, cycles: int | None = None) -> Kernel:
+    return Kernel(external.symbol, model=Model(None, cycles, f"{obstacle}."))
+
+
+def _compiled(external: External, code: ObjectSource, text: str) -> native.Compiled:
+    arch = resolve_target_arch()
+    beside = [file.parent for file in (code.file, *code.linked) if file]
+    flags = (
+        *native.chip_flags(arch),
+        # Ours comes first, as a project's own folders may hold the real aie_api.
+        *(f"-I{folder}" for folder in (native.INCLUDE, *beside)),
+        *source_flags(code.flags, Path.cwd()),
+        *(f"-I{folder}" for folder in (*code.folders, *header_folders(arch))),
+    )
     return native.Compiled(
         external.symbol,
         text,
         flags,
         external.parameters,
         code.file,
-        object_file=external.object_file,
+        code.linked,
+        external.object_file,
     )
-
-
-def _host_flags(flags: tuple[str, ...]) -> list[str]:
-    """Return the flags that change what a source means. The others tune the chip's compiler."""
-    return [
-        flag
-        for before, flag in zip(("", *flags), flags, strict=False)
-        if flag.startswith(_PREPROCESSOR_FLAGS)
-        or before in _PREPROCESSOR_FLAGS
-        or flag in _LANGUAGE_FLAGS
-    ]
 
 
 def _cycles_in(code: ObjectSource | None, symbol: str) -> int | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from tileviz.iron.errors import any_version, missing, missing_attribute
 from tileviz.iron.language import devices
+from tileviz.iron.sources.invocation import noting_arguments
 from tileviz.machine import Chip
 from tileviz.machine.parameters import parse_name
 from tileviz.scripting import script_context
@@ -209,7 +210,8 @@ def installed(device: str | Chip | None = None) -> Iterator[None]:
     others = _take_modules()
     try:
         install(device)
-        yield
+        with noting_arguments():
+            yield
     finally:
         if not was_installed and is_installed():
             sys.meta_path.remove(_FINDER)

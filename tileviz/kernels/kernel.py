@@ -75,9 +75,12 @@ class Model:
     """The user's own code for a kernel. It is never saved, and plays no part in equality."""
 
     def __init__(
-        self, function: Callable[..., object] | None = None, cycles: Cycles | None = None
+        self,
+        function: Callable[..., object] | None = None,
+        cycles: Cycles | None = None,
+        obstacle: str = "",  # sentences that say why there is no function
     ) -> None:
-        self.function, self.cycles = function, cycles
+        self.function, self.cycles, self.obstacle = function, cycles, obstacle
 
     def cycles_for(self, shapes: list[tuple[int, ...]]) -> int | None:
         try:

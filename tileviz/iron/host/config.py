@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tileviz.iron.errors import Partial
-from tileviz.iron.native import INCLUDE
+from tileviz.iron.sources.installation import private_copy
 
 __all__ = [
     *("MemTilePortEvent", "PortEvent", "ShimTilePortEvent", "TraceConfig"),
@@ -13,11 +13,11 @@ __all__ = [
 
 
 def cxx_header_path() -> str:
-    return str(INCLUDE)
+    return str(private_copy() / "include")
 
 
 def root_path() -> str:
-    return str(INCLUDE.parent)
+    return str(private_copy())
 
 
 def cleanup_npu_runtime() -> None:

@@ -1,15 +1,20 @@
 """Kernel and ExternalFunction: routines that are compiled apart from the design."""
 
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from tileviz.findings import here
 from tileviz.ir import nodes as n
 from tileviz.ir.tracer.values import View
 from tileviz.iron.errors import Partial, misuse
+from tileviz.iron.language.devices import resolve_target_arch
 from tileviz.iron.language.types import (
     np_ndarray_type_get_dtype,
     np_ndarray_type_get_shape,
@@ -17,6 +22,7 @@ from tileviz.iron.language.types import (
 )
 from tileviz.iron.language.values import Memory, passed
 from tileviz.iron.models import ObjectSource, bound_kernel
+from tileviz.iron.sources.search import Search
 from tileviz.kernels.kernel import External
 from tileviz.layout import ArrayType
 
@@ -37,6 +43,8 @@ class Kernel(Partial):
             name, self.object_file_name, parameters=tuple(map(read_type, self._types))
         )
         self.code = ExternalFunction._instances.get(self.object_file_name)
+        script = here().file or ""
+        self._script = Path(script if os.path.isfile(script) else "cell").resolve()
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(map(str, self.external.parameters))})>"
@@ -71,7 +79,42 @@ class Kernel(Partial):
         numbers = {t: passed(arg, type.dtype, t) for arg, type, t in operands if not type.shape}
         values = [_array(arg, type, t) if type.shape else numbers[t] for arg, type, t in operands]
         self.code = self.code or ExternalFunction._instances.get(self.object_file_name)
-        bound_kernel(self.external, self.code)(*values)
+        linker = _linker.get(_Linker())
+        linker.declare(self)
+        bound_kernel(self.external, self.code, linker.search(self._script))(*values)
+
+
+class _Linker:
+    """What is known about the kernels of the design that is being built."""
+
+    def __init__(self) -> None:
+        self._declared: dict[str, Kernel] = {}
+        self.search = functools.cache(lambda script: Search(script, resolve_target_arch()))
+
+    def declare(self, kernel: Kernel) -> None:
+        """Raise if a Kernel has the symbol of an earlier one, and is another function."""
+        if not isinstance(kernel, ExternalFunction):
+            earlier = self._declared.setdefault(kernel.name, kernel)
+            first, second = (f"{k} in {k.object_file_name}" for k in (earlier, kernel))
+            if first != second:
+                raise misuse(
+                    f"The design declares both {first} and {second}, and a symbol can be declared "
+                    "only once. Make one an ExternalFunction with a symbol_prefix=."
+                )
+
+
+_linker: ContextVar[_Linker] = ContextVar("linker")
+
+
+@contextmanager
+def linking() -> Iterator[None]:
+    """Treat the kernels that are called in a `with` block as those of one design."""
+    token = _linker.set(_Linker())
+    try:
+        yield
+    finally:
+        _linker.reset(token)
+    ExternalFunction._instances.clear()
 
 
 def _array(arg: Any, declared: ArrayType, title: str) -> View:

@@ -40,7 +40,7 @@ from tileviz.iron.language.devices import (
     pin_of,
     require_device,
 )
-from tileviz.iron.language.external import ExternalFunction
+from tileviz.iron.language.external import linking
 from tileviz.iron.language.runtime import Runtime, Traceable
 from tileviz.iron.language.workers import Worker
 from tileviz.kernels import Kernel
@@ -329,7 +329,6 @@ class Program(Traceable):
         setting = Setting(
             names.design, bench.target_of(self._device), has_placer, bool(_names.get())
         )
-        with building_for(self._device):
+        with building_for(self._device), linking():
             design = assemble(setting, runtime, workers)
-        ExternalFunction._instances.clear()
         return Module(announce(design), device_name)

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from msgspec.structs import replace
 
-from tileviz.iron.catalogue import EMULATION_FLAG, LIBRARY_FOLDER, mac_dims
+from tileviz.iron.catalogue import EMULATION_FLAG, mac_dims
 from tileviz.iron.errors import misuse, unsupported
-from tileviz.iron.host.config import cxx_header_path
 from tileviz.iron.host.taplib import TensorAccessPattern
 from tileviz.iron.host.verify import Tolerance
 from tileviz.iron.language.devices import resolve_target_arch
 from tileviz.iron.language.external import ExternalFunction, Kernel
 from tileviz.iron.language.types import SHORT_NAMES, spelled
+from tileviz.iron.native import INCLUDE
+from tileviz.iron.sources.installation import LIBRARY_FOLDER, library_file, private_copy
 from tileviz.kernels.aie.floats import activated
 from tileviz.kernels.aie.matrices import PRODUCT_TYPES
 from tileviz.layout import DTYPES, Array, as_dtype, as_shape, is_float
@@ -53,7 +54,8 @@ I8, U8, U16 = np.int8, np.uint8, np.uint16
 
 
 def _default_source_path(filename: str, subdir: str | None = None) -> Path:
-    return Path(cxx_header_path(), LIBRARY_FOLDER, subdir or resolve_target_arch(), filename)
+    private_copy()  # a script may put its own kernel at this path
+    return library_file(filename, subdir or resolve_target_arch())
 
 
 def _make_extern(
@@ -71,7 +73,8 @@ def _make_extern(
 
 
 def library_kernel(symbol: str, file: str, types: Sequence[Any], *flags: str) -> ExternalFunction:
-    return _make_extern(symbol, _default_source_path(file), types, compile_flags=flags)
+    path = INCLUDE / LIBRARY_FOLDER / resolve_target_arch() / file
+    return _make_extern(symbol, path, types, compile_flags=flags)
 
 
 def add_sibling(kernel: ExternalFunction, member: str, symbol: str, types: Sequence[Any]) -> None:
