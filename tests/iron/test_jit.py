@@ -215,3 +215,14 @@ def test_a_cast_that_changes_a_tensors_values_is_pointed_out(iron):
     assert iron.tensor(np.array([2.0]), dtype=np.int8).numpy().tolist() == [2]
     with pytest.warns(UserWarning, match="int64 array to int8 changes its values"):
         iron.tensor(np.array([300], np.int64), dtype=np.int8)
+
+
+def test_a_script_from_before_size_checks_may_pass_longer_tensors(iron):
+    @iron.jit(is_placed=False)
+    def doubled(a, c):
+        return algorithms.transform(lambda x: 2 * x, array(64))
+
+    a, c = iron.tensor(RAMP), iron.zeros(128, dtype=np.int32)
+    with pytest.warns(UserWarning, match="uses only the first 64 int32"):
+        doubled(a, c)
+    assert c.numpy().tolist() == [*range(0, 128, 2), *[0] * 64]

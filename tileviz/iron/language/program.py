@@ -143,6 +143,7 @@ class _Assembly:
         program, self.kernels = adopt(Traced(program, body.kernels), self.kernels)
         uses = tuple(self.names[p] for p in body.parts if not isinstance(p, ObjectFifoHandle))
         options = {"uses": uses, "tile": worker.pin, "stack": worker.stack_size}
+        options["dynamic_lowering"] = worker.dynamic_lowering
         return _made(model.Worker, worker, name=self.names[worker], program=program, **options)
 
     def link(self, link: ObjectFifoEndpoint) -> model.Link:

@@ -38,7 +38,7 @@ def check_release(design: Design) -> Iterator[Finding]:
             reported.add(tensor.name)
             message = (
                 f"The {step.direction} of '{tensor.name}' ({pattern}) does not fit one descriptor "
-                "as it is written, and not every compiler splits it. Exports use "
+                "as it is written, and not every compiler splits it correctly. Exports use "
                 f"{plural(len(tasks), 'transfer')}, starting with {tasks[0]}."
             )
             yield warning("pattern", message, [tensor.name, fifo_name], step.source)
