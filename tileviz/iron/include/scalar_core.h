@@ -2,6 +2,7 @@
 #pragma once
 #include "tileviz/annotations.h"
 #include "tileviz/bfloat16.h"
+#include "tileviz/intrinsics.h"
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>

@@ -1,8 +1,11 @@
 // aie::accum, its conversions to and from vectors, and the modes that those follow.
 #pragma once
+#include "../tileviz/blocks.h"
 #include "vector.hpp"
 
 namespace aie {
+
+template <typename T, unsigned Elems> class block_vector;
 
 enum class saturation_mode : unsigned {
   none = detail::no_saturation,
@@ -101,12 +104,10 @@ public:
     return to_vector_sign<T>(detail::is_signed<T>, shift);
   }
 
-  // A block floating-point type converts by its own static `from_accum`.
-  template <typename Block>
-    requires(!ElemBaseType<Block>)
-  auto to_vector(int /* shift */ = 0) const {
-    return Block::from_accum(*this);
+  template <detail::BlockType T> block_vector<T, Elems> to_vector(int /* shift */ = 0) const {
+    return block_vector<T, Elems>::encode(*this);
   }
+  template <typename T> void from_vector(const block_vector<T, Elems> &v) { *this = v.decode(); }
 
   template <typename T>
     requires(detail::is_floating<T> && detail::is_floating<Tag>)

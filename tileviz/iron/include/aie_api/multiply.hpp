@@ -27,15 +27,6 @@ concept Factor = Scalar<T> || (HasLanes<T> && Element<element_t<T>>);
 template <typename A, typename B>
 concept Factors = Factor<A> && Factor<B> && (HasLanes<A> || HasLanes<B>);
 
-// The kind of a product of A and B. `first` is Kind::mul_int8 or Kind::mac_int8.
-template <typename A, typename B> constexpr Kind product_kind(Kind first) {
-  constexpr unsigned a = bits_of<part_t<A>>, b = bits_of<part_t<B>>, wider = a > b ? a : b;
-  if constexpr (is_floating<A> || is_floating<B>)
-    return Kind(int(first) + (wider == 16 ? 3 : 4));
-  else
-    return Kind(int(first) + (wider <= 8 ? 0 : wider == 16 ? 1 : 2));
-}
-
 // Return acc + a * b, or acc - a * b. An integer lane wraps at the accumulator's width.
 template <bool Subtract, typename Acc, typename A, typename B>
 Acc multiply_add(const Acc &acc, const A &a, const B &b) {

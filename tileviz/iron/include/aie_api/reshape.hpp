@@ -90,6 +90,15 @@ template <Vector V> V transpose(const V &v, unsigned rows, unsigned columns) {
   return detail::shuffled<V>([&](unsigned i) { return v.lane(i % rows * columns + i / rows); });
 }
 
+namespace detail {
+
+// The library's internal name, which AMD's own examples use.
+template <typename T, unsigned Elems> struct transpose {
+  static constexpr auto run = aie::transpose<vector<T, Elems>>;
+};
+
+} // namespace detail
+
 template <typename T, unsigned Elems> struct interleave_zip_mode {
   unsigned chunk_size;
 

@@ -10,24 +10,6 @@ inline constexpr unsigned vector_ldst_align_v =
     detail::bits_of<T> * Elems / 8 < vector_decl_align ? detail::bits_of<T> * Elems / 8
                                                        : vector_decl_align;
 
-namespace detail {
-
-template <unsigned Bits, bool Signed> constexpr auto integer() {
-  if constexpr (Bits == 4)
-    return Nibble<Signed>();
-  else if constexpr (Bits == 8)
-    return std::conditional_t<Signed, int8_t, uint8_t>();
-  else if constexpr (Bits == 16)
-    return std::conditional_t<Signed, int16_t, uint16_t>();
-  else
-    return std::conditional_t<Signed, int32_t, uint32_t>();
-}
-
-template <typename T> using wider_t = decltype(integer<bits_of<T> * 2, is_signed<T>>());
-template <typename T> using narrower_t = decltype(integer<bits_of<T> / 2, is_signed<T>>());
-
-} // namespace detail
-
 template <typename T, unsigned Elems> class vector_elem_ref {
 public:
   using value_type = T;

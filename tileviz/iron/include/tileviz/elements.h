@@ -88,6 +88,20 @@ template <typename T>
 concept Element = is_one_of<T, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, bfloat16,
                             float, int4, uint4, cint16, cint32, cfloat, cbfloat16>;
 
+template <unsigned Bits, bool Signed> constexpr auto integer() {
+  if constexpr (Bits == 4)
+    return Nibble<Signed>();
+  else if constexpr (Bits == 8)
+    return std::conditional_t<Signed, int8_t, uint8_t>();
+  else if constexpr (Bits == 16)
+    return std::conditional_t<Signed, int16_t, uint16_t>();
+  else
+    return std::conditional_t<Signed, int32_t, uint32_t>();
+}
+
+template <typename T> using wider_t = decltype(integer<bits_of<T> * 2, is_signed<T>>());
+template <typename T> using narrower_t = decltype(integer<bits_of<T> / 2, is_signed<T>>());
+
 // The tag of the registers that hold an accumulator: acc64 for acc48.
 template <typename T> using native_tag_t = AccumTag<lane_t<T>, bits_of<part_t<T>>>;
 

@@ -116,6 +116,15 @@ template <typename Lane, typename T> inline auto widening(int shift) {
   }
 }
 
+// The kind of a product of A and B. `first` is Kind::mul_int8 or Kind::mac_int8.
+template <typename A, typename B> constexpr Kind product_kind(Kind first) {
+  constexpr unsigned a = bits_of<part_t<A>>, b = bits_of<part_t<B>>, wider = a > b ? a : b;
+  if constexpr (is_floating<A> || is_floating<B>)
+    return Kind(int(first) + (wider == 16 ? 3 : 4));
+  else
+    return Kind(int(first) + (wider <= 8 ? 0 : wider == 16 ? 1 : 2));
+}
+
 // Read the bits of an integer element as signed or as unsigned.
 template <typename T> constexpr int64_t with_sign(T value, bool as_signed) {
   constexpr unsigned unused = 64 - bits_of<T>;
