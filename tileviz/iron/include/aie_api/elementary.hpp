@@ -64,7 +64,7 @@ vector<T, V::size()> to_float(const V &v, int shift = 0) {
 
 #define TILEVIZ_ELEMENTARY(name, expression)                                                       \
   template <Elem E>                                                                                \
-    requires(!detail::is_complex<detail::element_t<E>>)                                            \
+    requires detail::is_one_of<detail::element_t<E>, float, bfloat16>                              \
   detail::element_t<E> name(E value) {                                                             \
     count(detail::Kind::elementary, 1);                                                            \
     const float x = value;                                                                         \

@@ -22,10 +22,8 @@ public:
   T get() const { return parent.get(offset); }
   operator T() const { return get(); }
 
-  // bfloat16 is a class here, and C++ would not chain its conversion to the one above.
-  operator float() const
-    requires std::is_same_v<T, bfloat16>
-  {
+  // bfloat16 is a class here, and C++ would not chain its conversions to the one above.
+  operator std::conditional_t<std::is_same_v<T, bfloat16>, float, bfloat16>() const {
     return get();
   }
 
@@ -57,7 +55,8 @@ public:
 
   template <typename... Values>
     requires(sizeof...(Values) > 0)
-  constexpr explicit vector(T first, Values... rest) : Base({first, T(rest)...}) {}
+  constexpr explicit vector(T first, Values... rest)
+      : Base(typename Base::native_type{first, T(rest)...}) {}
 
   static constexpr unsigned type_bits() { return detail::bits_of<T>; }
   static constexpr bool is_signed() { return detail::is_signed<T>; }
@@ -72,8 +71,8 @@ public:
     this->set_lane(index % Elems, value);
   }
 
-  vector_elem_ref<T, Elems> operator[](unsigned index) { return {*this, index}; }
-  T operator[](unsigned index) const { return get(index); }
+  vector_elem_ref<T, Elems> operator[](unsigned index) & { return {*this, index}; }
+  T operator[](unsigned index) const & { return get(index); }
   vector_elem_ref<T, Elems> elem_ref(unsigned index) const { return {*this, index}; }
   vector_elem_ref<T, Elems> elem_const_ref(unsigned index) const { return {*this, index}; }
 

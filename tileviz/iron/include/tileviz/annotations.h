@@ -2,7 +2,7 @@
 #pragma once
 
 #define restrict __restrict
-#define __aie_inline inline
+#define __aie_inline
 #define __aie_noinline
 #define __aie_register(...)
 

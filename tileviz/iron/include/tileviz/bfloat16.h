@@ -1,6 +1,7 @@
 // The scalar type bfloat16: the upper half of a float.
 #pragma once
 #include "modes.h"
+#include <limits>
 #include <type_traits>
 
 struct bfloat16 {
@@ -20,17 +21,28 @@ struct bfloat16 {
     bits = value != value ? 0x7fc0 : rounded;
   }
 
+  static constexpr bfloat16 from_bits(uint16_t bits) { return __builtin_bit_cast(bfloat16, bits); }
   static constexpr tileviz::RoundingShift<int32_t> rounding(unsigned mode) { return {16, mode}; }
 
   constexpr operator float() const { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
 
-  constexpr bfloat16 operator-() const {
-    return __builtin_bit_cast(bfloat16, uint16_t(bits ^ 0x8000));
-  }
+  constexpr bfloat16 operator-() const { return from_bits(bits ^ 0x8000); }
   constexpr bfloat16 &operator+=(float other) { return *this = float(*this) + other; }
   constexpr bfloat16 &operator-=(float other) { return *this = float(*this) - other; }
   constexpr bfloat16 &operator*=(float other) { return *this = float(*this) * other; }
   constexpr bfloat16 &operator/=(float other) { return *this = float(*this) / other; }
+};
+
+template <> struct std::numeric_limits<bfloat16> : std::numeric_limits<float> {
+  static constexpr int digits = 8, digits10 = 2, max_digits10 = 4;
+
+  static constexpr bfloat16 min() { return bfloat16::from_bits(0x0080); }
+  static constexpr bfloat16 max() { return bfloat16::from_bits(0x7f7f); }
+  static constexpr bfloat16 lowest() { return -max(); }
+  static constexpr bfloat16 epsilon() { return bfloat16::from_bits(0x3c00); }
+  static constexpr bfloat16 denorm_min() { return bfloat16::from_bits(0x0001); }
+  static constexpr bfloat16 infinity() { return bfloat16::from_bits(0x7f80); }
+  static constexpr bfloat16 quiet_NaN() { return bfloat16::from_bits(0x7fc0); }
 };
 
 namespace tileviz {

@@ -5,6 +5,7 @@
 #pragma once
 #include "counts.h"
 #include "elements.h"
+#include <initializer_list>
 
 namespace tileviz {
 
@@ -16,11 +17,9 @@ template <typename T, unsigned N> struct Register {
 
   Register() = default;
 
-  template <typename... Values>
-    requires(sizeof...(Values) > 1 && (std::is_convertible_v<Values, lane_type> && ...))
-  constexpr Register(Values... values) : lanes() {
-    unsigned i = 0;
-    (set_lane(i++, values), ...);
+  constexpr Register(std::initializer_list<lane_type> values) : lanes() {
+    for (unsigned i = 0; i < values.size() && i < N; ++i)
+      set_lane(i, values.begin()[i]);
   }
 
   // A cast between types of one size keeps the bits.
@@ -83,6 +82,13 @@ TILEVIZ_OPERATOR(^)
 TILEVIZ_OPERATOR(<<)
 TILEVIZ_OPERATOR(>>)
 #undef TILEVIZ_OPERATOR
+
+template <Element T, unsigned N> Register<T, N> operator-(const Register<T, N> &a) {
+  return Register<T, N>() - a;
+}
+template <Element T, unsigned N> Register<T, N> operator~(const Register<T, N> &a) {
+  return a ^ T(-1);
+}
 
 // Return a function that shifts, rounds and saturates an accumulator's lane to a T, by the modes.
 template <typename T, typename Lane> inline auto narrowing(int shift, bool to_signed) {
