@@ -40,7 +40,7 @@ _STRING_OR_TYPE = re.compile(
 
 
 class NoCompilerError(Exception):
-    pass
+    """No compiler works. The arguments say how each one fails."""
 
 
 class Sources(NamedTuple):
@@ -82,13 +82,15 @@ def library_of(sources: Sources) -> Path:
         files = [*entry.files, (os.fsencode(library), library.stem)]
         if all(_file_digest(file) == digest for file, digest in files):
             return library
+    faults = []
     for candidate in candidates:
         try:
             return _build(sources, candidate, index)
         except CompilerError:
-            if candidate.works():
+            if not (fault := candidate.fault()):
                 raise
-    raise NoCompilerError
+            faults.append(fault)
+    raise NoCompilerError(*faults)
 
 
 def _build(sources: Sources, compiler: Compiler, index: Path) -> Path:

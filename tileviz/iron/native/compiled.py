@@ -72,8 +72,8 @@ class Compiled(CompiledModel):
     def _built(self) -> str | tuple[Code, str]:
         try:
             return str(library_of(Sources(self.text, self.flags, self.file, self.others)))
-        except NoCompilerError:
-            return "unmodelled", f"cannot run, as {NO_COMPILER}."
+        except NoCompilerError as problem:
+            return "unmodelled", " ".join([f"cannot run, as {NO_COMPILER}.", *problem.args])
         except CompilerError as problem:
             return explained(str(problem))
 

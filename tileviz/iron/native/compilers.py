@@ -34,17 +34,18 @@ class Compiler(NamedTuple):
     compile: tuple[str, ...]
     link: tuple[str, ...]
 
-    def works(self) -> bool:
-        """Return whether it can build a library from C++20."""
+    def fault(self) -> str | None:
+        """Return why it cannot build any library from C++20, or None if it can."""
         with tempfile.TemporaryDirectory() as folder:
             source, code, library = (Path(folder, name) for name in ("a.cc", "a.o", "a.so"))
             source.write_text(_PROBE)
             try:
                 run(*self.compile, "-c", source, "-o", code)
                 run(*self.link, code, "-o", library)
-            except CompilerError:
-                return False
-        return True
+            except CompilerError as problem:
+                reason = str(problem).split("error: ")[:2][-1].partition("\n")[0].strip()
+                return f"{Path(self.compile[0]).name} fails: {reason or 'it gives no reason'}."
+        return None
 
 
 def compiler() -> Compiler | None:
