@@ -14,8 +14,8 @@ from typing import NamedTuple
 import msgspec
 import platformdirs
 
+from tileviz.iron.native import dialect
 from tileviz.iron.native.compilers import Compiler, CompilerError, compilers, run
-from tileviz.iron.native.dialect import with_float_conditionals, without_loop_pragmas
 
 INCLUDE = Path(__file__).parent.parent / "include"
 SOURCE_STRING = "source_string"  # the file name of a source that has no file
@@ -29,14 +29,13 @@ _CHIP_MACROS = {
     "aie2": "__AIE2__ __AIE_ARCH__=20 __AIEARCH__=20",
     "aie2p": "__AIE2P__ __AIE_ARCH__=21 __AIEARCH__=21 __AIE_HAS_BFP16__ __AIE_HAS_ACC2048__",
 }
+# How g++ and clang refuse to cast a pointer to an int, and the flag with which each allows it.
+_POINTER_CASTS = {"loses precision": "-fpermissive", "loses information": "-fms-extensions"}
 _GCC_MARK = b'"<command-line>"'  # which clang's preprocessor spells with a space
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 # The preprocessor's note of the file that follows. The flag 3 marks a header of the system.
 _LINE_MARKER = re.compile(rb'\n# \d+ "(.*)"([ \d]*)')
-_STRING_OR_TYPE = re.compile(
-    rb'"(?:\\.|[^"\\\n])*"|(?:\b(?:long|int|signed|unsigned|double|const|volatile)\b[ \t]*)+'
-)
 
 
 class NoCompilerError(Exception):
@@ -73,7 +72,8 @@ def library_of(sources: Sources) -> Path:
     """Return the library of an object file, and build it unless the cache has it."""
     candidates = compilers()
     versions = [os.stat(candidate.compile[0]).st_mtime_ns for candidate in candidates]
-    key = sources, candidates, versions, platform.machine(), INCLUDE, _file_digest(__file__)
+    rules = [_file_digest(file) for file in (__file__, dialect.__file__)]
+    key = sources, candidates, versions, platform.machine(), INCLUDE, rules
     cache = platformdirs.user_cache_path("tileviz", ensure_exists=True)
     index = cache / f"{_digest(repr(key).encode())}.json"
     with suppress(FileNotFoundError, msgspec.DecodeError):
@@ -85,12 +85,23 @@ def library_of(sources: Sources) -> Path:
     faults = []
     for candidate in candidates:
         try:
-            return _build(sources, candidate, index)
+            return _build_allowing_casts(sources, candidate, index)
         except CompilerError:
             if not (fault := candidate.fault()):
                 raise
             faults.append(fault)
     raise NoCompilerError(*faults)
+
+
+def _build_allowing_casts(sources: Sources, compiler: Compiler, index: Path) -> Path:
+    """Build a library. Relax the language only if it casts a pointer to an int, as the chip may."""
+    try:
+        return _build(sources, compiler, index)
+    except CompilerError as problem:
+        allowing = [flag for words, flag in _POINTER_CASTS.items() if words in str(problem)]
+        if not allowing:
+            raise
+    return _build(sources._replace(flags=(*sources.flags, *allowing)), compiler, index)
 
 
 def _build(sources: Sources, compiler: Compiler, index: Path) -> Path:
@@ -142,18 +153,10 @@ def _preprocessed(compiler: Compiler, unit: Path, flags: list[str]) -> tuple[byt
         if b"3" not in kinds:
             file = Path(os.fsdecode(codecs.escape_decode(name)[0]))
             files.add(file)
-            if b"long" in code and not file.is_relative_to(INCLUDE):
-                code = _STRING_OR_TYPE.sub(_with_narrow_long, code)
+            if not file.is_relative_to(INCLUDE):
+                code = dialect.with_narrow_long(code)
         pieces += marker, code
     return b"".join(pieces), {file for file in files if file.parent != unit.parent}
-
-
-def _with_narrow_long(found: re.Match[bytes]) -> bytes:
-    """Return a type with `long` as `int`, since both have 32 bits on the chip."""
-    words = found[0].split()
-    if found[0].startswith(b'"') or words.count(b"long") != 1 or b"double" in words:
-        return found[0]
-    return found[0].replace(b"long", b"    " if b"int" in words else b"int ")
 
 
 def _searched(files: set[Path], flags: list[str]) -> Iterable[Path]:
@@ -174,9 +177,9 @@ def _with_next(flags: list[str]) -> Iterable[tuple[str, str]]:
 
 def _compiled(compiler: Compiler, unit: Path, code: bytes, flags: list[str]) -> Path:
     # Not as a .ii file, for which zig ignores its own options.
-    unit.write_bytes(without_loop_pragmas(code))
+    unit.write_bytes(dialect.without_loop_pragmas(code))
     options = [flag for flag in flags if flag.startswith(("-f", "-O", "-w"))]
-    if is_gcc := _GCC_MARK in code:
+    if _GCC_MARK in code:
         options.append("-fno-gnu-unique")  # or all libraries would share their inline variables
     else:
         options.append("-Wno-missing-template-arg-list-after-template-kw")  # as in older clangs
@@ -185,12 +188,9 @@ def _compiled(compiler: Compiler, unit: Path, code: bytes, flags: list[str]) -> 
     try:
         run(*command)
     except CompilerError as problem:
-        if (mended := with_float_conditionals(code, str(problem))) != code:
+        if (mended := dialect.with_float_conditionals(code, str(problem))) != code:
             return _compiled(compiler, unit, mended, flags)
-        if not re.search("cast from .* loses", str(problem)):
-            raise
-        # A pointer fits an int on the chip, and kernels cast it to test its alignment.
-        run(*command, "-fpermissive" if is_gcc else "-fms-extensions")
+        raise
     return made
 
 

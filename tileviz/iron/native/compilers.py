@@ -16,7 +16,7 @@ NO_COMPILER = (
 )
 
 # By system. They export every symbol, and bind a kernel's own names before those of the C library.
-_LINK_FLAGS = {"win32": ("-Wl,--export-all-symbols", "-static"), "darwin": ()}
+_LINK_FLAGS = {"win32": ("-Wl,--export-all-symbols",), "darwin": ()}
 _ELF_LINK_FLAGS = ("-Wl,-Bsymbolic",)
 # zig would first build its own run-time libraries. Python has already loaded the system's.
 _ZIG_LINK_FLAGS = {"win32": (), "darwin": ("-nostdlib", "-Wl,-undefined,dynamic_lookup")}
@@ -84,6 +84,8 @@ def _described(program: str, options: list[str], system: str) -> Compiler:
         compile += _ZIG_FLAGS
         link[1] = "cc"  # which leaves out libc++
         link += _ZIG_LINK_FLAGS.get(system, _ZIG_ELF_LINK_FLAGS)
+    elif system == "win32":
+        link.append("-static")  # as Python would not find MinGW's own libraries
     return Compiler(tuple(compile), tuple(link))
 
 

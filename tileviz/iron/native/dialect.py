@@ -1,4 +1,4 @@
-"""Rewrites preprocessed C++ where the chip's compiler accepts more than this machine's does."""
+"""Rewrites preprocessed C++ where the chip's compiler differs from this machine's."""
 
 import re
 
@@ -12,12 +12,27 @@ _TOKEN = re.compile(
     | "(?:\\.|[^"\\\n])*" | (?<![0-9])'(?:\\.|[^'\\\n])*' | :: | [?:\n]""",
     re.MULTILINE | re.VERBOSE,
 )
+_STRING_OR_TYPE = re.compile(
+    rb'"(?:\\.|[^"\\\n])*"|(?:\b(?:long|int|signed|unsigned|double|const|volatile)\b[ \t]*)+'
+)
 _AS_FLOAT = b" ::tileviz::Widened() = "
 
 
 def without_loop_pragmas(code: bytes) -> bytes:
     """Return code without its hints about loops, some of which only the chip's clang knows."""
     return _LOOP_PRAGMA.sub(b"", code)
+
+
+def with_narrow_long(code: bytes) -> bytes:
+    """Return code with `long` as `int`, since both have 32 bits on the chip."""
+
+    def narrowed(found: re.Match[bytes]) -> bytes:
+        words = found[0].split()
+        if found[0].startswith(b'"') or words.count(b"long") != 1 or b"double" in words:
+            return found[0]
+        return found[0].replace(b"long", b"    " if b"int" in words else b"int ")
+
+    return _STRING_OR_TYPE.sub(narrowed, code) if b"long" in code else code
 
 
 def with_float_conditionals(code: bytes, errors: str) -> bytes:

@@ -90,6 +90,7 @@ class Server:
                 ctypes.memmove(own, shared, size)
             library.tileviz_set_arguments(*whole)
             function(*args)
+            library.tileviz_set_arguments(None, ctypes.c_size_t())  # so no variable points there
             for own, shared, size in copies:
                 ctypes.memmove(shared, own, size)
 
