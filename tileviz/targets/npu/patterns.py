@@ -120,7 +120,10 @@ def _tile_faults(array: NpuArray, design: Design, fifo: Fifo, end: End) -> Itera
     if end.padding and (kind != "memory" or not layout or len(end.padding) != len(layout.sizes)):
         yield "is padded. That needs a memory tile, a layout, and one pair for each dimension."
     if end.pad_value and not array.family.has_pad_value:
-        yield f"pads with {end.pad_value}, and {array.family.name} pads only with 0. Use npu2."
+        yield (
+            f"pads with {end.pad_value}, and {array.family.name} pads only with 0. Use the target "
+            "npu2, or `--device npu2` for an IRON script."
+        )
     if end.pad_value and not end.padding:
         yield "has a pad value but no padding. Give it padding, or leave the value out."
     if not layout:
