@@ -19,6 +19,12 @@ def cache(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def no_mlir_aie(monkeypatch):
+    for name in ("MLIR_AIE_DIR", "MLIR_AIE_INSTALL_DIR"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture
 def iron():
     with installed("npu1"):

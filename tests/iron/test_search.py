@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import tileviz as tv
-from tests.iron.designs import array, one_worker
+from tests.iron.designs import array, call, one_worker
 from tileviz.cli import main
 from tileviz.iron import native
 from tileviz.iron.sources import project
@@ -71,8 +71,9 @@ def found(script, *args):
     """Return a script's kernel, and what is said about it."""
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        (kernel,) = tv.iron.load(script, *args).kernels
-    return kernel, " ".join(str(warning.message) for warning in said)
+        design = tv.iron.load(script, *args)
+    sources = tv.simulate(design, data=False).sources
+    return design.kernels[0], " ".join([*sources, *(str(warning.message) for warning in said)])
 
 
 def run(script, *args):
@@ -81,8 +82,8 @@ def run(script, *args):
 
 
 def test_the_command_line_runs_the_source_and_names_it(tree):
-    with pytest.warns(UserWarning, match="kernels/f.cc with -DN=4 .*by Makefile and length=4"):
-        output = run(tree({"app/Makefile": MAKEFILE, "kernels/f.cc": SOURCE}), "-n", "4")
+    output = run(tree({"app/Makefile": MAKEFILE, "kernels/f.cc": SOURCE}), "-n", "4")
+    assert "../kernels/f.cc with -DN=4 -DOTHER=16 (by Makefile and length=4)" in output
     assert "[4, 5, 6, 7]" in output
 
 
@@ -175,7 +176,6 @@ two.o: f.cc ; cc -DN=2 -c $< -o $@ && llvm-objcopy --redefine-sym f=f_two $@
 """
 
 
-@pytest.mark.filterwarnings("ignore:.*comes from")
 def test_a_member_of_an_archive_is_told_by_its_symbol(tree):
     three = 'int helper(int);\nextern "C" void g(int *x, int *y) { *y = helper(4); y[1] = x[1]; }'
     helper = "int helper(int x) { return x * x; }"
@@ -206,14 +206,35 @@ def test_a_prebuilt_product_of_the_library_gets_its_layout(tree):
     assert (kernel.stock, options["r"], options["b_col_major"]) == ("matmul", 4, True)
 
 
-def test_a_script_reads_and_adds_to_a_copy_of_the_library(iron, tmp_path, monkeypatch):
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    """Make an mlir-aie that the environment names, and return its folder of kernels."""
+    folder = tmp_path / "mlir-aie/aie_kernels/aie2"
+    folder.mkdir(parents=True)
+    (tmp_path / "mlir-aie/aie_runtime_lib").mkdir()
+    monkeypatch.setenv("MLIR_AIE_DIR", str(tmp_path / "mlir-aie"))
+    return folder
+
+
+def test_a_library_kernel_runs_the_source_at_hand_at_its_measured_cost(iron, request):
+    def passing():
+        kernel = iron.kernels.passthrough(8)
+        return one_worker(iron, lambda x, out: kernel(x, out, 8))
+
+    def cycles():
+        return tv.simulate(tv.iron.load(passing()), data=False).cycles
+
+    assert call(iron, passing(), range(8))[1] == 1
+    measured = cycles()
+    edited = SOURCE.replace("f(int *x, int *out", "passThroughLine(int *x, int *out, int")
+    (request.getfixturevalue("library") / "passThrough.cc").write_text(edited)
+    assert (call(iron, passing(), range(8))[1], cycles()) == (9, measured)
+
+
+def test_a_script_reads_and_adds_to_a_copy_of_the_library(iron, tmp_path, library):
     from aie.iron.kernels import _default_source_path
 
-    library = tmp_path / "mlir-aie/aie_kernels/aie2"
-    library.mkdir(parents=True)
-    (tmp_path / "mlir-aie/aie_runtime_lib").mkdir()
     (library / "theirs.cc").write_text(SOURCE)
-    monkeypatch.setenv("MLIR_AIE_DIR", str(tmp_path / "mlir-aie"))
     mine = Path(shutil.copy(_default_source_path("theirs.cc"), _default_source_path("mine.cc")))
     assert mine.read_text() == SOURCE
     assert not mine.is_relative_to(tmp_path)

@@ -39,6 +39,8 @@ def show(outcome: FileOutcome) -> None:
             _say(click.style("speed", dim=True), str(limit(run)))
             _say(click.style("traffic", dim=True), traffic_and_energy(run))
     show_findings(outcome.refusals)
+    for source in dict.fromkeys(source for run in outcome.runs for source in run.sources):
+        _say(click.style("source", dim=True), source)
     unchecked = (item for run in outcome.runs if run.ok for item in run.unchecked)
     if listed := "; ".join(dict.fromkeys(unchecked)):
         _say(click.style("not checked", dim=True), f"{listed}.")

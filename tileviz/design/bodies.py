@@ -19,6 +19,7 @@ from tileviz.ir.types import type_of
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import rewrite, statements
 from tileviz.kernels import STOCK, Kernel, Model
+from tileviz.kernels.compiled import CompiledModel
 from tileviz.kernels.kernel import UNBOUND
 
 
@@ -84,7 +85,9 @@ def adopt(traced: Traced, known: tuple[Kernel, ...]) -> tuple[Program, tuple[Ker
     for called, kernel in traced.kernels.items():
         name = next((name for name, other in kernels.items() if kernel.is_same(other)), None)
         names[called] = name = name or fresh_name(kernel.name, kernels)
-        model = UNBOUND if kernel.stock else kernel.model  # a stock model is found by its name
+        # A stock model is found by its name.
+        is_plain = kernel.stock and not isinstance(kernel.model.function, CompiledModel)
+        model = UNBOUND if is_plain else kernel.model
         kernels.setdefault(name, replace(kernel, name=name, model=model))
 
     def rename(step: n.Stmt) -> list[n.Stmt]:

@@ -96,6 +96,7 @@ class ObjectSource(NamedTuple):
     folders: tuple[Path, ...] = ()  # to search for headers
     prefix: str = ""  # of the symbols in the object file
     linked: tuple[Path, ...] = ()  # other sources that it needs
+    is_library: bool = False  # whether a function of `aie.iron.kernels` declared it
 
     def read(self) -> str:
         if self.file is None:
@@ -120,10 +121,10 @@ def bound_kernel(external: External, code: ObjectSource | None, search: Search) 
     elif given.function:
         kernel = Kernel(external.symbol, model=Model(given.function))
     elif code:
-        code = code._replace(file=given.source) if given.source else code
+        code = code._replace(file=given.source, is_library=False) if given.source else code
         code = code if given.flags is None else code._replace(flags=given.flags)
         kernel = _from_source(external, code)
-        if isinstance(kernel.model.function, native.Compiled):
+        if isinstance(kernel.model.function, native.Compiled) and not kernel.stock:
             external = replace(external, source_text=kernel.model.function.text, flags=code.flags)
     else:
         kernel, code = _prebuilt(external, given, search)
@@ -136,7 +137,7 @@ def bound_kernel(external: External, code: ObjectSource | None, search: Search) 
         name=external.symbol,
         stack=given.stack or kernel.stack,
         external=external,
-        model=Model(kernel.model.function, cycles, kernel.model.obstacle),
+        model=Model(kernel.model.function, cycles, kernel.model.origin),
     )
 
 
@@ -160,7 +161,9 @@ def _prebuilt(
         return stock_kernel(external, None) or _unmodelled(external, obstacle), None
     flags = (*(flag for unit in found.linked for flag in unit.flags), *found.unit.flags)
     code = ObjectSource(found.unit.file, flags=flags, linked=tuple(u.file for u in found.linked))
-    return _from_source(replace(external, symbol=found.symbol), code), code
+    kernel = _from_source(replace(external, symbol=found.symbol), code)
+    function, cycles = kernel.model.function, kernel.model.cycles
+    return replace(kernel, model=Model(function, cycles, kernel.model.origin or found.origin)), code
 
 
 def _from_source(external: External, code: ObjectSource) -> Kernel:
@@ -168,8 +171,12 @@ def _from_source(external: External, code: ObjectSource) -> Kernel:
     external, text = replace(external, flags=code.flags), code.read()
     source = LibrarySource(code.file, text) if code.file else None
     if text and native.compiler():
+        compiled = _compiled(external, code, text)
+        if code.is_library and (stock := stock_kernel(external, source)):
+            # The stock kernel still gives the measured cost, and the values once it is saved.
+            return replace(stock, model=Model(compiled, stock.model.cycles))
         cycles = library_cycles(external, source) if source else None
-        return Kernel(external.symbol, model=Model(_compiled(external, code, text), cycles))
+        return Kernel(external.symbol, model=Model(compiled, cycles))
     if source and (stock := stock_kernel(external, source)):
         return stock
     if text:
@@ -188,13 +195,13 @@ def _unmodelled(external: External, obstacle: str, cycles: int | None = None) ->
 def _compiled(external: External, code: ObjectSource, text: str) -> native.Compiled:
     arch = resolve_target_arch()
     beside = [file.parent for file in (code.file, *code.linked) if file]
-    flags = (
-        *native.chip_flags(arch),
-        # Ours comes first, as a project's own folders may hold the real aie_api.
-        *(f"-I{folder}" for folder in (native.INCLUDE, *beside)),
-        *source_flags(code.flags, Path.cwd()),
+    stated = (
+        *(f"-I{folder}" for folder in beside),
+        *code.flags,
         *(f"-I{folder}" for folder in (*code.folders, *header_folders(arch))),
     )
+    meant = source_flags(stated, Path.cwd())
+    flags = (*native.chip_flags(arch), *(flag for flag in meant if not _finds_real_api(flag)))
     return native.Compiled(
         external.symbol,
         text,
@@ -204,6 +211,12 @@ def _compiled(external: External, code: ObjectSource, text: str) -> native.Compi
         code.linked,
         external.object_file,
     )
+
+
+def _finds_real_api(flag: str) -> bool:
+    """Return whether a flag names a folder with AMD's aie_api, which would hide ours."""
+    folder = re.fullmatch("(?:-I|-isystem|-iquote)(.+)", flag)
+    return bool(folder and Path(folder[1], "aie_api", "aie.hpp").exists())
 
 
 def _cycles_in(code: ObjectSource | None, symbol: str) -> int | None:

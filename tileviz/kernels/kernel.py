@@ -78,9 +78,9 @@ class Model:
         self,
         function: Callable[..., object] | None = None,
         cycles: Cycles | None = None,
-        obstacle: str = "",  # sentences that say why there is no function
+        origin: str = "",  # sentences on where its source was found, or on why none runs
     ) -> None:
-        self.function, self.cycles, self.obstacle = function, cycles, obstacle
+        self.function, self.cycles, self.origin = function, cycles, origin
 
     def cycles_for(self, shapes: list[tuple[int, ...]]) -> int | None:
         try:

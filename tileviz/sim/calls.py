@@ -91,7 +91,10 @@ def _with_extremes(arg: Any, mask: Any, high: bool) -> Any:
 
 
 def model_of(kernel: Kernel) -> Callable[..., object] | None:
-    return STOCK[kernel.stock].function if kernel.stock else kernel.model.function
+    """Return what computes a kernel's results. Its own code wins over a stock model of it."""
+    if kernel.stock and not isinstance(kernel.model.function, CompiledModel):
+        return STOCK[kernel.stock].function
+    return kernel.model.function
 
 
 def callee_for(call: n.Call, kernel: Kernel, facts: Facts, statics: dict[object, Any]) -> Callee:
@@ -101,7 +104,7 @@ def callee_for(call: n.Call, kernel: Kernel, facts: Facts, statics: dict[object,
     trial = None
     if isinstance(function, CompiledModel):
         function, trial = function.on_core(statics)
-    if kernel.options:
+    elif kernel.options:
         function = functools.partial(function, **dict(kernel.options))
     return Callee(kernel.name, function, uses_of(call, kernel, facts), trial)
 

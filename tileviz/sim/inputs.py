@@ -90,7 +90,7 @@ def _unmodelled(machine: Machine, live: Liveness, data: bool) -> Iterator[Findin
         for position, call in enumerate(statements(actor.program.body)):
             if isinstance(call, n.Call) and call.kernel in missing and position in live.kept[at]:
                 kernel = missing.pop(call.kernel)
-                advice = f"{kernel.model.obstacle} {_remedy(kernel, data)}".lstrip()
+                advice = f"{kernel.model.origin} {_remedy(kernel, data)}".lstrip()
                 message = f"Kernel '{call.kernel}' has no NumPy model. {advice}"
                 code: Code = "unmodelled" if data else "unsupported"
                 yield error(code, message, [actor.name], call.source)

@@ -138,6 +138,12 @@ class Run:
         return sorted(unknown.intersection(call.kernel for call in calls))
 
     @property
+    def sources(self) -> tuple[str, ...]:
+        """The source file and flags that were found for each object file of prebuilt kernels."""
+        origins = (k.model.origin for k in self.design.kernels if k.model.function)
+        return tuple(dict.fromkeys(filter(None, origins)))
+
+    @property
     def unchecked(self) -> tuple[str, ...]:
         """What could still be wrong on the chip, however clean the findings.
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,7 +20,13 @@ from tileviz.iron.language.devices import resolve_target_arch
 from tileviz.iron.language.external import ExternalFunction, Kernel
 from tileviz.iron.language.types import SHORT_NAMES, spelled
 from tileviz.iron.native import INCLUDE
-from tileviz.iron.sources.installation import LIBRARY_FOLDER, library_file, private_copy
+from tileviz.iron.sources.installation import (
+    LIBRARY_FOLDER,
+    library_file,
+    private_copy,
+    runtime_file,
+)
+from tileviz.iron.sources.project import code_of, may_define
 from tileviz.kernels.aie.floats import activated
 from tileviz.kernels.aie.matrices import PRODUCT_TYPES
 from tileviz.layout import DTYPES, Array, as_dtype, as_shape, is_float
@@ -73,13 +80,24 @@ def _make_extern(
 
 
 def library_kernel(symbol: str, file: str, types: Sequence[Any], *flags: str) -> ExternalFunction:
-    path = INCLUDE / LIBRARY_FOLDER / resolve_target_arch() / file
-    return _make_extern(symbol, path, types, compile_flags=flags)
+    """Declare a kernel of the library, with its source if the mlir-aie at hand has that symbol."""
+    arch = resolve_target_arch()
+    path = library_file(file, arch)
+    code = code_of(path)
+    if not may_define(code, symbol):
+        path, code = INCLUDE / LIBRARY_FOLDER / arch / file, ""
+    kernel = _make_extern(symbol, path, types, compile_flags=flags)
+    assert kernel.code
+    tables = (runtime_file("lut_based_ops.cpp", arch),) if "lut_based_ops.h" in code else ()
+    kernel.code = kernel.code._replace(linked=tables, is_library=True)
+    return kernel
 
 
 def add_sibling(kernel: ExternalFunction, member: str, symbol: str, types: Sequence[Any]) -> None:
     """Offer another symbol of the same object file as an attribute."""
-    setattr(kernel, member, Kernel(symbol, kernel.object_file_name, types))
+    sibling = Kernel(symbol, kernel.object_file_name, types)
+    sibling.code = kernel.code
+    setattr(kernel, member, sibling)
 
 
 def vector(size: int, dtype: Any) -> Any:
@@ -440,9 +458,32 @@ def cascade_mm(*args: Any, **options: Any) -> ExternalFunction:
     raise unsupported("cascade_mm, whose cores pass sums along the cascade")
 
 
+# For the symbols that start with each pattern. The first that matches counts.
+_MACROS = {
+    "conv2dk1_relu_i8": "REGULAR INT8_ACT",
+    "conv2dk1_skip_ui8_ui8": "REGULAR SCALAR UNSIGNED_SKIP",
+    "conv2dk1_(skip_)?ui8_i8": "REGULAR SCALAR",
+    r"conv2dk3_dw_stride(\d)": r"REGULAR SCALAR STRIDE\1",
+    r"bn(\d+)_conv2dk3": r"SCALAR BN\1 STRIDE1_OUT_SPLIT",
+    "conv2dk1_xy_pool": "SCALAR CONV_XYPOOL_FUSED_LARGE_PADDED INT8_ACT",
+    "post_L2": "SCALAR POSTL2_PAD UINT16_ACT",
+    "conv2dk[13](_skip)?(_init)?_i8": "INT8_ACT",
+}
+
+
 def _declare(symbol: str, file: str, numbers: int, *arrays: tuple[int, Any]) -> ExternalFunction:
     types = [vector(*array) for array in arrays] + [COUNT] * numbers
-    return library_kernel(symbol, f"{file}.cc", types)
+    folder = "bottleneck/" if file.startswith("bn_") else ""
+    flags = (f"-D{macro}" for macro in _convolution_macros(symbol))
+    return library_kernel(symbol, f"{folder}{file}.cc", types, *flags)
+
+
+def _convolution_macros(symbol: str) -> list[str]:
+    """Return the macros under which the library's source defines a convolution."""
+    cases = (
+        found.expand(macros) for p, macros in _MACROS.items() if (found := re.match(p, symbol))
+    )
+    return next(cases, "").split()
 
 
 def _short(dtype: Any) -> str:

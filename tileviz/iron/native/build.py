@@ -31,6 +31,7 @@ _CHIP_MACROS = {
 }
 # How g++ and clang refuse to cast a pointer to an int, and the flag with which each allows it.
 _POINTER_CASTS = {"loses precision": "-fpermissive", "loses information": "-fms-extensions"}
+_OWN_MACRO = re.compile(r"-[DU](?!AIE_API_|NDEBUG)[A-Za-z]")
 _GCC_MARK = b'"<command-line>"'  # which clang's preprocessor spells with a space
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -144,8 +145,12 @@ def _with_linkage(text: str, name: str) -> str:
 
 def _preprocessed(compiler: Compiler, unit: Path, flags: list[str]) -> tuple[bytes, set[Path]]:
     """Return a unit's code with the chip's `long`, and the files that it is made of."""
-    prelude = ("-include", INCLUDE / "scalar_core.h", f"-I{INCLUDE}")
-    output = run(*compiler.compile, *prelude, *flags, "-E", unit)
+    # A project's macro such as N comes after the prelude, whose templates use such names.
+    macros = unit.with_name("macros.h")
+    macros.write_text("".join(map(_directive, filter(_OWN_MACRO.match, flags))), "utf-8")
+    prelude = ("-include", INCLUDE / "scalar_core.h", "-include", macros)
+    others = [flag for flag in flags if not _OWN_MACRO.match(flag)]
+    output = run(*compiler.compile, *prelude, *others, f"-I{INCLUDE}", "-E", unit)
     first, *parts = _LINE_MARKER.split(output)
     pieces, files = [first], set()
     markers = (marker[0] for marker in _LINE_MARKER.finditer(output))
@@ -157,6 +162,12 @@ def _preprocessed(compiler: Compiler, unit: Path, flags: list[str]) -> tuple[byt
                 code = dialect.with_narrow_long(code)
         pieces += marker, code
     return b"".join(pieces), {file for file in files if file.parent != unit.parent}
+
+
+def _directive(flag: str) -> str:
+    name, equals, value = flag[2:].partition("=")
+    definition = f"#define {name} {value if equals else 1}\n" if flag.startswith("-D") else ""
+    return f"#undef {name.partition('(')[0]}\n{definition}"
 
 
 def _searched(files: set[Path], flags: list[str]) -> Iterable[Path]:

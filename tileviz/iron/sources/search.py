@@ -39,6 +39,7 @@ class Found(NamedTuple):
     unit: Unit
     symbol: str  # as the source spells it
     linked: tuple[Unit, ...]  # the members of its archive that it needs
+    origin: str = ""  # a sentence that names the file and the flags
 
 
 class Search:
@@ -97,11 +98,11 @@ class Search:
                 f"{what} for {self._shown(unit.file)} depends on a command in "
                 f"{self._shown(build.origin)}, which tileviz does not run"
             )
-        is_news = build.origin or not wanted.file
-        if is_news and unit not in self._told:
+        origin = f"{name} comes from {self._described(unit, build)}."
+        if unit not in self._told and (cautions := _cautions(unit, build)):
             self._told.add(unit)
-            tell(f"{name} comes from {self._described(unit, build)}.{_cautions(unit, build)}")
-        return Found(unit, unit.original(symbol) or symbol, _needed(unit, build.units))
+            tell(" ".join([origin, *cautions]))
+        return Found(unit, unit.original(symbol) or symbol, _needed(unit, build.units), origin)
 
     def _stated_builds(self, name: str, source_name: str) -> list[Build]:
         """Return the builds of an object file that the nearest Makefiles or shell scripts state."""
@@ -243,9 +244,9 @@ def _needed(unit: Unit, units: Sequence[Unit]) -> tuple[Unit, ...]:
     return tuple(other for other in units if other.file != unit.file and is_needed(other))
 
 
-def _cautions(unit: Unit, build: Build) -> str:
+def _cautions(unit: Unit, build: Build) -> list[str]:
     """Return sentences on whatever may make a kernel's flags wrong for this run."""
-    sentences = [f"It includes {Path(name).name}, which is missing." for name in build.missing]
+    sentences = [f"That includes a missing {Path(name).name}." for name in build.missing]
     values = {flag.partition("=")[2] for flag in unit.flags} - {"", "0", "1"}
     sentences += [
         f"That is for {name} = {stated}, and this run has {actual}: check the flags."
@@ -256,4 +257,4 @@ def _cautions(unit: Unit, build: Build) -> str:
     if defaults:
         listed = ", ".join(map("=".join, defaults))
         sentences.append(f"No Makefile builds it, so check that its defaults fit: {listed}.")
-    return "".join(f" {sentence}" for sentence in sentences)
+    return sentences
