@@ -86,6 +86,8 @@ def test_scalar_cpp_is_compiled_only_for_values_and_only_once(iron, cache, monke
 @needs_compiler
 def test_a_saved_design_never_compiles_its_source(iron, cache, tmp_path):
     tv.save(tv.iron.load(calling(iron, shift(iron))), tmp_path / "design.json")
+    for file in cache.iterdir():
+        file.unlink()
     run = tv.simulate(tv.load(tmp_path / "design.json"), {"a": RAMP})
     assert [finding.code for finding in run.findings] == ["unmodelled"]
     assert not list(cache.iterdir())

@@ -5,7 +5,7 @@ loop is software-pipelined: then only the first trip waits.
 """
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
@@ -16,6 +16,11 @@ VECTOR_KINDS = (
     *("alu", "accumulate", "shuffle", "lane", "convert", "lookup", "elementary"),
     *(f"mul_{dtype}" for dtype in _PRODUCT_TYPES),
     *(f"mac_{dtype}" for dtype in (*_PRODUCT_TYPES, "block_float")),
+)
+# What the scalar unit does. The last six are library calls on a core that lacks the instruction.
+SCALAR_KINDS = (
+    *("scalar_load", "scalar_store", "scalar", "scalar_multiply", "branch", "scalar_divide"),
+    *("float_compare", "float_add", "float_multiply", "float_divide", "float_function"),
 )
 
 Operations = Mapping[tuple[str, int], float]  # how many there are of each kind and size
@@ -65,8 +70,8 @@ def estimate(loops: Iterable[Loop], core: IssueModel) -> int:
 
 
 def _loop_cycles(loop: Loop, core: IssueModel) -> float:
-    busy: dict[str | None, float] = Counter()
-    issued: dict[str, float] = Counter()
+    busy: dict[str | None, float] = defaultdict(float)
+    issued: dict[str, float] = defaultdict(float)
     for (kind, size), count in loop.operations.items():
         rate = core.rates[kind]
         busy[rate.slot] += count * rate.cycles * max(1, math.ceil(size / rate.size))

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Collection, Mapping
 from numbers import Real
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -20,7 +20,11 @@ from tileviz.layout import ArrayType
 Option = bool | int | float | str
 Word = Annotated[str, Meta(pattern=r"^([A-Za-z]\w*)?\Z")]
 Cycles = int | Callable[..., float]
+# Why an estimate may be worse than usual: the cost varied from one trial call to the next, or most
+# of it is library routines.
+Doubt = Literal["varying", "emulated"]
 
+COUNTED = "counted"  # a cost that is estimated from the operations of a kernel's C++
 LANE_BYTES = 4  # of an ideal vector unit
 
 
@@ -131,6 +135,9 @@ class Kernel(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     stack: int | None = None  # bytes of stack that it needs, if known
     external: External | None = None
     model: Model = UNBOUND
+    # Where its calls' cycles are from, if the user did not state them: COUNTED, or a stock kernel.
+    costed_as: str = ""
+    doubts: tuple[Doubt, ...] = ()
 
     def using(self, **options: Option) -> Self:
         """Return this stock kernel with other options.

@@ -7,6 +7,7 @@ from tileviz.design import Design
 
 TRACED = "traced"  # what a traced body or a compiled kernel stores
 TRACED_MATMUL = "traced matmul"  # the same, where it is a matrix product
+VECTORISED = "vectorised"  # either of those, in a worker that has `vectorize`
 
 
 class Calibration(NamedTuple):
@@ -20,7 +21,7 @@ class Calibration(NamedTuple):
     error: float | None = None  # the median, as a fraction of the measured time
     rows: int = 0
     basis: str = "held-out"  # what kind of rows they are; "fitted" if the model has seen them
-    ops: tuple[str, ...] = ()  # stock kernels, TRACED or TRACED_MATMUL
+    ops: tuple[str, ...] = ()  # stock kernels, COUNTED, or one of the names above
     dtypes: tuple[str, ...] = ()
     when: Callable[[Design], bool] | None = None
 

@@ -21,6 +21,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name, numbered_name
 from tileviz.ir.tracer import Traced
 from tileviz.ir.walk import statements
+from tileviz.iron.costs import with_estimates
 from tileviz.iron.errors import Partial, listed_as, misuse, tell, unsupported
 from tileviz.iron.language.buffers import Buffer, GlobalBuffer, WorkerRuntimeBarrier
 from tileviz.iron.language.dataflow import (
@@ -331,5 +332,5 @@ class Program(Traceable):
             names.design, bench.target_of(self._device), has_placer, bool(_names.get())
         )
         with building_for(self._device), linking():
-            design = assemble(setting, runtime, workers)
+            design = with_estimates(assemble(setting, runtime, workers))
         return Module(announce(design), device_name)

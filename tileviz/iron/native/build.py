@@ -14,11 +14,12 @@ from typing import NamedTuple
 import msgspec
 import platformdirs
 
-from tileviz.iron.native import dialect
+from tileviz.iron.native import dialect, instrumentation
 from tileviz.iron.native.compilers import Compiler, CompilerError, compilers, run
 
 INCLUDE = Path(__file__).parent.parent / "include"
 SOURCE_STRING = "source_string"  # the file name of a source that has no file
+_RULES = (__file__, dialect.__file__, instrumentation.__file__, INCLUDE / instrumentation.HEADER)
 
 _FLAGS = (
     *("-O2", "-w", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics"),
@@ -50,6 +51,7 @@ class Sources(NamedTuple):
     flags: tuple[str, ...]
     file: Path | None  # that `text` was read from
     others: tuple[Path, ...]
+    is_counting: bool = False  # whether it counts the operations of each loop
 
 
 class _Entry(msgspec.Struct):
@@ -73,7 +75,7 @@ def library_of(sources: Sources) -> Path:
     """Return the library of an object file, and build it unless the cache has it."""
     candidates = compilers()
     versions = [os.stat(candidate.compile[0]).st_mtime_ns for candidate in candidates]
-    rules = [_file_digest(file) for file in (__file__, dialect.__file__)]
+    rules = [_file_digest(file) for file in _RULES]
     key = sources, candidates, versions, platform.machine(), INCLUDE, rules
     cache = platformdirs.user_cache_path("tileviz", ensure_exists=True)
     index = cache / f"{_digest(repr(key).encode())}.json"
@@ -109,6 +111,7 @@ def _build(sources: Sources, compiler: Compiler, index: Path) -> Path:
     """Build a library and add it to the cache. Other processes see each file whole or not yet."""
     # As a header of the system, one that -isystem finds would be taken never to change.
     flags = [*_FLAGS, *(re.sub("^-isystem", "-I", flag) for flag in sources.flags)]
+    flags += instrumentation.FLAGS if sources.is_counting else ()
     with tempfile.TemporaryDirectory(dir=index.parent) as folder:
         files: dict[bytes, str | None] = {}
         objects = []
@@ -117,7 +120,9 @@ def _build(sources: Sources, compiler: Compiler, index: Path) -> Path:
             unit.write_text(text, "utf-8", newline="")
             code, headers = _preprocessed(compiler, unit, flags)
             files |= {os.fsencode(file): _file_digest(file) for file in _searched(headers, flags)}
-            objects.append(_compiled(compiler, unit, code, flags))
+            objects.append(_compiled(compiler, unit, code, flags, sources.is_counting))
+        if sources.is_counting:
+            objects = _counting(compiler, objects, sources.text)
         linked = Path(folder, "kernel.so")
         run(*compiler.link, *objects, "-o", linked)
         # A library is named by its content, so one that a process has loaded never changes.
@@ -186,23 +191,38 @@ def _with_next(flags: list[str]) -> Iterable[tuple[str, str]]:
     return zip(flags, [*flags[1:], ""], strict=True)
 
 
-def _compiled(compiler: Compiler, unit: Path, code: bytes, flags: list[str]) -> Path:
+def _compiled(
+    compiler: Compiler, unit: Path, code: bytes, flags: list[str], is_counting: bool
+) -> Path:
+    """Return a unit's object file or, for a library that counts, its assembly."""
     # Not as a .ii file, for which zig ignores its own options.
     unit.write_bytes(dialect.without_loop_pragmas(code))
     options = [flag for flag in flags if flag.startswith(("-f", "-O", "-w"))]
-    if _GCC_MARK in code:
+    if is_gcc := _GCC_MARK in code:
         options.append("-fno-gnu-unique")  # or all libraries would share their inline variables
     else:
         options.append("-Wno-missing-template-arg-list-after-template-kw")  # as in older clangs
-    made = unit.with_suffix(".o")
-    command = (*compiler.compile, *options, "-c", str(unit), "-o", str(made))
+    made = unit.with_suffix(".s" if is_counting else ".o")
+    options += instrumentation.assembly_flags(is_gcc) if is_counting else ["-c"]
+    command = (*compiler.compile, *options, str(unit), "-o", str(made))
     try:
         run(*command)
     except CompilerError as problem:
         if (mended := dialect.with_float_conditionals(code, str(problem))) != code:
-            return _compiled(compiler, unit, mended, flags)
+            return _compiled(compiler, unit, mended, flags, is_counting)
         raise
     return made
+
+
+def _counting(compiler: Compiler, units: list[Path], source: str) -> list[Path]:
+    """Return the object files for some units of assembly, with the code that counts their work."""
+    texts = [unit.read_text("utf-8", "surrogateescape") for unit in units]
+    texts, counters = instrumentation.instrumented(texts, INCLUDE, without_comments(source))
+    files = [*units, units[0].with_name("counters.cc")]
+    for file, text in zip(files, [*texts, counters], strict=True):
+        file.write_text(text, "utf-8", "surrogateescape")
+        run(*compiler.compile, "-w", "-O1", "-c", file, "-o", file.with_suffix(".o"))
+    return [file.with_suffix(".o") for file in files]
 
 
 def _file_digest(file: str | bytes | Path) -> str | None:

@@ -47,6 +47,7 @@ class Compiled(CompiledModel):
     file: Path | None = None  # that `text` was read from
     others: tuple[Path, ...] = ()  # further sources of its object file
     object_file: str = ""
+    is_counting: bool = False  # as in Sources
 
     def __call__(self, *args: Any) -> None:
         self.on_core({}).call(*args)
@@ -71,7 +72,9 @@ class Compiled(CompiledModel):
     @functools.cached_property
     def _built(self) -> str | tuple[Code, str]:
         try:
-            return str(library_of(Sources(self.text, self.flags, self.file, self.others)))
+            return str(
+                library_of(Sources(self.text, self.flags, self.file, self.others, self.is_counting))
+            )
         except NoCompilerError as problem:
             return "unmodelled", " ".join([f"cannot run, as {NO_COMPILER}.", *problem.args])
         except CompilerError as problem:

@@ -39,12 +39,20 @@ enum class Kind {
 inline constexpr int kinds = int(Kind::mac_block_float) + 1;
 inline constexpr int size_classes = 32;
 
+// A build that counts each loop apart (loops.h) has a table for each, with one row more.
+#ifndef TILEVIZ_TABLES
+#define TILEVIZ_TABLES 1
+#endif
+inline constexpr int table_rows = kinds + (TILEVIZ_TABLES > 1);
+inline int table; // the one that is being counted in
+
 // counts[kind][n] is the number of operations whose size rounds up to 2 to the power n.
-inline unsigned long long counts[kinds][size_classes];
+inline unsigned long long counts[TILEVIZ_TABLES * table_rows][size_classes];
 
 // Record one operation. A reduction records a shuffle and an add for each halving, then a lane.
 inline void count(Kind kind, unsigned size) {
-  ++counts[int(kind)][size > 1 ? 32 - __builtin_clz(size - 1) : 0];
+  const int row = TILEVIZ_TABLES > 1 ? table * table_rows + int(kind) : int(kind);
+  ++counts[row][size > 1 ? 32 - __builtin_clz(size - 1) : 0];
 }
 
 } // namespace tileviz
