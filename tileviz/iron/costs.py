@@ -58,6 +58,7 @@ def with_estimates(design: Design) -> Design:
         for kernel in design.kernels
         if isinstance(function := kernel.model.function, native.Compiled)
         and kernel.model.cycles is None
+        and not kernel.stock
     }
     if not compiled or not (core := chip(design.target).vector_unit.issue):
         return design
