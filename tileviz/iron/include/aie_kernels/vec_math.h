@@ -3,7 +3,7 @@
 // The error function and the sigmoid are the library's short polynomials. Its roots are within
 // about 2%, and ours are rounded once.
 #pragma once
-#include "aie_api/aie.hpp"
+#include <aie_api/aie.hpp>
 
 namespace tileviz {
 

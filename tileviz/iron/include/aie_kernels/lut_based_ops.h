@@ -2,7 +2,7 @@
 //
 // It computes the entries that the library reads from tables, so it has the same steps and ranges.
 #pragma once
-#include "aie_api/aie.hpp"
+#include <aie_api/aie.hpp>
 
 namespace tileviz {
 
