@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, finfo
 
 import tileviz as tv
 from tileviz.iron import native
@@ -113,6 +113,8 @@ BFLOAT16 = {
     "mac(mul(a, b), a, b[0])": lambda a, b: (a * b + a * b[0]).astype(np.float32),
     "mul(a, b).to_vector<bfloat16>()": lambda a, b: nearest(a * b),
     "max(a, b)": np.maximum,
+    "min(a, std::numeric_limits<bfloat16>::lowest())": lambda a, b: [finfo(bfloat16).min] * LANES,
+    "from_vector<acc32>(mul(a, b).to_vector())": lambda a, b: np.float32(a * b).view(np.int32),
     "broadcast<bfloat16, 8>(reduce_add(a))": lambda a, b: nearest([a.sum()] * 8),
     "broadcast<float, 4>(x[0] * y[0])": lambda a, b: nearest([a[0] * b[0]] * 4),
     "div(a, b)": lambda a, b: a * nearest(1 / b).astype(float),

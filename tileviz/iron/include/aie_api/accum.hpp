@@ -51,15 +51,25 @@ class accum : public detail::Parts<accum, Tag, detail::Register<detail::native_t
   using Base = detail::Parts<aie::accum, Tag, Native>;
   using Lane = detail::lane_t<Tag>;
 
+  // The vector's type chooses the conversion. So between an integer vector and accfloat, or a
+  // floating-point vector and acc32, it works on the accumulator's bits and not on its values.
+  template <typename T>
+  using LaneFor = std::conditional_t<detail::is_floating<T> == detail::is_floating<Tag>, Lane,
+                                     std::conditional_t<detail::is_floating<T>, float, int32_t>>;
+
   template <typename T> static void count_conversion() {
-    // Floats pass through a 32-bit integer accumulator with their bits unchanged.
-    constexpr bool keeps_bits = std::is_same_v<T, float> && std::is_same_v<Lane, int32_t>;
-    static_assert(detail::is_floating<T> == detail::is_floating<Tag> || keeps_bits,
-                  "use aie::to_fixed or aie::to_float between integers and floats");
+    static_assert(sizeof(LaneFor<T>) == sizeof(Lane), "floats need a 32-bit accumulator");
     static_assert(detail::is_complex<T> == detail::is_complex<Tag>,
                   "a complex accumulator goes with a complex vector");
     if constexpr (!std::is_same_v<detail::part_t<T>, float>)
       count(detail::Kind::convert, Native::bits());
+  }
+
+  template <typename T, typename Source> void from_lanes(Source source, int shift) {
+    count_conversion<T>();
+    const auto widen = detail::widening<LaneFor<T>, T>(shift);
+    for (unsigned i = 0; i < Elems; ++i)
+      this->set_lane(i, __builtin_bit_cast(Lane, widen(source(i))));
   }
 
 public:
@@ -85,20 +95,17 @@ public:
   }
 
   template <typename T> void from_vector(const vector<T, Elems> &v, int shift = 0) {
-    count_conversion<T>();
-    const auto widen = detail::widening<Lane, T>(shift);
-    *this = detail::generate<accum>([&](unsigned i) { return widen(v.lane(i)); });
+    from_lanes<T>([&](unsigned i) { return v.lane(i); }, shift);
   }
   template <typename T> void from_vector_sign(const vector<T, Elems> &v, bool sign, int shift = 0) {
-    count_conversion<T>();
-    const auto widen = detail::widening<Lane, T>(shift);
-    *this = detail::generate<accum>([&](int i) { return widen(detail::with_sign(v.lane(i), sign)); });
+    from_lanes<T>([&](unsigned i) { return detail::with_sign(v.lane(i), sign); }, shift);
   }
 
   template <ElemBaseType T> vector<T, Elems> to_vector_sign(bool sign, int shift = 0) const {
     count_conversion<T>();
-    const auto narrow = detail::narrowing<T, Lane>(shift, sign);
-    return detail::generate<vector<T, Elems>>([&](unsigned i) { return narrow(this->lane(i)); });
+    const auto narrow = detail::narrowing<T, LaneFor<T>>(shift, sign);
+    return detail::generate<vector<T, Elems>>(
+        [&](unsigned i) { return narrow(__builtin_bit_cast(LaneFor<T>, this->lane(i))); });
   }
   template <ElemBaseType T = Lane> vector<T, Elems> to_vector(int shift = 0) const {
     return to_vector_sign<T>(detail::is_signed<T>, shift);

@@ -72,7 +72,8 @@ template <Vector V> V shuffle_down_rotate(const V &v, unsigned n) {
   return aie::shuffle_down_fill(v, v, n);
 }
 template <Vector V> V shuffle_down_replicate(const V &v, unsigned n) {
-  return aie::shuffle_down_fill(v, broadcast<typename V::value_type, V::size()>(v[V::size() - 1]), n);
+  const V last = broadcast<typename V::value_type, V::size()>(v[V::size() - 1]);
+  return aie::shuffle_down_fill(v, last, n);
 }
 
 template <Vector V> V shuffle_up_fill(const V &v, const V &fill, unsigned n) {

@@ -99,11 +99,12 @@ template <typename T, typename Lane> inline auto narrowing(int shift, bool to_si
   } else if constexpr (std::is_same_v<T, bfloat16>) {
     return [round = bfloat16::rounding(modes.rounding)](float lane) { return T(lane, round); };
   } else if constexpr (std::is_same_v<T, float>) {
-    return [](Lane lane) { return __builtin_bit_cast(float, lane); };
+    return [](float lane) { return lane; };
   } else {
     const RoundingShift<int64_t> round(shift > 0 ? shift : 0, modes.rounding);
     const Saturation saturate(bits_of<T>, to_signed, modes.saturation);
-    return [=, up = shift < 0 ? -shift : 0](int64_t lane) { return T(saturate(round(lane << up))); };
+    const int up = shift < 0 ? -shift : 0;
+    return [=](int64_t lane) { return T(saturate(round(lane << up))); };
   }
 }
 
@@ -114,7 +115,7 @@ template <typename Lane, typename T> inline auto widening(int shift) {
       return Lane{part(value.real), part(value.imag)};
     };
   } else if constexpr (is_floating<T>) {
-    return [](float value) { return __builtin_bit_cast(Lane, value); };
+    return [](float value) { return value; };
   } else {
     const bool saturates = shift && modes.saturation != no_saturation;
     const Saturation saturate(bits_of<Lane>, true, saturates ? modes.saturation : no_saturation);
