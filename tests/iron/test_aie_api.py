@@ -166,14 +166,12 @@ extern "C" void shorten(float *x, double *out, int rounding) {
 )
 
 
-@pytest.fixture(scope="module")
-def shared_cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
-
-
 @pytest.fixture(autouse=True)
-def cache(shared_cache, monkeypatch):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: shared_cache)
+def cache(tmp_path_factory, monkeypatch):
+    """One cache for all these tests, so that their source is compiled once."""
+    monkeypatch.setattr(
+        "platformdirs.user_cache_path", lambda *_, **__: tmp_path_factory.getbasetemp()
+    )
 
 
 def call(symbol, *args, text=SOURCE, arch="aie2p", flags=("-O0",)):
