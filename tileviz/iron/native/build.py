@@ -32,7 +32,7 @@ _CHIP_MACROS = {
 }
 # How g++ and clang refuse to cast a pointer to an int, and the flag with which each allows it.
 _POINTER_CASTS = {"loses precision": "-fpermissive", "loses information": "-fms-extensions"}
-_OWN_MACRO = re.compile(r"-[DU](?!AIE_API_|NDEBUG)[A-Za-z]")
+_OWN_MACRO = re.compile(r"-[DU](?!TILEVIZ_|AIE_API_|NDEBUG)[A-Za-z]")
 _GCC_MARK = b'"<command-line>"'  # which clang's preprocessor spells with a space
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
