@@ -16,7 +16,7 @@ _NO_FILE = (r"^(.+): No such file or directory", r"^'(.+)' file not found")
 _NOT_IN_API = (
     r"^'(\w+)' is not a member of '(?:aie|tileviz)\b",
     r"^'(\w+)' in (?:namespace )?'(?:\w+ )?(?:aie|tileviz)\b.* does not name a",
-    r"^'(?:const )?(?:\w+ |using \w+ = (?:\w+ )?)?(?:aie|tileviz)::.* has no member named '(\w+)'",
+    r"[' ](?:aie|tileviz)::.* has no member named '(\w+)'",
     r"^'aie::(\w+)' has not been declared",
     r"^no \w+ named '(\w+)' in (?:namespace )?'(?:\w+ )?(?:aie|tileviz)\b",
 )
@@ -30,10 +30,11 @@ _AMD_HEADER = re.compile(r"aie_api/.*|adf(/.*|\.h)|aie(v?2\w*|base_\w+)\.h")
 # The forms of the names that AMD's compilers declare without any header.
 _INTRINSIC = re.compile(
     r"""(\w+_)?v\d+c?(u?int|float|bfloat|acc|bfp)\w* | \w+_elem_\d+\w* | T\d+_\d+x\d+\w*
-    | (neg|add|sub)?(mul|mac|msc)_\d+x\d+\w* | (l|s|u|ul|us)?(srs|ups) | (ext|set|upd)_elem
+    | (neg|add|sub)?(mul|mac|msc)(_conv)?_\d+x\d+\w* | (neg|add|sub|mul|mac|msc)+_conf
+    | (l|s|u|ul|us)?(srs|ups) | (ext|set|upd)_elem | clr\d+[cf]? | fix2float | float2fix | shiftx
     | (broadcast|shiftl|shiftr|shuffle)_(to_\w+|elem|zero_\w+|one_\w+|[usc]\d+|b?float\d*)
-    | (get|put)_(ss|ms|scd|mcd)\w* | (add_[23]d|fifo_(ld|st))_\w+ | (load|read)_lut\w*
-    | _*chess_\w+ | __builtin_aie\w+ | __aie_\w+""",
+    | (get|put)_(ss|ms|scd|mcd)\w* | (add_[23]d|sparse|fifo_(ld|st))_\w+ | (load|read)_lut\w*
+    | _*chess_\w+ | __builtin_aie\w+ | __aie_\w+ | get_cycles | byte_incr""",
     re.VERBOSE,
 )
 
@@ -103,7 +104,9 @@ def _names_in_headers() -> set[str]:
 
 def _misspelled(name: str, known: set[str]) -> str | None:
     """Return the known name from which another differs by one slip of the keyboard, or None."""
-    alike = [] if name in known else difflib.get_close_matches(name, known, cutoff=0.8)
+    if name in known or len(name) < 5:  # short names are close by chance, as sin is to sign
+        return None
+    alike = difflib.get_close_matches(name, known, cutoff=0.8)
     return next((other for other in alike if _is_one_slip(name, other)), None)
 
 
