@@ -81,10 +81,8 @@ def library_of(sources: Sources) -> Path:
     index = cache / f"{_digest(repr(key).encode())}.json"
     with suppress(FileNotFoundError, msgspec.DecodeError):
         entry = msgspec.json.decode(index.read_bytes(), type=_Entry)
-        library = cache / entry.library
-        files = [*entry.files, (os.fsencode(library), library.stem)]
-        if all(_file_digest(file) == digest for file, digest in files):
-            return library
+        if all(_file_digest(file) == digest for file, digest in entry.files):
+            return cache / entry.library
     faults = []
     for candidate in candidates:
         try:
@@ -125,8 +123,10 @@ def _build(sources: Sources, compiler: Compiler, index: Path) -> Path:
             objects = _counting(compiler, objects, sources.text)
         linked = Path(folder, "kernel.so")
         run(*compiler.link, *objects, "-o", linked)
-        # A library is named by its content, so one that a process has loaded never changes.
-        library = index.with_name(f"{_file_digest(linked)}.so")
+        # A library is named by all that it is built from, so only its equal ever replaces it.
+        inputs = repr((index.name, sorted(files.items())))
+        library = index.with_name(f"{_digest(inputs.encode())}.so")
+        files[os.fsencode(library)] = _file_digest(linked)
         written = Path(folder, index.name)
         written.write_bytes(msgspec.json.encode(_Entry(library.name, list(files.items()))))
         with suppress(PermissionError):  # Windows, while another process has the same file open

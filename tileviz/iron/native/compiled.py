@@ -20,7 +20,7 @@ from tileviz.iron.native.runner import (
     CrashError,
     Frame,
     LinkError,
-    Region,
+    MemoryRegion,
     Signature,
     shared_runner,
 )
@@ -287,7 +287,7 @@ def _places(arrays: list[Array]) -> _Places:
     return tuple(places)
 
 
-def _regions(places: _Places) -> tuple[tuple[Region, ...], list[tuple[int, int]]]:
+def _regions(places: _Places) -> tuple[tuple[MemoryRegion, ...], list[tuple[int, int]]]:
     """Return the regions that hold some arrays, and each array's region and its offset there."""
     spans: list[tuple[int, int, int]] = []  # each an object, a start and an end
     positions = {}
@@ -298,7 +298,7 @@ def _regions(places: _Places) -> tuple[tuple[Region, ...], list[tuple[int, int]]
             end = max(end, former_end)
         spans.append((whole, start, end))
         positions[place] = len(spans) - 1, place[1] - start
-    regions = tuple(Region(start % _ALIGNMENT, end - start) for _, start, end in spans)
+    regions = tuple(MemoryRegion(start % _ALIGNMENT, end - start) for _, start, end in spans)
     return regions, [positions[place] for place in places]
 
 

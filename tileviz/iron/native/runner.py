@@ -38,7 +38,7 @@ class LinkError(Exception):
     """A library does not load or lacks a function. The argument is the loader's reason, if any."""
 
 
-class Region(NamedTuple):
+class MemoryRegion(NamedTuple):
     """The memory of one array, or of several that overlap."""
 
     misalignment: int
@@ -51,7 +51,7 @@ class Signature(NamedTuple):
 
     library: str
     symbol: str
-    regions: tuple[Region, ...]
+    regions: tuple[MemoryRegion, ...]
     # For an array, its region and its offset there. For a number, the name of its C type.
     parameters: tuple[tuple[int, int] | str, ...]
 
