@@ -14,7 +14,7 @@ import tileviz as tv
 from tileviz.layout import DTYPES
 
 TARGETS = ["npu1"] * 4 + ["npu2"] * 4 + ["npu1_1col", "npu1_2col", "npu2_1col", "npu2_4col"]
-TYPES = ["int32", "int32", "int16", "int8", "uint8", "bfloat16", "float32"]
+TYPES = ["int32", "int32", "int16", "int8", "uint8", "bfloat16", "float32", "uint16", "int64"]
 SIZES = [3, 6, 12, 20, 24, 48, 64, 96, 100, 256, 480, 1024, 1200, 2048, 4032, 4096, 8000, 30_000]
 PADS = [(0, 0), (4, 4), (0, 8), (2, 2), (128, 0), (0, 300)]
 # Some are symbols that AMD's compiler makes from the others.
@@ -108,13 +108,14 @@ class _Grower:
         self.depths = chance.choice([[2], [1, 2, 3], [1, 2, 3, 4], [2, 3, 4, 6, 8]])
         self.transfers, self.gates = [], []
         # Most designs keep to whole words, so that they get as far as the other limits.
-        self.word = 4 // np.dtype(DTYPES[self.dtype]).itemsize if self.sometimes(0.85) else 1
+        word = max(4 // np.dtype(DTYPES[self.dtype]).itemsize, 1)
+        self.word = word if self.sometimes(0.85) else 1
         self.sizes = [size for size in SIZES if size % self.word == 0]
 
     def design(self):
         moves = [self.apply, self.forward, self.scatter] * 3
         moves += [self.pad, self.gather, self.broadcast, self.slide, self.gate, self.look_up]
-        moves += [self.share, self.replay]
+        moves += [self.share, self.replay, self.regroup, self.feed_back]
         for _ in range(self.chance.choice([1, 1, 1, 2, 3])):
             stream = self.source(self.chance.choice([1, 2, 4, 6]), self.chance.choice(self.sizes))
             for _ in range(self.chance.randint(1, 3)):
@@ -191,6 +192,7 @@ class _Grower:
 
     def sequence(self):
         transfers, gates = self.transfers, self.gates
+        parts = self.chance.choice([1, 1, 1, 2, 4])  # of each linear transfer
 
         def host(*args):
             pairs = list(zip(args[::2], args[1::2], strict=True))
@@ -198,10 +200,15 @@ class _Grower:
                 factor[0] = 3
                 go.set(1)
             for (direction, *_, pattern), (tensor, fifo) in zip(transfers, pairs, strict=False):
-                getattr(fifo, direction)(tensor, pattern)
+                if len(pattern.sizes) > 1 or pattern.length % (4 * parts):
+                    getattr(fifo, direction)(tensor, pattern)
+                    continue
+                part = tv.Pattern([pattern.length // parts], [1])
+                for at in tv.range(parts):
+                    getattr(fifo, direction)(tensor, part, offset=at * part.length)
 
-        parts = [each[1:3] for each in transfers] + gates
-        self.g.sequence(host, *(part for pair in parts for part in pair))
+        uses = [each[1:3] for each in transfers] + gates
+        self.g.sequence(host, *(used for pair in uses for used in pair))
 
     def map(self, function, streams, *more, size=None, repeat=1, **options):
         size = size or streams[0].size
@@ -288,7 +295,8 @@ class _Grower:
 
     def look_up(self, stream):
         size = self.chance.choice([1, 5, 100, 4001, 12_000])
-        table = self.g.buffer(size, self.dtype, initial=np.arange(size) % 7)
+        initial = np.arange(size) % 7 if self.sometimes(0.7) else None
+        table = self.g.buffer(size, self.dtype, initial=initial, tile=self.core())
         for _ in range(self.chance.randint(1, 2)):
             stream = self.map(total, [stream], table)
         return stream
@@ -304,6 +312,22 @@ class _Grower:
         self.g.map(add_one, stream.fifo, into=middle, tile=tiles[0])
         out = self.g.map(add_one, middle, tile=tiles[1])
         return Stream(out, stream.count, stream.size)
+
+    def regroup(self, stream):
+        """Read each object as two."""
+        if not self.divides(2, stream.size):
+            return self.apply(stream)
+        size = stream.size // 2
+        out = self.g.map(add_one, stream.fifo.reader(shape=size), tile=self.core())
+        return Stream(out, 2 * stream.count, size)
+
+    def feed_back(self, stream):
+        """Add each result to the next object, through a fifo that starts with values."""
+        depth = self.chance.choice(self.depths)
+        last = self.fifo(8, depth=depth, initial=np.zeros(8 * depth), via_dma=self.sometimes(0.3))
+        made = self.map(total, [stream, Stream(last, stream.count, 8)])
+        self.g.map(first, made.fifo, into=last, tile=self.core())
+        return made
 
     def replay(self, stream):
         """Add a table of constants that a memory tile sends again and again."""

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 AIE_OPT = shutil.which("aie-opt")
 PYTHON = os.environ.get("MLIR_AIE_PYTHON")
@@ -55,13 +56,17 @@ json.dump(results, sys.stdout)
 
 def objections(format, texts):
     """Return AMD's first error for each export, or None for one that it accepts."""
-    if format == "mlir":
-        return [_objection(text) for text in texts]
+    traced = _traced(texts) if format == "iron" else [{"mlir": text} for text in texts]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(lambda each: each.get("error") or _objection(each["mlir"]), traced))
+
+
+def _traced(scripts):
     done = subprocess.run(
-        [PYTHON, "-c", _TRACER], input=json.dumps(texts), capture_output=True, encoding="utf-8"
+        [PYTHON, "-c", _TRACER], input=json.dumps(scripts), capture_output=True, encoding="utf-8"
     )
     assert done.returncode == 0, done.stderr
-    return [each.get("error") or _objection(each["mlir"]) for each in json.loads(done.stdout)]
+    return json.loads(done.stdout)
 
 
 def _objection(mlir):
@@ -72,4 +77,4 @@ def _objection(mlir):
     # Some passes report an error and carry on.
     if said := re.search(r"error: (.*)", done.stderr):
         return said[1]
-    return f"aie-opt crashed: {done.stderr[:300]}" if done.returncode else None
+    return f"aie-opt crashed with status {done.returncode}" if done.returncode else None

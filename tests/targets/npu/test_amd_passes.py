@@ -22,6 +22,11 @@ def objections(request):
     )
 
 
+def is_exportable(design):
+    findings = tv.check(design)
+    return not errors(findings) and all(finding.kind != "no_export" for finding in findings)
+
+
 def test_the_gallery_builds(objections):
     gallery = {make.__name__: make() for make in (*designs.EXAMPLES, *designs.FEATURES)}
     sound = {name: each for name, each in gallery.items() if not errors(tv.check(each))}
@@ -31,7 +36,7 @@ def test_the_gallery_builds(objections):
 
 def test_random_designs_that_pass_the_check_build(objections):
     drawn = filter(None, map(random_design, range(24)))
-    sound = [design for design in drawn if not errors(tv.check(design))]
+    sound = [design for design in drawn if is_exportable(design)]
 
     assert len(sound) >= 8
     assert objections(*sound) == [None] * len(sound)

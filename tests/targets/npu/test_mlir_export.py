@@ -9,6 +9,7 @@ import tileviz as tv
 from tests.emit import designs
 from tileviz.kernels.kernel import External, Kernel
 from tileviz.layout import ArrayType
+from tileviz.targets.npu.export import mlir
 
 
 def lines_of(design):
@@ -129,3 +130,12 @@ def test_no_symbol_meets_one_that_the_compiler_makes(name, readers):
 
     assert "x" in symbols
     assert name not in symbols
+
+
+def test_a_program_prints_as_written_where_its_export_is_refused():
+    g = tv.Builder()
+    g.output("c", g.forward(g.forward(g.input("a", 16, chunk=8))))
+
+    assert mlir.as_written(g.build(), "main").count("aie.objectfifo.link") == 2
+    with pytest.raises(tv.DesignError, match="only one link"):
+        tv.emit(g.build(), "mlir")

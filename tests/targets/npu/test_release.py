@@ -246,3 +246,19 @@ def test_unrolling_that_overflows_program_memory_is_a_warning():
     assert (finding.severity, finding.facts.resource) == ("warning", "bytes of program")
     assert placed(nested_loops(4, 4, 4)).findings == ()
     assert placed(edits.update(nested_loops(5, 7, 3), "w", dynamic_lowering=True)).findings == ()
+
+
+def test_a_link_on_a_core_is_exported_with_its_pools_depth_and_with_dmas():
+    g = tv.Builder()
+    made, passed = g.map(copy, g.input("a", 32, chunk=8), depth=4), g.fifo(8, depth=6)
+    g.link("forward", [made], [passed], on_core=True)
+    g.output("c", g.map(copy, passed))
+    design = g.build()
+
+    again = rewritten(design)
+
+    assert [finding.severity for finding in tv.check(design)] == ["warning"]
+    assert not tv.check(again)
+    assert [end.depth for end in again.by_name[passed.name].ends] == [4, 2]
+    assert again.by_name[made.name].via_dma
+    assert placed(again).machine.pools == placed(design).machine.pools

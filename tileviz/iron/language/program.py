@@ -303,7 +303,7 @@ class Module(Partial):
     def __str__(self) -> str:
         from tileviz.targets.npu.export import mlir
 
-        return mlir.write(self.design, self._device_name, pin=False)
+        return mlir.as_written(self.design, self._device_name)
 
     def __repr__(self) -> str:
         return f"<IRON module of {self.design!r}>"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tileviz.design import Design, Fifo, Link
 from tileviz.design.links import link_pool
-from tileviz.machine import Tile
+from tileviz.machine import Channel, Machine, Tile
 from tileviz.targets.npu.chip import NpuArray, kind_of
 
 
@@ -31,6 +31,15 @@ def declaration_ranks(design: Design) -> dict[str, int]:
                 attached = (*design.inputs(link.name), *design.outputs(link.name))
                 waiting += [each for each, _ in reversed(attached)]
     return ranks
+
+
+def channels_by_fifo(machine: Machine) -> dict[str, list[Channel]]:
+    """Return the channel at each end of each fifo that has DMAs, the producer's first."""
+    channels: dict[str, list[Channel]] = {}
+    for actor in machine.actors:
+        if isinstance(actor, Channel):
+            channels.setdefault(machine.streams[actor.stream].fifo, []).append(actor)
+    return channels
 
 
 def link_buffers(

@@ -64,7 +64,7 @@ def shim_tasks(pattern: Pattern, item: int) -> list[Pattern]:
         for done in range(0, repeats, _MOST_OUTER_STEPS):
             outer = min(repeats - done, _MOST_OUTER_STEPS), step
             tasks.append(_pattern([outer, *inner], pattern.offset + done * step))
-    elif repeats == inner[0][0] == 1 and any(_size_faults(inner[1:], item, limits)):
+    elif repeats == inner[0][0] == 1 and any(size_faults(inner[1:], item, limits)):
         # The third dimension is free, and has no limit on its size.
         rows, run = inner[1:]
         parts = _factors(run, item, limits.largest_size * WORD // item)
@@ -136,7 +136,7 @@ def _tile_faults(array: NpuArray, design: Design, fifo: Fifo, end: End) -> Itera
     if any(size > 1 and not stride for size, stride in layout.dimensions):
         yield "has a stride of 0, which only the host can use. To send again, set a repeat count."
     yield from _word_faults(layout, item, limits)
-    yield from _size_faults(layout.dimensions[1:], item, limits)
+    yield from size_faults(layout.dimensions[1:], item, limits)
     yield from _written_faults(design, fifo, end)
 
 
@@ -190,7 +190,7 @@ def shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
     if is_contiguous:
         runs, strides = (math.prod(runs),), (1,)
     else:
-        yield from _size_faults(inner[1:], item, limits)
+        yield from size_faults(inner[1:], item, limits)
     yield from _word_faults(
         Pattern((repeats, *runs), (step, *strides), pattern.offset), item, limits
     )
@@ -240,7 +240,7 @@ def _word_faults(pattern: Pattern, item: int, limits: TileLimits) -> Iterator[st
         )
 
 
-def _size_faults(wrapping: Sequence[Dimension], item: int, limits: TileLimits) -> Iterator[str]:
+def size_faults(wrapping: Sequence[Dimension], item: int, limits: TileLimits) -> Iterator[str]:
     """Yield the inner dimensions that are too large. The outermost has no limit."""
     for at, (size, _) in enumerate(wrapping, 1):
         count, unit = (size * item // WORD, "words") if at == len(wrapping) else (size, "steps")

@@ -10,16 +10,25 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tileviz.design import Design, End, Fifo, Link, Tensor
+from tileviz.design.links import link_pool
 from tileviz.design.sequence import host_sequence
 from tileviz.findings import DesignError, Finding, listed, plural, warning
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import blocks, rewrite, statements
 from tileviz.layout import Pattern
+from tileviz.machine import Channel, TileChannel
 from tileviz.machine.graph_rules import kind_at
 from tileviz.machine.wiring import could_share, declared_depth, shared_depth
 from tileviz.targets import placed
+from tileviz.targets.npu.allocation import channels_by_fifo
 from tileviz.targets.npu.chip import LIMITS
-from tileviz.targets.npu.patterns import factored, host_patterns, programmed_layout, shim_tasks
+from tileviz.targets.npu.patterns import (
+    factored,
+    host_patterns,
+    programmed_layout,
+    shim_tasks,
+    size_faults,
+)
 
 _LARGEST_SIZE = 512  # of any dimension of a layout, in 1.4
 _NO_EXPORT = "no_export"  # the kind of a warning that stops an export
@@ -79,10 +88,15 @@ def _fifo_differences(design: Design, fifo: Fifo) -> Iterator[Finding]:
             f"only the producer's {first} from mlir-aie 1.4 and earlier. Raise the producer's "
             "depth."
         )
+    if _misfits_core_link(design, fifo):
+        yield about(
+            "passes through a link on a core with another depth than the link's pool, which "
+            "mlir-aie 1.4 builds wrongly. Give the link's two fifos one depth, as exports do."
+        )
 
 
 def _layout_differences(design: Design, fifo: Fifo, end: End) -> Iterator[Finding]:
-    if not _has_large_layout(design, end):
+    if not _has_large_layout(design, fifo, end):
         return
     smaller = _smaller_layout(design, fifo, end)
     remedy = f"Exports use {smaller}." if smaller else "To export it, use smaller objects."
@@ -144,30 +158,52 @@ def rewritten(design: Design) -> Design:
     found = (*check_release(design), *unbalanced_loops(design))
     if refused := [replace(each, severity="error") for each in found if each.kind == _NO_EXPORT]:
         raise DesignError(*refused)
-    shallow = {fifo.name for fifo in design.fifos if _has_shallow_producer(design, fifo)}
-    if shallow and (machine := placed(design).machine):
-        shallow -= {stream.fifo for stream in machine.streams}  # each end of these has its own pool
-    fifos = tuple(_rewritten_fifo(design, fifo, fifo.name in shallow) for fifo in design.fifos)
+    if any(_has_shallow_producer(design, f) or _misfits_core_link(design, f) for f in design.fifos):
+        design = _with_pool_depths(design)
+    fifos = tuple(_rewritten_fifo(design, fifo) for fifo in design.fifos)
     return _with_shim_tasks(replace(design, fifos=fifos))
 
 
-def _rewritten_fifo(design: Design, fifo: Fifo, needs_depth: bool) -> Fifo:
+def _with_pool_depths(design: Design) -> Design:
+    """Return a design whose ends state their pools' depths, wherever 1.4 would take others."""
+    machine = placed(design).machine
+    channels = channels_by_fifo(machine) if machine else {}
+
+    def with_depth(end: End, channel: Channel) -> End:
+        if not (machine and isinstance(channel, TileChannel)):
+            return end
+        return replace(end, depth=machine.pools[channel.descriptors[0].pool].depth)
+
+    def stated(fifo: Fifo) -> Fifo:
+        if fifo.name not in channels and _has_shallow_producer(design, fifo):
+            return replace(fifo, producer=replace(fifo.ends[0], depth=shared_depth(fifo)))
+        if fifo.name in channels and _misfits_core_link(design, fifo):
+            producer, *consumers = map(with_depth, fifo.ends, channels[fifo.name])
+            return replace(fifo, producer=producer, consumers=tuple(consumers))
+        return fifo
+
+    return replace(design, fifos=tuple(map(stated, design.fifos)))
+
+
+def _rewritten_fifo(design: Design, fifo: Fifo) -> Fifo:
     def is_branching(end: End) -> bool:
         link = _link_at(design, end)
         return link is not None and link.kind != "forward"
 
     producer, *consumers = (
         replace(end, layout=_smaller_layout(design, fifo, end))
-        if _has_large_layout(design, end)
+        if _has_large_layout(design, fifo, end)
         else end
         for end in fifo.ends
     )
-    if needs_depth:
-        producer = replace(producer, depth=shared_depth(fifo))
     # 1.4 looks for a split or a join only at a fifo's first consumer.
     consumers.sort(key=is_branching, reverse=True)
     iterations = fifo.iterations if _has_memory_tile(design, fifo) else None
-    return replace(fifo, producer=producer, consumers=tuple(consumers), iterations=iterations)
+    fifo = replace(fifo, producer=producer, consumers=tuple(consumers), iterations=iterations)
+    # Unless told to use DMAs, 1.4 may put the producer's buffers in a consumer beside it.
+    joins_cores = [kind_at(design, end) for end in fifo.ends] == ["core", "core"]
+    is_at_risk = consumers[0].layout or any(_link_at(design, end) for end in fifo.ends)
+    return replace(fifo, via_dma=True) if joins_cores and is_at_risk else fifo
 
 
 def _with_shim_tasks(design: Design) -> Design:
@@ -205,6 +241,15 @@ def _with_shim_tasks(design: Design) -> Design:
     return replace(design, fifos=fifos, sequence=replace(sequence, program=program))
 
 
+def _misfits_core_link(design: Design, fifo: Fifo) -> bool:
+    """Return whether a fifo's depth at a link on a core is not that of the link's pool."""
+    return any(
+        link.on_core and declared_depth(fifo, end) != link_pool(design, link).depth
+        for end in fifo.ends
+        if (link := _link_at(design, end))
+    )
+
+
 def _link_at(design: Design, end: End) -> Link | None:
     node = design.by_name.get(end.node or "")
     return node if isinstance(node, Link) else None
@@ -219,10 +264,14 @@ def _has_memory_tile(design: Design, fifo: Fifo) -> bool:
     return any(kind_at(design, end) == "memory" for end in fifo.ends)
 
 
-def _has_large_layout(design: Design, end: End) -> bool:
-    if not end.layout or design.is_host(end):
+def _has_large_layout(design: Design, fifo: Fifo, end: End) -> bool:
+    """Return whether a layout's sizes are too large for 1.4, and not for the DMA."""
+    layout = None if design.is_host(end) else end.layout
+    if not layout or max(layout.sizes) <= _LARGEST_SIZE:
         return False
-    return max(end.layout.sizes) > _LARGEST_SIZE
+    return not any(
+        size_faults(layout.dimensions[1:], fifo.type.itemsize, LIMITS[kind_at(design, end)])
+    )
 
 
 def _smaller_layout(design: Design, fifo: Fifo, end: End) -> Pattern | None:

@@ -120,8 +120,14 @@ class Lowered(NamedTuple):
         return {step.buffer for step in self.host if isinstance(step, WriteParameter)}
 
 
-def lower(design: Design, *, pin: bool = True) -> Lowered:
-    """Lower a design for an NPU. With `pin`, one that fits is pinned to its placement."""
+def lower(design: Design, *, pin: bool = True, for_release: bool = True) -> Lowered:
+    """Lower a design for an NPU.
+
+    Args:
+        design: The design.
+        pin: Whether a design that fits is pinned to its placement.
+        for_release: Whether what mlir-aie 1.4 cannot build is rewritten or refused.
+    """
     if design.target not in NPUS:
         raise unsupported(f"IRON and its MLIR are for npu1 and npu2, not for '{design.target}'.")
     if found := errors(check_structure(design)):
@@ -130,7 +136,7 @@ def lower(design: Design, *, pin: bool = True) -> Lowered:
         if part.type.dtype == "bfp16" and not isinstance(part, Tensor) and part.initial:
             message = f"'{part.name}' starts with block floats, which MLIR cannot spell. Fill it."
             raise unsupported(message, part.name, part.source)
-    design = with_accumulators(rewritten(design))
+    design = with_accumulators(rewritten(design) if for_release else design)
     lowering = _Lowering(design)
     bodies = [lowering.body(worker) for worker in design.workers]
     if pin and (machine := fitted(design, lowering.scratch)):

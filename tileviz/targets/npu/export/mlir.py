@@ -54,12 +54,21 @@ _TILE_NAMES = {"core": "logical_core", "memory": "logical_mem", "interface": "lo
 _FOREVER = 2**63 - 1
 
 
-def write(design: Design, device_name: str = "main", *, pin: bool = True) -> str:
+def write(design: Design, *, pin: bool = True) -> str:
+    return _module(lower(design, pin=pin), "main")
+
+
+def as_written(design: Design, device_name: str) -> str:
+    """Return what IRON prints for a program: its own pins, and nothing changed for a release."""
+    return _module(lower(design, pin=False, for_release=False), device_name)
+
+
+def _module(lowered: Lowered, device_name: str) -> str:
     top = MlirRegion()
     module = MlirRegion(top)
     name = "" if device_name == "main" else f" {symbol(device_name)}"
-    device = _Device(lower(design, pin=pin), MlirRegion(module)).write()
-    module.enclose(f"aie.device({design.target}){name}", device)
+    device = _Device(lowered, MlirRegion(module)).write()
+    module.enclose(f"aie.device({lowered.design.target}){name}", device)
     top.enclose("module", module)
     return top.text()
 
@@ -220,8 +229,12 @@ class _Device:
             core.program.body, region
         )
         region.line("aie.end")
+        options = attributes(
+            dynamic_objfifo_lowering="true" if core.worker.dynamic_lowering else None,
+            stack_size=i32(core.worker.stack),
+        )
         head = f"{self.region.value('index')} = aie.core({tile})"
-        self.region.enclose(head, region, attributes(stack_size=i32(core.worker.stack)))
+        self.region.enclose(head, region, options)
 
 
 def _buffers(core: LoweredWorker) -> list[Buffer]:

@@ -14,6 +14,7 @@ from tileviz.findings import DesignError, errors, unsupported
 from tileviz.ir.nodes import Param
 from tileviz.machine import Channel, Machine, Tile, TileChannel
 from tileviz.targets.npu import NPUS
+from tileviz.targets.npu.allocation import channels_by_fifo
 from tileviz.targets.npu.chip import LIMITS, kind_of
 
 
@@ -47,10 +48,7 @@ def _using(worker: Worker, buffers: list[Buffer]) -> Worker:
 def pinned(design: Design, machine: Machine) -> Design:
     """Return a design with each worker, link and host end on its tile in `machine`."""
     tiles, crowded = machine.placement, set(_crowded_tiles(machine))
-    channels: dict[str, list[Channel]] = {}  # one for each end of a fifo that has a DMA
-    for actor in machine.actors:
-        if isinstance(actor, Channel):
-            channels.setdefault(machine.streams[actor.stream].fifo, []).append(actor)
+    channels = channels_by_fifo(machine)
 
     def pinned_end(end: End, channel: Channel) -> End:
         if design.is_host(end):

@@ -167,6 +167,7 @@ class _Script:
             tile=self.tiles.get(worker.name) or tile(worker.tile),
             while_true=unless(body.repeats, True),
             stack_size=unless(worker.stack),
+            dynamic_objfifo_lowering=unless(worker.dynamic_lowering, False),
         )
 
 
