@@ -195,7 +195,13 @@ FACTORIES = [name for name in kernels.__all__ if not name.startswith("_")]
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in FACTORIES if name not in UNMODELLED and not name.endswith(("_ref", "_dims"))],
+    [
+        name
+        for name in FACTORIES
+        if name not in UNMODELLED
+        and "_partial_" not in name
+        and not name.endswith(("_ref", "_dims"))
+    ],
 )
 def test_every_factory_gives_a_stock_kernel_that_remembers_it(iron, name):
     kernel = bound(iron, getattr(iron.kernels, name)())

@@ -304,6 +304,10 @@ class _Hang:
             )
         if step.wait == "barrier":
             return f"{who} waits at barrier '{step.fifo}'"
+        if self._is_cascade(step):
+            verb = "write to" if step.wait == "blocked" else "read from"
+            carried = plural(gets, "byte")
+            return f"{who} waits to {verb} cascade '{step.fifo}', which has carried {carried}"
         if step.wait == "blocked":
             return f"{who} waits for room in '{step.fifo}'{self._fullness(step)}"
         if step.node is None and step.fifo not in {fifo.name for fifo in self.design.fifos}:
@@ -317,6 +321,10 @@ class _Hang:
         wanted = plural(math.ceil(needs / unit), "object")
         got = gets / unit if self.chain.cycle is None else gets // unit
         return f"{who} needs {wanted} of '{step.fifo}' and gets {figure(got)}"
+
+    def _is_cascade(self, step: WaitStep) -> bool:
+        part = self.design.by_name.get(step.fifo)
+        return isinstance(part, Fifo) and part.cascade
 
     def _fullness(self, step: WaitStep) -> str:
         pools = (_waited_pool(self.machine, self.log, actor) for actor in reversed(step.actors))
@@ -332,6 +340,13 @@ class _Hang:
         if not (unreleased := unreleased_port(self.design, step)):
             return None
         worker, port, acquires = unreleased
+        if self._is_cascade(step) and not acquires:
+            verb = "reads" if step.wait == "blocked" else "writes"
+            message = (
+                f"{self._waits(len(self.steps) - 1)}, and no kernel of worker '{worker.name}' "
+                f"{verb} it. Call one that does, or connect the cascade to another worker."
+            )
+            return message, worker.source
         deed = "acquires but never releases" if acquires else "never acquires"
         message = (
             f"worker '{worker.name}' {deed} '{step.fifo}', so {self._who(step.node)} waits for "
@@ -385,6 +400,11 @@ class _Hang:
                     f"If worker '{barrier.node}' should go round only once, it gives too little "
                     "each time: check its loop's count. Otherwise set the barrier again first."
                 )
+        elif cascade := next(filter(self._is_cascade, loop), None):
+            remedy = (
+                f"Cascade '{cascade.fifo}' holds only a few words, so the calls at its ends must "
+                "run at the same time. Do not let one of them wait for the other to end."
+            )
         elif blocked:
             remedy = (
                 f"Give '{blocked[0].fifo}' more buffers at '{blocked[0].peer}', "

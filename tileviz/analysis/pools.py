@@ -37,11 +37,12 @@ def occupancy(run: Run, cycle: float = NEVER) -> list[int]:
     With no cycle, as the array came to rest. A plain buffer counts as 0.
     """
     machine, log = logged(run)
-    return [
+    counts = (
         log.given(pool.full, cycle)
         - log.given(pool.free, cycle)
         + log.dependencies[pool.free].initial
         if pool.free is not None and pool.full is not None
         else 0
         for pool in machine.pools
-    ]
+    )
+    return [max(count, 0) for count in counts]  # a rendezvous is freed before it is written

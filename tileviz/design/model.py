@@ -79,6 +79,7 @@ class Fifo(Part, frozen=True):
     home: Pin = ANYWHERE  # the tile that holds its shared pool
     inferred: bool = False  # its type follows from its neighbours
     source: Source = NOWHERE
+    cascade: bool = False  # it is the direct wire from a core to its neighbour, and has no buffers
 
     @property
     def ends(self) -> tuple[End, ...]:

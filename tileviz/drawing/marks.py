@@ -116,12 +116,15 @@ def wire(
     colour: str,
     *,
     shared: bool = False,
+    cascade: bool = False,
     head: bool = True,
     leg: WireEnds | None = None,
 ) -> None:
-    """Draw a single line for a stream or a copy, or a double line for shared memory."""
+    """Draw the line of a stream or a copy: double for shared memory, and bold for a cascade."""
     labels = leg.attributes() if leg else {}
-    (canvas.arrow if head else canvas.line)(points, colour, 4.4 if shared else 1.6, **labels)
+    (canvas.arrow if head else canvas.line)(
+        points, colour, 4.4 if shared or cascade else 1.6, **labels
+    )
     if shared:
         end = towards(points[-1], points[-2], 10.5 * head)
         canvas.line([*points[:-1], end], LIGHT.paper, 1.8)
@@ -143,13 +146,14 @@ def copy_entries() -> list[Picture]:
     return [_wire_entry("copies of boxes", False), _wire_entry("circular buffer", True)]
 
 
-def wire_entries(streamed: bool, shared: bool) -> list[Picture]:
-    kinds = ("DMA stream", False, streamed), ("shared memory", True, shared)
-    return [_wire_entry(meaning, double) for meaning, double, is_drawn in kinds if is_drawn]
+def wire_entries(streamed: bool, shared: bool, cascade: bool = False) -> list[Picture]:
+    drawn = {"DMA stream": streamed, "shared memory": shared, "cascade": cascade}
+    styles = {"shared memory": {"shared": True}, "cascade": {"cascade": True}}
+    return [_wire_entry(kind, **styles.get(kind, {})) for kind in drawn if drawn[kind]]
 
 
-def _wire_entry(meaning: str, shared: bool) -> Picture:
-    wire(symbol := Canvas(), [(0, 7), (26, 7)], LIGHT.muted, shared=shared)
+def _wire_entry(meaning: str, shared: bool = False, cascade: bool = False) -> Picture:
+    wire(symbol := Canvas(), [(0, 7), (26, 7)], LIGHT.muted, shared=shared, cascade=cascade)
     return key_entry(symbol, 26, meaning)
 
 

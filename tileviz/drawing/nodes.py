@@ -79,8 +79,10 @@ def fifo_node(fifo: Fifo, colour: str, levels: Sequence[Level] = ()) -> Picture:
     initial = len(fifo.initial) // fifo.type.nbytes
     start = Level(min(initial, fifo.depth), fifo.depth)
     pools = [pool(level, colour, counted=True) for level in levels] or [pool(start, colour)]
+    pools = [] if fifo.cascade else pools
     across = sum(each.width + 8 for each in pools) - 8
     detail = str(fifo.type) + (f", sent ×{fifo.repeat}" if fifo.repeat > 1 else "")
+    detail = f"{fifo.type.nbytes:,} B at a time" if fifo.cascade else detail
     labels = min(max(width_of(fifo.name, 10.5), width_of(detail, 9.5)), LONGEST)
     box = Box(0, 0, max(labels + 4, across + 12), _HEIGHT)
     canvas.rect(box, LIGHT.paper, fill_opacity=0)  # something to point at
@@ -92,6 +94,7 @@ def fifo_node(fifo: Fifo, colour: str, levels: Sequence[Level] = ()) -> Picture:
         each.draw_on(cells, (x, -each.height / 2))
         x += each.width + 8
     tip = f"fifo {fifo.name}: {detail}, depth {fifo.depth}"
+    tip = f"cascade {fifo.name}: {detail}" if fifo.cascade else tip
     return Picture(canvas, box.width, box.height, tip + (f", {initial} initial" if initial else ""))
 
 

@@ -50,6 +50,8 @@ def _draw_fifo(graph: graphviz.Digraph, fifo: Fifo, id: str, ids: dict[str | Non
 
 def _facts(part: Element) -> list[str]:
     match part:
+        case Fifo(cascade=True):
+            return [f"cascade of {part.type}"]
         case Fifo():
             depths = [str(end.depth or part.depth) for end in part.ends] or [str(part.depth)]
             depth = "/".join(depths) if len(set(depths)) > 1 else depths[0]

@@ -20,7 +20,7 @@ from tileviz.iron.language.types import SHORT_NAMES
 from tileviz.iron.native import without_comments
 from tileviz.iron.sources.installation import LIBRARY_FOLDER
 from tileviz.kernels import STOCK, Kernel, Model, VectorUnit, matmul, zero
-from tileviz.kernels.aie import convolution, floats, matrices, vectors, vision
+from tileviz.kernels.aie import cascade, convolution, floats, matrices, vectors, vision
 from tileviz.kernels.kernel import External, Work
 from tileviz.layout import ArrayType
 from tileviz.targets.npu import NPUS
@@ -42,6 +42,13 @@ _SCALAR_CYCLES = 12
 _CALL_CYCLES = 20
 _BLOCK = 8  # numbers in one element of a bfp16 array
 _MACS_ONLY = VectorUnit(1, {}, 0)  # on it, a product's steps are its multiply-accumulates
+
+
+_CASCADE_PRODUCTS = {
+    "put_only": cascade.cascade_put,
+    "put_get": cascade.cascade_put_get,
+    "get_only": cascade.cascade_get,
+}
 
 
 class Entry(NamedTuple):
@@ -81,6 +88,11 @@ def _entries() -> Iterator[Entry]:
         sized = floats.activation_sized.using(function=function)
         yield Entry(f"{function}_bf16_size", "bfloat16 T n", sized)
     yield Entry("zero", "T", zero)
+    for variant, kernel in _CASCADE_PRODUCTS.items():
+        for given in ("int16", "bfloat16"):
+            for made in matrices.PRODUCT_TYPES[given]:
+                symbol = f"matmul_scalar_cascade_{variant}_{SHORT_NAMES[given]}_{SHORT_NAMES[made]}"
+                yield Entry(symbol, f"{given} T {made}", kernel, True)
     yield Entry("softmax_bf16", "bfloat16 T n", floats.softmax)
     yield Entry("swiglu_bf16", tile * 4, floats.swiglu)
     yield Entry("layer_norm", "bfloat16 T n", floats.normalise)
@@ -297,6 +309,9 @@ def _fits(entry: Entry, external: External) -> bool:
 def _scalar_cost(kernel: Kernel, external: External) -> int:
     types = [Type.of(type) for type in external.parameters]
     stock = STOCK[kernel.stock or ""]
-    multiplies = kernel.stock == matmul.stock or stock.function.__module__ == convolution.__name__
+    multiplies = kernel.stock == matmul.stock or stock.function.__module__ in (
+        convolution.__name__,
+        cascade.__name__,
+    )
     steps = round(stock.work(types, _MACS_ONLY).steps) if multiplies else types[0].size
     return _CALL_CYCLES + _SCALAR_CYCLES * steps

@@ -63,13 +63,9 @@ def with_estimates(design: Design) -> Design:
     if not compiled or not (core := chip(design.target).vector_unit.issue):
         return design
     doubts: dict[str, set[Doubt]] = {}
-    known = _known_contents(design)
 
     def costed(worker: Worker) -> Worker:
-        facts = facts_of(worker.program, design.parameter_types(worker))
-        bound = design.bound(worker).items()
-        contents = {name: known[part.name] for name, part in bound if part and part.name in known}
-        trials = [_Trial(facts, contents, number) for number in range(_TRIALS)]
+        trials = trials_of(design, worker)
 
         def priced(step: n.Stmt) -> list[n.Stmt]:
             if isinstance(step, n.Call) and step.cycles is None and step.kernel in compiled:
@@ -90,6 +86,14 @@ def with_estimates(design: Design) -> Design:
         for each in design.kernels
     )
     return replace(design, workers=workers, kernels=kernels)
+
+
+def trials_of(design: Design, worker: Worker) -> "list[_Trial]":
+    """Return a few sets of values, each of which gives arguments for any of a worker's calls."""
+    facts = facts_of(worker.program, design.parameter_types(worker))
+    bound, known = design.bound(worker).items(), _known_contents(design)
+    contents = {name: known[part.name] for name, part in bound if part and part.name in known}
+    return [_Trial(facts, contents, number) for number in range(_TRIALS)]
 
 
 def _known_contents(design: Design) -> dict[str, Array]:

@@ -57,6 +57,12 @@ class MachineBuilder:
         self.pools.append(Pool(node, tile, type, depth, free, full, initial, offset))
         return len(self.pools) - 1
 
+    def add_rendezvous(self, node: str, tile: Tile, type: ArrayType) -> int:
+        """Add a pool whose reader takes each object while its writer makes it."""
+        free, full = self.add_semaphore(node, "blocked"), self.add_semaphore(node, "starved")
+        self.pools.append(Pool(node, tile, type, 1, free, full, is_rendezvous=True))
+        return len(self.pools) - 1
+
     def build(self, kind: type[Machine] = Machine, /, **parts: Any) -> Machine:
         """Return the Machine, given its `actors` and whichever other fields it needs."""
         design = self.design

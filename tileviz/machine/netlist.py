@@ -71,6 +71,7 @@ class Pool(NamedTuple):
     initial: bytes = b""
     offset: int = 0  # in elements, if it holds one slice of each of its node's objects
     is_distributed: bool = False  # over many tiles, of which `tile` is the first
+    is_rendezvous: bool = False  # its one buffer is free only while the reader waits for it
 
 
 class Stream(NamedTuple):

@@ -81,6 +81,10 @@ class Wiring(ABC):
     def build(self, **parts: Any) -> Machine:
         """Return the Machine, given its actors, its streams and its placement."""
 
+    def add_shared_pool(self, fifo: Fifo, home: Tile) -> int:
+        """Add the one pool of a fifo that needs no DMA."""
+        return self.parts.add_pool(fifo.name, home, fifo.type, shared_depth(fifo), fifo.initial)
+
     def depth_at(self, fifo: Fifo, end: End, worker: Worker) -> int:
         """Return the number of buffers at a worker's end of a fifo that travels by DMA."""
         return declared_depth(fifo, end)
@@ -114,7 +118,7 @@ class Wiring(ABC):
             sites = sites_of(design, fifo)
             source, *sinks = tiles = [self.placement[site] for site in sites]
             if home := self.shared_home(fifo, tiles):
-                pool = parts.add_pool(fifo.name, home, fifo.type, shared_depth(fifo), fifo.initial)
+                pool = self.add_shared_pool(fifo, home)
                 self._ports.update({(end.node, end.port): pool for end in fifo.ends})
                 continue
             for at, place in enumerate(zip(fifo.ends, sites, tiles, strict=True)):

@@ -50,6 +50,7 @@ from tileviz.sim.race_detector import (
     ValueShadow,
     race_watcher,
 )
+from tileviz.sim.rendezvous import with_rendezvous
 from tileviz.sim.scheduler import BarrierState, LockState, Scheduler, Task, Tokens
 from tileviz.sim.streams import DmaStep, Receiver, StreamState, receive, send
 from tileviz.trace import Dependency
@@ -361,7 +362,7 @@ class SimState:
         pools = {slot: b.pool for slot, b in enumerate(actor.bindings) if b.pool is not None}
         queues = machine.queues.values() if at == HOST else ()
         code, chip = (actor.program, actor.types), machine.chip
-        return Plan(
+        plan = Plan(
             *code,
             chip.costs,
             *known_cycles(*code, chip, actor.vectorize, machine.kernels),
@@ -374,6 +375,7 @@ class SimState:
             syncs=bool(queues) or at in self.barriers,
             queue_costs=tuple((queue.number, queue.costs) for queue in queues),
         )
+        return with_rendezvous(plan, machine, actor)
 
     def _argument(self, role: n.Role, binding: Binding) -> Any:
         if role == "tensor":

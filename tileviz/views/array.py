@@ -116,7 +116,11 @@ def array(subject: Design | Run) -> Picture:
     plan = with_axes(plan, floor.columns, floor.rows, titles if all(titles.values()) else {})
     routes = plural(len(machine.streams), "route")
     detail = f"on {machine.chip.name}: {busy} of {plural(chip.cores, 'core')}, {routes}"
-    entries = [*wire_entries(bool(machine.streams), bool(shared)), *_wrap_entries(floor)]
+    kinds = {fifo.cascade for fifo, _ in shared}
+    entries = [
+        *wire_entries(bool(machine.streams), False in kinds, True in kinds),
+        *_wrap_entries(floor),
+    ]
     if overfull:
         entries.append(badge_entry("error", "over a limit"))
     if any(_is_pinned(node) for node in run.design.nodes):
@@ -188,7 +192,7 @@ def _faces(
         else:
             found[tile].occupants.append(name)
     for fifo, home in _shared_fifos(design, machine):
-        found[home].ports.append(TilePort(fifo.name, "shared"))
+        found[home].ports.append(TilePort(fifo.name, "cascade" if fifo.cascade else "shared"))
     for tile in found.keys() & shared_tiles(machine.chip):
         found[tile].is_shared = True
     for usage in (each for each in machine.usage if each.tile not in shared_tiles(machine.chip)):
@@ -221,7 +225,8 @@ def _shared_fifos(design: Design, machine: Machine) -> list[tuple[Fifo, Tile]]:
 
 
 def shared_names(design: Design, machine: Machine | None) -> set[str]:
-    return {fifo.name for fifo, _ in _shared_fifos(design, machine)} if machine else set()
+    unstreamed = _shared_fifos(design, machine) if machine else []
+    return {fifo.name for fifo, _ in unstreamed if not fifo.cascade}
 
 
 def _draw_face(
@@ -450,10 +455,13 @@ def _draw_shared(
     crossings, tiles = Counter[frozenset[Tile]](), tiles_of(machine)
     for fifo, home in shared:
         producer, *consumers = (tiles.get(end.node or "", home) for end in fifo.ends)
-        marks = canvas.group(fifo.name, f"{fifo.name}: shared memory")
+        marks = canvas.group(
+            fifo.name, f"{fifo.name}: {'cascade' if fifo.cascade else 'shared memory'}"
+        )
         for start, end in ((producer, home), *((home, each) for each in consumers)):
             if start != end:
                 points = floor.bridge(start, end, crossings[pair := frozenset((start, end))])
                 crossings[pair] += 1
                 leg = WireEnds(fifo.name, fifo.consumers[0].node, is_route=True)
-                wire(marks, points, colours[fifo.name], shared=True, leg=leg)
+                style = {"shared": not fifo.cascade, "cascade": fifo.cascade}
+                wire(marks, points, colours[fifo.name], leg=leg, **style)

@@ -67,12 +67,23 @@ def graph(
     marked = {name: severity for name, severity in marked.items() if name in design.by_name}
     drawing = _drawing(run, groups, chain, shared, marked, faded, notes or {})
     streamed = bool(run.machine and run.machine.streams)
+    cascades = [fifo for fifo in design.fifos if fifo.cascade]
     entries = [
-        *(copy_entries() if copies(design) else wire_entries(streamed, bool(shared))),
+        *(
+            copy_entries()
+            if copies(design)
+            else wire_entries(streamed, bool(shared), bool(cascades))
+        ),
         *(_hang_entries() if chain else _pool_entries(design)),
         *(badge_entry(severity, severity) for severity in sorted(set(marked.values()))),
     ]
-    counts = {"worker": design.workers, "link": design.links, "fifo": design.fifos}
+    fifos = [fifo for fifo in design.fifos if not fifo.cascade]
+    counts: dict[str, Sequence[Element]] = {
+        "worker": design.workers,
+        "link": design.links,
+        "fifo": fifos,
+        "cascade": cascades,
+    }
     census = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each)
     detail = f"for {design.target}: {census or 'no workers yet'}"
     if groups:
@@ -229,13 +240,14 @@ def _draw_wires(
     shared: set[str],
     colours: dict[str, str],
 ) -> None:
-    copied = copies(design)
+    copied, cascades = copies(design), {fifo.name for fifo in design.fifos if fifo.cascade}
     fifos = {fifo.name: drawn[fifo.name] for fifo in design.fifos}
     for each in layout.wires:
         if name := next((end for end in each[:2] if end in fifos), None):
             points, leaving = _whole(design, layout, each), name == each.source
             leg = WireEnds(each.source, each.target)
-            wire(fifos[name], points, colours[name], shared=name in shared, head=leaving, leg=leg)
+            style = {"shared": name in shared, "cascade": name in cascades, "head": leaving}
+            wire(fifos[name], points, colours[name], leg=leg, **style)
         elif each[:2] in copied:
             wire(drawn[each.source], each.points, LIGHT.muted)
         else:

@@ -21,6 +21,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name, numbered_name
 from tileviz.ir.tracer import Traced
 from tileviz.ir.walk import statements
+from tileviz.iron.cascades import Flow, with_cascades
 from tileviz.iron.costs import with_estimates
 from tileviz.iron.errors import Partial, listed_as, misuse, tell, unsupported
 from tileviz.iron.language.buffers import Buffer, GlobalBuffer, WorkerRuntimeBarrier
@@ -61,7 +62,7 @@ class Setting(NamedTuple):
 
 def assemble(setting: Setting, runtime: Runtime, workers: Sequence[Worker]) -> model.Design:
     parts = _Assembly(setting, runtime, workers)
-    return model.Design(
+    design = model.Design(
         setting.name,
         setting.target,
         tensors=parts.tensors(),
@@ -73,6 +74,7 @@ def assemble(setting: Setting, runtime: Runtime, workers: Sequence[Worker]) -> m
         kernels=parts.kernels,
         sequence=parts.sequence(),
     )
+    return with_cascades(with_estimates(design), parts.flows())
 
 
 class _HostEnd(NamedTuple):
@@ -146,6 +148,13 @@ class _Assembly:
         options = {"uses": uses, "tile": worker.pin, "stack": worker.stack_size}
         options["dynamic_lowering"] = worker.dynamic_lowering
         return _made(model.Worker, worker, name=self.names[worker], program=program, **options)
+
+    def flows(self) -> list[Flow]:
+        flows = [flow for worker in self.bodies for flow in worker.cascades]
+        for flow in flows:
+            if flow.dst not in self.bodies:
+                raise misuse("This cascade ends at a Worker that is never started.", at=flow.source)
+        return [Flow(self.names[flow.src], self.names[flow.dst], flow.source) for flow in flows]
 
     def link(self, link: ObjectFifoEndpoint) -> model.Link:
         offsets = () if link.kind == "forward" else link.offsets
@@ -332,5 +341,5 @@ class Program(Traceable):
             names.design, bench.target_of(self._device), has_placer, bool(_names.get())
         )
         with building_for(self._device), linking():
-            design = with_estimates(assemble(setting, runtime, workers))
+            design = assemble(setting, runtime, workers)
         return Module(announce(design), device_name)

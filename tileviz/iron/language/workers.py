@@ -5,15 +5,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tileviz.findings import here
 from tileviz.ir import nodes as n
 from tileviz.ir.tracer import argument_names, function_name
-from tileviz.iron.errors import listed_as, misuse, unsupported
+from tileviz.iron.errors import Partial, listed_as, misuse, unsupported
 from tileviz.iron.language.buffers import Buffer, WorkerRuntimeBarrier
 from tileviz.iron.language.dataflow import ObjectFifo, ObjectFifoEndpoint, ObjectFifoHandle
 from tileviz.iron.language.devices import AIETileType, AnyComputeTile, Tile
 from tileviz.iron.language.scope import Scope, flattened
 
-__all__ = ["Worker"]
+__all__ = ["CascadeFlow", "Worker"]
 
 
 def idle(*args: Any) -> None:
@@ -40,6 +41,7 @@ class Worker(ObjectFifoEndpoint):
             raise misuse(f"A Worker takes a function first, not {core_fn!r}.")
         self.core_fn, self.fn_args = core_fn or idle, listed_as(fn_args, "fn_args")
         self.name = function_name(self.core_fn)
+        self.cascades: list[CascadeFlow] = []  # those that begin at it
         self.while_true, self.stack_size, self.trace = while_true, stack_size, trace
         self.dynamic_lowering = bool(dynamic_objfifo_lowering)
         self.fifos = [arg for arg in flattened(self.fn_args) if isinstance(arg, ObjectFifoHandle)]
@@ -68,6 +70,16 @@ class Worker(ObjectFifoEndpoint):
         if self.while_true and not (program.body and isinstance(program.body[-1], n.Forever)):
             program = replace(program, body=(n.Forever(program.body, source=self.source),))
         return program, body
+
+
+class CascadeFlow(Partial):
+    """The wire on which one worker's kernels send words to another's."""
+
+    def __init__(self, src: Worker, dst: Worker) -> None:
+        if not (isinstance(src, Worker) and isinstance(dst, Worker)):
+            raise misuse(f"A CascadeFlow joins two Workers, not {src!r} and {dst!r}.")
+        self.src, self.dst, self.source = src, dst, here()
+        src.cascades.append(self)
 
 
 def _declare(part: Any, name: str, body: Scope) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tileviz.iron.catalogue import EMULATION_FLAG, mac_dims
-from tileviz.iron.errors import misuse, unsupported
+from tileviz.iron.errors import misuse
 from tileviz.iron.host.taplib import TensorAccessPattern
 from tileviz.iron.host.verify import Tolerance
 from tileviz.iron.language.devices import resolve_target_arch
@@ -41,6 +41,8 @@ __all__ = [
     *("bn_conv2dk1_relu", "bn_conv2dk1_i8", "bn_conv2dk1_skip", "bn_conv2dk3", "bn_conv2dk3_dw"),
     *("bn_conv2dk3_dw_out_split", "bn_conv2dk1_relu_xy_pool_padded", "bn_fc_relu_ui16_pad"),
     *("add_sized", "mul_sized", "relu_sized", "silu_sized", "gelu_sized", "zero", "mm_ref"),
+    *("bn_conv2dk1_partial_put_i8", "bn_conv2dk1_input_split_partial_put_ui8"),
+    *("bn_conv2dk1_partial_get_relu_i8", "bn_conv2dk1_input_split_partial_skip_get"),
     *("_detect_arch", "mm_stream_dims"),
 ]
 
@@ -454,12 +456,30 @@ def mv(
     return _product(f"matvec_{variant}", f"zero_{variant}", "mv.cc", (dim_m, dim_k, 1), dtypes)
 
 
-def cascade_mm(*args: Any, **options: Any) -> ExternalFunction:
-    raise unsupported("cascade_mm, whose cores pass sums along the cascade")
+@factory
+def cascade_mm(
+    dim_m: int = 64,
+    dim_k: int = 64,
+    dim_n: int = 64,
+    input_dtype: Any = np.int16,
+    output_dtype: Any = np.int16,
+    use_chess: bool = False,
+) -> ExternalFunction:
+    dims, dtypes = (dim_m, dim_k, dim_n), (one_of(input_dtype, ["int16", "bfloat16"]), output_dtype)
+    stem = "matmul_scalar_cascade_get_only"
+    kernel = _product(stem, "zero_scalar", "cascade_mm.cc", dims, dtypes)
+    for member in ("put_only", "put_get"):
+        add_sibling(kernel, member, kernel.name.replace("get_only", member), kernel.arg_types())
+    vars(kernel).update(get_only=kernel, mac_dims=(1, 1, 1), stream_dims=MatrixLayouts())
+    return kernel
 
 
 # For the symbols that start with each pattern. The first that matches counts.
 _MACROS = {
+    r"bn(\d+)_1_conv2dk1_i8_ui8_partial_width_put": r"BN\1_1_PARTIAL_PUT_I8_CAS_WIDTH_NEW",
+    r"bn(\d+)_1_conv2dk1_i8_ui8_partial_width_get": r"BN\1_1_PARTIAL_GET_I8_CAS_WIDTH_NEW",
+    r"bn(\d+)_1_\w+_input_split": r"BN\1_1_INPUT_SPLIT_PARTIAL_PUT_UI8_UI8_CAS_WIDTH_NEW",
+    r"bn_(\d+)_2_\w+_input_split": r"BN\1_1_INPUT_SPLIT_PARTIAL_GET_UI8_I8_I8_CAS_WIDTH_NEW",
     "conv2dk1_relu_i8": "REGULAR INT8_ACT",
     "conv2dk1_skip_ui8_ui8": "REGULAR SCALAR UNSIGNED_SKIP",
     "conv2dk1_(skip_)?ui8_i8": "REGULAR SCALAR",
@@ -619,6 +639,60 @@ def bn_conv2dk3_dw_out_split(
 ) -> ExternalFunction:
     symbol, half = f"bn{block_index}_conv2dk3_ui8_out_split", input_width * output_split_channels
     return _depthwise(symbol, input_width, input_channels, half, half)
+
+
+@factory
+def bn_conv2dk1_partial_put_i8(
+    input_width: int = 7,
+    input_channels: int = 80,
+    weight_count: int = 4800,
+    *,
+    block_index: int = 13,
+) -> ExternalFunction:
+    symbol = f"bn{block_index}_1_conv2dk1_i8_ui8_partial_width_put_new"
+    arrays = (input_width * input_channels, I8), (weight_count, I8)
+    return _declare(symbol, "bn_conv2dk1_i8", 7, *arrays)
+
+
+@factory
+def bn_conv2dk1_partial_get_relu_i8(
+    input_width: int = 7,
+    input_channels: int = 80,
+    output_channels: int = 480,
+    weight_count: int = 4800,
+    *,
+    block_index: int = 13,
+) -> ExternalFunction:
+    symbol = f"bn{block_index}_1_conv2dk1_i8_ui8_partial_width_get_new"
+    given, made = (input_width * input_channels, I8), (input_width * output_channels, U8)
+    return _declare(symbol, "bn_conv2dk1_relu", 9, given, (weight_count, I8), made)
+
+
+@factory
+def bn_conv2dk1_input_split_partial_put_ui8(
+    input_width: int = 7,
+    input_channels: int = 240,
+    weight_count: int = 9600,
+    *,
+    block_index: int = 13,
+) -> ExternalFunction:
+    symbol = f"bn{block_index}_1_conv2dk1_ui8_ui8_input_split_partial_width_put_new"
+    arrays = (input_width * input_channels, U8), (weight_count, I8)
+    return _declare(symbol, "bn_conv2dk1_i8", 7, *arrays)
+
+
+@factory
+def bn_conv2dk1_input_split_partial_skip_get(
+    input_width: int = 7,
+    input_channels: int = 240,
+    output_channels: int = 80,
+    weight_count: int = 9600,
+    *,
+    block_index: int = 13,
+) -> ExternalFunction:
+    symbol = f"bn_{block_index}_2_conv2dk1_ui8_i8_i8_scalar_input_split_partial_width_get_new"
+    given, made = (input_width * input_channels, U8), (input_width * output_channels, I8)
+    return _declare(symbol, "bn_conv2dk1_skip", 10, given, (weight_count, I8), made, made)
 
 
 @factory

@@ -26,6 +26,8 @@ class Plan(NamedTuple):
     shared: frozenset[int] = frozenset()  # slots of buffers that another actor also uses
     watched: frozenset[int] = frozenset()  # slots whose accesses are passed to `watch`
     looped: frozenset[int] = frozenset()  # slots of ports whose other end is this same actor
+    rendezvous: frozenset[int] = frozenset()  # slots of ports whose pool is one
+    cycles_after: KnownCycles = ()  # by the Release that a call's cycles are spent after
     is_actor: bool = True  # if not, it never blocks, and is a plain function
     is_instance: bool = False  # it does one step of the grid that is the Program's body
     is_visited: bool = False  # it logs the position and the time of each statement that it begins

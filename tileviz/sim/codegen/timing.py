@@ -334,13 +334,24 @@ class _PortWriter:
                 f"    over_release({count}, i{slot} - g{slot}, core.node({slot}))",
                 f"g{slot} += {count}",
             )
-        self.out.owed += self.plan.costs.release
+        if slot not in self.plan.rendezvous:
+            self.out.owed += self.plan.costs.release
+        if not self._frees_on_asking(slot):
+            self._give(slot, count)
+        self.out.owed += dict(self.plan.cycles_after).get(self.out.position, 0)
+
+    def _frees_on_asking(self, slot: int) -> bool:
+        return slot in self.plan.rendezvous and self.plan.program.params[slot].role == "reader"
+
+    def _give(self, slot: int, count: int) -> None:
         self.out.timed(
             f"out{slot}.append(t)" if count == 1 else f"out{slot}.extend([t] * {count})",
             f"if (u := give{slot}.parked) is not None: wake(u); give{slot}.parked = None",
         )
 
     def _take(self, slot: int) -> None:
+        if self._frees_on_asking(slot):
+            self._give(slot, 1)
         self.out.timed(
             f"asked{slot}.append(t)",
             f"if len(in{slot}) <= i{slot}:",

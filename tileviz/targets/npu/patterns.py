@@ -135,7 +135,9 @@ def _tile_faults(array: NpuArray, design: Design, fifo: Fifo, end: End) -> Itera
         yield f"pads its innermost dimension by part of a {WORD}-byte word. Pad whole words."
     if any(size > 1 and not stride for size, stride in layout.dimensions):
         yield "has a stride of 0, which only the host can use. To send again, set a repeat count."
-    yield from _word_faults(layout, item, limits)
+    # A run of under a word is programmed as 0, which never wraps, so the DMA goes straight through.
+    if layout.sizes[-1] * item >= WORD or end.padding or not _is_contiguous(layout.dimensions):
+        yield from _word_faults(layout, item, limits)
     yield from size_faults(layout.dimensions[1:], item, limits)
     yield from _written_faults(design, fifo, end)
 

@@ -13,6 +13,7 @@ from tileviz.machine.placement import Evaluation, gather, repair
 from tileviz.machine.routing import distance
 from tileviz.machine.wiring import Placement, Site, could_share, sites_of
 from tileviz.targets.npu.allocation import spilled_links
+from tileviz.targets.npu.cascades import cascade_tiles, misplaced_cascades
 from tileviz.targets.npu.chip import LOCAL_CHANNELS, WORD, NpuArray, kind_of, reaches
 from tileviz.targets.npu.resources import account
 from tileviz.targets.npu.wiring import shared_home, wire
@@ -43,7 +44,7 @@ def place(design: Design, array: NpuArray) -> Lowering:
             (o.finding(design), [] if o.is_hopeless else list(o.suspects())) for o in overruns
         ]
         problems += [*_out_of_reach(design, machine), *_channel_clashes(design, machine)]
-        problems += _link_faults(design, machine, array)
+        problems += [*_link_faults(design, machine, array), *misplaced_cascades(design, placement)]
         # Too many channels also crowd the routes, and saying both would hide the cause.
         crowded = list(_crowded_links(design, machine, array))
         excess = len(problems) + len(crowded) + sum(over.need / over.limit for over in overruns)
@@ -169,6 +170,7 @@ def _crowded_links(design: Design, machine: Machine, array: NpuArray) -> Iterato
 
 
 def first_guess(design: Design, array: NpuArray, choices: dict[Site, list[Tile]]) -> Placement:
+    choices = choices | {site: [tile] for site, tile in cascade_tiles(design, choices).items()}
     guess = _Guess(design, array, choices)
     for site, tiles in choices.items():
         if len(tiles) == 1:

@@ -168,8 +168,10 @@ def account(design: Design, machine: Machine, array: NpuArray) -> Ledger:
     for actor in machine.actors:
         if isinstance(actor, Processor) and actor.tile:
             _charge_core(ledger, design, machine, actor, actor.tile)
+    cascades = {fifo.name for fifo in design.fifos if fifo.cascade}
     for pool in machine.pools:
-        _charge_pool(ledger, design, machine, pool)
+        if pool.node not in cascades:
+            _charge_pool(ledger, design, machine, pool)
     spilled = _charge_links(ledger, design, machine, array)
     ledger.charge_padding()
     for actor in machine.actors:

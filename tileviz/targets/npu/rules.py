@@ -10,6 +10,7 @@ from tileviz.ir.nodes import Call, Signal
 from tileviz.ir.walk import statements
 from tileviz.machine.graph_rules import Demand, check_graph, demands, kind_at, spelled_pin
 from tileviz.machine.wiring import Site, declared_depth, sites_of
+from tileviz.targets.npu.cascades import check_cascades
 from tileviz.targets.npu.chip import LARGEST_LOCK_VALUE, MOST_REPEATS, NpuArray, home_kind
 from tileviz.targets.npu.resources import aligned, stack_of
 
@@ -25,6 +26,7 @@ def check_pins(design: Design, array: NpuArray) -> Iterator[Finding]:
             )
             yield error("unsupported", message, [worker.name], worker.source)
             return
+    yield from check_cascades(design)
     homes = [Demand(b.name, home_kind(b), b.tile, b.source) for b in design.buffers]
     homes += [Demand(f.name, "core", f.home, f.source) for f in design.fifos if f.home != ANYWHERE]
     for demand in (*needs.values(), *homes):
@@ -48,7 +50,7 @@ def check_pins(design: Design, array: NpuArray) -> Iterator[Finding]:
     yield from _check_channel_totals(design, array, needs)
     for fifo in design.fifos:
         deepest = max(declared_depth(fifo, end) for end in fifo.ends)
-        if deepest > LARGEST_LOCK_VALUE:
+        if deepest > LARGEST_LOCK_VALUE and not fifo.cascade:
             text = f"has a depth of {deepest}, and a lock counts to {LARGEST_LOCK_VALUE}. Lower it."
             finding = error("locks", f"Fifo '{fifo.name}' {text}", [fifo.name], fifo.source)
             yield finding.over_limit("depth", deepest, LARGEST_LOCK_VALUE)

@@ -12,7 +12,7 @@ from tileviz.machine import Machine, Stream, Tile
 from tileviz.machine.graph_rules import largest_acquire
 from tileviz.machine.routing import Net, path_length, route
 from tileviz.machine.wiring import Placement, Terminal, Wiring, could_share, declared_depth
-from tileviz.targets.npu import ddr
+from tileviz.targets.npu import cascades, ddr
 from tileviz.targets.npu.allocation import declaration_ranks, spilled_links
 from tileviz.targets.npu.chip import QUEUE_DEPTH, WORD, NpuArray, reaches
 from tileviz.targets.npu.patterns import programmed_layout
@@ -44,7 +44,16 @@ class _NpuWiring(Wiring):
         self.contended = ddr.contended(design, array.buses, self.bandwidth)
 
     def shared_home(self, fifo: Fifo, tiles: list[Tile]) -> Tile | None:
+        if fifo.cascade:
+            return tiles[0]
         return shared_home(fifo, *tiles) if could_share(self.design, fifo) else None
+
+    def add_shared_pool(self, fifo: Fifo, home: Tile) -> int:
+        if not fifo.cascade:
+            return super().add_shared_pool(fifo, home)
+        if depth := cascades.depth_of(self.design, fifo):
+            return self.parts.add_pool(fifo.name, home, fifo.type, depth)
+        return self.parts.add_rendezvous(fifo.name, home, fifo.type)
 
     def streams(self, nets: Mapping[str, Net]) -> list[Stream]:
         streams = []

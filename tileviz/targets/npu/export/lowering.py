@@ -21,6 +21,7 @@ from tileviz.ir.verify import verify
 from tileviz.ir.walk import rewrite, statements, subtree
 from tileviz.layout import DTYPES, Array, ArrayType, is_float
 from tileviz.targets.npu import NPUS
+from tileviz.targets.npu.cascades import cascades_of, without_cascades
 from tileviz.targets.npu.chip import WORD
 from tileviz.targets.npu.export.calls import KernelSymbol, parameters_of, staged, stock_code
 from tileviz.targets.npu.export.functions import without_functions
@@ -113,6 +114,12 @@ class Lowered(NamedTuple):
     host: list[Step]
     symbols: dict[str, str]  # of each fifo and buffer
     is_exact: bool  # False if a function such as `exp` has been written as arithmetic
+    with_cascades: Design  # the form that can be simulated
+
+    @property
+    def cascades(self) -> list[tuple[str, ...]]:
+        """The worker that writes each cascade, and the one that reads it."""
+        return [tuple(end.node or "" for end in f.ends) for f in cascades_of(self.with_cascades)]
 
     @property
     def parameters(self) -> set[str]:
@@ -136,11 +143,13 @@ def lower(design: Design, *, pin: bool = True, for_release: bool = True) -> Lowe
         if part.type.dtype == "bfp16" and not isinstance(part, Tensor) and part.initial:
             message = f"'{part.name}' starts with block floats, which MLIR cannot spell. Fill it."
             raise unsupported(message, part.name, part.source)
-    design = with_accumulators(rewritten(design) if for_release else design)
+    whole = with_accumulators(rewritten(design) if for_release else design)
+    design = without_cascades(whole)
     lowering = _Lowering(design)
     bodies = [lowering.body(worker) for worker in design.workers]
-    if pin and (machine := fitted(design, lowering.scratch)):
-        design = pinned(design, machine)
+    if pin and (machine := fitted(whole, lowering.scratch)):
+        whole = pinned(whole, machine)
+        design = without_cascades(whole)
     cores = []
     for worker, (program, scope) in zip(design.workers, bodies, strict=True):
         arguments = (*filter(None, design.arguments(worker)), *lowering.scratch[worker.name])
@@ -149,7 +158,9 @@ def lower(design: Design, *, pin: bool = True, for_release: bool = True) -> Lowe
     fifos = {fifo.name: object_fifo(design, fifo) for fifo in design.fifos}
     symbols = _symbols(design, cores, lowering.routines)
     steps = host_steps(design)
-    return Lowered(design, fifos, cores, lowering.routines, steps, symbols, lowering.is_exact)
+    return Lowered(
+        design, fifos, cores, lowering.routines, steps, symbols, lowering.is_exact, whole
+    )
 
 
 def _symbols(design: Design, cores: list[LoweredWorker], kernels: Iterable[str]) -> dict[str, str]:

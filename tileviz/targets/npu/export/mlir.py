@@ -101,6 +101,9 @@ class _Device:
                     self._routine(self.lowered.routines[call.kernel])
         for core in cores:
             self._core(core)
+        for ends in self.lowered.cascades:
+            tiles = (self._core_tile(next(c for c in cores if c.worker.name == n)) for n in ends)
+            self.region.line(f"aie.cascade_flow({', '.join(map(str, tiles))})")
         write_sequence(self.lowered, self.locks, self.region)
         return self.region
 

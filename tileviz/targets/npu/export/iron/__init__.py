@@ -54,9 +54,10 @@ def write(design: Design, *, pin: bool = True) -> str:
     design = lowered.design
     require_expressible(lowered)
     trial = Trial(lowered)
-    script = _Script(lowered, trial, keep_order=False)
+    script = _Script(lowered, trial, keep_order=bool(lowered.cascades))
     reordered = script.graph.as_written()
-    if reordered != design and trial.cycles_of(reordered) != trial.cycles_of(design):
+    is_in_doubt = reordered != design and not lowered.cascades
+    if is_in_doubt and trial.cycles_of(reordered) != trial.cycles_of(design):
         script = _Script(lowered, trial, keep_order=True)
     return script.text()
 
@@ -74,6 +75,8 @@ class _Script:
         memory = list(self._memory())
         workers, runtime = names("workers"), names("runtime")
         crew = assign(workers, listed(map(self._worker, lowered.cores)))
+        numbered = {w.name: f"{workers}[{at}]" for at, w in enumerate(self.design.workers)}
+        cascades = [call("CascadeFlow", *(numbered[n] for n in ends)) for ends in lowered.cascades]
         sequence = _RuntimeSequence(lowered, self.graph, self.types, self.variables)
         program = f"Program(iron.get_current_device(), {runtime}, {workers}).resolve_program()"
         self.body = paragraphs(
@@ -82,7 +85,7 @@ class _Script:
             memory,
             self.kernels.code,
             *(function(name, *code) for code, name in self.functions.items()),
-            [crew],
+            [crew, *cascades],
             sequence.code,
             [assign(runtime, sequence.runtime), f"return {program}"],
         )

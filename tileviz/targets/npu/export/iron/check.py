@@ -66,7 +66,7 @@ class Draw(NamedTuple):
 
 class Trial:
     def __init__(self, lowered: Lowered) -> None:
-        self.design = design = lowered.design
+        self.design = design = lowered.with_cascades
         self.is_exact = lowered.is_exact
         tasks = [step for step in lowered.host if isinstance(step, DmaTask)]
         self.filled = {task.tensor for task in tasks if task.direction == "fill"}
