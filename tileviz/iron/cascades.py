@@ -80,11 +80,7 @@ class _Cascades:
         for call in dict.fromkeys(_calls(worker)):
             kernel, found = self._kernels[call.kernel], {Traffic()}
             if kernel.stock:
-                facts = facts_of(worker.program, self._design.parameter_types(worker))
-                size, names = facts.type_of(call.args[-1]).size, STOCK[kernel.stock].arguments
-                found = {
-                    Traffic(*(size if side in names else 0 for side in ("words", "out_words")))
-                }
+                found = {self._stock_traffic(worker, call, STOCK[kernel.stock].arguments)}
             elif isinstance(model := kernel.model.function, OnCascade):
                 trials = trials or trials_of(self._design, worker)
                 try:
@@ -98,6 +94,14 @@ class _Cascades:
                 raise unsupported(what, "Unroll the loop around it, with range.", call.source)
             if any(words := found.pop()):
                 yield call, words
+
+    def _stock_traffic(self, worker: Worker, call: n.Call, arguments: Sequence[str]) -> Traffic:
+        """Return a word for each element of a stock product, on each side that its model has."""
+        sides = [side in arguments for side in ("words", "out_words")]
+        if not any(sides):
+            return Traffic()
+        facts = facts_of(worker.program, self._design.parameter_types(worker))
+        return Traffic(*(facts.type_of(call.args[-1]).size if used else 0 for used in sides))
 
     def _counts(self, flow: Flow) -> tuple[set[int], set[int]]:
         """Return the numbers of words that calls write to a cascade, and that calls read."""
