@@ -126,7 +126,7 @@ def test_of_several_makefiles_the_one_that_runs_the_script_counts(tree):
         ({"one/a.cc": SOURCE, "two/b.cc": f"{SOURCE};"}, "../one/a.cc with no flags or from"),
         ({"app/Makefile": rule("-DN=1"), "app/Makefile.b": rule("-DN=2")}, "-DN=2"),
         ({"app/Makefile": rule("-DN=$(shell ./size)")}, "-DN for f.cc depends on a command"),
-        ({"app/Makefile": "a = $(a)\n$(a)"}, "Makefile cannot be read"),
+        ({"app/Makefile": "a = $(a)\nf.o: $(a)"}, "Makefile cannot be read"),
         ({"a.cc": "void f(int *, int *); // void f() {}"}, "No source under"),
     ],
     ids=["sources", "flags", "shell", "unreadable", "none"],
@@ -153,6 +153,18 @@ def test_a_stated_source_keeps_its_makefiles_flags_and_the_reverse(tree, tmp_pat
 def test_without_a_makefile_the_nearest_definition_counts(tree):
     _, said = found(tree({"app/cpp/a.cc": SOURCE, "far/b.cc": f"{SOURCE};"}))
     assert "a.cc with no flags. No Makefile builds it, so check that its defaults fit: N=8" in said
+
+
+def test_a_makefile_beside_the_source_counts_and_an_unrelated_one_does_not(tree):
+    makefile = "all: f.o\nf.o: f.cc ; cc -DN=3 -c $<"
+    script = tree({"cpp/f.cc": SOURCE, "cpp/Makefile": makefile, "Makefile": "ifdef docs"})
+    assert "-DN=3 (by ../cpp/Makefile)" in found(script)[1]
+
+
+def test_a_kernel_built_for_other_sizes_is_not_silently_wrong(tree):
+    small = run(tree({"app/Makefile": rule("-DN=4"), "app/f.cc": SOURCE}))
+    assert "[undefined]" in small
+    assert "error[bounds]" in run(tree({"app/Makefile": rule("-DN=16")}))
 
 
 def test_a_shell_script_gives_flags_too(tree):

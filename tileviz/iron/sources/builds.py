@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from string import digits
 from typing import NamedTuple
 
 from tileviz.iron.sources.invocation import Difference, Invocation, same
@@ -74,9 +75,7 @@ class _Reading:
 
     def _distance(self, name: str) -> int:
         ours, theirs = _PARTS.split(self.request.object_name), _PARTS.split(name)
-        if len(ours) != len(theirs) or ours[0].rstrip("0123456789") != theirs[0].rstrip(
-            "0123456789"
-        ):
+        if len(ours) != len(theirs) or ours[0].rstrip(digits) != theirs[0].rstrip(digits):
             return len(self.request.object_name)
         return sum(map(str.__ne__, ours, theirs))
 

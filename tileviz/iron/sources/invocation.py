@@ -60,13 +60,14 @@ class Invocation:
         places = [at for at, word in enumerate(command.words) if Path(word).name in self.names]
         if not places or command.words[0] in ("cp", "rm", "echo"):
             return None
-        stated = self.defaults | self._read(command.words[places[0] + 1 :])
+        stated = dict.fromkeys(self.values, "") | self.defaults
+        stated |= self._read(command.words[places[0] + 1 :])
         stated |= command.environment
         actual = {name: os.environ[name] for name in command.environment if name in os.environ}
         return [
             Difference(name, stated[name], value)
             for name, value in (actual | self.values).items()
-            if name in stated and UNKNOWN not in stated[name] and not same(stated[name], value)
+            if UNKNOWN not in stated[name] and not same(stated[name], value)
         ]
 
     def _read(self, words: Sequence[str]) -> dict[str, str]:

@@ -17,9 +17,10 @@ from tileviz.iron.sources.make_variables import MakeError
 from tileviz.iron.sources.project import Project, code_of, defines, may_define, read
 from tileviz.iron.sources.shell import SOURCE_SUFFIXES, UNKNOWN, Unit
 
-_MAKEFILE = re.compile(r"(GNUm|[Mm])akefile(?![-_.]common).*(?<!~)|.*\.mk")
+_MAKEFILE = re.compile(r"(GNUm|[Mm])akefile(?![-_.]common|.*(~|\.am|\.in|\.bak|\.orig)$).*|.*\.mk")
 _COMMON = Path(__file__).with_name("makefile-common")
 _DEFAULT = re.compile(r"#\s*ifndef\s+(\w+)\s*#\s*define\s+\1[ \t]+(\S+)")
+_TESTED = re.compile(r"#\s*(?:el)?if(?:def)?\s+(?:defined\W*)?([A-Za-z]\w*)")
 _MOST_SOURCES = 2000
 
 
@@ -47,7 +48,7 @@ class Search:
 
     def __init__(self, script: Path, arch: str) -> None:
         self.script, self.arch = script, arch
-        self._builds: dict[tuple[str, str], list[Build]] = {}
+        self._builds: dict[tuple[str, Path | None], list[Build]] = {}
         self._told: set[Unit] = set()
 
     @cached_property
@@ -80,7 +81,7 @@ class Search:
 
         With `any_name` the file counts whatever its object file is called.
         """
-        key = wanted.object_name, file.name if file and any_name else ""
+        key = wanted.object_name, file if any_name else None
         if key not in self._builds:
             self._builds[key] = self._stated_builds(*key)
         return {
@@ -104,13 +105,17 @@ class Search:
             tell(" ".join([origin, *cautions]))
         return Found(unit, unit.original(symbol) or symbol, _needed(unit, build.units), origin)
 
-    def _stated_builds(self, name: str, source_name: str) -> list[Build]:
+    def _stated_builds(self, name: str, source: Path | None) -> list[Build]:
         """Return the builds of an object file that the nearest Makefiles or shell scripts state."""
         environment = {"MLIR_AIE_DIR": (installation() or Path("/mlir-aie")).as_posix()}
         environment |= {**os.environ, "NPU2": str(int(self.arch == "aie2p"))}
-        request = Request(name, self.invocation, environment, self._locate, source_name)
+        request = Request(
+            name, self.invocation, environment, self._locate, source.name if source else ""
+        )
         main = [Path(sys.argv[0]).absolute().parent] if sys.argv[0].endswith(".py") else []
         folders = [f for f in main if f.is_relative_to(self.project.root)] + self.project.folders
+        if source and source.is_relative_to(self.project.root):
+            folders += [f for f in source.parents if f.is_relative_to(self.project.root)]
         for folder in dict.fromkeys(folders):
             texts = {
                 file: read(file)
@@ -139,6 +144,9 @@ class Search:
         try:
             return makefile_builds(file, request, follow=follow)
         except MakeError as problem:
+            names = (request.object_name, request.source_name, *self.invocation.names)
+            if not any(name in read(file) for name in filter(None, names)):
+                return []  # it seems to be about something else
             raise NoSource(f"{self._shown(file)} cannot be read, as {problem}") from None
 
     def _locate(self, path: Path) -> Path | None:
@@ -247,14 +255,15 @@ def _needed(unit: Unit, units: Sequence[Unit]) -> tuple[Unit, ...]:
 def _cautions(unit: Unit, build: Build) -> list[str]:
     """Return sentences on whatever may make a kernel's flags wrong for this run."""
     sentences = [f"That includes a missing {Path(name).name}." for name in build.missing]
-    values = {flag.partition("=")[2] for flag in unit.flags} - {"", "0", "1"}
-    sentences += [
-        f"That is for {name} = {stated}, and this run has {actual}: check the flags."
-        for name, stated, actual in build.differences
-        if stated in values
-    ]
-    defaults = [] if build.origin or unit.flags else _DEFAULT.findall(code_of(unit.file))
-    if defaults:
-        listed = ", ".join(map("=".join, defaults))
+    if any(re.fullmatch(r"-D\w+=\d+", flag) for flag in unit.flags):
+        sentences += [
+            f"That is for {name} = {stated}, and this run has {actual}: check the flags."
+            for name, stated, actual in build.differences
+            if stated.isdecimal() and int(stated) > 1
+        ]
+    code = "" if build.origin or unit.flags else code_of(unit.file)
+    unset = set(_TESTED.findall(code)) - set(re.findall(r"#\s*define\s+(\w+)", code))
+    if defaults := [*map("=".join, _DEFAULT.findall(code)), *(f"no {m}" for m in sorted(unset))]:
+        listed = ", ".join(defaults)
         sentences.append(f"No Makefile builds it, so check that its defaults fit: {listed}.")
     return sentences
