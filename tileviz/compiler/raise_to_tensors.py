@@ -23,7 +23,7 @@ from tileviz.ir.facts import accumulation
 from tileviz.ir.ops import FOLDS
 from tileviz.ir.tensor import (
     Axis,
-    StridedRange,
+    AffineIndex,
     TensorSlice,
     Term,
     TermBuilder,
@@ -124,6 +124,8 @@ class _Raiser(TermBuilder):
                     raise self.refusal("This multiplies slices as matrices. Loop over elements.")
                 total = self._reduced(n.Reduce("sum", n.Apply("multiply", expr.args), (0,)))
                 return self.cast(total, self.facts.type_of(expr).dtype)
+        if not isinstance(expr, n.Apply):
+            raise self.refusal("This rearranges a slice. Index its elements in a loop.")
         return self.apply(expr.op, *map(self._value, expr.args))
 
     def _reduced(self, expr: n.Reduce) -> Term:
@@ -158,7 +160,7 @@ class _Raiser(TermBuilder):
         self._touched.append((view, writes))
         return view
 
-    def _refuse_index(self, name: str, axis: int, index: n.Slice) -> StridedRange:
+    def _refuse_index(self, name: str, axis: int, index: n.Slice) -> AffineIndex:
         if self.facts.reads_memory(index):
             raise self.refusal(
                 f"The index on axis {axis} of '{name}' is data, and tileviz does not write a "

@@ -18,6 +18,8 @@ from tileviz.ir.walk import blocks, refs, statements, subtree, variables
 _MOST_LANES = 2**20
 _FEWEST_LANES = 4  # below this, Python's loop is faster
 
+_ARRAY_SOURCES = (n.Ref, n.Var, n.Rearrange, n.Arange)
+
 Lanes = dict[int, range]  # by loop variable, outermost first
 
 
@@ -93,7 +95,7 @@ def _is_elementwise(statement: n.Stmt, facts: Facts) -> bool:
     if isinstance(statement, n.For):
         values = steps(statement) or range(0)
         return bool(values) and not values[_MOST_LANES:]
-    loads = (part for part in subtree(statement) if isinstance(part, n.Ref | n.Var))
+    loads = (part for part in subtree(statement) if isinstance(part, _ARRAY_SOURCES))
     return isinstance(statement, n.Let | n.Store) and not any(facts.type_of(x).shape for x in loads)
 
 

@@ -219,6 +219,10 @@ class _Analysis:
                 return self._reference(expr)
             case n.Cast():
                 return self._value(expr.value)
+            case n.Rearrange() | n.Concatenate() | n.Take() | n.CumulativeSum() | n.Arange():
+                if any(map(self._value, operands(expr))):
+                    raise _Dependent("rearranges the elements of its object")
+                return False
             case n.Reduce():
                 along_rows = self._value(expr.value)
                 if along_rows and 0 in expr.axes:

@@ -12,9 +12,11 @@ import numpy as np
 
 from tileviz.ir import nodes as n
 from tileviz.ir.accumulators import widened
+from tileviz.ir.arrays import array_result
 from tileviz.ir.ops import cast, numpy_dtype, signature
 from tileviz.ir.types import Scope, Type, type_of
 from tileviz.ir.verify import ParamTypes, verify
+from tileviz.ir.walk import operands
 from tileviz.layout import Array, clipped
 
 
@@ -71,6 +73,8 @@ def value_of(
             return cast(value(expr.value), numpy_dtype(expr.dtype))
         case n.Reduce():
             return getattr(np, expr.op)(value(expr.value), axis=expr.axes)
+    if isinstance(expr, n.ArrayOperation):
+        return array_result(expr, *map(value, operands(expr)))
     dtypes, _ = signature(expr.op, tuple(type_of(arg, scope).dtype for arg in expr.args))
     return getattr(np, expr.op)(*map(cast, map(value, expr.args), map(numpy_dtype, dtypes)))
 

@@ -87,7 +87,50 @@ class Reduce(Node, frozen=True):
     axes: tuple[int, ...]
 
 
-Expr = Const | Var | Ref | Apply | Cast | Reduce
+class Rearrange(Node, frozen=True):
+    """The elements of `value` in another arrangement. Its `numbers` depend on its `op`:
+
+    - `transpose` has the order of the axes, and `reshape` and `broadcast_to` the new shape.
+    - `slice` has a start, a size and a step for each axis.
+    - `windows` has an axis and a side, as `sliding_window_view` takes them.
+    """
+
+    op: Literal["transpose", "reshape", "broadcast_to", "slice", "windows"]
+    value: "Expr"
+    numbers: tuple[int, ...]
+
+
+class Concatenate(Node, frozen=True):
+    """Arrays of one element type, joined along an axis."""
+
+    values: Annotated["tuple[Expr, ...]", Meta(min_length=1)]
+    axis: int
+
+
+class Take(Node, frozen=True):
+    """The parts of `value` at some `indices` of an axis, as `np.take` gives them."""
+
+    value: "Expr"
+    indices: "Expr"
+    axis: int
+
+
+class CumulativeSum(Node, frozen=True):
+    """The running totals along an axis, in the type of `value`."""
+
+    value: "Expr"
+    axis: int
+
+
+class Arange(Node, frozen=True):
+    """The numbers 0, 1, 2, ..."""
+
+    size: Positive
+    dtype: DType
+
+
+ArrayOperation = Rearrange | Concatenate | Take | CumulativeSum | Arange
+Expr = Const | Var | Ref | Apply | Cast | Reduce | ArrayOperation
 
 
 class Statement(Node, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tileviz.ir import nodes as n
+from tileviz.ir.arrays import spans
 from tileviz.ir.naming import fresh_identifier, numbered_name
 from tileviz.ir.ops import COMPARISONS, OPS, WEAK
 
@@ -163,12 +164,38 @@ class _Printer:
                 return Text(f"{self._text(expr.value).within()}.astype({dtype!r})")
             case n.Reduce():
                 return Text(f"{self._text(expr.value).within()}.{expr.op}(axis={expr.axes})")
+        if isinstance(expr, n.ArrayOperation):
+            return Text(self._array_operation(expr))
         # Python would trace `3 < x` as `x > 3`.
         is_mirrored = expr.op in COMPARISONS and isinstance(expr.args[0], n.Const)
         if OPS[expr.op].symbol is None or is_mirrored:
             function = _BUILT_IN.get(expr.op, f"np.{expr.op}")
             return Text(f"{function}({', '.join(map(self.expr, expr.args))})")
         return operator(expr.op, *map(self._text, expr.args))
+
+    def _array_operation(self, expr: n.ArrayOperation) -> str:
+        match expr:
+            case n.Arange():
+                return f"np.arange({expr.size}, dtype={expr.dtype!r})"
+            case n.Concatenate():
+                return f"np.concatenate([{', '.join(map(self.expr, expr.values))}], {expr.axis})"
+            case n.Take():
+                return f"np.take({self.expr(expr.value)}, {self.expr(expr.indices)}, {expr.axis})"
+            case n.Rearrange("broadcast_to"):
+                return f"np.broadcast_to({self.expr(expr.value)}, {expr.numbers})"
+            case n.Rearrange("windows", value, (axis, side)):
+                function = "np.lib.stride_tricks.sliding_window_view"
+                return f"{function}({self.expr(value)}, {side}, {axis})"
+        array = self._text(expr.value).within()
+        match expr:
+            case n.CumulativeSum():
+                return f"{array}.cumsum({expr.axis}, {array}.dtype)"
+            case n.Rearrange("transpose", _, (1, 0)):
+                return f"{array}.T"
+            case n.Rearrange("slice"):
+                items = (n.Slice(n.Const(s.start), len(s), s.step) for s in spans(expr))
+                return f"{array}[{', '.join(map(self._index, items))}]"
+        return f"{array}.{expr.op}({', '.join(map(str, expr.numbers)) or '()'})"
 
     def _index(self, index: n.Expr | n.Slice) -> str:
         if not isinstance(index, n.Slice):

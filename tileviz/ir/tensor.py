@@ -6,7 +6,8 @@ Operands line up by axis, not by position, so transposes, broadcasts and `keepdi
 and any einsum is a product under reductions. Every conversion that NumPy makes is spelled out.
 """
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,21 +28,54 @@ class Axis(NamedTuple):
     size: int
 
 
-class StridedRange(NamedTuple):
-    """The indices `start + step * axis`. With no axis it is the one index `start`."""
+class AffineIndex(NamedTuple):
+    """The indices `start + step * axis + ...`. With no axis it is the one index `start`."""
 
-    start: int
-    step: int = 0
-    axis: Axis | None = None
+    start: int = 0
+    steps: tuple[tuple[Axis, int], ...] = ()  # the longest first
+
+    @classmethod
+    def along(cls, axis: Axis) -> "AffineIndex":
+        return cls(0, ((axis, 1),))
+
+    def plus(self, other: "AffineIndex", times: int = 1) -> "AffineIndex":
+        steps = dict(self.steps)
+        for axis, step in other.steps:
+            steps[axis] = steps.get(axis, 0) + step * times
+        kept = sorted((s for s in steps.items() if s[1]), key=lambda s: (-abs(s[1]), s[0]))
+        return AffineIndex(self.start + other.start * times, tuple(kept))
+
+    def substituted(self, values: "Mapping[Axis, AffineIndex]") -> "AffineIndex":
+        total = AffineIndex(self.start)
+        for axis, step in self.steps:
+            total = total.plus(values[axis] if axis in values else self.along(axis), step)
+        return total
+
+    @property
+    def axis(self) -> Axis | None:
+        """The axis with the shortest step."""
+        return self.steps[-1][0] if self.steps else None
+
+    @property
+    def step(self) -> int:
+        return self.steps[-1][1] if self.steps else 0
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """Its least and its greatest index."""
+        reaches = [step * (axis.size - 1) for axis, step in self.steps]
+        back = sum(reach for reach in reaches if reach < 0)
+        return self.start + back, self.start + sum(reaches) - back
 
     @property
     def elements(self) -> range:
+        """Its indices, if it has one axis at most."""
         count, step = self.axis.size if self.axis else 1, self.step or 1
         return range(self.start, self.start + count * step, step)
 
     def overhang(self, size: int) -> tuple[int, int]:
         """Return how far the indices reach before and after a dimension of `size`."""
-        low, high = sorted((self.elements[0], self.elements[-1]))
+        low, high = self.bounds
         return max(-low, 0), max(high + 1 - size, 0)
 
 
@@ -50,11 +84,11 @@ class TensorSlice(NamedTuple):
 
     tensor: str
     shape: tuple[int, ...]  # of the tensor
-    ranges: tuple[StridedRange, ...]
+    ranges: tuple[AffineIndex, ...]
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        return tuple(each.axis for each in self.ranges if each.axis)
+        return tuple(axis for each in self.ranges for axis, _ in each.steps)
 
     @property
     def overhangs(self) -> list[tuple[int, int]]:
@@ -75,6 +109,10 @@ class Term:
     - `const` has a number, `index` an Axis, and `load` a TensorSlice.
     - `opaque` has whatever its maker uses to name a value that was computed elsewhere.
     - `reduce` has its operation (`add`, `maximum` or `minimum`) and the Axis that it removes.
+    - `take` has "take" and the Axis of its first operand, of which its second chooses one index.
+    - `cumsum` has the Axis that it runs along.
+    - `running_max` has an Axis. It is the maximum over the tiles of that axis so far. A `reduce`
+      with one as its second operand is a sum of multiples of exp(-running_max).
     - `cast` and the NumPy functions of `ops.OPS` have none.
     """
 
@@ -87,6 +125,12 @@ class Term:
     depth: int
     source: Source
 
+    @property
+    def bound_axis(self) -> Axis | None:
+        """The axis that it removes. Outside this term, the same Axis may have another use."""
+        axis: Axis | None = self.detail[1] if self.op in ("reduce", "take") else None
+        return axis
+
     def is_within(self, least: int, most: int) -> bool:
         return least <= self.interval[0] and self.interval[1] <= most
 
@@ -94,8 +138,8 @@ class Term:
 class TermBuilder:
     """Makes terms, and folds constants. Equal terms are one object, and so are computed once."""
 
-    def __init__(self) -> None:
-        self.source = NOWHERE
+    def __init__(self, *, has_float64: bool = False) -> None:
+        self.source, self.has_float64 = NOWHERE, has_float64
         self._made: dict[object, Term] = {}
 
     def refusal(self, message: str) -> DesignError:
@@ -139,13 +183,57 @@ class TermBuilder:
         interval = result_interval(op, [arg.interval for arg in args], dtype)
         return self._term(op, args, dtype, None, interval, (a for arg in args for a in arg.axes))
 
-    def reduce(self, op: str, term: Term, axis: Axis) -> Term:
+    def reduce(self, op: str, term: Term, axis: Axis, *running_max: Term) -> Term:
         """Return `term` with `axis` reduced away by `add`, `maximum` or `minimum`."""
         if axis not in term.axes:
             times = self.const(axis.size, term.dtype)
             return self.apply("multiply", term, times) if op == "add" else term
         interval = reduced_interval(op, term, axis.size)
-        return self._term("reduce", (term,), term.dtype, (op, axis), interval, term.axes - {axis})
+        args = (term, *running_max)
+        return self._term("reduce", args, term.dtype, (op, axis), interval, term.axes - {axis})
+
+    def take(self, term: Term, index: Term, axis: Axis) -> Term:
+        """Return `term` at one index of `axis`, which may be data."""
+        axes = term.axes - {axis} | index.axes
+        return self._term("take", (term, index), term.dtype, ("take", axis), term.interval, axes)
+
+    def scan(self, op: str, term: Term, axis: Axis) -> Term:
+        """Return a `cumsum` or a `running_max` along an axis."""
+        return self._term(op, (term,), term.dtype, axis, UNBOUNDED, term.axes | {axis})
+
+    def with_operands(self, term: Term, args: Sequence[Term], axis: Axis | None = None) -> Term:
+        """Return the same operation on other operands. `axis` replaces the one in its detail."""
+        self.source = term.source
+        match term.op:
+            case "cast":
+                return self.cast(args[0], term.dtype)
+            case "reduce":
+                return self.reduce(term.detail[0], args[0], axis or term.detail[1], *args[1:])
+            case "take":
+                return self.take(args[0], args[1], axis or term.detail[1])
+            case "cumsum" | "running_max":
+                return self.scan(term.op, args[0], axis or term.detail)
+        return self.apply(term.op, *args) if args else term
+
+    def position(self, index: AffineIndex) -> Term:
+        """Return the value of an index, as int32."""
+        parts = [self.const(index.start, "int32")] if index.start or not index.steps else []
+        for axis, step in index.steps:
+            part = self.cast(self.index(axis), "int32")
+            parts += [part if step == 1 else self.apply("multiply", part, self.const(step, "int"))]
+        return functools.reduce(functools.partial(self.apply, "add"), parts)
+
+    def guarded(self, term: Term, index: AffineIndex, size: int, otherwise: Term) -> Term:
+        """Return `term` where an index is from 0 to `size`, and `otherwise` elsewhere."""
+        before, after = index.overhang(size)
+        if otherwise is self.const(0, term.dtype) and is_zero_outside(term, index, size):
+            return term
+        for is_needed, op, limit in ((before, "greater_equal", 0), (after, "less", size)):
+            if is_needed:
+                moving = self.position(index._replace(start=0))
+                inside = self.apply(op, moving, self.const(limit - index.start, "int32"))
+                term = self.apply("where", inside, term, otherwise)
+        return term
 
     def _const(self, const: n.Const) -> Term:
         number = bool(const.number) if const.dtype == "bool" else const.number
@@ -160,7 +248,7 @@ class TermBuilder:
         interval: Interval,
         axes: Iterable[Axis] = (),
     ) -> Term:
-        if op != "const" and WEAK.get(dtype, dtype) == "float64":
+        if op != "const" and WEAK.get(dtype, dtype) == "float64" and not self.has_float64:
             raise self.refusal(
                 "NumPy computes this in float64, which the chip lacks. Convert the operands with "
                 ".astype('float32')."
@@ -171,9 +259,22 @@ class TermBuilder:
                 f"This ends a chain of over {_MAX_DEPTH} operations. "
                 "Write it as a sum in a tv.range."
             )
-        interval = wrapped(interval, dtype)
-        term = Term(op, args, dtype, detail, frozenset(axes), interval, depth, self.source)
-        return self._made.setdefault((op, args, dtype, repr(detail)), term)
+        # By its text, -0.0 differs from 0.0 and NaN equals itself.
+        key = op, args, dtype, repr(detail) if op in ("const", "opaque") else detail
+        if key not in self._made:
+            fields = detail, frozenset(axes), wrapped(interval, dtype), depth, self.source
+            self._made[key] = Term(op, args, dtype, *fields)
+        return self._made[key]
+
+
+def is_zero_outside(term: Term, index: AffineIndex, size: int) -> bool:
+    """Return whether a term is 0 wherever an index is not from 0 to `size`.
+
+    That is so if it is a load which then leaves its tensor.
+    """
+    if term.op == "cast":
+        return is_zero_outside(term.args[0], index, size)
+    return term.op == "load" and (index, size) in zip(term.detail.ranges, term.detail.shape, strict=True)
 
 
 def reduced_interval(op: str, term: Term, count: int) -> Interval:
@@ -197,7 +298,7 @@ def use_counts(roots: Iterable[Term]) -> dict[Term, int]:
     return uses
 
 
-def as_range(index: Term) -> StridedRange | None:
+def as_range(index: Term) -> AffineIndex | None:
     """Return the indices that a term sweeps, or None unless it moves evenly along one axis."""
     axes = sorted(index.axes)
 
@@ -214,7 +315,7 @@ def as_range(index: Term) -> StridedRange | None:
     start, terms = linear(expression(index))
     match list(terms.items()):
         case []:
-            return StridedRange(start)
+            return AffineIndex(start)
         case [(n.Var(at), step)]:
-            return StridedRange(start, step, axes[at])
+            return AffineIndex(start, ((axes[at], step),))
     return None

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tileviz.ir import nodes as n
+from tileviz.ir.arrays import rearranged_shape
 from tileviz.ir.nodes import Apply, Cast, Const, Expr, Reduce, Ref, Scalar, Slice, Var
 from tileviz.ir.ops import OPS, numpy_dtype, reduced_dtype, signature
+from tileviz.ir.walk import operands
 from tileviz.layout import ArrayType
 
 
@@ -55,6 +58,9 @@ def type_of(expr: Expr, scope: Scope) -> Type:
             return Type(kept, reduced_dtype(expr.op, dtype))
         case Apply():
             return _apply_type(expr, scope)
+        case n.Arange():
+            return Type((expr.size,), expr.dtype)
+    return _array_type(expr, *(type_of(operand, scope) for operand in operands(expr)))
 
 
 def require_integer(expr: Expr, scope: Scope, what: str) -> None:
@@ -101,17 +107,42 @@ def _apply_type(expr: Apply, scope: Scope) -> Type:
         raise IllTyped(f"There is no operation '{expr.op}' on {len(expr.args)} operands.")
     shapes, dtypes = zip(*(type_of(arg, scope) for arg in expr.args), strict=True)
     try:
-        operands, result = signature(expr.op, dtypes)
+        taken, result = signature(expr.op, dtypes)
     except TypeError:
         raise IllTyped(f"np.{expr.op} is not defined for {' and '.join(dtypes)}.") from None
-    for arg, dtype in zip(expr.args, operands, strict=True):
+    for arg, dtype in zip(expr.args, taken, strict=True):
         _require_fit(arg, dtype)
     if expr.op != "matmul":
         return Type(_broadcast(*shapes), result)
     left, right = shapes
-    if not (0 < len(left) <= 2 and 0 < len(right) <= 2 and left[-1] == right[0]):
+    if not (left and right and left[-1] == right[-2:][0]):
         raise IllTyped(f"Cannot multiply matrices of shapes {left} and {right}.")
-    return Type(left[:-1] + right[1:], result)
+    return Type(_broadcast(left[:-2], right[:-2]) + left[-2:-1] + right[-2:][1:], result)
+
+
+def _array_type(
+    expr: n.Rearrange | n.Concatenate | n.Take | n.CumulativeSum, first: Type, *rest: Type
+) -> Type:
+    shape, dtype = first
+    if isinstance(expr, n.Rearrange):
+        try:
+            return Type(rearranged_shape(expr, shape), dtype)
+        except (ValueError, IndexError, AttributeError) as problem:
+            raise IllTyped(f"Cannot {expr.op} an array of shape {shape}: {problem}.") from None
+    if expr.axis not in range(len(shape)):
+        raise IllTyped(f"A value of shape {shape} has no axis {expr.axis}.")
+    before, middle, after = shape[: expr.axis], shape[expr.axis :][:1], shape[expr.axis + 1 :]
+    if isinstance(expr, n.Take):
+        if "int" not in rest[0].dtype:
+            remedy = " In place of a mask, use np.where." if rest[0].dtype == "bool" else ""
+            raise IllTyped(f"Indices must be whole numbers, not {rest[0].dtype}.{remedy}")
+        return Type(before + rest[0].shape + after, dtype)
+    for other in rest:
+        length = other.shape[expr.axis :][:1]
+        if not length or other != (before + length + after, dtype):
+            raise IllTyped(f"Cannot join shapes {shape} and {other.shape} on axis {expr.axis}.")
+        middle = (middle[0] + length[0],)
+    return Type(before + middle + after, dtype)
 
 
 def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:

@@ -215,7 +215,7 @@ def _arithmetic(expr: n.Expr, facts: Facts) -> Iterator[tuple[Operation, int]]:
             yield Operation("multiply", _operand_dtype(expr, facts)), inner * type.size
         if expr.op not in _MULTIPLYING:
             yield Operation("add", type.dtype), inner * type.size
-    elif isinstance(expr, n.Reduce):
+    elif isinstance(expr, n.Reduce | n.CumulativeSum):
         yield Operation("add", type.dtype), facts.type_of(expr.value).size
     for operand in operands(expr):
         yield from _arithmetic(operand, facts)

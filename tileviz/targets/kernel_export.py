@@ -8,7 +8,7 @@ from tileviz.design import Design
 from tileviz.findings import unsupported
 from tileviz.ir.printer import Text
 from tileviz.ir.python_source import Names
-from tileviz.ir.tensor import StridedRange, TensorSlice
+from tileviz.ir.tensor import AffineIndex, TensorSlice
 
 _LONGEST_OPERAND = 48  # characters that stay in line
 
@@ -67,7 +67,7 @@ def subscript(part: TensorSlice) -> str:
     return "" if set(items) == {":"} else f"[{', '.join(items)}]"
 
 
-def _item(indices: StridedRange, size: int) -> str:
+def _item(indices: AffineIndex, size: int) -> str:
     before, after = indices.overhang(size)
     start, step, padded = indices.start + before, indices.step, before + size + after
     if not indices.axis:

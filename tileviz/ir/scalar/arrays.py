@@ -5,14 +5,17 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
+
 from tileviz.ir import nodes as n
 from tileviz.ir.accumulators import SHORT_FLOATS
+from tileviz.ir.arrays import matching_axes, spans
 from tileviz.ir.naming import numbered_name
 from tileviz.ir.ops import FOLDS, WEAK, signature
 from tileviz.ir.scalar.values import Number, Writer, compute, constant, exact
 from tileviz.ir.types import Scope, Type, type_of
 from tileviz.ir.walk import subtree
-from tileviz.layout import ArrayType, as_dtype
+from tileviz.layout import ArrayType, Shape, as_dtype
 
 Index = Sequence[Number]
 Elements = Callable[[Index], Number]  # writes the code for one element, and gives its value
@@ -58,6 +61,14 @@ class ArrayWriter(Writer):
                 return self._reduction(expr, dtype)
             case n.Apply("matmul", (left, right)):
                 return self._product(left, right, dtype)
+            case n.Arange():
+                return lambda at: self.convert(at[0], dtype)
+            case n.Rearrange():
+                return self._rearranged(expr)
+            case n.Take():
+                return self._taken(expr)
+            case n.Concatenate() | n.CumulativeSum():
+                return self.stored(expr)[1]
         dtypes, _ = signature(expr.op, tuple(self.type_of(arg).dtype for arg in expr.args))
         args = [self.broadcast(arg, shape) for arg in expr.args]
         return lambda at: compute(self, expr.op, [arg(at) for arg in args], dtypes)
@@ -109,7 +120,13 @@ class ArrayWriter(Writer):
         """Compute an array now, into a scratch buffer."""
         type = self.type_of(expr)
         scratch = self._allocate(type)
-        self.store(scratch, self.elements(expr))
+        match expr:
+            case n.Concatenate():
+                self._concatenate(expr, scratch)
+            case n.CumulativeSum():
+                self._sum_cumulatively(expr, scratch)
+            case _:
+                self.store(scratch, self.elements(expr))
         load = self.elements(scratch)
         return scratch, lambda at: self.convert(load(at), type.dtype)
 
@@ -137,6 +154,64 @@ class ArrayWriter(Writer):
 
             yield [counter(size) if size > 1 else _FIRST for size in shape]
 
+    def _rearranged(self, expr: n.Rearrange) -> Elements:
+        old, new = self.type_of(expr.value).shape, self.type_of(expr).shape
+        if expr.op == "broadcast_to":
+            return self.broadcast(expr.value, new)
+        value = (self._reread if expr.op == "windows" else self.elements)(expr.value)
+
+        def source(at: Index) -> Index:
+            if expr.op == "transpose":
+                return [at[expr.numbers.index(axis)] for axis in range(len(old))]
+            if expr.op == "reshape":
+                return self._reshaped(at, new, old)
+            if expr.op == "slice":
+                pairs = zip(spans(expr), at, strict=True)
+                return [self.along(constant(s.start, "int"), i, s.step) for s, i in pairs]
+            axis = expr.numbers[0]
+            return [*at[:axis], self.along(at[axis], at[-1], 1), *at[axis + 1 : -1]]
+
+        return lambda at: value(source(at))
+
+    def _reshaped(self, at: Index, shape: Shape, other: Shape) -> Index:
+        """Return where an element of `shape` lies among the same elements in the shape `other`."""
+        index = []
+        for these, those in matching_axes(shape, other):
+            flat = _FIRST
+            for axis in these:
+                flat = self.along(at[axis], flat, shape[axis]) if shape[axis] > 1 else flat
+            inner: list[Number] = []
+            for size in (constant(other[axis], "int") for axis in reversed(those[1:])):
+                inner.insert(0, self.apply("fmod", flat, size) if size.known != 1 else _FIRST)
+                flat = self.apply("floor_divide", flat, size) if size.known != 1 else flat
+            index += [flat, *inner] if those else []
+        return index
+
+    def _taken(self, expr: n.Take) -> Elements:
+        value, indices = self._reread(expr.value), self.elements(expr.indices)
+        size = constant(self.type_of(expr.value).shape[expr.axis], "int")
+        stop = expr.axis + len(self.type_of(expr.indices).shape)
+
+        def element(at: Index) -> Number:
+            index = self.convert(indices(at[expr.axis : stop]), "int")
+            index = compute(self, "remainder", (index, size), ("int", "int"))
+            return value([*at[: expr.axis], index, *at[stop:]])
+
+        return element
+
+    def _concatenate(self, expr: n.Concatenate, into: n.Ref) -> None:
+        start = 0
+        for value in expr.values:
+            size = self.type_of(value).shape[expr.axis]
+            self.store(_part(into, expr.axis, start, size), self.elements(value))
+            start += size
+
+    def _sum_cumulatively(self, expr: n.CumulativeSum, into: n.Ref) -> None:
+        self.store(into, self.elements(expr.value))
+        if steps := self.type_of(into).shape[expr.axis] - 1:
+            earlier, later = (_part(into, expr.axis, start, steps) for start in (0, 1))
+            self.store(later, self.elements(n.Apply("add", (earlier, later))))
+
     def _reduction(self, expr: n.Reduce, dtype: n.Scalar) -> Elements:
         shape, value = self.type_of(expr.value).shape, self.elements(expr.value)
 
@@ -151,15 +226,21 @@ class ArrayWriter(Writer):
         return element
 
     def _product(self, left: n.Expr, right: n.Expr, dtype: n.Scalar) -> Elements:
-        *rows, depth = self.type_of(left).shape
-        a, b, wide = self._reread(left), self._reread(right), _accumulator(dtype)
+        one, other = self.type_of(left).shape, self.type_of(right).shape
+        batch = np.broadcast_shapes(one[:-2], other[:-2])
+        columns = len(batch) + len(one[-2:-1])  # where they begin in the result's index
+        a, b = (
+            self.broadcast(each, batch + shape[-2:]) if batch else self._reread(each)
+            for each, shape in ((left, one), (right, other))
+        )
+        wide = _accumulator(dtype)
 
         def element(at: Index) -> Number:
             def term(k: Index) -> Number:
-                factors = a([*at[: len(rows)], *k]), b([*k, *at[len(rows) :]])
+                factors = a([*at[:columns], *k]), b([*at[: len(batch)], *k, *at[columns:]])
                 return compute(self, "multiply", factors, (wide, wide))
 
-            return self._accumulate("add", term, [depth], dtype)
+            return self._accumulate("add", term, one[-1:], dtype)
 
         return element
 
@@ -179,6 +260,10 @@ class ArrayWriter(Writer):
             total = compute(self, op, (self.number(cell), term(inner)), (wide, wide))
             self.store(cell, lambda _: total)
         return self.convert(self.number(cell), dtype)
+
+
+def _part(buffer: n.Ref, axis: int, start: int, size: int) -> n.Ref:
+    return n.Ref(buffer.base, (*[n.Slice()] * axis, n.Slice(n.Const(start), size)))
 
 
 def parts(expr: n.Expr) -> Iterator[n.Expr]:

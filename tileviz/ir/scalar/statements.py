@@ -139,7 +139,8 @@ class _StatementWriter(ArrayWriter):
             yield expr, in_step
         elif self.type_of(expr).shape:
             for operand in operands(expr):
-                yield from self._array_reads(operand, in_step and not mixes_elements(expr))
+                moves = mixes_elements(expr) or isinstance(expr, n.ArrayOperation)
+                yield from self._array_reads(operand, in_step and not moves)
 
     def _overlaps(self, target: n.Ref, read: n.Ref, in_step: bool) -> bool:
         """Return whether an element might be read after the same statement has overwritten it."""

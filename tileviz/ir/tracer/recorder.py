@@ -28,7 +28,7 @@ from tileviz.ir.simplify import tidy
 from tileviz.ir.types import IllTyped, Type, require_integer, type_of
 from tileviz.ir.verify import MAX_NESTING, TOO_DEEP, check_statement
 from tileviz.ir.walk import operands, substitute, subtree, variables
-from tileviz.layout import ArrayType, as_dtype
+from tileviz.layout import Array, ArrayType, as_dtype
 
 T = TypeVar("T")
 
@@ -101,6 +101,10 @@ class Recorder:
         if role in ("buffer", "remote") and type:
             self.scope[name] = Type.of(type)
         return name
+
+    def constant(self, array: Array) -> str | None:
+        """Return a parameter that holds a NumPy array, or None if this Program can have none."""
+        return None
 
     def variable(self) -> int:
         return next(self._variables)

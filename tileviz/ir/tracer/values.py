@@ -30,6 +30,7 @@ _DIVISIONS = ("divide", "floor_divide", "remainder")
 _PYTHON_TYPES = {"bool": bool, "int": int, "float": float}
 # Modules that test a type on behalf of their caller.
 _TYPE_TESTERS = ("abc", "functools", "numpy", "typing")
+_NUMPY_MODULES = ("numpy", "numpy.lib.stride_tricks")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 # The size of a result in bits, from the magnitudes of its operands.
 _BITS_OF: dict[str, Callable[[float, float], float]] = {
@@ -42,14 +43,13 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "casting": ("same_kind", "unsafe"),
     "decimals": (0,),
     "dtype": (None,),
-    "keepdims": (False,),
     "order": ("K", "A", "C"),
     "subok": (True, False),
     "where": (True,),
 }
 
 
-def _checked(function: Callable[P, R]) -> Callable[P, R]:
+def checked(function: Callable[P, R]) -> Callable[P, R]:
     """Make `function` refuse the arguments that only NumPy's own version of it takes."""
     signature = inspect.signature(function)
 
@@ -58,8 +58,23 @@ def _checked(function: Callable[P, R]) -> Callable[P, R]:
         try:
             signature.bind(*args, **options)
         except TypeError:
-            _cannot_trace(f"{function.__name__.lstrip('_')} with these arguments")
+            name = getattr(function, "__name__", "This function")
+            cannot_trace(f"{name.lstrip('_')} with these arguments")
         return function(*args, **options)
+
+    return call
+
+
+def _keeping_axes(reduce: Callable[..., "Value"]) -> Callable[..., "Value"]:
+    """Give a reduction NumPy's option `keepdims`."""
+
+    @functools.wraps(reduce)
+    def call(self: "Value", axis: Axes = None, *args: Any, **options: Any) -> "Value":
+        if not options.pop("keepdims", False):
+            return reduce(self, axis, *args, **options)
+        out = options.pop("out", None)
+        total = reduce(self, axis, *args, **options)
+        return _deliver(FUNCTIONS["expand_dims"](total, self._axes(axis)).copy(), out)
 
     return call
 
@@ -174,7 +189,7 @@ class Value:
         """Whether it can be used here, and is not from a loop or condition that has ended."""
         return self.recorder.is_in_scope(self.expr)
 
-    @_checked
+    @checked
     def astype(
         self, dtype: DTypeLike | Literal["index"], *, copy: bool = True, **options: Any
     ) -> "Value":
@@ -185,33 +200,34 @@ class Value:
             self.recorder.assume_dtype(self.expr)
         return compute(n.Cast(as_expr(self), to)) if copy or to != self.type.dtype else self
 
-    @_checked
+    @checked
     def copy(self, order: str = "C") -> "Value":
         expr = as_expr(self)
         if not isinstance(self, Array):
             return self
-        return compute(expr) if isinstance(expr, n.Ref) else _stand_in(expr)
+        return compute(expr) if isinstance(expr, n.Ref | n.Rearrange) else _stand_in(expr)
 
     def __copy__(self, memo: object = None) -> "Value":
         return self.copy()
 
     __deepcopy__ = __copy__
 
-    @_checked
+    @checked
     def round(self, decimals: int = 0, out: Any = None) -> "Value":
         _require_neutral("round", {"decimals": decimals})
         self.recorder.assume_dtype(self.expr)
         return _deliver(apply("rint", self) if is_float(self.type.dtype) else self.copy(), out)
 
-    @_checked
+    @checked
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> "Value":
         return _clip(self, min, max, out, **options)
 
-    @_checked
+    @checked
     def dot(self, b: Any, out: Any = None) -> "Value":
         return _dot(self, b, out)
 
-    @_checked
+    @_keeping_axes
+    @checked
     def sum(
         self, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, **options: Any
     ) -> "Value":
@@ -220,7 +236,8 @@ class Value:
             return _deliver_total(lambda terms: terms._reduce("sum", axis), self, out)
         return _deliver(self.astype(dtype)._reduce("sum", axis).astype(dtype), out, "unsafe")
 
-    @_checked
+    @_keeping_axes
+    @checked
     def mean(
         self, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, **options: Any
     ) -> "Value":
@@ -239,12 +256,14 @@ class Value:
         mean = apply("divide", total, self.type.size // total.type.size)
         return _deliver(mean.astype(kind) if is_narrow or dtype is not None else mean, out)
 
-    @_checked
+    @_keeping_axes
+    @checked
     def max(self, axis: Axes = None, out: Any = None, **options: Any) -> "Value":
         _require_neutral("max", options)
         return _deliver_total(lambda terms: terms._reduce("max", axis), self, out)
 
-    @_checked
+    @_keeping_axes
+    @checked
     def min(self, axis: Axes = None, out: Any = None, **options: Any) -> "Value":
         _require_neutral("min", options)
         return _deliver_total(lambda terms: terms._reduce("min", axis), self, out)
@@ -265,29 +284,33 @@ class Value:
         if name == "isnan":
             name, args = "not_equal", args * 2
         if method != "__call__":
-            _cannot_trace(f"np.{ufunc.__name__}.{method}")
+            cannot_trace(f"np.{ufunc.__name__}.{method}")
         if name not in OPS:
-            _cannot_trace(f"np.{name}")
+            cannot_trace(f"np.{name}")
         (out,) = options.pop("out", (None,))
+        if (dtype := options.pop("dtype", None)) is not None and name not in COMPARISONS:
+            args = tuple(as_value(arg).astype(dtype) for arg in args)
         _require_neutral(f"np.{name}", options)
         return _deliver(_call_ufunc(name, args), out, options.get("casting", "same_kind"))
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
         name = function.__name__
-        if function.__module__ != "numpy" or name not in _FUNCTIONS:
-            _cannot_trace(f"{function.__module__.replace('numpy', 'np')}.{name}")
-        return _FUNCTIONS[name](*args, **options)
+        if function.__module__ not in _NUMPY_MODULES or name not in FUNCTIONS:
+            cannot_trace(f"{function.__module__.replace('numpy', 'np')}.{name}")
+        return FUNCTIONS[name](*args, **options)
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
         if name in ("acquire", "release"):
             raise AttributeError(f"Call .{name}() on the end of the fifo, not on its object.")
         if name.startswith("_") or not hasattr(self._real_type(), name):
             raise AttributeError(f"A traced value has no attribute '{name}'.")
-        _cannot_trace(f".{name}")
+        if name in ("T", "mT"):
+            return FUNCTIONS["transpose" if name == "T" else "matrix_transpose"](self)
+        return functools.partial(FUNCTIONS.get(name) or cannot_trace(f".{name}"), self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("shape", "dtype", "flat", "real", "imag", "strides"):
-            _cannot_trace(f"Setting .{name}")
+            cannot_trace(f"Setting .{name}")
         super().__setattr__(name, value)
 
     def __bool__(self) -> bool:
@@ -333,13 +356,13 @@ class Array(Value):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> Value:
-        raise current().refuse("A computed value cannot be indexed. Index its operands.")
+        part: Value = FUNCTIONS["__getitem__"](self, key)
+        return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        raise current().refuse(
-            "Part of a computed value cannot be changed. Use np.where, or store the value and "
-            "change that."
-        )
+        # `x[1:] += 1` changes x through the view, then assigns the view to itself.
+        if not (isinstance(value, Rearranged) and value.has_written(self)):
+            self._overwrite(FUNCTIONS["__setitem__"](self, key, value))
 
     def __delitem__(self, key: Any) -> None:
         raise current().refuse("Elements cannot be deleted. Use a slice that leaves them out.")
@@ -362,14 +385,48 @@ class Array(Value):
         self.expr = result.expr
 
 
+class Rearranged(Array):
+    """A view of another array, such as its transpose. As in NumPy, it shows later changes to it."""
+
+    def __init__(self, base: Value, make: Callable[[n.Expr], n.Expr], key: Any = None) -> None:
+        self._base, self._make, self._key = base, make, key  # it is `base[key]`, if there is one
+        self._written: n.Expr | None = None
+        super().__init__(self.expr)
+
+    @property
+    def expr(self) -> n.Expr:
+        return self._make(as_expr(self._base))
+
+    @expr.setter
+    def expr(self, _: n.Expr) -> None:
+        pass
+
+    def has_written(self, base: Value) -> bool:
+        """Return whether the last change to an array was made through this view, and forget it."""
+        written, self._written = self._written, None
+        return base is self._base and written == base.expr
+
+    def _overwrite(self, result: Value) -> None:
+        if self._key is None or not isinstance(self._base, Array):
+            raise current().refuse(
+                "This writes through a transposed or reshaped view. Assign to the array itself, "
+                "or take a .copy() first."
+            )
+        self._base[self._key] = result
+        self._written = self._base.expr
+
+
 class View(Array):
     """Part of a buffer or object. As in NumPy, a slice shares memory and an element does not."""
 
     expr: n.Ref
 
     def __getitem__(self, key: Any) -> Value:
-        ref = self._narrowed(key, wraps=is_read_by_user())
         items = key if isinstance(key, tuple) else (key,)
+        if any(item is None or isinstance(item, list | np.ndarray | Array) for item in items):
+            if any(item is None or np.ndim(item) for item in items):
+                return super().__getitem__(key)
+        ref = self._narrowed(key, wraps=is_read_by_user())
         is_view = self.recorder.type_of(ref).shape or any(item is Ellipsis for item in items)
         return View(ref) if is_view else compute(ref)
 
@@ -384,7 +441,7 @@ class View(Array):
         ):
             self.recorder.add(n.Store(target, as_expr(value)))
 
-    @_checked
+    @checked
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -433,6 +490,8 @@ def as_expr(value: Any) -> n.Expr:
             return n.Const(repr(float(value)), "float")
         case np.ndarray() if value.ndim == 0:
             return as_expr(value[()])
+        case np.ndarray() if name := current().constant(value):
+            return n.Ref(name)
     if hasattr(type(value), "refuse_as_array"):  # a fifo's end or a tensor, which says what to do
         value.refuse_as_array()
     raise current().refuse(
@@ -591,41 +650,41 @@ def _require_neutral(what: str, options: dict[str, Any]) -> None:
     for keyword, value in options.items():
         is_plain = value is None or isinstance(value, bool | int | str)
         if not (is_plain and value in _NEUTRAL.get(keyword, ())):
-            _cannot_trace(f"{what} with {keyword}=")
+            cannot_trace(f"{what} with {keyword}=")
 
 
 def _method(name: str) -> Callable[..., Any]:
     """Return the function that calls a method of its first argument, as `np.sum` does."""
 
     def call(a: Any, *args: Any, **options: Any) -> Any:
-        return getattr(_as_value(a), name)(*args, **options)
+        return getattr(as_value(a), name)(*args, **options)
 
     return call
 
 
-def _as_value(operand: Any) -> Value:
+def as_value(operand: Any) -> Value:
     if not isinstance(operand, Value):
-        return Value(as_expr(np.asarray(operand) if np.isscalar(operand) else operand))
+        return _stand_in(as_expr(np.asarray(operand) if np.isscalar(operand) else operand))
     return operand.astype(WEAK[operand.type.dtype]) if operand.type.dtype in WEAK else operand
 
 
-@_checked
+@checked
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **options: Any) -> Value:
     low, high = options.pop("min", a_min), options.pop("max", a_max)
     _require_neutral("clip", options)
-    result = _as_value(a)
+    result = as_value(a)
     for op, bound in (("maximum", low), ("minimum", high)):
         result = result if bound is None else apply(op, result, bound)
     return _deliver(result.copy(), out, options.get("casting", "same_kind"))
 
 
-@_checked
+@checked
 def _dot(a: Any, b: Any, out: Any = None) -> Value:
-    left, right = _as_value(a), _as_value(b)
+    left, right = as_value(a), as_value(b)
     return _deliver(apply("matmul" if left.shape and right.shape else "multiply", left, right), out)
 
 
-@_checked
+@checked
 def _copyto(dst: Any, src: Any, casting: str = "same_kind") -> None:
     is_number = type(src) is int or (isinstance(src, Value) and src.type.dtype == "int")
     source = src if isinstance(src, Value) else Value(as_expr(src))
@@ -634,7 +693,7 @@ def _copyto(dst: Any, src: Any, casting: str = "same_kind") -> None:
     )
 
 
-@_checked
+@checked
 def _where(condition: Any, x: Any, y: Any) -> Value:
     return Array(apply("where", condition, x, y).expr)  # NumPy gives an array even for scalars
 
@@ -644,7 +703,7 @@ def _shape(a: Value) -> tuple[int, ...]:
     return a.type.shape
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _method(name) for name in ("sum", "mean", "max", "min", "round", "copy", "astype")},
     "amax": _method("max"),
     "amin": _method("min"),
@@ -661,7 +720,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _cannot_trace(what: str) -> NoReturn:
+def cannot_trace(what: str) -> NoReturn:
     raise current().refuse(
         f"{what} cannot be traced. Spell it out with tv.range loops and indices. A worker can "
         "also run any NumPy code, in a function marked @tv.model(cycles=...)."

@@ -9,6 +9,7 @@ import numpy as np
 
 from tileviz.findings import plural
 from tileviz.ir import nodes as n
+from tileviz.ir.arrays import array_result
 from tileviz.ir.ops import cast
 from tileviz.ir.walk import statements
 from tileviz.layout import Array
@@ -117,5 +118,16 @@ def matmul_mask(left: Array, right: Array) -> Any:
     return left @ np.ones_like(right) | np.ones_like(left) @ right
 
 
-_HELPERS = strided, check_index, bounded, over_release, fold, contract, matmul_mask, cast, move
+def take(node: n.Take, array: Array, indices: Any) -> Any:
+    size = array.shape[node.axis]
+    for index in (np.min(indices), np.max(indices)):
+        if not -size <= index < size:
+            raise Fault("bounds", f"takes element {index:,} of an axis of {size:,}.")
+    return array_result(node, array, indices)
+
+
+_HELPERS = (
+    *(strided, check_index, bounded, over_release, move),
+    *(fold, contract, matmul_mask, cast, array_result, take),
+)
 GLOBALS = {"np": np, **{helper.__name__: helper for helper in _HELPERS}}

@@ -87,7 +87,9 @@ class ExpressionWriter:
             for arg, dtype in zip(expr.args, dtypes, strict=True)
         ]
 
-    def _value(self, expr: n.Var | n.Ref | n.Apply | n.Cast | n.Reduce) -> str:
+    def _value(self, expr: n.Expr) -> str:
+        if isinstance(expr, n.ArrayOperation):
+            return self._array_result(expr, map(self.value, operands(expr)))
         match expr:
             case n.Var():
                 return f"v{expr.id}"
@@ -97,6 +99,7 @@ class ExpressionWriter:
                 return f"cast({self.value(expr.value)}, {self.constant(numpy_dtype(expr.dtype))})"
             case n.Reduce():
                 return f"np.{expr.op}({self.value(expr.value)}, {tuple(map(int, expr.axes))})"
+        assert isinstance(expr, n.Apply)
         symbol = OPS[expr.op].symbol
         if symbol and self._suits_python_ints(expr):
             args = [self.value(arg) for arg in expr.args]
@@ -110,6 +113,10 @@ class ExpressionWriter:
                 scalar = "[()]" if expr.op == "where" else ""
                 return f"np.{expr.op}({', '.join(args)}){scalar}"
         return f"({args[0]} {symbol} {args[1]})" if args[1:] else f"({symbol}{args[0]})"
+
+    def _array_result(self, expr: n.ArrayOperation, arrays: Iterable[str]) -> str:
+        function = "take" if isinstance(expr, n.Take) else "array_result"
+        return f"{function}({', '.join([self.constant(expr), *arrays])})"
 
     def _suits_python_ints(self, expr: n.Apply) -> bool:
         """Return whether Python's integers act as NumPy's: no overflow, and no division by 0."""
@@ -173,6 +180,12 @@ class ExpressionWriter:
                 return f"np.any({self._full_mask(expr.value)}, {tuple(map(int, expr.axes))})"
             case n.Apply("matmul", (left, right)):
                 return f"matmul_mask({self._full_mask(left)}, {self._full_mask(right)})"
+            case n.Rearrange() | n.Concatenate() | n.CumulativeSum():
+                return self._array_result(expr, map(self._full_mask, operands(expr)))
+            case n.Take(value, indices, axis):
+                taken = self._array_result(expr, [self._full_mask(value), self.value(indices)])
+                later = ", None" * len(self.facts.type_of(value).shape[axis + 1 :])
+                parts = [taken, f"{self._full_mask(indices)}[...{later}]"]
             case n.Apply("where", (condition, _, _)):
                 parts[1:] = [f"np.where({self.value(condition)}, {parts[1]}, {parts[2]})"]
         masks = [part for part in parts if part != _DEFINED]
@@ -325,7 +338,7 @@ class ValueWriter(ExpressionWriter):
         if var in self.facts.loaded:
             mask, test = self.mask(value), self.any_undefined(value)
             yield f"m[{var}] = np.copy({mask}) if {test} else False"
-        is_view = isinstance(value, n.Ref | n.Var) and self.is_array(value)
+        is_view = isinstance(value, n.Ref | n.Var | n.Rearrange) and self.is_array(value)
         yield f"v{var} = {self.value(value)}" + (".copy()" if is_view else "")
         if self.is_wide(value):
             self.wide.add(var)

@@ -7,7 +7,7 @@ from tileviz.compiler import Tiling
 from tileviz.compiler.raise_to_tensors import TensorProgram, raise_to_tensors
 from tileviz.ir.printer import Text
 from tileviz.ir.python_source import Code, Names, call, function, literal
-from tileviz.ir.tensor import Axis, StridedRange, TensorSlice, Term, use_counts
+from tileviz.ir.tensor import Axis, AffineIndex, TensorSlice, Term, use_counts
 from tileviz.targets.kernel_export import called, named_if_needed, sliced, subscript
 from tileviz.targets.sparsecore.pallas.body import (
     SEVERAL_AXES,
@@ -196,7 +196,7 @@ class _Body:
         index, array = self.indices.get(axis, "0"), f"jnp.arange({count})"
         made = PallasOperand("", ref, (count,), (side,), (index,), array)
         return _loaded(
-            self.inputs.setdefault(TensorSlice("", (), (StridedRange(0, 1, axis),)), made).ref,
+            self.inputs.setdefault(TensorSlice("", (), (AffineIndex.along(axis),)), made).ref,
             (axis,),
         )
 

@@ -186,6 +186,8 @@ class _Body(TermBuilder):
                 self.lacks.append("jnp.dot")
                 factors = (self.text(self.cast(self.term(arg), dtype)) for arg in args)
                 return self.opaque(product(*factors), dtype)
+        if not isinstance(expr, n.Apply):
+            raise self.refusal("This rearranges a window, which tileviz does not write in Pallas.")
         return self.apply(expr.op, *map(self.term, expr.args))
 
     def text(self, term: Term) -> Text:

@@ -341,6 +341,8 @@ class Expression(BlockArithmetic):
                     )
                 product = operator("matmul", self._operand(left, -1), self._operand(right, 0))
                 return terms.opaque((product, self._layout(shape)), dtype)
+        if not isinstance(expr, n.Apply):
+            raise terms.refusal("This rearranges a block, which tileviz does not write in TT-Lang.")
         return terms.apply(expr.op, *map(self._term, expr.args))
 
     def _operand(self, expr: n.Expr, *axes: int) -> Text:
