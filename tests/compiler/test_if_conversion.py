@@ -4,7 +4,7 @@ import pytest
 import tileviz as tv
 from tests.compiler.running import ran
 from tests.strategies.kernels import random_kernel
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.if_conversion import IfConverter
 from tileviz.ir import nodes as n
 from tileviz.ir.interpreter import evaluate
@@ -17,7 +17,7 @@ def test_a_converted_kernel_has_no_branches_and_gives_what_python_does(fixes_bou
     assert len(cases) > 5
     for case in cases:
         design = tv.compile(case.kernel, *case.arrays.values(), target="sparsecore")
-        typed = Schedule.of(design).tiling.grid.typed
+        typed = LoopSchedule.of(design).tiling.grid.typed
         converter = IfConverter(typed, fixes_bounds=fixes_bounds)
         flat = typed.with_body(tuple(converter.convert(typed.body)))
         memory = {name: array.copy() for name, array in case.arrays.items()}

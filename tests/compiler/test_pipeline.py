@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tileviz as tv
-from tileviz.compiler import Options, Pass, Schedule, run_passes
+from tileviz.compiler import LoopSchedule, Options, Pass, run_passes
 from tileviz.ir import nodes as n
 from tileviz.targets import TARGETS, compiled
 
@@ -32,7 +32,7 @@ def test_a_pass_that_breaks_the_program_is_named():
     store = n.Store(n.Ref("nowhere"), n.Const(1))
     broken = Pass("break", "Breaks it.", lambda typed, _: typed.with_body((store,)))
     with pytest.raises(tv.DesignError) as caught:
-        run_passes([broken], Schedule(scale.trace(A, A), Options()))
+        run_passes([broken], LoopSchedule(scale.trace(A, A), Options()))
     assert "'break'" in caught.value.__notes__[0]
 
 
@@ -42,9 +42,9 @@ def test_later_passes_see_a_decision_and_one_that_is_given_is_kept():
         Pass("tell", lambda schedule: f"There are {schedule.decisions['count']}."),
     ]
     kernel = scale.trace(A, A)
-    _, counted, told = run_passes(passes, Schedule(kernel, Options()))
+    _, counted, told = run_passes(passes, LoopSchedule(kernel, Options()))
     assert (counted.decision, told.change) == (2, "There are 2.")
-    given = Schedule(kernel, Options(), decisions={"count": 7})
+    given = LoopSchedule(kernel, Options(), decisions={"count": 7})
     assert run_passes(passes, given)[-1].change == "There are 7."
 
 

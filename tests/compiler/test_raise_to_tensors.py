@@ -6,7 +6,7 @@ import numpy as np
 
 import tileviz as tv
 from tests.strategies.kernels import random_kernel
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.raise_to_tensors import raise_to_tensors
 from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.tensor import use_counts
@@ -54,7 +54,7 @@ def test_the_terms_of_random_kernels_give_what_python_does():
     for case in map(random_kernel, range(40)):
         try:
             design = tv.compile(case.kernel, *case.arrays.values(), target="sparsecore")
-            program = raise_to_tensors(Schedule.of(design).tiling.grid)
+            program = raise_to_tensors(LoopSchedule.of(design).tiling.grid)
         except tv.DesignError:
             continue
         raised += 1

@@ -16,7 +16,7 @@ import tileviz as tv
 from tests.targets.judging.cases import TILED, WINDOWED, Case, emitted, random_cases, refusal_of
 from tileviz.examples import kernels
 from tileviz.findings import Source
-from tileviz.ir.tensor import Axis, StridedRange, TensorSlice
+from tileviz.ir.tensor import Axis, AffineIndex, TensorSlice
 from tileviz.targets.kernel_export import sliced
 
 FOLDER = Path(__file__).parent / "golden_kernels"
@@ -199,7 +199,7 @@ def test_pallas_blocks_must_fit_in_a_subcore():
 
 @given(st.integers(-4, 12), st.integers(-3, 3), st.integers(1, 6), st.integers(1, 9))
 def test_a_view_is_the_elements_that_its_index_sweeps(start, step, count, size):
-    run = StridedRange(start, step, Axis(False, "i", count) if step else None)
+    run = AffineIndex(start, ((Axis(False, "i", count), step),) if step else ())
     array = np.arange(1, size + 1)
     swept = eval(sliced("a", "np", TensorSlice("a", (size,), (run,))), {"np": np, "a": array})
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tileviz.compiler import Options, Pass, Schedule, TileRule, outline, run_passes
+from tileviz.compiler import LoopSchedule, Options, Pass, TileRule, outline, run_passes
 from tileviz.design import Sequence
 from tileviz.findings import error, refusal
 from tileviz.ir import nodes as n
@@ -68,7 +68,7 @@ class Toy(Target):
 
     def compile(self, kernel, options):
         cores = min(options.cores or len(self.cores), len(self.cores))
-        schedule = Schedule(kernel, Options(cores=cores))
+        schedule = LoopSchedule(kernel, Options(cores=cores))
         program, _ = run_passes(self.passes, schedule)[-1].typed
         sequence = Sequence(program, tuple(kernel.tensors), kernel.source)
         design = outline(schedule, self.chip.name)

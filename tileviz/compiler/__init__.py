@@ -6,7 +6,7 @@ from tileviz.compiler.kernel import KernelFunction, TracedKernel, kernel
 from tileviz.compiler.legality import check_kernel, unrolled_loops
 from tileviz.compiler.limits import with_staging_limit
 from tileviz.compiler.pipeline import Pass, Stage, run_passes
-from tileviz.compiler.schedule import Options, Schedule, Synchronisation
+from tileviz.compiler.schedule import LoopSchedule, Options, Synchronisation
 from tileviz.compiler.tiling import IndexRule, StagedBox, TileRule, Tiling, tilings
 from tileviz.compiler.workers import Workers, cut, outline
 
@@ -16,7 +16,7 @@ __all__ = [
     "KernelFunction",
     "Options",
     "Pass",
-    "Schedule",
+    "LoopSchedule",
     "Stage",
     "StagedBox",
     "Synchronisation",

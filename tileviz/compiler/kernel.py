@@ -15,10 +15,10 @@ from tileviz.ir import nodes as n
 from tileviz.ir.interpreter import evaluate
 from tileviz.ir.tracer import argument_names, definition, function_name, require_no_result
 from tileviz.ir.tracer.recorder import Recorder
-from tileviz.ir.tracer.values import View, as_expr
+from tileviz.ir.tracer.values import Value, View, as_expr
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements, touched
-from tileviz.layout import DTYPES, ArrayType, Shape, ShapeLike, as_dtype, as_shape
+from tileviz.layout import DTYPES, Array, ArrayType, Shape, ShapeLike, as_dtype, as_shape
 
 DAMAGED = "The design's origin does not match its kernel. Compile the kernel again."
 INSTEAD_OF_RANGE = (
@@ -36,6 +36,8 @@ class TracedKernel(NamedTuple):
     source: Source = NOWHERE
     scratch: tuple[ArrayType, ...] = ()  # of the parameters that `tv.local` added
     constants: Mapping[str, Any] = {}  # the other arguments of its trace; a design lacks them
+    tables: Mapping[str, Array] = {}  # the NumPy arrays that it read, by their scratch parameters
+    is_function: bool = False  # whether it is a NumPy function, with no decorator
 
     @classmethod
     def of(cls, design: Design) -> "TracedKernel":
@@ -89,6 +91,19 @@ class _KernelRecorder(Recorder):
 
     instead_of_unrolling = INSTEAD_OF_RANGE
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.tables: dict[str, Array] = {}
+
+    def constant(self, array: Array) -> str:
+        held = np.array(array)  # the function may go on to change its own
+        for name, table in self.tables.items():
+            if (table.shape, table.dtype, table.tobytes()) == (held.shape, held.dtype, held.tobytes()):
+                return name
+        name = self.declare("table", "buffer", ArrayType(as_shape(held.shape), as_dtype(held.dtype)))
+        self.tables[name] = held
+        return name
+
     def most_statements(self) -> int:
         return 20_000 if self.has_blocks else 2_000
 
@@ -118,17 +133,32 @@ class KernelFunction:
                 if not _is_tensor(arg):
                     return arg
                 tensors[wish] = type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
-                return TensorView(recorder.declare(wish, "buffer", type), windows)
+                return self.stand_in(recorder.declare(wish, "buffer", type), windows)
 
             by_position = list(map(stand_in, wishes, bound.args))
             by_name = {wish: stand_in(wish, arg) for wish, arg in bound.kwargs.items()}
-            require_no_result(name, self.function(*by_position, **by_name))
+            given = list(recorder.params)
+            result = self.function(*by_position, **by_name)
+            inner = list(recorder.params)[len(given) :]
+            self.store(result, recorder, tensors)
+        # Scratch parameters come last.
+        for param in inner + [each for each in recorder.tables if each not in inner]:
+            recorder.params[param] = recorder.params.pop(param)
         constants = {key: arg for key, arg in bound.arguments.items() if not _is_tensor(arg)}
         self.constants = constants
         source = definition(self.function)
         types = [ArrayType(t.shape, as_dtype(t.dtype)) for _, t in recorder.params.values() if t]
         scratch = tuple(types[len(tensors) :])
-        return TracedKernel(recorder.program(name), tensors, windows, source, scratch, constants)
+        fields = tensors, windows, source, scratch, constants, recorder.tables
+        return TracedKernel(recorder.program(name), *fields)
+
+    def stand_in(self, param: str, windows: dict[str, Shape]) -> Value:
+        """Return what the function is given in place of a tensor."""
+        return TensorView(param, windows)
+
+    def store(self, result: Any, recorder: Recorder, tensors: dict[str, ArrayType]) -> None:
+        """Deal with what the function returned."""
+        require_no_result(function_name(self.function), result)
 
     def __call__(self, /, *args: Any, **named: Any) -> None:
         kernel, bound = self.trace(*args, **named), self._bind(args, named)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tileviz.compiler.grid import require_writes
 from tileviz.compiler.nests import Typed
-from tileviz.compiler.schedule import Schedule
+from tileviz.compiler.schedule import LoopSchedule
 from tileviz.compiler.tiling import Tiling
 from tileviz.findings import DesignError
 from tileviz.ir import to_python
@@ -27,11 +27,11 @@ class Pass(NamedTuple):
     """
 
     name: str
-    describe: str | Callable[[Schedule], str]
-    rewrite: Callable[[Typed, Schedule], Typed] = lambda typed, _: typed
-    decide: Callable[[Typed, Schedule], Any] | None = None
+    describe: str | Callable[[LoopSchedule], str]
+    rewrite: Callable[[Typed, LoopSchedule], Typed] = lambda typed, _: typed
+    decide: Callable[[Typed, LoopSchedule], Any] | None = None
     unchanged: str | None = None
-    applies: Callable[[Typed, Schedule], bool] = lambda *_: True
+    applies: Callable[[Typed, LoopSchedule], bool] = lambda *_: True
 
     @classmethod
     def tiled(
@@ -62,7 +62,7 @@ class Stage(NamedTuple):
         return f"# {self.name}: {self.change}\n{to_python(self.typed.program)}"
 
 
-def run_passes(passes: Iterable[Pass], schedule: Schedule) -> list[Stage]:
+def run_passes(passes: Iterable[Pass], schedule: LoopSchedule) -> list[Stage]:
     """Return a schedule's kernel, and then a verified Stage for each pass that applies to it."""
     require_writes(schedule.kernel)
     typed = schedule.tiling.grid.typed if schedule.is_tiled else schedule.kernel.typed

@@ -22,8 +22,8 @@ from tileviz.ir.dependence import trips_of
 from tileviz.ir.facts import accumulation
 from tileviz.ir.ops import FOLDS
 from tileviz.ir.tensor import (
-    Axis,
     AffineIndex,
+    Axis,
     TensorSlice,
     Term,
     TermBuilder,

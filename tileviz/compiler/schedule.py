@@ -1,4 +1,4 @@
-"""The choices that decide a compiled design: the user's Options, and the whole Schedule."""
+"""The choices that decide a compiled design: the user's Options, and the whole LoopSchedule."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +22,10 @@ class Options(NamedTuple):
     depth: int = 2  # copies of each local buffer
     sync: Synchronisation = "auto"
     mapping: Mapping[str, Any] | None = None  # where each tensor lies, by its name
+    stationary: str | None = None  # the tensor whose blocks each core fetches only once
+    multicast: bool | None = None
+    fuse: bool | None = None
+    vectorize: bool | None = None
 
     @classmethod
     def of(cls, origin: Origin) -> "Options":
@@ -31,7 +35,7 @@ class Options(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schedule:
+class LoopSchedule:
     """A kernel, and every choice that its passes follow."""
 
     kernel: TracedKernel
@@ -41,11 +45,11 @@ class Schedule:
     decisions: Mapping[str, Any] = field(default_factory=dict)  # by the pass that made each
 
     @classmethod
-    def tiled(cls, tiling: Tiling, cores: int, depth: int, order: Sequence[int]) -> "Schedule":
+    def tiled(cls, tiling: Tiling, cores: int, depth: int, order: Sequence[int]) -> "LoopSchedule":
         return cls(tiling.grid.kernel, Options(tiling.tile, cores, depth), tiling, order)
 
     @classmethod
-    def of(cls, design: Design) -> "Schedule":
+    def of(cls, design: Design) -> "LoopSchedule":
         """Return the schedule that a compiled design records."""
         kernel, origin = TracedKernel.of(design), design.origin
         assert origin

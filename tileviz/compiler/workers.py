@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tileviz.compiler.nests import Typed, copy_direction
-from tileviz.compiler.schedule import Schedule
+from tileviz.compiler.schedule import LoopSchedule
 from tileviz.design import Design
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
@@ -84,7 +84,7 @@ def cut(typed: Typed, *, has_trips: bool) -> Workers:
     )
 
 
-def outline(schedule: Schedule, target: str) -> Design:
+def outline(schedule: LoopSchedule, target: str) -> Design:
     """Return a design that has only the kernel's tensors."""
     kernel = schedule.kernel
     return Design(kernel.program.name, target, kernel.declared())

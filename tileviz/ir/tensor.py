@@ -274,7 +274,9 @@ def is_zero_outside(term: Term, index: AffineIndex, size: int) -> bool:
     """
     if term.op == "cast":
         return is_zero_outside(term.args[0], index, size)
-    return term.op == "load" and (index, size) in zip(term.detail.ranges, term.detail.shape, strict=True)
+    return term.op == "load" and (index, size) in zip(
+        term.detail.ranges, term.detail.shape, strict=True
+    )
 
 
 def reduced_interval(op: str, term: Term, count: int) -> Interval:

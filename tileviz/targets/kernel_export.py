@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tileviz.compiler import Grid, Schedule
+from tileviz.compiler import Grid, LoopSchedule
 from tileviz.compiler.indexing import scattered_across_steps
 from tileviz.design import Design
 from tileviz.findings import unsupported
@@ -13,13 +13,13 @@ from tileviz.ir.tensor import AffineIndex, TensorSlice
 _LONGEST_OPERAND = 48  # characters that stay in line
 
 
-def schedule_for(design: Design, language: str, target: str) -> Schedule:
+def schedule_for(design: Design, language: str, target: str) -> LoopSchedule:
     if design.target != target:
         raise unsupported(
             f"{language} is written from a @tv.kernel that is compiled with target='{target}', "
             f"and this design is for {design.target}."
         )
-    schedule = Schedule.of(design)
+    schedule = LoopSchedule.of(design)
     grid = schedule.tiling.grid
     scattered = scattered_across_steps(grid)
     if store := next((a for a in grid.accesses if a.writes and a.tensor in scattered), None):

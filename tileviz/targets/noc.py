@@ -4,6 +4,7 @@ A fifo between two tiles crosses the network, and one with several consumers is 
 reader, a compute worker and a writer may share a core, and a fifo between them is one pool there.
 """
 
+import functools
 import itertools
 from abc import abstractmethod
 from collections import Counter, defaultdict
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tileviz.compiler.graph.cost import CostModel
 from tileviz.design import Barrier, Buffer, Design, Fifo, Tensor, Worker
 from tileviz.design import Sequence as HostSequence
 from tileviz.design.edits import find
@@ -71,6 +73,12 @@ class NocTarget(SpmdTarget):
     def routes_on(self, core: Tile, role: WorkerRole, noc: int | None) -> Iterable[Iterable[Bus]]:
         """Return `copy_routes` for a worker that may choose its network, if there are several."""
         return self.copy_routes(core, role)
+
+    @functools.cached_property
+    def cost_model(self) -> CostModel:
+        model = super().cost_model
+        model.can_multicast, model.multicast_share = True, self.multicast_share
+        return model
 
     def lower_graph(self, design: Design) -> Lowering:
         if design.workers and all(map(instances, design.workers)):

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tileviz.compiler import IndexRule, Schedule, Tiling, outline
+from tileviz.compiler import IndexRule, LoopSchedule, Tiling, outline
+from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.transforms.stage import buffers
 from tileviz.design import Buffer, Design, End, Fifo, Tensor, Worker
 from tileviz.design.model import ANYWHERE, WorkerRole
@@ -37,6 +39,7 @@ from tileviz.machine import (
     Work,
 )
 from tileviz.machine.network import Network
+from tileviz.targets.block_workers import PagedCostModel, mapped_blocks
 from tileviz.targets.tiled import TiledTarget
 
 WORK_OF_ROLE: dict[WorkerRole, Work] = {"reader": "load", "compute": "compute", "writer": "store"}
@@ -94,9 +97,16 @@ class SpmdTarget(TiledTarget):
         """Return the first tile of the memory that a tile's pools lie in, and its size in bytes."""
         return tile, self.rule.memory
 
+    @functools.cached_property
+    def cost_model(self) -> CostModel:
+        return PagedCostModel(self.chip, self.rule.memory, self.interleaving)
+
+    def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
+        return mapped_blocks(blocking, outline, self.cores)
+
     def spread(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
         count = min(cores or len(self.cores), len(self.cores), tiling.group_count)
-        schedule = Schedule.tiled(tiling, count, depth, range(tiling.rank))
+        schedule = LoopSchedule.tiled(tiling, count, depth, range(tiling.rank))
         design, grid = outline(schedule, self.chip.name), tiling.grid
         programs = self.programs(schedule)
         taken, workers, ends = set(design.by_name), [], dict[tuple[str, str], End]()

@@ -4,21 +4,24 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from tileviz.analysis import diagnose
 from tileviz.compiler import (
+    LoopSchedule,
     Options,
     Pass,
-    Schedule,
     Stage,
     TracedKernel,
     run_passes,
     with_accumulators,
     with_staging_limit,
 )
+from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.nests import peel
 from tileviz.design import Design
 from tileviz.design.model import Element
@@ -124,9 +127,18 @@ class Target(ABC):
     def lower(self, design: Design) -> Lowering:
         """Check, place and route a design whose structure is sound."""
 
-    def schedule_of(self, design: Design) -> Schedule:
+    @cached_property
+    def cost_model(self) -> CostModel:
+        """What the compiler goes by, when it fuses and tiles the operations of a function."""
+        return CostModel(self.chip, self.chip.core_memory)
+
+    def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
+        """Return the design of one blocked operation, given one that has only its tensors."""
+        raise refusal(f"{self.chip.name} takes only functions marked @tv.kernel.", "unsupported")
+
+    def schedule_of(self, design: Design) -> LoopSchedule:
         """Return the choices that a design was compiled with. Raises DesignError if it was not."""
-        return Schedule.of(design)
+        return LoopSchedule.of(design)
 
     def stages(self, design: Design) -> list[Stage]:
         """Return the kernel of a design that it compiled, and then the Program after each pass."""
@@ -144,7 +156,7 @@ class Target(ABC):
         has_tiles = origin and origin.tile and (origin.trips or peel(origin.program.body)[0])
         if origin and not (has_tiles or origin.blocks):
             reasons["tile"] = "this kernel is not one tv.grid that is cut into tiles"
-        lacking = (option for option in Options._fields if option not in self.options)
+        lacking = (option for option in Options._fields[:5] if option not in self.options)
         return reasons | {o: self.why_not.get(o, "it has no such choice") for o in lacking}
 
     def diagnose(self, run: Run) -> tuple[Finding, ...]:
@@ -196,6 +208,6 @@ class Target(ABC):
         loaded = self.load(design)
         if found := errors(loaded.findings):
             if design.origin and design.origin.tile:
-                raise DesignError(*with_staging_limit(Schedule.of(design).tiling, found))
+                raise DesignError(*with_staging_limit(LoopSchedule.of(design).tiling, found))
             raise DesignError(*found)
         return loaded.design

@@ -6,8 +6,8 @@ from abc import abstractmethod
 from tileviz.compiler import (
     Grid,
     IndexRule,
+    LoopSchedule,
     Options,
-    Schedule,
     TileRule,
     Tiling,
     TracedKernel,
@@ -78,7 +78,7 @@ class TiledTarget(Target):
         # Each part that an unrolled loop writes takes a fifo, which may be why nothing fits.
         raise DesignError(*unrolled_loops(grid, most_without_grid=1), *refusals[0])
 
-    def programs(self, schedule: Schedule) -> Workers:
+    def programs(self, schedule: LoopSchedule) -> Workers:
         """Run the passes, and cut the result into a reader, a compute worker and a writer."""
         typed = run_passes(self.passes, schedule)[-1].typed
         return cut(typed, has_trips=bool(schedule.tiling.loop))

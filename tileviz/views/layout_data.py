@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileviz.compiler import Schedule, StagedBox
+from tileviz.compiler import LoopSchedule, StagedBox
 from tileviz.design import Design, End, Fifo, Tensor
 from tileviz.design.sequence import host_sequence
 from tileviz.drawing.canvas import Box
@@ -198,7 +198,7 @@ def layouts_in(subject: Design | Run) -> dict[str, Callable[[], Survey]]:
     that has a layout. Any others are named as in "c (read)" and "rows (into worker)".
     """
     design = subject.design if isinstance(subject, Run) else subject
-    schedule = Schedule.of(design) if design.origin and design.origin.tile else None
+    schedule = LoopSchedule.of(design) if design.origin and design.origin.tile else None
     if schedule:
         tiling = schedule.tiling
         used = {(tiling.grid.name(box.tensor), True) for box in tiling.boxes if box.is_written}
@@ -235,7 +235,7 @@ def layouts_in(subject: Design | Run) -> dict[str, Callable[[], Survey]]:
     return found
 
 
-def corners(schedule: Schedule, box: StagedBox) -> Array:
+def corners(schedule: LoopSchedule, box: StagedBox) -> Array:
     """Return where a box starts, with axes (group in the order of dealing, trip, tensor's axis)."""
     tiling = schedule.tiling
     axes = list(tiling.grid.axes)
@@ -341,7 +341,7 @@ def _of_tiling(tiles: Tiles) -> Survey:
     )
 
 
-def _of_boxes(design: Design, schedule: Schedule, tensor: Tensor, writes: bool) -> Survey:
+def _of_boxes(design: Design, schedule: LoopSchedule, tensor: Tensor, writes: bool) -> Survey:
     tiling = schedule.tiling
     boxes = [box for box in tiling.boxes if tiling.grid.name(box.tensor) == tensor.name]
     boxes = [box for box in boxes if (box.is_written if writes else box.is_read)]
@@ -374,7 +374,7 @@ def _of_boxes(design: Design, schedule: Schedule, tensor: Tensor, writes: bool) 
     )
 
 
-def _of_rows(subject: Design | Run, schedule: Schedule, tensor: Tensor, writes: bool) -> Survey:
+def _of_rows(subject: Design | Run, schedule: LoopSchedule, tensor: Tensor, writes: bool) -> Survey:
     """Survey a tensor that is gathered or scattered. Only a run knows which rows those are."""
     design = subject.design if isinstance(subject, Run) else subject
     is_known = isinstance(subject, Run) and subject.ok
@@ -405,7 +405,7 @@ def _pages(design: Design, shape: Shape) -> Tiles | None:
     )
 
 
-def _places(schedule: Schedule, box: StagedBox) -> list[tuple[int, int, list[int], int]]:
+def _places(schedule: LoopSchedule, box: StagedBox) -> list[tuple[int, int, list[int], int]]:
     """Return each place of a box: its first group and trip, its corner, and how many take it."""
     starts = corners(schedule, box)
     flat = starts.reshape(-1, starts.shape[-1])

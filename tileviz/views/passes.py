@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tileviz import api
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.transforms.stage import buffers
 from tileviz.design import Design
 from tileviz.design.model import WorkerRole
@@ -80,7 +80,7 @@ class Story:
             self.colours["reader"] = palette.worker_colour(len(ROLES))
             self.colours |= {worker.role: own[worker.name] for worker in design.workers}
         is_tiled = design.origin and design.origin.tile
-        self.sketcher = Sketcher(Schedule.of(design), self.colours) if is_tiled else None
+        self.sketcher = Sketcher(LoopSchedule.of(design), self.colours) if is_tiled else None
 
     def index(self, step: str | int) -> int:
         if step in self.names:
@@ -357,7 +357,7 @@ def _between(length: float, pitch: float) -> list[float]:
 class Sketcher(NamedTuple):
     """The small pictures of the passes that tile a kernel. Other passes have none."""
 
-    schedule: Schedule
+    schedule: LoopSchedule
     colours: Mapping[WorkerRole, str]
 
     def sketch(self, name: str) -> Picture | None:

@@ -9,12 +9,12 @@ import math
 from msgspec.structs import replace
 
 from tileviz.compiler.nests import Typed, apply, counting, extent, peel, substituted, wrap
-from tileviz.compiler.schedule import Schedule
+from tileviz.compiler.schedule import LoopSchedule
 from tileviz.findings import plural
 from tileviz.ir import nodes as n
 
 
-def distribute(typed: Typed, schedule: Schedule) -> Typed:
+def distribute(typed: Typed, schedule: LoopSchedule) -> Typed:
     tiling, cores = schedule.tiling, schedule.cores
     groups, body = peel(typed.body, tiling.rank)
     fresh, source = typed.fresh_variables(), groups[0].source
@@ -37,7 +37,7 @@ def distribute(typed: Typed, schedule: Schedule) -> Typed:
     return typed.with_body(wrap(loops, (*indices, *substituted(body, values))))
 
 
-def describe(schedule: Schedule) -> str:
+def describe(schedule: LoopSchedule) -> str:
     tiling, cores, depth = schedule.tiling, schedule.cores, schedule.depth
     overlap = "With one copy of each buffer, the phases cannot overlap."
     if depth > 1:

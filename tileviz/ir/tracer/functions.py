@@ -13,7 +13,6 @@ from tileviz.findings import refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.arrays import as_slice, sliced
 from tileviz.ir.ops import reduced_dtype
-from tileviz.ir.tracer.recorder import current
 from tileviz.ir.tracer.values import (
     FUNCTIONS,
     Array,

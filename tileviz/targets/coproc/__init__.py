@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from tileviz.compiler import (
     Grid,
+    LoopSchedule,
     Options,
-    Schedule,
     TileRule,
     TracedKernel,
     check_kernel,
@@ -54,13 +54,13 @@ class Coprocessor(Target):
         body, manual = kernel.program.body, options.sync == "manual"
         _require(check_queued(kernel.typed), check_windows(kernel))
         if manual or not peel(body)[0] or any(isinstance(s, n.Region) for s in statements(body)):
-            schedule = Schedule(kernel, options._replace(tile=None, cores=1))
+            schedule = LoopSchedule(kernel, options._replace(tile=None, cores=1))
             if not manual:
                 _require(check_no_tokens(kernel), check_threads(kernel.typed))
         else:
             _require(check_kernel(grid := Grid.of(kernel)))
             tiling = next(tilings(grid, self.rule, options.tile, options.depth))
-            schedule = Schedule.tiled(tiling, 1, options.depth, range(tiling.rank))
+            schedule = LoopSchedule.tiled(tiling, 1, options.depth, range(tiling.rank))
         program, types = run_passes(self.passes, schedule)[-1].typed
         names, buffers = list(kernel.tensors), []
         for param, type in list(zip(program.params, types, strict=True))[len(names) :]:

@@ -5,7 +5,7 @@ import dataclasses
 from msgspec.structs import replace
 
 from tileviz.analysis.diagnosis import with_value_warnings
-from tileviz.compiler import Options, Schedule, TracedKernel, run_passes
+from tileviz.compiler import LoopSchedule, Options, TracedKernel, run_passes
 from tileviz.design import Design, Sequence, Tensor
 from tileviz.design.edits import find
 from tileviz.findings import Finding
@@ -61,7 +61,7 @@ class Ipu(Target):
 
     def compile(self, kernel: TracedKernel, options: Options) -> Design:
         most = self.chip.cores
-        schedule = Schedule(kernel, options._replace(cores=min(options.cores or most, most)))
+        schedule = LoopSchedule(kernel, options._replace(cores=min(options.cores or most, most)))
         stages = run_passes(self.passes, schedule)
         maps = next(stage.decision for stage in stages if stage.name == "map")
         tensors = tuple(replace(each, mapping=maps[each.name]) for each in kernel.declared())
@@ -69,8 +69,8 @@ class Ipu(Target):
         design = Design(kernel.program.name, self.chip.name, tensors, sequence=sequence)
         return self.require_fit(replace(design, origin=schedule.origin))
 
-    def schedule_of(self, design: Design) -> Schedule:
-        schedule = Schedule.of(design)
+    def schedule_of(self, design: Design) -> LoopSchedule:
+        schedule = LoopSchedule.of(design)
         maps = {tensor.name: mapping_of(tensor) for tensor in design.tensors}
         return dataclasses.replace(schedule, decisions={"map": maps})
 

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tileviz.compiler import Schedule, StagedBox, Tiling, outline
+from tileviz.compiler import LoopSchedule, StagedBox, Tiling, outline
 from tileviz.compiler.nests import counting, peel, substituted, wrap
 from tileviz.compiler.transforms.stage import buffers
 from tileviz.design import Design, End, Fifo, Link, Sequence, Worker, edits
@@ -53,7 +53,7 @@ def mapped(target: TiledTarget, tiling: Tiling, cores: int | None, depth: int) -
     team = max(min(chip.streams, chip.memory_channels - 2), 1)
     axis, count = _spread(tiling, min(cores or chip.rows, room), team)
     order = [*(each for each in range(tiling.rank) if each != axis), axis]
-    schedule = Schedule.tiled(tiling, count, depth, order)
+    schedule = LoopSchedule.tiled(tiling, count, depth, order)
     compute = target.programs(schedule).compute
     mapping = _Mapping(schedule, outline(schedule, chip.name), chip.core_channels)
     width = max(size for size in range(1, team + 1) if count % size == 0)
@@ -100,7 +100,7 @@ def _spread(tiling: Tiling, most: int, team: int) -> tuple[int, int]:
 
 
 class _Mapping:
-    def __init__(self, schedule: Schedule, design: Design, channels: int) -> None:
+    def __init__(self, schedule: LoopSchedule, design: Design, channels: int) -> None:
         self.channels = channels  # of a core, each way
         self.schedule, self.design, self.tiling = schedule, design, schedule.tiling
         self.source = self.tiling.grid.kernel.source
@@ -159,7 +159,7 @@ class _Mapping:
         return name
 
 
-def _host_sequence(schedule: Schedule, routes: list[HostFifo]) -> Sequence:
+def _host_sequence(schedule: LoopSchedule, routes: list[HostFifo]) -> Sequence:
     """Return loops over groups and trips. The innermost become dimensions of DMA patterns."""
     tiling, source = schedule.tiling, schedule.tiling.grid.kernel.source
     grid = [list(tiling.grid.axes)[axis] for axis in schedule.order]
@@ -198,7 +198,7 @@ def _host_sequence(schedule: Schedule, routes: list[HostFifo]) -> Sequence:
 class _Transfers:
     """All the elements that one route carries in a run, in order."""
 
-    def __init__(self, schedule: Schedule, route: HostFifo, counts: dict[int, int]) -> None:
+    def __init__(self, schedule: LoopSchedule, route: HostFifo, counts: dict[int, int]) -> None:
         tiling, box = schedule.tiling, route.box
         self.route, self.streams = route, tiling.is_streamed(box)
         self.name = tiling.grid.name(box.tensor)

@@ -3,13 +3,13 @@
 Every loop is taken to run any number of times, even none, so no trip count changes what they add.
 """
 
-from tileviz.compiler import Pass, Schedule
+from tileviz.compiler import LoopSchedule, Pass
 from tileviz.compiler.nests import Typed
 from tileviz.compiler.transforms import TILING
 from tileviz.targets.coproc.passes import coherence, offload, threads, tokens
 
 
-def _is_automatic(_: Typed, schedule: Schedule) -> bool:
+def _is_automatic(_: Typed, schedule: LoopSchedule) -> bool:
     return not schedule.is_manual
 
 

@@ -19,7 +19,7 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.nests import Typed, apply, index_definitions
 from tileviz.findings import Source
 from tileviz.ir import nodes as n
@@ -42,7 +42,7 @@ class _Flushed(NamedTuple):
     wanted: Footprints  # what the queues read, and no barrier inside covers
 
 
-def flush(typed: Typed, _: Schedule) -> Typed:
+def flush(typed: Typed, _: LoopSchedule) -> Typed:
     ranges = _Ranges(typed)
 
     def barriers(names: Set[str], wanted: dict[str, Footprint], source: Source) -> n.Block:
@@ -85,7 +85,7 @@ class _Effects:
     stale: dict[str, Footprint] = field(default_factory=dict)  # written there, and not invalidated
 
 
-def sync(typed: Typed, _: Schedule) -> Typed:
+def sync(typed: Typed, _: LoopSchedule) -> Typed:
     ranges = _Ranges(typed)
 
     def guard(so_far: _Effects, coming: _Effects, source: Source) -> n.Block:
@@ -135,7 +135,7 @@ def sync(typed: Typed, _: Schedule) -> Typed:
     return typed.with_body(in_block(typed.body)[0])
 
 
-def finish(typed: Typed, _: Schedule) -> Typed:
+def finish(typed: Typed, _: LoopSchedule) -> Typed:
     """Add a last sync if anything may still be queued at the end."""
     last = _last_queued(typed.body)
     return typed.with_body((*typed.body, n.Sync(source=last.source))) if last else typed

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tileviz.compiler.nests import Typed, apply, counting, peel, substituted, wrap
-from tileviz.compiler.schedule import Schedule
+from tileviz.compiler.schedule import LoopSchedule
 from tileviz.compiler.transforms.distribute import distribute
 from tileviz.compiler.workers import at_barriers, group_indices, phases
 from tileviz.findings import plural
@@ -23,7 +23,7 @@ from tileviz.ir.walk import map_operands, rewrite
 from tileviz.layout import ArrayType
 
 
-def offload(typed: Typed, schedule: Schedule) -> Typed:
+def offload(typed: Typed, schedule: LoopSchedule) -> Typed:
     """Offload a kernel whose schedule has one core, and boxes that stay within their tensors."""
     typed = distribute(typed, schedule)
     count, threads = schedule.tiling.group_count, _threads(schedule)
@@ -63,7 +63,7 @@ def offload(typed: Typed, schedule: Schedule) -> Typed:
     return Typed(replace(typed.program, params=params), types).with_body(block)
 
 
-def describe(schedule: Schedule) -> str:
+def describe(schedule: LoopSchedule) -> str:
     groups = plural(schedule.tiling.group_count, "group")
     return (
         f"Queue 1 loads, queue 2 computes and queue 3 stores. {groups} go to "
@@ -72,7 +72,7 @@ def describe(schedule: Schedule) -> str:
     )
 
 
-def _threads(schedule: Schedule) -> int:
+def _threads(schedule: LoopSchedule) -> int:
     return min(schedule.depth, schedule.tiling.group_count, MAX_THREADS)
 
 

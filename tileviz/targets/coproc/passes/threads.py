@@ -22,7 +22,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.nests import Typed, apply, extent, index_definitions, substituted
 from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
@@ -34,11 +34,11 @@ from tileviz.ir.walk import map_operands, refs, rewrite, size_of, statements, su
 Values = dict[int, n.Expr]  # one thread's index, and its own names for the variables
 
 
-def can_align(typed: Typed, _: Schedule) -> bool:
+def can_align(typed: Typed, _: LoopSchedule) -> bool:
     return _with_one_shared(typed) is not None
 
 
-def align(typed: Typed, _: Schedule) -> Typed:
+def align(typed: Typed, _: LoopSchedule) -> Typed:
     """Share one loop at a time, outermost first, as each changes the bounds inside it."""
     while (aligned := _with_one_shared(typed)) is not None:
         typed = aligned
@@ -113,7 +113,7 @@ def _private_variables(threads: n.For) -> set[int]:
     return private
 
 
-def interleave(typed: Typed, _: Schedule) -> Typed:
+def interleave(typed: Typed, _: LoopSchedule) -> Typed:
     """Expand each loop of threads, the inner ones first, so that the outer ones repeat them."""
     while loops := thread_loops(typed.body):
         loop = loops[-1]

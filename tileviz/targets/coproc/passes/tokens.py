@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.nests import Typed
 from tileviz.findings import NOWHERE, Source
 from tileviz.ir import nodes as n
@@ -42,7 +42,7 @@ class _Unit:
     after: list[n.Stmt] = field(default_factory=list)
 
 
-def pass_tokens(typed: Typed, _: Schedule) -> Typed:
+def pass_tokens(typed: Typed, _: LoopSchedule) -> Typed:
     def attempt(bridges: Set[int]) -> tuple[n.Block, int]:
         linker = _Linker(varying_loops(typed), bridges)
         return linker.closed(typed.body)[0], next(linker.offers)

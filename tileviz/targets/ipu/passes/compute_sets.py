@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.grid import Grid
 from tileviz.compiler.kernel import TracedKernel
 from tileviz.compiler.nests import Typed, counting, substituted, wrap
@@ -44,7 +44,7 @@ def is_set(statement: n.Stmt) -> bool:
     return isinstance(statement, n.For) and statement.parallel
 
 
-def outline(typed: Typed, _: Schedule) -> Typed:
+def outline(typed: Typed, _: LoopSchedule) -> Typed:
     """Make the code between the grids into grids of one step."""
     fresh = typed.fresh_variables()
 
@@ -64,11 +64,11 @@ def outline(typed: Typed, _: Schedule) -> Typed:
     return typed.with_body(tuple(outlined(_without_shared_variables(typed))))
 
 
-def decide(typed: Typed, schedule: Schedule) -> list[Occurrence]:
+def decide(typed: Typed, schedule: LoopSchedule) -> list[Occurrence]:
     return occurrences(schedule.kernel._replace(program=typed.program))
 
 
-def describe(schedule: Schedule) -> str:
+def describe(schedule: LoopSchedule) -> str:
     count = len({position for position, grid in schedule.decisions["outline"] if grid})
     return (
         f"Makes {plural(count, 'compute set')}. Code outside the grids becomes a grid of one step."

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.grid import Grid
 from tileviz.compiler.legality import check_kernel
 from tileviz.compiler.nests import Typed
@@ -95,13 +95,13 @@ def plan_exchanges(
     return [Superstep(at, grid, plans[id(grid)]) if grid else at for at, grid in reached]
 
 
-def decide(capacity: Capacity, _: Typed, schedule: Schedule) -> list[Superstep | int]:
+def decide(capacity: Capacity, _: Typed, schedule: LoopSchedule) -> list[Superstep | int]:
     """Return the pass's decision, which it makes from those of "outline" and "map"."""
     maps = [*schedule.decisions["map"].values()]
     return plan_exchanges(schedule.decisions["outline"], maps, capacity)
 
 
-def describe(schedule: Schedule) -> str:
+def describe(schedule: LoopSchedule) -> str:
     """Say how many elements move between tiles in a run, and which tables are looked up."""
     phases = [each for each in schedule.decisions["exchange"] if isinstance(each, Superstep)]
     moved = Counter[str]()

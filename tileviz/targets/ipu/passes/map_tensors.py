@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.grid import Grid
 from tileviz.compiler.nests import Typed
 from tileviz.design.model import TileMap
@@ -24,7 +24,7 @@ from tileviz.targets.ipu.tensor_mapping import MOST_BLOCKS, elements_on, tiles_o
 _HALO_WEIGHT = 2  # what an element on the face of a block costs, beside one inside it
 
 
-def decide(capacity: Capacity, _: Typed, schedule: Schedule) -> dict[str, TileMap]:
+def decide(capacity: Capacity, _: Typed, schedule: LoopSchedule) -> dict[str, TileMap]:
     """Return the mapping of each tensor, by its name."""
     kernel, options, (tiles, memory) = schedule.kernel, schedule.options, capacity
     types = dict(zip(kernel.tensors, kernel.types, strict=False))
@@ -62,7 +62,7 @@ def decide(capacity: Capacity, _: Typed, schedule: Schedule) -> dict[str, TileMa
     return _clear_of_receivers(maps, movable, grids, Capacity(cores, memory))
 
 
-def describe(schedule: Schedule) -> str:
+def describe(schedule: LoopSchedule) -> str:
     spreads = (
         f"'{name}' on {plural(len(np.unique(tiles_of(mapping))), 'tile')}"
         for name, mapping in schedule.decisions["map"].items()

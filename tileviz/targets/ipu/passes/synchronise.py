@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.grid import Grid
 from tileviz.compiler.nests import Typed
 from tileviz.design.model import TileMap
@@ -60,14 +60,14 @@ def _delivering(phases: tuple[Superstep, ...]) -> tuple[Superstep, ...]:
     )
 
 
-def describe(schedule: Schedule) -> str:
+def describe(schedule: LoopSchedule) -> str:
     if schedule.is_manual:
         return "The kernel keeps its own syncs."
     added = plural(len(_by_position(schedule.decisions["exchange"])), "sync")
     return f"Adds {added}: one opens each exchange, and the last lets the host read the results."
 
 
-def synchronise(typed: Typed, schedule: Schedule) -> Typed:
+def synchronise(typed: Typed, schedule: LoopSchedule) -> Typed:
     """Add a sync at each place that needs one, unless the kernel's syncs are its user's."""
     if schedule.is_manual:
         return typed

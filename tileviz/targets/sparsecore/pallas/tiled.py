@@ -7,7 +7,7 @@ from tileviz.compiler import Tiling
 from tileviz.compiler.raise_to_tensors import TensorProgram, raise_to_tensors
 from tileviz.ir.printer import Text
 from tileviz.ir.python_source import Code, Names, call, function, literal
-from tileviz.ir.tensor import Axis, AffineIndex, TensorSlice, Term, use_counts
+from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, use_counts
 from tileviz.targets.kernel_export import called, named_if_needed, sliced, subscript
 from tileviz.targets.sparsecore.pallas.body import (
     SEVERAL_AXES,

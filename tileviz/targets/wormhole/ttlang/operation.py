@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.design.model import WorkerRole
 from tileviz.findings import Source, unsupported
 from tileviz.ir.python_source import (
@@ -36,7 +36,7 @@ class Hold(NamedTuple):
 
 
 class TtlOperation:
-    def __init__(self, schedule: Schedule, plan: PhasePlan) -> None:
+    def __init__(self, schedule: LoopSchedule, plan: PhasePlan) -> None:
         self.plan, self.geometry = plan, plan.geometry
         self.counts = {axis: self.geometry.blocks(axis) for axis in plan.blocks.axes.values()}
         self.groups = math.prod(self.counts.values())

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from tileviz.compiler import Schedule
+from tileviz.compiler import LoopSchedule
 from tileviz.compiler.raise_to_tensors import TensorProgram, raise_to_tensors
 from tileviz.design import Design
 from tileviz.design.model import WorkerRole
@@ -96,7 +96,7 @@ def write(design: Design) -> str:
         return _text(design.name, schedule, blocks, tiled=1)
 
 
-def _text(name: str, schedule: Schedule, blocks: TensorProgram, tiled: int) -> str:
+def _text(name: str, schedule: LoopSchedule, blocks: TensorProgram, tiled: int) -> str:
     names = Names(_RESERVED)
     arrays = {tensor: names(tensor) for tensor in blocks.grid.kernel.tensors}
     name = names(name)

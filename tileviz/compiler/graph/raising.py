@@ -1,0 +1,341 @@
+"""Raises a Program of whole-array statements to a kernel graph, with an operation for each node.
+
+A view, such as a transpose or a slice, takes no operation: it only changes the indices of loads.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tileviz.compiler.graph.model import KernelGraph, TensorOp
+from tileviz.compiler.graph.rewriting import digits, fresh_axis
+from tileviz.compiler.kernel import TracedKernel
+from tileviz.findings import unsupported
+from tileviz.ir import nodes as n
+from tileviz.ir.accumulators import SHORT_FLOATS
+from tileviz.ir.arrays import matching_axes, spans
+from tileviz.ir.naming import fresh_identifier
+from tileviz.ir.ops import FOLDS, WEAK
+from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, TermBuilder
+from tileviz.layout import Array, Shape, as_dtype
+
+Index = Sequence[AffineIndex]
+
+_FIRST = AffineIndex()
+_AXIS_NAMES = "abcdghij"  # a result's last axes are i and j
+# The types in which a matrix unit adds up products. Integers wrap alike in any width.
+_WIDER: dict[n.Scalar, n.Scalar] = {
+    "float16": "float32",
+    "bfloat16": "float32",
+    **dict.fromkeys(("int8", "int16", "uint8", "uint16"), "int32"),
+}
+
+
+class _Array(NamedTuple):
+    """An array of a Program, as the term for its element at any index."""
+
+    shape: Shape
+    at: Callable[[Index], Term]
+
+    def broadcast(self, index: Index) -> Term:
+        """Return its element at an index of a larger shape."""
+        own = index[len(index) - len(self.shape) :]
+        return self.at([_FIRST if size == 1 else i for i, size in zip(own, self.shape, strict=True)])
+
+
+def kernel_graph(kernel: TracedKernel) -> KernelGraph:
+    """Return a traced function as a graph, or raise a DesignError at the line that prevents it."""
+    raiser = _Raiser(kernel)
+    for statement in kernel.program.body:
+        raiser.statement(statement)
+    return raiser.graph()
+
+
+class _Raiser:
+    def __init__(self, kernel: TracedKernel) -> None:
+        self.kernel, self.facts = kernel, kernel.typed.facts
+        self.terms = TermBuilder(has_float64=True)
+        self.ops: list[TensorOp] = []
+        self.constants: dict[str, Array] = {}
+        self.taken = {*kernel.tensors, *self.facts.slots}
+        self.names = dict(zip(self.facts.slots, kernel.tensors, strict=False))  # by parameter
+        self.written: dict[str, None] = {}
+        self.arrays: dict[str | int, _Array] = {}
+        for param, name in self.names.items():
+            type = kernel.tensors[name]
+            self.arrays[param] = self._loaded(name, type.shape, type.dtype)
+        for param, table in kernel.tables.items():
+            self.arrays[param] = self._constant(param, table)
+
+    def graph(self) -> KernelGraph:
+        kernel, outputs = self.kernel, tuple(self.names[param] for param in self.written)
+        for param, name in zip(self.written, outputs, strict=True):
+            array = self.arrays[param]
+            index = self._index(array.shape)
+            target = TensorSlice(name, array.shape, tuple(index))
+            self.ops.append(TensorOp(target, array.at(index), (), self.terms.source))
+        inputs = {name: type for name, type in kernel.tensors.items() if name not in outputs}
+        fields = inputs, self.constants, outputs, tuple(self.ops), self.terms, kernel.source
+        return KernelGraph(kernel.program.name, *fields).with_ops({})
+
+    def statement(self, statement: n.Stmt) -> None:
+        self.terms.source = statement.source
+        match statement:
+            case n.Let(var, value):
+                self.arrays[var] = self._array(value)
+            case n.Store(n.Ref(str(param), ()), value):
+                shape, dtype = self.facts.scope[param]
+                array = self._array(n.Cast(value, dtype))
+                self.arrays[param] = _Array(shape, array.broadcast)
+                self.written |= {param: None} if param in self.names else {}
+            case _:
+                raise unsupported("A NumPy function cannot do this.", at=statement.source)
+
+    def _array(self, expr: n.Expr) -> _Array:
+        terms, (shape, dtype) = self.terms, self.facts.type_of(expr)
+        match expr:
+            case n.Const():
+                return _Array((), lambda _: terms.const(expr.number, dtype))
+            case n.Var():
+                return self.arrays[expr.id]
+            case n.Ref():
+                return self._part(expr)
+            case n.Arange():
+                return _Array(shape, lambda index: terms.cast(terms.position(*index), dtype))
+            case n.Cast(value) if self.facts.type_of(value).dtype == dtype:
+                return self._array(value)
+            case n.Cast(value):
+                array = self._array(value)
+                return self._operation("astype", shape, lambda i: terms.cast(array.at(i), dtype))
+            case n.Rearrange():
+                return self._rearranged(expr, self._array(expr.value), shape)
+            case n.Concatenate():
+                return self._concatenated(list(map(self._array, expr.values)), expr.axis, shape)
+            case n.Reduce() | n.Take() | n.CumulativeSum():
+                return self._along_axes(expr, self._array(expr.value))
+            case n.Apply("matmul", (left, right)):
+                return self._product(self._array(left), self._array(right), shape, dtype)
+        op, args = expr.op, list(map(self._array, expr.args))
+        return self._operation(op, shape, lambda i: terms.apply(op, *(a.broadcast(i) for a in args)))
+
+    def _index(self, shape: Shape) -> list[AffineIndex]:
+        """Return an index with a new axis for each dimension that is longer than 1."""
+        names = iter(_AXIS_NAMES[-sum(size > 1 for size in shape) :])
+        return [
+            AffineIndex.along(Axis(False, next(names), size)) if size > 1 else _FIRST
+            for size in shape
+        ]
+
+    def _loaded(self, name: str, shape: Shape, dtype: n.Scalar) -> _Array:
+        return _Array(shape, lambda i: self.terms.load(TensorSlice(name, shape, tuple(i)), dtype))
+
+    def _stored(self, wish: str, target: Index, value: Term, *, is_users: bool = True) -> _Array:
+        """Add an operation that computes a new tensor, which has no dimension of size 1."""
+        self.taken.add(name := fresh_identifier(wish, self.taken))
+        shape = tuple(index.bounds[1] + 1 for index in target)
+        value = self.terms.cast(value, WEAK.get(value.dtype, value.dtype))
+        kept, held = _without_ones(target, shape)
+        parts = (name,) if is_users else ()
+        self.ops.append(TensorOp(TensorSlice(name, held, kept), value, parts, self.terms.source))
+        tensor = self._loaded(name, held, value.dtype)
+        return _Array(shape, lambda index: tensor.at(_without_ones(index, shape)[0]))
+
+    def _operation(self, name: str, shape: Shape, element: Callable[[Index], Term]) -> _Array:
+        value = element(index := self._index(shape))
+        if value.op == "const":
+            return _Array(shape, lambda _: value)
+        return self._stored(name, index, value)
+
+    def _part(self, ref: n.Ref) -> _Array:
+        array = self.arrays[ref.base]
+        for axis, item in reversed(list(enumerate(ref.index))):
+            span = item if isinstance(item, n.Slice) else n.Slice(item, 1)
+            size = span.size or array.shape[axis]
+            if isinstance(span.start, n.Const):
+                first = int(span.start.number)
+                array = _sliced(array, axis, range(first, first + size * span.step, span.step))
+            elif span is item:
+                message = "This slice starts at an index that is data. Index by an array instead."
+                raise unsupported(message, at=self.terms.source)
+            else:
+                array = self._taken(array, self._array(span.start), axis)
+                continue
+            if span is not item:
+                array = self._reshaped(array, array.shape[:axis] + array.shape[axis + 1 :])
+        return array
+
+    def _rearranged(self, expr: n.Rearrange, array: _Array, shape: Shape) -> _Array:
+        numbers = expr.numbers
+        if expr.op == "reshape":
+            return self._reshaped(array, shape)
+        if expr.op == "broadcast_to":
+            return _Array(shape, array.broadcast)
+        if expr.op == "transpose":
+            return _Array(shape, lambda i: array.at([i[at] for at in np.argsort(numbers)]))
+        if expr.op == "windows":
+            at = numbers[0]
+            return _Array(shape, lambda i: array.at([*i[:at], i[at].plus(i[-1]), *i[at + 1 : -1]]))
+        for axis, span in enumerate(spans(expr)):
+            array = _sliced(array, axis, span)
+        return array
+
+    def _reshaped(self, array: _Array, shape: Shape) -> _Array:
+        """Return an array in another shape. Dimensions are merged by copying, and split freely."""
+        pairs = matching_axes(array.shape, shape)
+        if any(sum(array.shape[axis] > 1 for axis in old) > 1 for old, _ in pairs):
+            index = self._index(array.shape)
+            target = [_flat(index, array.shape, old) for old, _ in pairs]
+            merged = self._stored("reshape", target, array.at(index), is_users=False)
+            return _Array(shape, lambda i: merged.at([_flat(i, shape, new) for _, new in pairs]))
+
+        def element(index: Index) -> Term:
+            return array.at(
+                [
+                    _flat(index, shape, new) if array.shape[axis] > 1 else _FIRST
+                    for old, new in pairs
+                    for axis in old
+                ]
+            )
+
+        return _Array(shape, element)
+
+    def _concatenated(self, parts: list[_Array], axis: int, shape: Shape) -> _Array:
+        """Return arrays joined along an axis. Parts of one size are told apart by a new axis."""
+        terms, index = self.terms, self._index(shape)
+        sizes = [part.shape[axis] for part in parts]
+        values = list[tuple[Term, AffineIndex, int]]()  # each part, where it applies, and how far
+        is_even = len(set(sizes)) == 1 and sizes[0] > 1
+        if is_even:
+            index = self._index(parts[0].shape)
+            which = fresh_axis(len(parts), _axes_of(index), "part")
+            for number, part in enumerate(parts):
+                values.append((part.at(index), AffineIndex(-number, ((which, 1),)), 1))
+            index[axis] = digits([which, *_axes_of([index[axis]])])
+        for number, (part, size) in enumerate(zip(parts, sizes, strict=True) if not is_even else ()):
+            within = index[axis].plus(AffineIndex(sum(sizes[:number])), -1)
+            own = [*index[:axis], within if size > 1 else _FIRST, *index[axis + 1 :]]
+            values.append((part.at(own), within, size))
+        # A constant goes last, where it needs no test, and so do the parts that equal it.
+        values.sort(key=lambda value: value[0].op == "const")
+        result = rest = values[-1][0]
+        for value, within, size in reversed(values[:-1]):
+            if value is not rest or rest.op != "const":
+                result = terms.guarded(value, within, size, result)
+        return self._stored("concatenate", index, result)
+
+    def _along_axes(self, expr: n.Reduce | n.Take | n.CumulativeSum, array: _Array) -> _Array:
+        terms, (shape, dtype) = self.terms, self.facts.type_of(expr)
+        if isinstance(expr, n.Take):
+            return self._taken(array, self._array(expr.indices), expr.axis)
+        if isinstance(expr, n.CumulativeSum):
+            value = array.at(index := self._index(shape))
+            along = index[expr.axis].axis
+            return self._stored("cumsum", index, terms.scan("cumsum", value, along) if along else value)
+
+        def reduced(index: Index) -> Term:
+            full, bound = list(index), list[Axis]()
+            for at in expr.axes:
+                bound.append(fresh_axis(array.shape[at], bound))
+                full.insert(at, AffineIndex.along(bound[-1]) if array.shape[at] > 1 else _FIRST)
+            is_short = expr.op == "sum" and dtype in SHORT_FLOATS
+            total = terms.cast(array.at(full), "float32" if is_short else dtype)
+            for axis in (each for each in reversed(bound) if each.size > 1):
+                total = terms.reduce(FOLDS[expr.op], total, axis)
+            return terms.cast(total, dtype)
+
+        return self._operation(expr.op, shape, reduced)
+
+    def _taken(self, array: _Array, indices: _Array, axis: int) -> _Array:
+        stop, bound = axis + len(indices.shape), fresh_axis(array.shape[axis], ())
+
+        def element(index: Index) -> Term:
+            value = array.at([*index[:axis], AffineIndex.along(bound), *index[stop:]])
+            return self.terms.take(value, indices.at(index[axis:stop]), bound)
+
+        shape = (*array.shape[:axis], *indices.shape, *array.shape[axis + 1 :])
+        return self._operation("take", shape, element)
+
+    def _product(self, left: _Array, right: _Array, shape: Shape, dtype: n.Scalar) -> _Array:
+        terms, inner = self.terms, fresh_axis(left.shape[-1], ())
+        k, wide = AffineIndex.along(inner), _WIDER.get(dtype, dtype)
+        batch = max(len(left.shape[:-2]), len(right.shape[:-2]))
+        columns = batch + len(left.shape[-2:-1])  # where they begin in the result's index
+
+        def element(index: Index) -> Term:
+            a = left.broadcast([*index[:columns], k])
+            b = right.broadcast([*index[:batch], k, *index[columns:]])
+            a, b = (terms.cast(terms.cast(each, dtype), wide) for each in (a, b))
+            return terms.cast(terms.reduce("add", terms.apply("multiply", a, b), inner), dtype)
+
+        return self._operation("matmul", shape, element)
+
+    def _constant(self, name: str, table: Array) -> _Array:
+        """Return a constant array, as a formula of its indices if it has a simple one."""
+        shape, bits = table.shape, table.view(f"u{table.itemsize}")
+        for axis in range(table.ndim):
+            first = bits.take([0], axis)
+            bits = first if (bits == first).all() else bits
+        varying = bits.shape
+        values = np.ascontiguousarray(bits).view(table.dtype).reshape(_without_ones((), varying)[1])
+        array = _formula(self.terms, values)
+        if array is None:
+            self.constants[name] = values
+            array = self._loaded(name, values.shape, as_dtype(values.dtype))
+        return _Array(shape, lambda index: array.at(_without_ones(index, varying)[0]))
+
+
+def _formula(terms: TermBuilder, values: Array) -> _Array | None:
+    """Return the formula of an array that is one number, evenly spaced, or a triangular mask."""
+    dtype, bits = as_dtype(values.dtype), values.view(f"u{values.itemsize}")
+    if values.size == 1:
+        return _Array(values.shape, lambda _: terms.const(values.item(), dtype))
+    if values.ndim == 1 and dtype != "bool" and abs(values[[0, 1, -1]]).max() < 2**30:
+        start, step = int(values[0]), int(values[1]) - int(values[0])
+        if (start + step * np.arange(len(values))).astype(dtype).tobytes() == values.tobytes():
+            return _Array(
+                values.shape,
+                lambda i: terms.cast(terms.position(AffineIndex(start).plus(i[0], step)), dtype),
+            )
+    if values.ndim == 2:
+        rows, columns = values.shape
+        lower, upper = bits[-1, 0], bits[0, -1]
+        diagonal = int((bits[:, 0] == lower).sum() + (bits[0, 1:] == lower).sum()) - rows
+        if (bits == np.where(np.tri(rows, columns, diagonal, bool), lower, upper)).all():
+            sides = [terms.const(values[corner], dtype) for corner in ((-1, 0), (0, -1))]
+
+            def element(index: Index) -> Term:
+                row = terms.position(index[0].plus(AffineIndex(diagonal)))
+                is_lower = terms.apply("greater_equal", row, terms.position(index[1]))
+                is_plain = dtype == "bool" and sides[0].detail
+                return is_lower if is_plain else terms.apply("where", is_lower, *sides)
+
+            return _Array(values.shape, element)
+    return None
+
+
+def _sliced(array: _Array, axis: int, span: range) -> _Array:
+    def element(index: Index) -> Term:
+        moved = AffineIndex(span.start).plus(index[axis], span.step)
+        return array.at([*index[:axis], moved, *index[axis + 1 :]])
+
+    return _Array((*array.shape[:axis], len(span), *array.shape[axis + 1 :]), element)
+
+
+def _flat(index: Index, shape: Shape, dimensions: range) -> AffineIndex:
+    """Return an element's place among those of some adjacent dimensions."""
+    total = _FIRST
+    for at in dimensions:
+        total = total.plus(index[at], math.prod(shape[at + 1 : dimensions.stop]))
+    return total
+
+
+def _without_ones(index: Index, shape: Shape) -> tuple[tuple[AffineIndex, ...], Shape]:
+    """Return an index and a shape without the dimensions of size 1. A tensor needs one, though."""
+    kept = tuple(each for each, size in zip(index, shape, strict=False) if size > 1)
+    return kept or (_FIRST,), tuple(size for size in shape if size > 1) or (1,)
+
+
+def _axes_of(index: Index) -> list[Axis]:
+    return [axis for each in index for axis, _ in each.steps]

@@ -1,0 +1,195 @@
+"""Chooses the blocking of an operation, by a best-first search under a cost model.
+
+It starts from the smallest tiles on one core and on many, and keeps changing one or two choices of
+the best blocking that it has not yet changed. A tuner takes its candidates from the same search.
+"""
+
+import bisect
+import functools
+import heapq
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tileviz.compiler.graph.blocking import Blocking, Split
+from tileviz.compiler.graph.cost import CostModel, Estimate
+from tileviz.compiler.graph.model import TensorOp
+from tileviz.ir.tensor import Axis
+
+_SHORT = 8  # a reduction of up to this many elements is never cut
+_LADDER = sorted({base << shift for base in (1, 3, 5, 7) for shift in range(31)})
+
+
+class Constraints(NamedTuple):
+    """The choices that the user made for one operation. None leaves a choice to the search."""
+
+    tiles: Mapping[str, int] = {}  # by the name of an axis
+    cores: int | None = None  # the most to use
+    depth: int | None = None
+    stationary: str | None = None  # the tensor whose blocks each core fetches only once
+    multicast: bool | None = None
+    vectorize: bool = True
+
+
+class Candidate(NamedTuple):
+    blocking: Blocking
+    estimate: Estimate
+
+
+def candidates(op: TensorOp, model: CostModel, fixed: Constraints, budget: int) -> list[Candidate]:
+    """Return the blockings that fit, best first, among about `budget` that are estimated."""
+    space, seen, found = _Space(op, model, fixed), set[Blocking](), list[Candidate]()
+    frontier: list[tuple[float, int, Blocking]] = []
+
+    def consider(blocking: Blocking) -> None:
+        if blocking in seen or not space.allows(blocking):
+            return
+        seen.add(blocking)
+        if (excess := model.memory_of(blocking) / model.memory) > 1:
+            score = 1e30 * excess  # it leads on to smaller ones, if nothing fits yet
+        else:
+            found.append(Candidate(blocking, estimate := model.estimate(blocking)))
+            score = estimate.cycles
+        heapq.heappush(frontier, (score, len(seen), blocking))
+
+    for start in space.starts():
+        consider(start)
+    while frontier and len(seen) < budget:
+        for neighbour in space.neighbours(heapq.heappop(frontier)[-1]):
+            consider(neighbour)
+    return sorted(found, key=lambda candidate: candidate.estimate.cycles)
+
+
+class _Space:
+    """The blockings of one operation that compute its values, and keep the user's choices."""
+
+    def __init__(self, op: TensorOp, model: CostModel, fixed: Constraints) -> None:
+        self.op, self.model, self.fixed = op, model, fixed
+        self.most = min(fixed.cores or model.chip.cores, model.chip.cores)
+        self.counts = list(model.core_counts(self.most))
+        self.whole = {term.detail for term in op.terms if term.op == "cumsum"}
+        self.whole |= {a for a in op.all_axes if a not in op.axes and a.size <= _SHORT}
+        # A tile of one of these must not run on into the elements of the next.
+        self.digits = [[axis for axis, _ in each.steps] for each in op.target.ranges]
+        self.exact = {axis for digits in self.digits for axis in digits[1:]}
+        self.tiles = functools.cache(self._tiles)
+
+    def allows(self, blocking: Blocking) -> bool:
+        splits = blocking.by_axis
+        if blocking.cores > self.most or any(splits[a].padded != a.size for a in self.exact):
+            return False
+        # A block that is written has no gaps.
+        for outer, inner in (pair for each in self.digits for pair in itertools.combinations(each, 2)):
+            if splits[outer].tile > 1 and splits[inner].tile != inner.size:
+                return False
+        return self._keeps_stationary(blocking) and self.model.allows(blocking)
+
+    def _keeps_stationary(self, blocking: Blocking) -> bool:
+        """Return whether each loop around the blocks of the stationary tensor changes them."""
+        moved = (m for m in blocking.movements if m.box.part.tensor == self.fixed.stationary)
+        return not self.fixed.stationary or all({*m.loops} <= {*m.box.part.axes} for m in moved)
+
+    def _tiles(self, axis: Axis, cores: int) -> list[int]:
+        """Return the sizes that an axis's tiles may have, in order."""
+        granule = self.model.granule(self.op, axis)
+        if axis in self.exact:
+            share = axis.size // cores
+            sizes = [size for size in range(1, share + 1) if share % size == 0]
+            return [size for size in sizes if size % granule == 0 or size == share] or [axis.size]
+        if axis.name in self.fixed.tiles and axis not in self.whole:
+            return [min(self.fixed.tiles[axis.name], axis.size + -axis.size % granule)]
+        units = -(-axis.size // (cores * granule))
+        trips = [1] if axis in self.whole else [count for count in _LADDER if count <= units]
+        small = [] if axis in self.whole else [size for size in (1, 2, 3, 4, 6, 8) if size < units]
+        return sorted({granule * size for size in (*small, *(-(-units // t) for t in trips))})
+
+    def _split(self, axis: Axis, tile: float, cores: int) -> Split:
+        """Return the split whose tile is the largest up to some size, or else the smallest."""
+        sizes = self.tiles(axis, cores)
+        return Split(axis, sizes[max(bisect.bisect(sizes, tile) - 1, 0)], cores)
+
+    def _may_share(self, axis: Axis, cores: int) -> bool:
+        """Return whether each of some cores would have a tile of an axis."""
+        # A core that reduces over an axis needs all of it.
+        is_reduced = any(term.bound_axis == axis for term in self.op.reductions)
+        is_free = not is_reduced and axis not in self.whole
+        return cores == 1 or (is_free and (cores - 1) * self.tiles(axis, cores)[0] < axis.size)
+
+    def starts(self) -> Iterator[Blocking]:
+        """Yield blockings that use most cores in different ways, with small and with large tiles."""
+        op, fixed = self.op, self.fixed
+        depth, multicast = fixed.depth or 2, self.model.can_multicast and fixed.multicast is not False
+        held = (load.axes for load in (*op.loads, op.target) if load.tensor == fixed.stationary)
+        first = next(held, ())
+        order = sorted(op.all_axes, key=lambda axis: (axis not in op.axes, axis not in first))
+        for cores, tile in itertools.product(self._sharings(), (1, 32, 128)):
+            splits = tuple(
+                self._split(a, a.size if a in first and a not in op.axes else tile, cores.get(a, 1))
+                for a in order
+            )
+            yield Blocking(op, splits, depth, depth, multicast, fixed.vectorize)
+
+    def _sharings(self) -> Iterator[dict[Axis, int]]:
+        """Yield ways to deal the cores to axes: all that fit to the first, or evenly to two."""
+        axes, side = self.op.axes, math.isqrt(self.most)
+        yield {}
+        orders = [(axes, self.most), (axes[::-1], self.most)]
+        orders += [((*axes[-2:], *axes[:-2]), side), ((*axes[-2:][::-1], *axes[:-2]), side)]
+        for order, limit in orders:
+            cores: dict[Axis, int] = {}
+            for axis in order:
+                room = min(self.most // math.prod(cores.values()), self.most if cores else limit)
+                cores[axis] = max(c for c in self.counts if c <= room and self._may_share(axis, c))
+            yield cores
+
+    def neighbours(self, blocking: Blocking) -> Iterator[Blocking]:
+        """Yield the blockings that differ from one in a choice or two."""
+        splits, fixed = blocking.splits, self.fixed
+
+        def changed(*new: Split) -> Blocking:
+            by_axis = {split.axis: split for split in new}
+            return replace(blocking, splits=tuple(by_axis.get(s.axis, s) for s in splits))
+
+        resized = [list(self._resized(split)) for split in splits]
+        yield from map(changed, itertools.chain(*resized))
+        for one, other in itertools.permutations(splits, 2):
+            larger, smaller = self._scaled(one, 2), self._scaled(other, 0.5)
+            if larger != one and smaller != other:
+                yield changed(larger, smaller)
+            for factor in (2, 3, other.cores) if other.cores > 1 else ():
+                yield changed(*self._reshared((one, other), factor))
+        for split in splits:
+            at = bisect.bisect_left(self.counts, split.cores)
+            for cores in (*self.counts[max(at - 1, 0) : at + 2], 2 * split.cores):
+                if cores in self.counts and self._may_share(split.axis, cores):
+                    yield changed(self._split(split.axis, split.tile, cores))
+        looped = [split for split in splits if split.axis in self.op.axes and split.trips > 1]
+        for one, other in itertools.pairwise(looped):
+            swapped = {one: other, other: one}
+            yield replace(blocking, splits=tuple(swapped.get(s, s) for s in splits))
+        if fixed.depth is None:
+            yield replace(blocking, outer_depth=3 - min(blocking.outer_depth, 2))
+            yield replace(blocking, depth=blocking.depth % 3 + 1)
+        if fixed.multicast is None and self.model.can_multicast:
+            yield replace(blocking, multicast=not blocking.multicast)
+
+    def _scaled(self, split: Split, factor: float) -> Split:
+        sizes = self.tiles(split.axis, split.cores)
+        following = sizes[min(bisect.bisect(sizes, split.tile), len(sizes) - 1)]
+        tile = max(split.tile * factor, following) if factor > 1 else split.tile * factor
+        return self._split(split.axis, tile, split.cores)
+
+    def _resized(self, split: Split) -> Iterator[Split]:
+        sizes = self.tiles(split.axis, split.cores)
+        at = sizes.index(split.tile)
+        yield from (split._replace(tile=size) for size in sizes[max(at - 1, 0) : at + 2])
+        yield from (self._scaled(split, factor) for factor in (0.5, 2, 8, math.inf))
+
+    def _reshared(self, pair: Sequence[Split], factor: int) -> Sequence[Split]:
+        """Return two splits, with a factor of the second's cores given to the first."""
+        more, fewer = pair[0].cores * factor, pair[1].cores // factor
+        if not ({more, fewer} <= {*self.counts} and self._may_share(pair[0].axis, more)):
+            return pair
+        return [self._split(s.axis, s.tile, c) for s, c in zip(pair, (more, fewer), strict=True)]

@@ -1,0 +1,113 @@
+"""Cuts a block program into a reader, a compute worker and a writer.
+
+Each block's buffer becomes a fifo. The compute worker holds an object until its last use.
+"""
+
+import itertools
+from collections.abc import Collection, Iterator
+from typing import Any, TypeGuard
+
+from msgspec.structs import replace
+
+from tileviz.compiler.graph.programs import BlockProgram
+from tileviz.compiler.nests import copy_direction, peel
+from tileviz.ir.affine import expression, linear
+from tileviz.ir.constants import fold_apply
+from tileviz.ir.ops import signature
+from tileviz.ir import nodes as n
+from tileviz.ir.simplify import renumber, without_unused
+from tileviz.ir.walk import map_operands, refs, rewrite, statements
+
+
+def computing(blocks: BlockProgram) -> n.Program:
+    """Return the Program that computes, with a port in place of each block's buffer."""
+
+    def without_copies(block: n.Block) -> n.Block:
+        before: list[list[n.Stmt]] = [[] for _ in block]
+        after: list[list[n.Stmt]] = [[] for _ in block]
+        for copy in (each for each in block if isinstance(each, n.Copy)):
+            uses = [at for at, each in enumerate(block) if each is not copy and _uses(each, copy)]
+            before[uses[0]].append(_acquire(blocks, copy))
+            after[uses[-1]].append(n.Release(str(copy.local.base), source=copy.source))
+        kept = (
+            [replace(s, body=without_copies(s.body))] if isinstance(s, n.For) else [s] for s in block
+        )
+        parts = itertools.chain(*itertools.chain(*zip(before, kept, after, strict=True)))
+        return tuple(each for each in parts if not isinstance(each, n.Copy))
+
+    program = blocks.typed.program
+    ports = (n.Param(name, "reader" if m.is_read else "writer") for name, m in blocks.blocks.items())
+    sums = (p for p in program.params if p.role == "buffer" and p.name not in blocks.blocks)
+    return _on_objects(blocks, program.name, (*ports, *sums), without_copies(program.body))
+
+
+def copying(blocks: BlockProgram, name: str, buffers: Collection[str]) -> n.Program:
+    """Return the Program that fills or empties some blocks' fifos. Adjacent copies overlap."""
+
+    def only_copies(block: n.Block) -> Iterator[n.Stmt]:
+        kept = (
+            s for s in block if isinstance(s, n.For) or (copy_direction(s) and _buffer(s) in buffers)
+        )
+        for is_loop, run in itertools.groupby(kept, lambda s: isinstance(s, n.For)):
+            if is_loop:
+                loops = (replace(s, body=tuple(only_copies(s.body))) for s in run)  # type: ignore[union-attr]
+                yield from (loop for loop in loops if loop.body)
+                continue
+            copies = [each for each in run if isinstance(each, n.Copy)]
+            yield from (_acquire(blocks, copy) for copy in copies)
+            yield from copies
+            yield from (n.Release(_buffer(copy), source=copy.source) for copy in copies)
+
+    body = tuple(only_copies(blocks.typed.body))
+    tensors = dict.fromkeys(s.tensor for s in statements(body) if isinstance(s, n.Copy))
+    ports = (n.Param(each, "writer" if blocks.blocks[each].is_read else "reader") for each in buffers)
+    return _on_objects(blocks, name, (*(n.Param(t, "tensor") for t in tensors), *ports), body)
+
+
+def on_core(program: n.Program, core: int) -> n.Program:
+    """Return one core's step of a Program that is a grid over the cores."""
+    (grid,), body = peel(program.body, 1)
+
+    def folded(node: Any) -> Any:
+        if node == n.Var(grid.var):
+            return n.Const(core)
+        node = map_operands(node, folded)
+        if isinstance(node, n.Apply) and all(_is_index(arg) for arg in node.args):
+            return fold_apply(node.op, node.args, signature(node.op, ("int",) * len(node.args))[1])
+        if isinstance(node, n.Copy):
+            return replace(node, start=tuple(expression(linear(each)) for each in node.start))
+        return node
+
+    return replace(program, body=renumber(rewrite(body, lambda statement: [folded(statement)])))
+
+
+def _is_index(node: n.Expr) -> TypeGuard[n.Const]:
+    return isinstance(node, n.Const) and node.dtype == "int"
+
+
+def _buffer(copy: Any) -> str:
+    return str(copy.local.base)
+
+
+def _uses(statement: n.Stmt, copy: n.Copy) -> bool:
+    return any(ref.base == copy.local.base for s in statements((statement,)) for ref in refs(s))
+
+
+def _object(blocks: BlockProgram, buffer: str) -> int:
+    """Return the variable of a buffer's object. It is negative, so no other has it."""
+    return -1 - list(blocks.blocks).index(buffer)
+
+
+def _acquire(blocks: BlockProgram, copy: n.Copy) -> n.Acquire:
+    return n.Acquire(_buffer(copy), (_object(blocks, _buffer(copy)),), source=copy.source)
+
+
+def _on_objects(
+    blocks: BlockProgram, name: str, params: tuple[n.Param, ...], body: n.Block
+) -> n.Program:
+    def moved(node: Any) -> Any:
+        if isinstance(node, n.Ref) and node.base in blocks.blocks:
+            node = replace(node, base=_object(blocks, str(node.base)))
+        return map_operands(node, moved)
+
+    return n.Program(name, params, renumber(without_unused(rewrite(body, lambda s: [moved(s)]))))
