@@ -16,7 +16,7 @@ import tileviz as tv
 from tests.targets.judging.cases import TILED, WINDOWED, Case, emitted, random_cases, refusal_of
 from tileviz.examples import kernels
 from tileviz.findings import Source
-from tileviz.ir.tensor import Axis, AffineIndex, TensorSlice
+from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice
 from tileviz.targets.kernel_export import sliced
 
 FOLDER = Path(__file__).parent / "golden_kernels"

@@ -98,9 +98,15 @@ class _KernelRecorder(Recorder):
     def constant(self, array: Array) -> str:
         held = np.array(array)  # the function may go on to change its own
         for name, table in self.tables.items():
-            if (table.shape, table.dtype, table.tobytes()) == (held.shape, held.dtype, held.tobytes()):
+            if (table.shape, table.dtype, table.tobytes()) == (
+                held.shape,
+                held.dtype,
+                held.tobytes(),
+            ):
                 return name
-        name = self.declare("table", "buffer", ArrayType(as_shape(held.shape), as_dtype(held.dtype)))
+        name = self.declare(
+            "table", "buffer", ArrayType(as_shape(held.shape), as_dtype(held.dtype))
+        )
         self.tables[name] = held
         return name
 

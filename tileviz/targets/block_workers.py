@@ -12,12 +12,10 @@ from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.graph.model import TensorOp
 from tileviz.compiler.graph.programs import BlockProgram, block_program
 from tileviz.compiler.graph.workers import computing, copying, on_core
-from tileviz.compiler.nests import peel, substituted
 from tileviz.design import Buffer, Design, End, Fifo, Worker
 from tileviz.design.model import ANYWHERE, Pin, WorkerRole
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name
-from tileviz.ir.simplify import renumber
 from tileviz.ir.tensor import Axis
 from tileviz.machine import Chip, Interleaving, Tile
 
@@ -35,7 +33,9 @@ class PagedCostModel(CostModel):
         return max(
             min(side, self.interleaving.page[-1]) if index.axis == axis else 1
             for part in (op.target, *op.loads)
-            for index, side in zip(part.ranges, self.interleaving.page_shape(part.shape), strict=True)
+            for index, side in zip(
+                part.ranges, self.interleaving.page_shape(part.shape), strict=True
+            )
         )
 
     def moved_bytes(self, movement: Movement) -> float:
@@ -79,7 +79,9 @@ class _Graph:
         places = list(itertools.product(*(range(split.cores) for split in spread)))
         teams = defaultdict[tuple[str, object], list[int]](list)
         team_of: list[dict[str, object]] = [{} for _ in places]
-        for (core, place), (name, moved) in itertools.product(enumerate(places), blocks.blocks.items()):
+        for (core, place), (name, moved) in itertools.product(
+            enumerate(places), blocks.blocks.items()
+        ):
             own = (at for at, s in zip(place, spread, strict=True) if s.axis in moved.box.part.axes)
             team_of[core][name] = team = tuple(own)
             teams[name, team].append(core)
@@ -125,15 +127,23 @@ class _Graph:
                     team = (teams or {}).get(param.name, ())
                     self._attach(param, team, blocks.blocks[param.name], End(name, port))
             program = program if core is None else on_core(program, core)
-            self.workers.append(Worker(name, program, tuple(uses), tile, role=role, source=self.source))
+            self.workers.append(
+                Worker(name, program, tuple(uses), tile, role=role, source=self.source)
+            )
 
     def _attach(self, param: n.Param, team: object, moved: Movement, end: End) -> None:
         if not (fifo := self.fifos.get((param.name, team))):
             assert isinstance(team, tuple)
             name = self._name("_".join([param.name, *map(str, team)]))
             fifo = Fifo(name, moved.type, depth=moved.depth, source=self.source)
-        end = replace(end, depth=1) if param.role == "writer" and moved.sharers > 1 and self.is_multicast else end
-        changes = {"producer": end} if param.role == "writer" else {"consumers": (*fifo.consumers, end)}
+        end = (
+            replace(end, depth=1)
+            if param.role == "writer" and moved.sharers > 1 and self.is_multicast
+            else end
+        )
+        changes = (
+            {"producer": end} if param.role == "writer" else {"consumers": (*fifo.consumers, end)}
+        )
         self.fifos[param.name, team] = replace(fifo, **changes)
 
     def _name(self, wish: str) -> str:

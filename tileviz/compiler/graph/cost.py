@@ -91,7 +91,9 @@ class CostModel:
         cycles = self.moved_bytes(movement) / chip.link_bandwidth
         if blocking.multicast and movement.sharers > 1:
             cycles /= self.multicast_share
-        return float(cycles + costs.task + (costs.read_start if movement.is_read else costs.write_end))
+        return float(
+            cycles + costs.task + (costs.read_start if movement.is_read else costs.write_end)
+        )
 
     def dram_bytes(self, blocking: Blocking, movement: Movement) -> float:
         readers = blocking.cores / (movement.sharers if blocking.multicast else 1)
@@ -111,7 +113,10 @@ class CostModel:
 
     def compute_cycles(self, blocking: Blocking) -> float:
         """Return the time for which each core computes, from the rates of single operations."""
-        tiles, (work, _) = blocking.by_axis, self._summary(blocking.op, blocking.tree, blocking.vectorize)
+        tiles, (work, _) = (
+            blocking.by_axis,
+            self._summary(blocking.op, blocking.tree, blocking.vectorize),
+        )
         releases = self.chip.costs.release * sum(each.count for each in blocking.movements)
         return releases + sum(
             cycles * blocking.count(loops) * math.prod([tiles[axis].tile for axis in axes])
@@ -131,7 +136,10 @@ class CostModel:
         dram = dram_bytes = exposed = edges = 0.0
         links = [0.0, 0.0]
         for each in blocking.movements:
-            on_link, in_dram = self.transfer_cycles(blocking, each), self.dram_cycles(blocking, each)
+            on_link, in_dram = (
+                self.transfer_cycles(blocking, each),
+                self.dram_cycles(blocking, each),
+            )
             dram, dram_bytes = dram + in_dram, dram_bytes + self.dram_bytes(blocking, each)
             links[each.is_read] += on_link * each.count
             # Nothing overlaps the first block in or the last out, nor any that has one buffer.
@@ -227,7 +235,9 @@ class CostModel:
             types["out"] = ArrayType(result.shape, _exact(result.dtype))
             params = tuple(n.Param(name, "buffer") for name in types)
             program = n.Program("probe", params, (n.Store(n.Ref("out"), expr),))
-            cycles.append(program_cycles(program, (*types.values(),), self.chip, vectorize=vectorize))
+            cycles.append(
+                program_cycles(program, (*types.values(),), self.chip, vectorize=vectorize)
+            )
         rates = np.linalg.solve([sizes(*probe) for probe in probes], cycles)
         return list(np.maximum(rates, 0).round(9).tolist())
 

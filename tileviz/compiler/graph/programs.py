@@ -284,7 +284,9 @@ class _Writer:
                 steps = steps[:1]
             count = math.prod(self._tile(axis) for axis, _ in steps)
             step = steps[-1][1] if steps else 1
-            spans.append(range(start, start + count * abs(step), abs(step))[:: 1 if step > 0 else -1])
+            spans.append(
+                range(start, start + count * abs(step), abs(step))[:: 1 if step > 0 else -1]
+            )
             labels.append([axis for axis, _ in steps])
         for at, axis, step in windows:
             side = (self._tile(axis) - 1) * abs(step) + 1
@@ -380,7 +382,9 @@ class _Writer:
         if otherwise:
             at = self._let(self._combined("subtract", at, _Value(expression(self._origin(axis)))))
             within = self._combined("maximum", at, _Value(n.Const(0)))
-            within = self._let(self._combined("minimum", within, _Value(n.Const(self._tile(axis) - 1))))
+            within = self._let(
+                self._combined("minimum", within, _Value(n.Const(self._tile(axis) - 1)))
+            )
             taken = self._gathered(self.values[table], within, axis)
             return self._combined("where", self._combined("equal", at, within), taken, otherwise)
         return self._gathered(self.values[table], at, axis)

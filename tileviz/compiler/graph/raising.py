@@ -42,7 +42,9 @@ class _Array(NamedTuple):
     def broadcast(self, index: Index) -> Term:
         """Return its element at an index of a larger shape."""
         own = index[len(index) - len(self.shape) :]
-        return self.at([_FIRST if size == 1 else i for i, size in zip(own, self.shape, strict=True)])
+        return self.at(
+            [_FIRST if size == 1 else i for i, size in zip(own, self.shape, strict=True)]
+        )
 
 
 def kernel_graph(kernel: TracedKernel) -> KernelGraph:
@@ -118,7 +120,9 @@ class _Raiser:
             case n.Apply("matmul", (left, right)):
                 return self._product(self._array(left), self._array(right), shape, dtype)
         op, args = expr.op, list(map(self._array, expr.args))
-        return self._operation(op, shape, lambda i: terms.apply(op, *(a.broadcast(i) for a in args)))
+        return self._operation(
+            op, shape, lambda i: terms.apply(op, *(a.broadcast(i) for a in args))
+        )
 
     def _index(self, shape: Shape) -> list[AffineIndex]:
         """Return an index with a new axis for each dimension that is longer than 1."""
@@ -213,7 +217,9 @@ class _Raiser:
             for number, part in enumerate(parts):
                 values.append((part.at(index), AffineIndex(-number, ((which, 1),)), 1))
             index[axis] = digits([which, *_axes_of([index[axis]])])
-        for number, (part, size) in enumerate(zip(parts, sizes, strict=True) if not is_even else ()):
+        for number, (part, size) in enumerate(
+            zip(parts, sizes, strict=True) if not is_even else ()
+        ):
             within = index[axis].plus(AffineIndex(sum(sizes[:number])), -1)
             own = [*index[:axis], within if size > 1 else _FIRST, *index[axis + 1 :]]
             values.append((part.at(own), within, size))
@@ -232,7 +238,9 @@ class _Raiser:
         if isinstance(expr, n.CumulativeSum):
             value = array.at(index := self._index(shape))
             along = index[expr.axis].axis
-            return self._stored("cumsum", index, terms.scan("cumsum", value, along) if along else value)
+            return self._stored(
+                "cumsum", index, terms.scan("cumsum", value, along) if along else value
+            )
 
         def reduced(index: Index) -> Term:
             full, bound = list(index), list[Axis]()

@@ -81,7 +81,9 @@ class _Space:
         if blocking.cores > self.most or any(splits[a].padded != a.size for a in self.exact):
             return False
         # A block that is written has no gaps.
-        for outer, inner in (pair for each in self.digits for pair in itertools.combinations(each, 2)):
+        for outer, inner in (
+            pair for each in self.digits for pair in itertools.combinations(each, 2)
+        ):
             if splits[outer].tile > 1 and splits[inner].tile != inner.size:
                 return False
         return self._keeps_stationary(blocking) and self.model.allows(blocking)
@@ -120,7 +122,10 @@ class _Space:
     def starts(self) -> Iterator[Blocking]:
         """Yield blockings that use most cores in different ways, with small and with large tiles."""
         op, fixed = self.op, self.fixed
-        depth, multicast = fixed.depth or 2, self.model.can_multicast and fixed.multicast is not False
+        depth, multicast = (
+            fixed.depth or 2,
+            self.model.can_multicast and fixed.multicast is not False,
+        )
         held = (load.axes for load in (*op.loads, op.target) if load.tensor == fixed.stationary)
         first = next(held, ())
         order = sorted(op.all_axes, key=lambda axis: (axis not in op.axes, axis not in first))

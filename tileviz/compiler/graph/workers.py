@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from tileviz.compiler.graph.programs import BlockProgram
 from tileviz.compiler.nests import copy_direction, peel
+from tileviz.ir import nodes as n
 from tileviz.ir.affine import expression, linear
 from tileviz.ir.constants import fold_apply
 from tileviz.ir.ops import signature
-from tileviz.ir import nodes as n
 from tileviz.ir.simplify import renumber, without_unused
 from tileviz.ir.walk import map_operands, refs, rewrite, statements
 
@@ -30,13 +30,16 @@ def computing(blocks: BlockProgram) -> n.Program:
             before[uses[0]].append(_acquire(blocks, copy))
             after[uses[-1]].append(n.Release(str(copy.local.base), source=copy.source))
         kept = (
-            [replace(s, body=without_copies(s.body))] if isinstance(s, n.For) else [s] for s in block
+            [replace(s, body=without_copies(s.body))] if isinstance(s, n.For) else [s]
+            for s in block
         )
         parts = itertools.chain(*itertools.chain(*zip(before, kept, after, strict=True)))
         return tuple(each for each in parts if not isinstance(each, n.Copy))
 
     program = blocks.typed.program
-    ports = (n.Param(name, "reader" if m.is_read else "writer") for name, m in blocks.blocks.items())
+    ports = (
+        n.Param(name, "reader" if m.is_read else "writer") for name, m in blocks.blocks.items()
+    )
     sums = (p for p in program.params if p.role == "buffer" and p.name not in blocks.blocks)
     return _on_objects(blocks, program.name, (*ports, *sums), without_copies(program.body))
 
@@ -46,7 +49,9 @@ def copying(blocks: BlockProgram, name: str, buffers: Collection[str]) -> n.Prog
 
     def only_copies(block: n.Block) -> Iterator[n.Stmt]:
         kept = (
-            s for s in block if isinstance(s, n.For) or (copy_direction(s) and _buffer(s) in buffers)
+            s
+            for s in block
+            if isinstance(s, n.For) or (copy_direction(s) and _buffer(s) in buffers)
         )
         for is_loop, run in itertools.groupby(kept, lambda s: isinstance(s, n.For)):
             if is_loop:
@@ -60,7 +65,9 @@ def copying(blocks: BlockProgram, name: str, buffers: Collection[str]) -> n.Prog
 
     body = tuple(only_copies(blocks.typed.body))
     tensors = dict.fromkeys(s.tensor for s in statements(body) if isinstance(s, n.Copy))
-    ports = (n.Param(each, "writer" if blocks.blocks[each].is_read else "reader") for each in buffers)
+    ports = (
+        n.Param(each, "writer" if blocks.blocks[each].is_read else "reader") for each in buffers
+    )
     return _on_objects(blocks, name, (*(n.Param(t, "tensor") for t in tensors), *ports), body)
 
 
