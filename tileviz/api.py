@@ -4,7 +4,7 @@ These functions depend on their arguments alone. Users call them through `tilevi
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -12,6 +12,7 @@ from msgspec import structs
 
 from tileviz.analysis.event_bound import excess_events
 from tileviz.compiler import KernelFunction, Options, Stage, Synchronisation
+from tileviz.compiler.function import NumPyFunction
 from tileviz.design import Design
 from tileviz.findings import DesignError, Finding, errors, not_a, refusal
 from tileviz.layout import ShapeLike, as_shape
@@ -21,7 +22,7 @@ from tileviz.targets import compiled, placed, target_named
 
 
 def compile(
-    kernel: KernelFunction,
+    kernel: Callable[..., object],
     /,
     *args: Any,
     target: str | Chip = "npu1",
@@ -30,16 +31,22 @@ def compile(
     depth: int = 2,
     sync: Synchronisation = "auto",
     mapping: Mapping[str, Any] | None = None,
+    stationary: str | None = None,
+    multicast: bool | None = None,
+    fuse: bool | None = None,
+    vectorize: bool | None = None,
     **named: Any,
 ) -> Design:
     """Trace a kernel, and run a target's passes on it."""
-    if not isinstance(kernel, KernelFunction):
-        raise refusal("tv.compile needs a function that is marked @tv.kernel.")
+    if not callable(kernel):
+        raise refusal(f"tv.compile needs a function, {not_a(kernel)}")
     if sync not in get_args(Synchronisation):
         raise refusal(f"sync is {sync!r}. Use 'auto' or 'manual'.")
     most = None if cores is None else _count("cores", cores)
-    traced = kernel.trace(*args, **named)
-    return compiled(traced, target, Options(tile, most, _count("depth", depth), sync, mapping))
+    function = kernel if isinstance(kernel, KernelFunction) else NumPyFunction(kernel)
+    choices = stationary, multicast, fuse, vectorize
+    options = Options(tile, most, _count("depth", depth), sync, mapping, *choices)
+    return compiled(function.trace(*args, **named), target, options)
 
 
 def passes(design: Design) -> list[Stage]:

@@ -9,7 +9,7 @@ import re
 import runpy
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ import numpy as np
 from msgspec import structs
 
 from tileviz import api
-from tileviz.compiler import KernelFunction, Options, Synchronisation
+from tileviz.compiler import Options, Synchronisation
 from tileviz.design import Design
 from tileviz.design.announce import announce, listening
 from tileviz.findings import Finding
@@ -70,7 +70,7 @@ def script_context() -> ScriptContext:
 
 
 def compile(
-    kernel: KernelFunction,
+    kernel: Callable[..., object],
     /,
     *args: Any,
     target: str | Chip = "npu1",
@@ -79,12 +79,16 @@ def compile(
     depth: int = 2,
     sync: Synchronisation = "auto",
     mapping: Mapping[str, Any] | None = None,
+    stationary: str | None = None,
+    multicast: bool | None = None,
+    fuse: bool | None = None,
+    vectorize: bool | None = None,
     **named: Any,
 ) -> Design:
-    """Tile a kernel for a target, and return the Design.
+    """Compile a NumPy function or a kernel for a target, and return the Design.
 
     Args:
-        kernel: A function that is marked `@tv.kernel`.
+        kernel: A function of NumPy arrays, or one that is marked `@tv.kernel`.
         *args: Its arguments. Arrays give only their shapes and types, and the rest are constants.
         target: The chip to compile for.
         tile: The side of a tile, or one side for each of the grid's last axes.
@@ -92,6 +96,10 @@ def compile(
         depth: The number of copies of each local buffer.
         sync: With "manual", a coprocessor gets only the kernel's own synchronisation.
         mapping: The tiles on which each tensor lies, on a chip that keeps tensors on its tiles.
+        stationary: The tensor whose blocks each core fetches only once.
+        multicast: Whether cores that need the same block get it from one read.
+        fuse: With False, each operation writes its result to DRAM.
+        vectorize: With False, the cores of an NPU compute one element at a time.
         **named: The kernel's keyword arguments.
 
     Example:
@@ -102,6 +110,7 @@ def compile(
     """
     target = script_context().target_for(target)
     named.update(target=target, tile=tile, cores=cores, depth=depth, sync=sync, mapping=mapping)
+    named.update(stationary=stationary, multicast=multicast, fuse=fuse, vectorize=vectorize)
     design = api.compile(kernel, *args, **named)
     for option, reason in target_named(target).unused_options(design).items():
         if not np.array_equal(named[option], getattr(Options(), option)):

@@ -49,7 +49,9 @@ class TracedKernel(NamedTuple):
                 "it was compiled. Use a design straight from tv.compile.",
                 "unsupported",
             )
-        tensors = {tensor.name: tensor.type for tensor in design.tensors}
+        tensors = {
+            tensor.name: tensor.type for tensor in design.tensors if tensor.role != "scratch"
+        }
         if len(origin.program.params) != len(tensors) + len(origin.scratch):
             raise refusal(DAMAGED)
         source = design.tensors[0].source if tensors else NOWHERE
@@ -127,7 +129,8 @@ class KernelFunction:
         name, tensors, windows = function_name(self.function), {}, dict[str, Shape]()
         bound = self._bind(args, named)
         wishes = argument_names(self.function, len(bound.args), bound.kwargs)
-        with _KernelRecorder() as recorder:
+        recorder = _KernelRecorder()
+        with recorder:
 
             def stand_in(wish: str, arg: Any) -> Any:
                 if isinstance(arg, list):

@@ -23,8 +23,10 @@ from tileviz.design.annotations import (
     Settings,
     Values,
 )
+from tileviz.design.schedule import Schedule
 from tileviz.findings import NOWHERE, Source, plural
 from tileviz.ir import Program
+from tileviz.ir.nodes import Launch
 from tileviz.ir.verify import ParamTypes
 from tileviz.kernels import Kernel
 from tileviz.layout import ArrayType, Pattern, Positive, Shape
@@ -108,13 +110,14 @@ class Tensor(Part, frozen=True):
 
     name: Name
     type: ArrayType
-    role: Literal["input", "output"]
+    role: Literal["input", "output", "scratch"]  # the last is neither given nor asked for
     inferred: bool = False  # its type follows from the fifo that feeds it
     position: Position | None = None
     source: Source = NOWHERE
     mapping: TileMap | None = None  # on a chip that keeps its tensors in its tiles
     values: Values = NO_VALUES
     expected: Expected = NOT_EXPECTED
+    initial: bytes = b""  # of a scratch tensor that is a constant
 
 
 class Worker(Part, frozen=True):
@@ -134,6 +137,7 @@ class Worker(Part, frozen=True):
     position: Position | None = None
     source: Source = NOWHERE
     body: Body = NO_BODY
+    launch: str = ""  # in a design that has several
     vectorize: bool = False  # on a chip whose traced bodies are otherwise scalar
     dynamic_lowering: bool = False  # a compiler is told not to unroll its loops over fifos' buffers
 
@@ -148,6 +152,7 @@ class Link(Part, frozen=True):
     on_core: bool = False  # a forward through a compute tile's memory
     position: Position | None = None
     source: Source = NOWHERE
+    launch: str = ""  # in a design that has several
 
 
 class Buffer(Part, frozen=True):
@@ -201,6 +206,7 @@ class Origin(Part, frozen=True):
     mapped: tuple[Name, ...] = ()  # the tensors whose tiles the user chose
     blocks: tuple[Positive, ...] = ()  # the sides that the user asked of the other tensors' blocks
     indexed: tuple[str, ...] = ()  # the parameters that are gathered or scattered row by row
+    schedule: Schedule | None = None  # if it was compiled as a graph of operations
 
 
 class Guarded(Annotation, frozen=True):
@@ -284,6 +290,12 @@ class Design(Part, frozen=True, dict=True):
     def by_name(self) -> dict[str, Element]:
         """The elements, by their names."""
         return {element.name: element for element in self.elements}
+
+    @property
+    def launches(self) -> tuple[str, ...]:
+        """The names of its launches in order, if it has several."""
+        steps = self.sequence.program.body if self.sequence else ()
+        return tuple(step.name for step in steps if isinstance(step, Launch))
 
     @property
     def is_one_program(self) -> bool:

@@ -64,7 +64,7 @@ def required_inputs(design: Design) -> list[Tensor]:
                 required.add(tensor.name)
     copied = (tensor.name for tensor in design.tensors if tensor.name not in draining)
     required.update(name for name in copied if copy_directions(design, name) == {"read"})
-    return [tensor for tensor in design.tensors if tensor.name in required]
+    return [t for t in design.tensors if t.name in required and t.role != "scratch"]
 
 
 def copy_directions(design: Design, tensor: str) -> set[str]:

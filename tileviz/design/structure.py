@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tileviz import limits
 from tileviz.design import chunking
 from tileviz.design.inference import all_carried, default_chunk
+from tileviz.design.launches import check_launches
 from tileviz.design.links import link_pool
 from tileviz.design.model import (
     Barrier,
@@ -53,6 +54,7 @@ def check_structure(design: Design) -> list[Finding]:
     if not errors(found):
         found += _check_sequence(design, host_sequence(design))
         found += _check_pairing(design)
+        found += check_launches(design)
     return found
 
 
@@ -217,7 +219,7 @@ def _check_worker(design: Design, worker: Worker) -> Iterator[Finding]:
     if len(set(ends)) < len(ends) or not ports.keys() >= set(ends):
         found.append(fault("has a fifo on a port that is taken, or that its body does not have."))
     if any(role == "channel" for _, role in ports) or any(
-        isinstance(s, n.Finish) for s in statements(worker.program.body)
+        isinstance(s, n.Finish | n.Launch) for s in statements(worker.program.body)
     ):
         found.append(fault("fills, drains or awaits, which only the host sequence can do."))
     yield from found or _check_program(design, worker)

@@ -17,7 +17,7 @@ from tileviz.layout import Array
 QUEUEING = (n.Region, n.Token, n.CacheBarrier)
 COPYING = (n.Copy, n.Multicast)
 SYNCHRONISING = (
-    *(n.Acquire, n.Release, n.Signal, n.Transfer, n.Finish, n.Forever),
+    *(n.Acquire, n.Release, n.Signal, n.Transfer, n.Finish, n.Launch, n.Forever),
     *COPYING,
     *QUEUEING,
 )

@@ -234,6 +234,12 @@ class Finish(Statement, frozen=True):
     free: bool = True
 
 
+class Launch(Statement, frozen=True):
+    """The host waits for the launch before to end, and gives the chip to the workers of this one."""
+
+    name: str
+
+
 class Copy(Statement, frozen=True):
     """Moves a box of a tensor, from `start` and of the shape of `local`, to or from `local`.
 
@@ -311,6 +317,7 @@ Stmt = (
     | Signal
     | Transfer
     | Finish
+    | Launch
     | Copy
     | Multicast
     | Sync

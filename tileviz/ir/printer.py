@@ -133,6 +133,8 @@ class _Printer:
                 return f"{self.names[s.tensor]}.{s.direction}({', '.join(args)})"
             case n.Multicast():
                 return f"tv.copy({self.expr(s.local)}, [{', '.join(map(self.expr, s.targets))}])"
+            case n.Launch():
+                return f"tv.launch({s.name!r})"
             case n.Sync():
                 return "tv.sync()"
             case n.Region():

@@ -71,7 +71,9 @@ class MachineBuilder:
             name=design.name,
             chip=self.chip,
             tensors=tuple(
-                replace(tensor, role="input" if tensor.name in required else "output")
+                tensor
+                if tensor.role == "scratch"
+                else replace(tensor, role="input" if tensor.name in required else "output")
                 for tensor in design.tensors
             ),
             kernels=design.kernels + parts.pop("kernels", ()),

@@ -192,6 +192,7 @@ class Processor(Core):
     types: ParamTypes
     bindings: tuple[Binding, ...]
     done: int | None = field(default=None, kw_only=True)  # a semaphore
+    start: int | None = field(default=None, kw_only=True)  # a semaphore, if a Launch starts it
     paths: tuple[Path, ...] = field(default=(), kw_only=True)  # of its copies, to each bank
     write_paths: tuple[Path, ...] = field(default=(), kw_only=True)  # if it reads as well
     # Of its copies that stay on the chip: by their position, and then by the tensor's shard.
@@ -319,6 +320,15 @@ class Usage(NamedTuple):
         return self.need > self.limit
 
 
+class LaunchGroup(NamedTuple):
+    """Actors that have the chip to themselves, from one of the host's `Launch`es to the next."""
+
+    name: str
+    actors: range
+    cycles: int  # that the host takes to start it
+    usage: tuple[Usage, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Machine:
     """All that a chip is configured with. The first actor is the host."""
@@ -338,7 +348,8 @@ class Machine:
     lockstep: LockStep | None = None
     keeps_state: bool = False  # whether a run goes on from where the last one left off
     placement: Mapping[str, Tile] = field(default_factory=dict)  # of workers, links and buffers
-    usage: tuple[Usage, ...] = ()
+    usage: tuple[Usage, ...] = ()  # with several launches, the most that any takes
+    launches: tuple[LaunchGroup, ...] = ()
 
     @property
     def host(self) -> Processor:
@@ -369,6 +380,10 @@ class Machine:
     def channels(self) -> dict[int, Channel]:
         """The DMA channels, by their positions among the actors."""
         return {at: each for at, each in enumerate(self.actors) if isinstance(each, Channel)}
+
+    def launch_of(self, actor: int) -> str:
+        """Return the name of an actor's launch, or "" if there is only one."""
+        return next((each.name for each in self.launches if actor in each.actors), "")
 
     def core_of(self, worker: str) -> int:
         """Return the first actor that runs a worker."""
@@ -413,6 +428,7 @@ class Machine:
         for at, actor in enumerate(self.actors):
             if isinstance(actor, Processor):
                 yield from ((HOST, actor.done, None), (at, None, actor.done))
+                yield from ((at, actor.start, None), (HOST, None, actor.start))
                 for param, binding in zip(actor.program.params, actor.bindings, strict=True):
                     if binding.pool is not None and param.role != "remote":
                         free, full = self.pools[binding.pool][4:6]

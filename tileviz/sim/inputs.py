@@ -116,7 +116,7 @@ def host_tensors(machine: Machine, live: Liveness, inputs: Inputs) -> dict[str, 
 
 def _cell(tensor: Tensor, given: ArrayLike | None) -> BufferState:
     if given is None:
-        return BufferState.holding(tensor.type)
+        return BufferState.holding(tensor.type, tensor.initial)
     if isinstance(given, np.ndarray) and given.dtype == "V2" and is_float(tensor.type.dtype):
         given = given.view(DTYPES["bfloat16"])  # np.save keeps its bits, and forgets its type
     values, shape = convert(given, tensor.type.dtype, f"Input '{tensor.name}'"), tensor.type.shape

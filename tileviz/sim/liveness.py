@@ -61,11 +61,14 @@ def written_tensors(machine: Machine) -> set[str]:
 
 def two_way_tensors(machine: Machine) -> list[str]:
     """Return the tensors that the host moves, while something else moves them the other way."""
-    ways = set[tuple[str, str]]((t, step.direction) for step, _, t in transfers(machine))
-    moved = {tensor for tensor, _ in ways}
-    ways |= {(each.tensor, each.copy.direction) for each in _user_copies(machine)}
+    ways = set[tuple[tuple[str, str], str]](
+        ((tensor, machine.launch_of(at)), step.direction) for step, at, tensor in transfers(machine)
+    )
+    moved = {use for use, _ in ways}
+    for each in _user_copies(machine):
+        ways.add(((each.tensor, machine.launch_of(each.actor)), each.copy.direction))
     clashes = (("fill", "drain"), ("fill", "write"), ("read", "drain"), ("write", "drain"))
-    return sorted(t for t in moved if any({(t, a), (t, b)} <= ways for a, b in clashes))
+    return sorted({u[0] for u in moved if any({(u, a), (u, b)} <= ways for a, b in clashes)})
 
 
 class _UserCopy(NamedTuple):
@@ -88,10 +91,10 @@ def contested_tensors(machine: Machine) -> dict[str, Shape]:
 
     With each comes the longest side, on each axis, of the boxes that are copied.
     """
-    by_tensor, found = defaultdict[str, list[_UserCopy]](list), {}
+    by_tensor, found = defaultdict[tuple[str, str], list[_UserCopy]](list), {}
     for each in _user_copies(machine):
-        by_tensor[each.tensor].append(each)
-    for tensor, copies in by_tensor.items():
+        by_tensor[each.tensor, machine.launch_of(each.actor)].append(each)
+    for (tensor, _), copies in by_tensor.items():
         actors, bounds = np.array([c.actor for c in copies]), np.array([c.bounds for c in copies])
         for write in (each for each in copies if each.copy.direction == "write"):
             first, last = np.transpose(write.bounds)

@@ -17,6 +17,7 @@ from tileviz.machine import (
     Channel,
     Costs,
     HostChannel,
+    LaunchGroup,
     Machine,
     Processor,
     Routine,
@@ -51,7 +52,7 @@ from tileviz.sim.race_detector import (
     race_watcher,
 )
 from tileviz.sim.rendezvous import with_rendezvous
-from tileviz.sim.scheduler import BarrierState, LockState, Scheduler, Task, Tokens
+from tileviz.sim.scheduler import BarrierState, LockState, Pause, Scheduler, Task, Tokens
 from tileviz.sim.streams import DmaStep, Receiver, StreamState, receive, send
 from tileviz.trace import Dependency
 
@@ -132,10 +133,13 @@ class SimState:
                 self.cells[at] = [cell.retyped(pool.type)]
         awaited = []
         for at, actor in machine.processors.items():
-            if actor.done is not None:
+            if actor.start is not None:
+                self._start(at, self._when_launched(at, actor, self.semaphores[actor.start]))
+            elif actor.done is not None:
                 awaited.append(self.semaphores[actor.done])
                 scheduler.endings[at] = awaited[-1]
                 self._start(at, self._processor(at, actor, time + machine.chip.costs.start))
+        awaited += self._endings(machine.launches[-1]) if machine.launches else []
         if group := machine.lockstep:
             awaited.append(self.semaphores[group.done])
             compute = self._routine if self.live.runs_routines else None
@@ -148,12 +152,40 @@ class SimState:
         # A host's Program that works on tensors in place only lists what the cores do.
         held = (binding for binding in machine.host.bindings if binding.pool is not None)
         is_listing = group or any(binding.node in tensors for binding in held)
-        if awaited and (is_listing or not machine.host.bindings):
+        if awaited and (is_listing or not (machine.host.bindings or machine.launches)):
             await_cores(time)
             return
         if awaited:
             scheduler.sequels[HOST] = await_cores
         self._start(HOST, self._processor(HOST, machine.host, time))
+
+    def _when_launched(self, at: int, actor: Processor, start: Tokens) -> Task:
+        """Be a core until its launch begins, and then start its Program."""
+        me = yield
+        yield
+        now = yield from self.scheduler.take(start, 0, me)
+        if actor.done is not None:
+            self.scheduler.endings[at] = self.semaphores[actor.done]
+        self._start(at, self._processor(at, actor, now))
+        yield
+
+    def _endings(self, launch: LaunchGroup) -> list[Tokens]:
+        cores = (self.machine.processors.get(at) for at in launch.actors)
+        return [self.semaphores[core.done] for core in cores if core and core.done is not None]
+
+    def _launch(self, name: str, now: int, me: Task) -> Pause:
+        """Await the cores of the launch before, and start those of another."""
+        launches = self.machine.launches
+        at = [launch.name for launch in launches].index(name)
+        for tokens in self._endings(launches[at - 1]) if at else ():
+            now = yield from self.scheduler.take(tokens, now, me)
+        now += launches[at].cycles
+        for core in map(self.machine.processors.get, launches[at].actors):
+            if core and core.start is not None:
+                self.scheduler.give(
+                    self.semaphores[core.start], now + self.machine.chip.costs.start
+                )
+        return now
 
     def final_tensors(self) -> dict[str, BufferState]:
         """Return each tensor whose values were computed, as it is now."""
@@ -255,7 +287,7 @@ class SimState:
         for at, actor in enumerate(machine.actors):
             if isinstance(actor, Channel):
                 self._start(at, self._channel(at, actor, senders[actor.stream], may_skip))
-            elif isinstance(actor, Processor) and at != HOST and actor.done is None:
+            elif isinstance(actor, Processor) and at != HOST and actor.done is actor.start is None:
                 self._start(at, self._processor(at, actor, 0))
 
     def _may_fast_forward(self) -> bool:
@@ -431,6 +463,8 @@ class SimState:
                 queue = self.transfer_queues[getattr(bound[step.channel], step.direction)]
                 tensor = self.tensors[bound[step.tensor].node]
                 return functools.partial(self.host.transfer, queue, tensor, step, position)
+            case n.Launch():
+                return functools.partial(self._launch, step.name)
             case n.Finish():
                 return functools.partial(self.host.finish, step, position)
             case n.Sync() if at in self.barriers:

@@ -112,7 +112,8 @@ class SimulatedTrace(Trace):
     def _launched(self) -> Array:
         """The tracks that take some cycles to start, at each call."""
         processors = self._machine.processors.items() if self.chip.costs.start else ()
-        return np.array([at for at, each in processors if each.done is not None], np.int64)
+        started = (at for at, each in processors if each.done is not None and each.start is None)
+        return np.fromiter(started, np.int64)
 
     @cached_property
     def spans(self) -> Spans:  # type: ignore[override]

@@ -18,6 +18,7 @@ from tileviz.findings import DesignError, error, not_a, refusal
 from tileviz.machine import Chip
 from tileviz.machine.parameters import parse_name
 from tileviz.sim import Run
+from tileviz.targets.blocks import compile_graph
 from tileviz.targets.target import Export, Target, lazy
 
 __all__ = ["TARGETS", "Export", "Target", "chip", "compiled", "lazy", "placed", "target_named"]
@@ -156,4 +157,6 @@ def compiled(kernel: TracedKernel, name: str | Chip, options: Options) -> Design
         if option not in target.options and getattr(options, option) != getattr(Options(), option):
             takers = " or ".join(key for key, each in TARGETS.items() if option in each.options)
             raise refusal(f"{option}= is for the target {takers}, not {name}. Leave it out.")
+    if kernel.is_function:
+        return compile_graph(target, kernel, options)
     return target.compile(kernel, options)

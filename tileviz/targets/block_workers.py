@@ -19,6 +19,8 @@ from tileviz.ir.naming import fresh_name
 from tileviz.ir.tensor import Axis
 from tileviz.machine import Chip, Interleaving, Tile
 
+Team = tuple[int, ...]  # the place that some cores share, on the axes that change a block
+
 
 class PagedCostModel(CostModel):
     """The costs of a chip whose tensors may lie in DRAM in pages, which move whole."""
@@ -67,7 +69,7 @@ class _Graph:
         self.taken = set(outline.by_name)
         self.workers: list[Worker] = []
         self.buffers: list[Buffer] = []
-        self.fifos: dict[tuple[str, object], Fifo] = {}
+        self.fifos: dict[tuple[str, Team], Fifo] = {}
 
     def design(self) -> Design:
         parts = {"workers": self.workers, "buffers": self.buffers, "fifos": self.fifos.values()}
@@ -77,8 +79,8 @@ class _Graph:
         """Add workers for each core. One of the cores that share a block reads it for them all."""
         spread = self.blocking.spread
         places = list(itertools.product(*(range(split.cores) for split in spread)))
-        teams = defaultdict[tuple[str, object], list[int]](list)
-        team_of: list[dict[str, object]] = [{} for _ in places]
+        teams = defaultdict[tuple[str, Team], list[int]](list)
+        team_of: list[dict[str, Team]] = [{} for _ in places]
         for (core, place), (name, moved) in itertools.product(
             enumerate(places), blocks.blocks.items()
         ):
@@ -86,7 +88,7 @@ class _Graph:
             team_of[core][name] = team = tuple(own)
             teams[name, team].append(core)
         reads = defaultdict[int, list[str]](list)
-        for (name, _), members in teams.items():
+        for (name, _team), members in teams.items():
             if blocks.blocks[name].is_read:
                 reads[min(members, key=lambda core: len(reads[core]))].append(name)
         for core, tile in enumerate(self._places(tiles)):
@@ -106,7 +108,7 @@ class _Graph:
         reads: list[str],
         core: int | None = None,
         tile: Pin = ANYWHERE,
-        teams: dict[str, object] | None = None,
+        teams: dict[str, Team] | None = None,
     ) -> None:
         """Add the workers of one core. With no `core`, they run on every core, as a grid."""
         writes = [name for name, moved in blocks.blocks.items() if not moved.is_read]
@@ -131,9 +133,8 @@ class _Graph:
                 Worker(name, program, tuple(uses), tile, role=role, source=self.source)
             )
 
-    def _attach(self, param: n.Param, team: object, moved: Movement, end: End) -> None:
+    def _attach(self, param: n.Param, team: Team, moved: Movement, end: End) -> None:
         if not (fifo := self.fifos.get((param.name, team))):
-            assert isinstance(team, tuple)
             name = self._name("_".join([param.name, *map(str, team)]))
             fifo = Fifo(name, moved.type, depth=moved.depth, source=self.source)
         end = (

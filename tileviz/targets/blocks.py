@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import TYPE_CHECKING
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,24 +12,42 @@ from tileviz.compiler.graph.fusion import fused, without_copies
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.raising import kernel_graph
 from tileviz.compiler.graph.search import Candidate, Constraints, candidates
-from tileviz.design import Design, Tensor
+from tileviz.design import Design, Origin, Tensor
+from tileviz.design.schedule import AxisSchedule, GroupSchedule, Schedule
 from tileviz.findings import DesignError, error, errors
 from tileviz.layout import as_shape
-
-if TYPE_CHECKING:
-    from tileviz.targets.target import Target
+from tileviz.targets.target import Target
 
 _BUDGET_TO_FUSE, _BUDGET_TO_CHOOSE = 150, 600  # blockings to estimate, for each operation
 _PRICED_EXACTLY, _MAPPED = 3, 6
 
 
-def compile_graph(target: "Target", kernel: TracedKernel, options: Options) -> list[Design]:
-    """Return a design for each launch of a function, in order."""
+def compile_graph(target: Target, kernel: TracedKernel, options: Options) -> Design:
+    """Return the design of a function, with a launch for each group of fused operations."""
     graph = fused_graph(target, kernel, options)
-    return [_launch(target, graph, op, options) for op in graph.ops]
+    roles = {name: "output" if name in graph.outputs else "input" for name in kernel.tensors}
+    names = (*roles, *(name for name in graph.types if name not in roles))
+    tensors = tuple(_tensor(graph, name, roles.get(name, "scratch")) for name in names)
+    cores, depth = options.cores or target.chip.cores, options.depth
+    origin = Origin(kernel.program, (), (), None, True, cores, depth, (), scratch=kernel.scratch)
+    outline = Design(graph.name, target.chip.name, tensors, origin=origin)
+    chosen = dict(_launch(target, outline, op, options) for op in graph.ops)
+    design = target.join(outline, {blocking.op.name: each for blocking, each in chosen.items()})
+    return replace(design, origin=replace(origin, schedule=Schedule(tuple(map(_record, chosen)))))
 
 
-def fused_graph(target: "Target", kernel: TracedKernel, options: Options) -> KernelGraph:
+def _tensor(graph: KernelGraph, name: str, role: Any) -> Tensor:
+    initial = graph.constants[name].tobytes() if name in graph.constants else b""
+    return Tensor(name, graph.types[name], role, source=graph.source, initial=initial)
+
+
+def _record(blocking: Blocking) -> GroupSchedule:
+    axes = tuple(AxisSchedule(*split.axis[1:], *split[1:]) for split in blocking.splits)
+    choices = blocking.depth, blocking.outer_depth, blocking.multicast, blocking.vectorize
+    return GroupSchedule(blocking.op.name, blocking.op.parts, axes, *choices)
+
+
+def fused_graph(target: Target, kernel: TracedKernel, options: Options) -> KernelGraph:
     @functools.cache
     def cycles(op: TensorOp) -> float:
         found = candidates(op, target.cost_model, _constraints(op, options), _BUDGET_TO_FUSE)
@@ -47,8 +65,10 @@ def _constraints(op: TensorOp, options: Options) -> Constraints:
     return Constraints(tiles, options.cores, None if options.depth == 2 else options.depth, *fields)
 
 
-def _launch(target: "Target", graph: KernelGraph, op: TensorOp, options: Options) -> Design:
-    """Return the design of the best blocking that the chip's rules accept."""
+def _launch(
+    target: Target, outline: Design, op: TensorOp, options: Options
+) -> tuple[Blocking, Design]:
+    """Return the best blocking that the chip's rules accept, and its design."""
     model = target.cost_model
     found = candidates(op, model, _constraints(op, options), _BUDGET_TO_CHOOSE)
     priced = (
@@ -56,19 +76,12 @@ def _launch(target: "Target", graph: KernelGraph, op: TensorOp, options: Options
         for each in found[:_PRICED_EXACTLY]
     )
     found[:_PRICED_EXACTLY] = sorted(priced, key=lambda each: each.estimate.cycles)
+    own = tuple(each for each in outline.tensors if each.name in (op.name, *op.inputs))
     refusals = []
     for blocking, _ in found[:_MAPPED]:
-        design = target.map_blocks(blocking, outline(graph, blocking, target.chip.name))
+        design = target.map_blocks(blocking, replace(outline, tensors=own))
         refusals.append(errors(target.load(design).findings))
         if not refusals[-1]:
-            return design
+            return blocking, design
     message = f"No tiles of '{op.name}' fit in the {model.memory:,} bytes of a core."
     raise DesignError(*(refusals[0] if refusals else [error("memory", message, at=op.source)]))
-
-
-def outline(graph: KernelGraph, blocking: Blocking, target: str) -> Design:
-    """Return a design that has only the tensors of one operation."""
-    op = blocking.op
-    tensors = [Tensor(name, graph.types[name], "input", source=graph.source) for name in op.inputs]
-    tensors.append(Tensor(op.name, graph.types[op.name], "output", source=op.source))
-    return replace(Design(graph.name, target), tensors=tuple(tensors))

@@ -24,6 +24,7 @@ from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.nests import peel
 from tileviz.design import Design
+from tileviz.design.launches import joined_launches, split_launches
 from tileviz.design.model import Element
 from tileviz.design.structure import check_structure
 from tileviz.findings import DesignError, Finding, Source, error, errors, refusal
@@ -31,6 +32,7 @@ from tileviz.ir import to_python
 from tileviz.ir.nodes import Copy, Multicast
 from tileviz.ir.walk import statements
 from tileviz.machine import Chip, Lowering, Machine
+from tileviz.machine.launches import joined_machines
 from tileviz.machine.parameters import Parameters
 from tileviz.sim import Run
 from tileviz.trace.measured import TraceFormat
@@ -136,6 +138,10 @@ class Target(ABC):
         """Return the design of one blocked operation, given one that has only its tensors."""
         raise refusal(f"{self.chip.name} takes only functions marked @tv.kernel.", "unsupported")
 
+    def join(self, outline: Design, launches: Mapping[str, Design]) -> Design:
+        """Return a design that runs those of `map_blocks` in order. `outline` has all the tensors."""
+        return joined_launches(outline, launches)
+
     def schedule_of(self, design: Design) -> LoopSchedule:
         """Return the choices that a design was compiled with. Raises DesignError if it was not."""
         return LoopSchedule.of(design)
@@ -151,6 +157,8 @@ class Target(ABC):
     def unused_options(self, design: Design) -> dict[str, str]:
         """Return the options that played no part in compiling a design, each with the reason."""
         origin, reasons = design.origin, {}
+        if origin and origin.schedule:
+            return {}
         if origin and not origin.tile:
             reasons["depth"] = "this kernel is not cut into tiles, so it has no buffers to copy"
         has_tiles = origin and origin.tile and (origin.trips or peel(origin.program.body)[0])
@@ -192,7 +200,7 @@ class Target(ABC):
             )
             return Run(design, (error("unsupported", message, [part.name], part.source),))
         held = with_accumulators(design)
-        machine, more = self.lower(held)
+        machine, more = self._lower_launches(held) if held.launches else self.lower(held)
         if machine and held.tensors != design.tensors:
             # A tensor that the chip holds in a wider type still has its own on the host.
             pairs = zip(machine.tensors, design.tensors, strict=True)
@@ -202,6 +210,14 @@ class Target(ABC):
                 structs.replace(held, tensors=design.tensors),
             )
         return Run(held if held.workers else design, found + more, machine)
+
+    def _lower_launches(self, design: Design) -> Lowering:
+        lowered = {name: self.lower(each) for name, each in split_launches(design).items()}
+        found = tuple(finding for each in lowered.values() for finding in each.findings)
+        machines = {name: each.machine for name, each in lowered.items() if each.machine}
+        if len(machines) < len(lowered):
+            return Lowering(None, found)
+        return Lowering(joined_machines(design, machines, self.cost_model.launch_cycles), found)
 
     def require_fit(self, design: Design) -> Design:
         """Return a design as the chip holds it, or raise its errors."""

@@ -37,7 +37,7 @@ class Movement(NamedTuple):
     is_read: bool
     type: ArrayType  # of one block
     loops: tuple[Axis, ...]  # around it, the outermost first
-    count: int  # of blocks, on each core
+    blocks: int  # on each core
     depth: int
     sharers: int  # the cores that need the same block at the same time
 

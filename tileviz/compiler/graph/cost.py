@@ -97,7 +97,7 @@ class CostModel:
 
     def dram_bytes(self, blocking: Blocking, movement: Movement) -> float:
         readers = blocking.cores / (movement.sharers if blocking.multicast else 1)
-        return self.moved_bytes(movement) * movement.count * readers
+        return self.moved_bytes(movement) * movement.blocks * readers
 
     def dram_cycles(self, blocking: Blocking, movement: Movement) -> float:
         rate: float = self.chip.dram_bandwidth / self.chip.clock_hz
@@ -117,7 +117,7 @@ class CostModel:
             blocking.by_axis,
             self._summary(blocking.op, blocking.tree, blocking.vectorize),
         )
-        releases = self.chip.costs.release * sum(each.count for each in blocking.movements)
+        releases = self.chip.costs.release * sum(each.blocks for each in blocking.movements)
         return releases + sum(
             cycles * blocking.count(loops) * math.prod([tiles[axis].tile for axis in axes])
             for loops, axes, cycles in work
@@ -127,7 +127,7 @@ class CostModel:
         """Return the same from the Program itself, which takes many times longer."""
         program, types = block_program(blocking).typed
         total = program_cycles(program, types, self.chip, vectorize=blocking.vectorize)
-        costs, blocks = self.chip.costs, sum(each.count for each in blocking.movements)
+        costs, blocks = self.chip.costs, sum(each.blocks for each in blocking.movements)
         return total / blocking.cores + (costs.release - costs.task) * blocks
 
     def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
@@ -141,21 +141,21 @@ class CostModel:
                 self.dram_cycles(blocking, each),
             )
             dram, dram_bytes = dram + in_dram, dram_bytes + self.dram_bytes(blocking, each)
-            links[each.is_read] += on_link * each.count
+            links[each.is_read] += on_link * each.blocks
             # Nothing overlaps the first block in or the last out, nor any that has one buffer.
-            one = max(on_link, in_dram / each.count)
+            one = max(on_link, in_dram / each.blocks)
             edges += one
-            exposed += one * (each.count - 1) * (each.depth == 1)
-        trips = max(each.count for each in blocking.movements)
+            exposed += one * (each.blocks - 1) * (each.depth == 1)
+        trips = max(each.blocks for each in blocking.movements)
         moving = max(dram, *links)
         steady = max(compute + exposed + edges, moving + compute / trips)
-        cycles = steady + _SLACK * (compute + moving) + self.launch_cycles
+        cycles = steady + _SLACK * (compute + moving) + self.launch_cycles + self.chip.costs.start
         return Estimate(cycles, compute, dram, max(links), self.memory_of(blocking), dram_bytes)
 
     @functools.cached_property
-    def launch_cycles(self) -> float:
-        """What one more launch adds to a design."""
-        return self.chip.launch_seconds * self.chip.clock_hz + self.chip.costs.start
+    def launch_cycles(self) -> int:
+        """What the host takes to start one more launch of a design."""
+        return round(self.chip.launch_seconds * self.chip.clock_hz)
 
     def _summarised(
         self, op: TensorOp, tree: Loop, vectorize: bool

@@ -54,9 +54,11 @@ def boxes_of(op: TensorOp) -> dict[Term, Box]:
     groups: list[list[Term]] = []
     for load in (term for term in op.terms if term.op == "load"):
         group = next((each for each in groups if _are_near(each[0].detail, load.detail)), None)
-        groups += [] if group else [group := []]
-        group.append(load)
-    boxes = {}
+        if group:
+            group.append(load)
+        else:
+            groups.append([load])
+    boxes: dict[Term, Box] = {}
     for group in groups:
         dimensions = list(zip(*(load.detail.ranges for load in group), strict=True))
         part = group[0].detail._replace(ranges=tuple(map(min, dimensions)))

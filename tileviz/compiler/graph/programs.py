@@ -16,7 +16,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import ml_dtypes
+import numpy as np
 from msgspec.structs import replace
 
 from tileviz.compiler.graph.blocking import Blocking, Movement
@@ -167,14 +167,20 @@ class _Writer:
         if term.op == "running_max":
             axes = self._tiled(term.axes - {term.detail})
             # Not -inf, which would give NaN where all the scores of a first tile are -inf.
-            first = const_of(ml_dtypes.finfo(numpy_dtype(term.dtype)).min, term.dtype)
+            first = const_of(
+                np.nextafter(*np.array([-np.inf, 0], numpy_dtype(term.dtype))), term.dtype
+            )
         else:
             axes, op = self._result_axes(term), self.op.reductions[term].op
-            first = neutral_element(op, term.dtype) if op in ("maximum", "minimum") else None
+            first = (
+                neutral_element(op, term.dtype)
+                if op in ("maximum", "minimum")
+                else const_of(0, term.dtype)
+            )
         type = ArrayType(self._shape(axes) or (1,), as_dtype(term.dtype))
         name = self._declare("largest" if term.op == "running_max" else "total", type)
         self.values[term] = total = _Value(n.Ref(name, () if axes else (n.Const(0),)), axes)
-        self._store(total, first or const_of(0, term.dtype))
+        self._store(total, first)
 
     def _update(self, step: Step) -> None:
         term, total = step.term, self.values[step.term]

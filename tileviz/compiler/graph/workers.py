@@ -16,7 +16,8 @@ from tileviz.ir.affine import expression, linear
 from tileviz.ir.constants import fold_apply
 from tileviz.ir.ops import signature
 from tileviz.ir.simplify import renumber, without_unused
-from tileviz.ir.walk import map_operands, refs, rewrite, statements
+from tileviz.ir.walk import blocks as inner_blocks
+from tileviz.ir.walk import map_blocks, map_operands, refs, rewrite, statements
 
 
 def computing(blocks: BlockProgram) -> n.Program:
@@ -55,8 +56,8 @@ def copying(blocks: BlockProgram, name: str, buffers: Collection[str]) -> n.Prog
         )
         for is_loop, run in itertools.groupby(kept, lambda s: isinstance(s, n.For)):
             if is_loop:
-                loops = (replace(s, body=tuple(only_copies(s.body))) for s in run)  # type: ignore[union-attr]
-                yield from (loop for loop in loops if loop.body)
+                loops = (map_blocks(s, lambda inner: tuple(only_copies(inner))) for s in run)
+                yield from (loop for loop in loops if any(inner_blocks(loop)))
                 continue
             copies = [each for each in run if isinstance(each, n.Copy)]
             yield from (_acquire(blocks, copy) for copy in copies)
@@ -79,8 +80,10 @@ def on_core(program: n.Program, core: int) -> n.Program:
         if node == n.Var(grid.var):
             return n.Const(core)
         node = map_operands(node, folded)
-        if isinstance(node, n.Apply) and all(_is_index(arg) for arg in node.args):
-            return fold_apply(node.op, node.args, signature(node.op, ("int",) * len(node.args))[1])
+        if isinstance(node, n.Apply) and len(known := [*filter(_is_index, node.args)]) == len(
+            node.args
+        ):
+            return fold_apply(node.op, known, signature(node.op, ("int",) * len(known))[1])
         if isinstance(node, n.Copy):
             return replace(node, start=tuple(expression(linear(each)) for each in node.start))
         return node

@@ -214,7 +214,7 @@ class _ControlWriter:
                 self._block_on(f"{out.callee()}(t, me)")
             case n.Sync():
                 self._await_copies()
-            case n.Finish():
+            case n.Finish() | n.Launch():
                 self._block_on(f"{out.callee()}(t, me)")
             case n.Token() if self.plan.queue_costs:
                 out.timed(f"t = {out.callee()}(t)")
