@@ -35,7 +35,9 @@ _ASIDE = 24  # pixels from a dragged node to its copy
 def kind_of(node: Node) -> Kind:
     if isinstance(node, Worker):
         return "worker"
-    return node.role if isinstance(node, Tensor) else node.kind
+    if isinstance(node, Tensor):
+        return "input" if node.role == "input" else "output"
+    return node.kind
 
 
 def free_name(design: Design, kind: Kind) -> str:

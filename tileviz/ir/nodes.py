@@ -235,7 +235,7 @@ class Finish(Statement, frozen=True):
 
 
 class Launch(Statement, frozen=True):
-    """The host waits for the launch before to end, and gives the chip to the workers of this one."""
+    """The host waits for the launch before to end, and gives the chip to this one's workers."""
 
     name: str
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -72,7 +73,11 @@ class _Graph:
         self.fifos: dict[tuple[str, Team], Fifo] = {}
 
     def design(self) -> Design:
-        parts = {"workers": self.workers, "buffers": self.buffers, "fifos": self.fifos.values()}
+        parts: dict[str, Any] = {
+            "workers": self.workers,
+            "buffers": self.buffers,
+            "fifos": self.fifos.values(),
+        }
         return replace(self.outline, **{field: tuple(each) for field, each in parts.items()})
 
     def add_each_core(self, blocks: BlockProgram, tiles: Sequence[Tile]) -> None:
@@ -95,7 +100,7 @@ class _Graph:
             self.add_core(blocks, reads[core], core, tile, team_of[core])
 
     def _places(self, tiles: Sequence[Tile]) -> list[Tile]:
-        """Return the tile of each core, in rows as long as the last axis has cores, if those fit."""
+        """Return each core's tile, in rows as long as the last axis has cores, if those fit."""
         width, count = sum(tile[1] == tiles[0][1] for tile in tiles), self.blocking.cores
         across = self.blocking.spread[-1].cores
         if across > width or math.ceil(count / across) * width > len(tiles):

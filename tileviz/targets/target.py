@@ -139,7 +139,7 @@ class Target(ABC):
         raise refusal(f"{self.chip.name} takes only functions marked @tv.kernel.", "unsupported")
 
     def join(self, outline: Design, launches: Mapping[str, Design]) -> Design:
-        """Return a design that runs those of `map_blocks` in order. `outline` has all the tensors."""
+        """Return a design that runs those of `map_blocks` in order. `outline` has the tensors."""
         return joined_launches(outline, launches)
 
     def schedule_of(self, design: Design) -> LoopSchedule:

@@ -18,10 +18,10 @@ def without_copies(graph: KernelGraph) -> KernelGraph:
         if not (copy := ops.get(name)) or not copy.is_copy:
             continue
         producer = ops.get(copy.inputs[0]) if copy.value.op == "load" else None
-        if producer and _is_sole_use(graph, producer) and _reads_each_once(copy, producer):
-            if fused := inlined(graph.terms, producer, copy):
-                graph = graph.with_ops({copy: fused})
-                continue
+        is_store = producer and _is_sole_use(graph, producer) and _reads_each_once(copy, producer)
+        if producer and is_store and (both := inlined(graph.terms, producer, copy)):
+            graph = graph.with_ops({copy: both})
+            continue
         folded = {each: inlined(graph.terms, copy, each) for each in graph.consumers(copy)}
         graph = graph.with_ops({old: new for old, new in folded.items() if new})
     return graph

@@ -4,6 +4,7 @@ Each term is computed in the outermost loop in which all its axes are known, so 
 does not change stays where it is. A reduction over a tiled axis opens a loop of its own.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -102,7 +103,7 @@ class _Scope:
 
 def _closed(scopes: Sequence[_Scope]) -> Loop:
     """Put each loop at the end of the one around it, after all that was hoisted out of it."""
-    for outer, inner in zip(scopes, scopes[1:], strict=False):
+    for outer, inner in itertools.pairwise(scopes):
         outer.loop.body.append(inner.loop)
     return scopes[0].loop
 

@@ -27,8 +27,8 @@ def _unconverted(term: Term) -> Term:
     return _unconverted(term.args[0]) if is_converted else term
 
 
-def _softmax(term: Term, axis: Axis) -> tuple[Term, Term, Term] | None:
-    """Return the exponential, the maximum and the sum in a softmax along an axis, or None."""
+def _softmax(term: Term, axis: Axis) -> tuple[Term, Term] | None:
+    """Return the maximum and the sum in a softmax along an axis, or None."""
     if term.op != "divide":
         return None
     power, total = map(_unconverted, term.args)
@@ -40,7 +40,7 @@ def _softmax(term: Term, axis: Axis) -> tuple[Term, Term, Term] | None:
         and total.detail == ("add", axis)
         and _unconverted(total.args[0]) is power
     )
-    return (power, largest, total) if is_softmax else None
+    return (largest, total) if is_softmax else None
 
 
 def _in_one_pass(terms: TermBuilder, product: Term) -> Term | None:
@@ -51,7 +51,7 @@ def _in_one_pass(terms: TermBuilder, product: Term) -> Term | None:
         quotient = _unconverted(weights)
         if not (found := _softmax(quotient, axis)):
             continue
-        power, largest, total = found
+        largest, total = found
         running = terms.scan("running_max", largest.args[0], axis)
         partial = terms.apply("exp", terms.apply("subtract", largest.args[0], running))
         converted = _converted_like(terms, partial, weights)

@@ -377,7 +377,7 @@ class _Writer:
         return _Value(_reshaped(apply("matmul", *matrices), shape, self._shape(axes)), axes)
 
     def _taken(self, term: Term, otherwise: _Value | None = None) -> _Value:
-        """Return a `take`. With `otherwise`, that is its value where its index is in another tile."""
+        """Return a `take`. Its value is `otherwise` where its index is in another tile."""
         (table, index), axis = term.args, term.detail[1]
         at = self._masked(index, index.axes, const_of(0, index.dtype))
         at = at._replace(expr=n.Cast(at.expr, "int32"))

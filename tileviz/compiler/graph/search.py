@@ -120,7 +120,7 @@ class _Space:
         return cores == 1 or (is_free and (cores - 1) * self.tiles(axis, cores)[0] < axis.size)
 
     def starts(self) -> Iterator[Blocking]:
-        """Yield blockings that use most cores in different ways, with small and with large tiles."""
+        """Yield blockings that use most cores in different ways, with small and large tiles."""
         op, fixed = self.op, self.fixed
         depth, multicast = (
             fixed.depth or 2,

@@ -423,9 +423,9 @@ class View(Array):
 
     def __getitem__(self, key: Any) -> Value:
         items = key if isinstance(key, tuple) else (key,)
-        if any(item is None or isinstance(item, list | np.ndarray | Array) for item in items):
-            if any(item is None or np.ndim(item) for item in items):
-                return super().__getitem__(key)
+        arrays = (item for item in items if isinstance(item, list | np.ndarray | Array))
+        if any(item is None for item in items) or any(map(np.ndim, arrays)):
+            return super().__getitem__(key)
         ref = self._narrowed(key, wraps=is_read_by_user())
         is_view = self.recorder.type_of(ref).shape or any(item is Ellipsis for item in items)
         return View(ref) if is_view else compute(ref)
