@@ -78,6 +78,13 @@ def test_filter_repeats_edges_and_saturates():
     assert result(vision.filter_3x3, lines, 4, np.uint8, 4, weights) == [110, 255, 0, 30]
 
 
+def test_filter_skips_a_pixel_between_vectors_as_its_source_does():
+    lines, left = np.tile(np.arange(128, dtype=np.uint8), (3, 1)), np.zeros((3, 3), np.int16)
+    left[1, 0] = 4096
+    out = result(vision.filter_3x3, lines, 128, np.uint8, 128, left)
+    assert (out[31:34], out[63:66], out[95:98]) == ([30, 31, 32], [62, 62, 64], [94, 94, 96])
+
+
 def test_add_weighted_has_14_fraction_bits():
     a, b = np.uint8([100, 255]), np.uint8([10, 255])
     assert result(vision.add_weighted, [a, b], 2, np.uint8, 2, 8192, 16384, 0) == [60, 255]

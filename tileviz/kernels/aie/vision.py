@@ -61,7 +61,9 @@ def filter_3x3(
 ) -> None:
     """out = a 3×3 filter, edges repeated. Weights have 12 fraction bits, of which 4 are used"""
     lines = np.pad([span(line, width) for line in (above, middle, below)], ((0,), (1,)), "edge")
-    windows = np.lib.stride_tricks.sliding_window_view(wide(lines), 3, axis=1)
+    windows = np.lib.stride_tricks.sliding_window_view(wide(lines), 3, axis=1).copy()
+    # From its third vector of 32 pixels on, the source carries over the wrong left neighbour.
+    windows[:, 64::32, 0] = windows[:, 63:-1:32, 0]
     total = np.einsum("ywx,yx->w", windows, span(weights, 3, 3) >> 8)
     span(out, width)[:] = saturated(total >> 4, out.dtype)
 
