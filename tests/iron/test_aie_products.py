@@ -119,6 +119,13 @@ NPU1 = {
             lambda x, y: np.r_[[-3] * 8, y[16:24], [-3] * 16]
         ),
         "sel(v32int16(a), v32int16(b), ::lt(a, b))": lambda x, y: np.maximum(x, y)[:32],
+        "first_of_pairs(y, lsrs(lups(extract_v16int16(band(a, broadcast_s16(31)), 0), 3), 0))": (
+            lambda x, y: table(y, 2)[0, x[:8] & 31]
+        ),
+        "lsrs_conf(sups(a, 3), 2, 1, rnd_ceil)": lambda x, y: np.clip(2 * x[:32], -32768, 32767),
+        "walked(x, dims_3d_from_steps(2, 1, 2, 10, 50))": (
+            lambda x, y: x[[0, 1, 10, 11, 50, 51, 60, 61]]
+        ),
         "through_cascade(a)": lambda x, y: x[:16] * 2**20,
     },
     bfloat16: {
@@ -186,6 +193,16 @@ auto sparse_product(vector<int8, 64> a) {
   c.mul(a, sparse_vector_input_buffer_stream<int8, 128>((const int8 *)packed).pop());
   return tileviz::generate<tileviz::Register<int32, 20>>(
       [&](int i) { return c.to_accum().lane(i / 5 * 8 + i % 5); });
+}
+auto first_of_pairs(int16 *y, v16int32 offsets) {
+  v32int16 pairs;
+  load_lut_int16(doubled(y, 32).ab, y, offsets, pairs);
+  return extract_v8int16(shuffle(pairs, T16_8x4), 0);
+}
+auto walked(int16 *x, dims_3d_t walk) {
+  v8int16 seen;
+  for (int i = 0; i < 8; ++i, x = add_3d_ptr(x, walk)) seen[i] = *x;
+  return seen;
 }
 auto through_cascade(v32int16 a) {
   static char words[2][64];
@@ -304,6 +321,17 @@ def test_the_stand_ins_for_the_runtime_library_are_as_close_as_its_tables():
     np.testing.assert_allclose(out[[0, 3, 4]], [np.exp(x), abs(x) ** 0.5, 1 / abs(x)], rtol=0.01)
     np.testing.assert_allclose(out[1], np.tanh(x), atol=0.01)
     np.testing.assert_allclose(out[2], 1 / (1 + np.exp(-x)), atol=0.025)
+
+
+def test_a_pointer_steps_over_a_block_for_chess_and_over_a_byte_for_peano():
+    text = 'extern "C" void f(int *out) { *out = sizeof(bfp16ebs8); }'
+    sizes = []
+    for use_chess in (True, False):
+        out = np.zeros(1, np.int32)
+        flags = tuple(native.chip_flags("aie2p", use_chess))
+        native.Compiled("f", text, flags, (ArrayType((1,), "int32"),))(out)
+        sizes += out.tolist()
+    assert sizes == [9, 1]
 
 
 def test_a_shape_that_the_chip_lacks_is_refused():

@@ -96,6 +96,7 @@ class ObjectSource(NamedTuple):
     folders: tuple[Path, ...] = ()  # to search for headers
     prefix: str = ""  # of the symbols in the object file
     linked: tuple[Path, ...] = ()  # other sources that it needs
+    is_for_chess: bool = False  # AMD's other compiler, in which some types have other sizes
     is_library: bool = False  # whether a function of `aie.iron.kernels` declared it
 
     def read(self) -> str:
@@ -201,7 +202,8 @@ def _compiled(external: External, code: ObjectSource, text: str) -> native.Compi
         *(f"-I{folder}" for folder in (*code.folders, *header_folders(arch))),
     )
     meant = source_flags(stated, Path.cwd())
-    flags = (*native.chip_flags(arch), *(flag for flag in meant if not _finds_real_api(flag)))
+    chip = native.chip_flags(arch, code.is_for_chess)
+    flags = (*chip, *(flag for flag in meant if not _finds_real_api(flag)))
     return native.Compiled(
         external.symbol,
         text,

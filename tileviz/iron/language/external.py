@@ -162,4 +162,5 @@ class ExternalFunction(Kernel):
             tuple(compile_flags or ()),
             tuple(Path(folder).absolute() for folder in include_dirs or ()),
             f"{symbol_prefix}_" if symbol_prefix else "",
+            is_for_chess=use_chess,
         )

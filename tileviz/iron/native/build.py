@@ -61,9 +61,10 @@ class _Entry(msgspec.Struct):
     files: list[tuple[bytes, str | None]]
 
 
-def chip_flags(arch: str) -> list[str]:
+def chip_flags(arch: str, is_for_chess: bool = False) -> list[str]:
     """Return the macros that the chip's compiler defines for "aie2" or "aie2p"."""
-    common = "__aie__ __AIENGINE__ __AIECC__ __PEANO__ NDEBUG"
+    compiler = "__chess__" if is_for_chess else "__PEANO__"
+    common = f"__aie__ __AIENGINE__ __AIECC__ {compiler} NDEBUG"
     return [f"-D{macro}" for macro in f"{common} {_CHIP_MACROS[arch]}".split()]
 
 

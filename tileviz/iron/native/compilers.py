@@ -21,7 +21,10 @@ _ELF_LINK_FLAGS = ("-Wl,-Bsymbolic",)
 # zig would first build its own run-time libraries. Python has already loaded the system's.
 _ZIG_LINK_FLAGS = {"win32": (), "darwin": ("-nostdlib", "-Wl,-undefined,dynamic_lookup")}
 _ZIG_ELF_LINK_FLAGS = ("-nostdlib",)
-_ZIG_FLAGS = ("-mcpu=baseline", "-g0", "-D_LIBCPP_VERBOSE_ABORT(...)=__builtin_trap()")
+_ZIG_FLAGS = (
+    *("-mcpu=baseline", "-g0", "-fno-sanitize=undefined"),
+    "-D_LIBCPP_VERBOSE_ABORT(...)=__builtin_trap()",
+)
 
 _PROBE = "#include <bit>\nint f(auto x) { return std::bit_cast<int>(x); }\nint g = f(1.0f);\n"
 

@@ -49,6 +49,9 @@ def private_copy() -> Path:
         if root:
             _copy_files(_library_of(root), _library_of(copy))
             _copy_files(root / _RUNTIME_FOLDER, copy / _RUNTIME_FOLDER)
+        else:
+            for arch in ("AIE2", "AIE2P"):  # scripts include the tables by their full path
+                _copy_files(_OWN_LIBRARY, copy / _RUNTIME_FOLDER / arch)
     return _copies[root]
 
 

@@ -1,4 +1,4 @@
-// The cascade as aie_api spells it. A core has one input and one output, so the pointers are unused.
+// The cascade as aie_api spells it. A core has one input and one output, so no pointer is read.
 #pragma once
 #include "aie.hpp"
 

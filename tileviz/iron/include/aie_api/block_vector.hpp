@@ -1,5 +1,6 @@
 // aie::block_vector, and the streams that read and write it. Only npu2 has its element types.
 #pragma once
+#include "../tileviz/intrinsics/scalar.h"
 #include "accum.hpp"
 
 namespace aie {
@@ -63,8 +64,9 @@ public:
 
   BlockStream(const T *start) : place((char *)start) {}
 
-  void seek_byte(int bytes) { place += bytes; }
-  void seek(int vectors) { seek_byte(vectors * int(vector_type::bytes())); }
+  // A step is a number, or the next one of a dims_2d_t or dims_3d_t.
+  void seek_byte(auto &&step) { place += next_step(step); }
+  void seek(auto &&step) { place += next_step(step) * int(vector_type::bytes()); }
 
 protected:
   char *place;
@@ -81,15 +83,23 @@ template <BlockType T, unsigned Elems, aie_dm_resource = aie_dm_resource::none>
 struct block_vector_input_buffer_stream : detail::BlockStream<T, Elems> {
   using detail::BlockStream<T, Elems>::BlockStream;
 
-  block_vector<T, Elems> pop_seek_byte(int bytes) {
+  block_vector<T, Elems> pop() {
     count(detail::Kind::load, 8 * Elems);
     block_vector<T, Elems> v;
     __builtin_memcpy(v.blocks_, this->place, v.bytes());
-    this->seek_byte(int(v.bytes()) + bytes);
+    this->seek(1);
     return v;
   }
-  auto pop_seek(int vectors) { return pop_seek_byte(vectors * block_vector<T, Elems>::bytes()); }
-  auto pop() { return pop_seek_byte(0); }
+  auto pop_seek(auto &&step) {
+    const auto v = pop();
+    this->seek(step);
+    return v;
+  }
+  auto pop_seek_byte(auto &&step) {
+    const auto v = pop();
+    this->seek_byte(step);
+    return v;
+  }
   auto &operator>>(block_vector<T, Elems> &v) {
     v = pop();
     return *this;
@@ -100,15 +110,19 @@ template <BlockType T, unsigned Elems, aie_dm_resource = aie_dm_resource::none>
 struct block_vector_output_buffer_stream : detail::BlockStream<T, Elems> {
   using detail::BlockStream<T, Elems>::BlockStream;
 
-  void push_seek_byte(const block_vector<T, Elems> &v, int bytes) {
+  void push(const block_vector<T, Elems> &v) {
     count(detail::Kind::store, 8 * Elems);
     __builtin_memcpy(this->place, v.blocks_, v.bytes());
-    this->seek_byte(int(v.bytes()) + bytes);
+    this->seek(1);
   }
-  void push_seek(const block_vector<T, Elems> &v, int vectors) {
-    push_seek_byte(v, vectors * v.bytes());
+  void push_seek(const block_vector<T, Elems> &v, auto &&step) {
+    push(v);
+    this->seek(step);
   }
-  void push(const block_vector<T, Elems> &v) { push_seek_byte(v, 0); }
+  void push_seek_byte(const block_vector<T, Elems> &v, auto &&step) {
+    push(v);
+    this->seek_byte(step);
+  }
   auto &operator<<(const block_vector<T, Elems> &v) {
     push(v);
     return *this;

@@ -75,7 +75,7 @@ public:
     requires(!BlockType<TypeB>)
   void mac(const A &a, const B &b) {
     static_assert(dense_bits != 0, "this shape of aie::mmul needs a sparse B on this chip");
-    if constexpr (detail::emulates_bfloat16 && std::is_same_v<TypeA, bfloat16> && K == 8 && N == 8) {
+    if constexpr (is_emulated) {
       count(detail::Kind::shuffle, 16 * size_B);
       mac_blocks(detail::in_blocks<size_A>(a),
                  detail::in_blocks<size_B>(detail::Transposed<K, N, B>{b}));
@@ -101,6 +101,9 @@ public:
   }
 
 private:
+  static constexpr bool is_emulated =
+      detail::emulates_bfloat16 && std::is_same_v<TypeA, bfloat16> && K == 8 && N == 8;
+
   accum_type sums;
 
   template <typename B> static detail::Transposed<N, K, B> by_columns(const B &b) { return {b}; }

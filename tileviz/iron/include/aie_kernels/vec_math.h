@@ -9,7 +9,7 @@ namespace tileviz {
 
 // Apply a function of floats to each lane, at the cost of so many products.
 template <unsigned N, typename Function>
-Register<bfloat16, N> approximated(const Register<bfloat16, N> &v, int products, Function function) {
+auto approximated(const Register<bfloat16, N> &v, int products, Function function) {
   for (int i = 0; i < products; ++i)
     count(Kind::mul_bfloat16, N);
   return srs(generate<Register<accfloat, N>>([&](unsigned i) { return function(v.lane(i)); }));

@@ -20,7 +20,7 @@ constexpr unsigned word_bytes(Port port) { return port == cascade_port ? 64 : 4;
 // With nothing attached the cascade drops words and gives zeros, so that a call can be costed.
 inline bool is_attached(Port port) {
   if (!tileviz_put && port == stream_port) {
-    fputs("The kernel uses its core's stream (put_ms or get_ss), which is not simulated.\n", stderr);
+    fputs("The kernel uses put_ms or get_ss, whose stream is not simulated.\n", stderr);
     abort();
   }
   return tileviz_put;

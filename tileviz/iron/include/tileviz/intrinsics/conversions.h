@@ -30,6 +30,20 @@ V downshifted(const Register<Tag, N> &acc, int shift = 0,
   return generate<V>([&](unsigned i) { return narrow(acc.lane(i)); });
 }
 
+// The `_conf` forms end with a saturation mode and a rounding mode, which hold for them alone.
+template <typename V, typename Acc>
+V downshifted(const Acc &acc, int shift, bool sign, unsigned saturation, unsigned rounding) {
+  const Modes before = modes;
+  modes = {rounding, saturation};
+  const V result = downshifted<V>(acc, shift, sign);
+  modes = before;
+  return result;
+}
+template <typename V, typename Acc>
+V downshifted(const Acc &acc, int shift, unsigned saturation, unsigned rounding) {
+  return downshifted<V>(acc, shift, is_signed<typename V::lane_type>, saturation, rounding);
+}
+
 // The element that has a fraction of the bits of an accumulator's lane.
 template <typename Tag, unsigned Fraction, bool Signed> constexpr auto fraction_of() {
   using Part = decltype(integer<bits_of<part_t<Tag>> / Fraction, Signed>());
@@ -50,7 +64,8 @@ inline int32_t floor_to_int(float x, int shift) {
   auto name(const tileviz::Register<Tag, N> &acc, Options... options) {                            \
     using T = decltype(tileviz::fraction_of<Tag, fraction, is_signed>());                          \
     return tileviz::downshifted<tileviz::Register<T, N>>(acc, options...);                         \
-  }
+  }                                                                                                \
+  template <typename... Args> auto name##_conf(const Args &...args) { return name(args...); }
 TILEVIZ_SRS(lsrs, 2, true)
 TILEVIZ_SRS(ulsrs, 2, false)
 TILEVIZ_SRS(ssrs, 4, true)
@@ -78,7 +93,9 @@ template <unsigned N> auto srs(const tileviz::Register<accfloat, N> &acc) {
     return tileviz::function<V>(args...);                                                          \
   }
 #define TILEVIZ_TO_VECTOR(V)                                                                       \
-  TILEVIZ_CONVERSION(to_##V, V, downshifted) TILEVIZ_CONVERSION(srs_to_##V, V, downshifted)
+  TILEVIZ_CONVERSION(to_##V, V, downshifted)                                                       \
+  TILEVIZ_CONVERSION(srs_to_##V, V, downshifted)                                                   \
+  TILEVIZ_CONVERSION(srs_to_##V##_conf, V, downshifted)
 #define TILEVIZ_TO_ACCUMULATOR(V) TILEVIZ_CONVERSION(ups_to_##V, V, upshifted)
 TILEVIZ_EACH_INTEGER(TILEVIZ_TO_VECTOR)
 TILEVIZ_TO_VECTOR(v16bfloat16)

@@ -1,8 +1,8 @@
 // Intrinsics that make registers, and take and replace their lanes and parts.
 #pragma once
-#include "../registers.h"
+#include "../blocks.h"
 
-// Call `family(type)` for each register type from 32 to 2048 bits that has intrinsics by its name.
+// Call `family(type)` for each register type that has intrinsics by its name.
 #define TILEVIZ_NAMES(family, name, a, b, c, d, e)                                                 \
   family(v##a##name) family(v##b##name) family(v##c##name) family(v##d##name) family(v##e##name)
 #define TILEVIZ_EACH_INTEGER(family)                                                               \
@@ -33,7 +33,8 @@ namespace tileviz {
 template <typename T, typename... Ignored> struct Deferred {
   using type = T;
 };
-template <typename T, typename... Ignored> using deferred_t = typename Deferred<T, Ignored...>::type;
+template <typename T, typename... Ignored>
+using deferred_t = typename Deferred<T, Ignored...>::type;
 
 // Return where the part with this index starts. Indices wrap around, as on the chip.
 template <typename Part, typename Whole> char *part_of(const Whole &whole, unsigned index) {
@@ -47,7 +48,8 @@ template <typename Part, typename Whole> Part extract_part(const Whole &whole, u
   return part;
 }
 
-template <typename Whole, typename Part> Whole insert_part(Whole whole, int index, const Part &part) {
+template <typename Whole, typename Part>
+Whole insert_part(Whole whole, int index, const Part &part) {
   __builtin_memcpy(part_of<Part>(whole, index), &part, sizeof part);
   return whole;
 }
@@ -68,6 +70,7 @@ template <typename Result, typename Value> Result repeated(const Value &value) {
 // Lanes that the chip leaves undefined are zero here, so that runs repeat.
 #define TILEVIZ_PARTS(V)                                                                           \
   template <typename... None> auto undef_##V() { return tileviz::deferred_t<V, None...>(); }       \
+  template <typename... None> auto broadcast_zero_to_##V() { return undef_##V<None...>(); }        \
   template <typename Whole> auto extract_##V(const Whole &whole, int index) {                      \
     return tileviz::extract_part<V>(whole, index);                                                 \
   }                                                                                                \
@@ -75,6 +78,12 @@ template <typename Result, typename Value> Result repeated(const Value &value) {
     return tileviz::insert_part(undef_##V<Part>(), index, part);                                   \
   }
 TILEVIZ_EACH_REGISTER(TILEVIZ_PARTS)
+#if __AIE_ARCH__ == 21
+TILEVIZ_PARTS(v64bfp16ebs8)
+TILEVIZ_PARTS(v128bfp16ebs8)
+TILEVIZ_PARTS(v64bfp16ebs16)
+TILEVIZ_PARTS(v128bfp16ebs16)
+#endif
 #undef TILEVIZ_PARTS
 
 #define TILEVIZ_BROADCAST_TO(V, Lane)                                                              \
@@ -84,7 +93,6 @@ TILEVIZ_EACH_REGISTER(TILEVIZ_PARTS)
   template <typename T, unsigned N> auto broadcast_to_##V(const tileviz::Register<T, N> &part) {   \
     return tileviz::repeated<V>(part);                                                             \
   }                                                                                                \
-  template <typename... None> auto broadcast_zero_to_##V() { return undef_##V<None...>(); }        \
   template <typename... None> auto broadcast_one_to_##V() { return broadcast_to_##V<None...>({1}); }
 #define TILEVIZ_BROADCAST(V, Lane, suffix)                                                         \
   TILEVIZ_BROADCAST_TO(V, Lane)                                                                    \
@@ -108,14 +116,6 @@ TILEVIZ_BROADCAST(v16float, float, float)
 TILEVIZ_BROADCAST_TO(v16accfloat, float)
 #undef TILEVIZ_BROADCAST
 #undef TILEVIZ_BROADCAST_TO
-
-template <typename... None> auto broadcast_zero_to_v16acc64() { return undef_v16acc64<None...>(); }
-template <typename... None> auto broadcast_zero_to_v32acc32() { return undef_v32acc32<None...>(); }
-template <typename... None> auto broadcast_zero_to_v32acc64() { return undef_v32acc64<None...>(); }
-template <typename... None> auto broadcast_zero_to_v64acc32() { return undef_v64acc32<None...>(); }
-template <typename... None> auto broadcast_zero_to_v64accfloat() {
-  return undef_v64accfloat<None...>();
-}
 
 template <typename T, unsigned N>
 auto ext_elem(const tileviz::Register<T, N> &v, int index, int /* sign */ = 0) {
@@ -148,5 +148,5 @@ auto insert(const tileviz::Register<T, N> &v, int index, const tileviz::Register
 template <typename T, unsigned N, typename... Rest>
 auto concat(const tileviz::Register<T, N> &first, const Rest &...rest) {
   const tileviz::Register<T, N> parts[] = {first, rest...};
-  return __builtin_bit_cast(tileviz::Register<T, N *(1 + sizeof...(rest))>, parts);
+  return __builtin_bit_cast(tileviz::Register<T, N * (1 + sizeof...(rest))>, parts);
 }

@@ -70,7 +70,8 @@ template <typename Shape, typename A, typename B> auto product_of(const A &a, co
     using X = typename A::lane_type;
     using Y = typename B::lane_type;
     using Usual = product_tag_t<X, Y>;
-    using Integer = std::conditional_t<Shape::lanes <= (__AIE_ARCH__ == 20 ? 16 : 32), acc64, acc32>;
+    constexpr unsigned most_wide_lanes = __AIE_ARCH__ == 20 ? 16 : 32;
+    using Integer = std::conditional_t<Shape::lanes <= most_wide_lanes, acc64, acc32>;
     constexpr bool is_integer = !is_floating<Usual> && !is_complex<Usual>;
     constexpr unsigned terms = first_kind<Shape> == Kind::mul_int8 ? 1 : Shape::terms;
     count(product_kind<X, Y>(first_kind<Shape>), Shape::lanes * terms);

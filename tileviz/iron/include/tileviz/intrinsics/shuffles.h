@@ -16,7 +16,8 @@
   flip(8, 4)
 
 #define TILEVIZ_NAME(name) name, shuffle_##name = name,
-#define TILEVIZ_HALVES(b, r, c) TILEVIZ_NAME(T##b##_##r##x##c##_lo) TILEVIZ_NAME(T##b##_##r##x##c##_hi)
+#define TILEVIZ_HALVES(b, r, c)                                                                    \
+  TILEVIZ_NAME(T##b##_##r##x##c##_lo) TILEVIZ_NAME(T##b##_##r##x##c##_hi)
 #define TILEVIZ_WHOLE(b, r, c) TILEVIZ_NAME(T##b##_##r##x##c)
 #define TILEVIZ_FLIP(b, c) TILEVIZ_NAME(T##b##_1x##c##_flip)
 #define TILEVIZ_INTERLEAVING(b, twice, n)                                                          \

@@ -17,30 +17,27 @@ template <typename Entry> Entry table_entry(const void *ab, const void *cd, int 
   return entry;
 }
 
-// Read 16 entries, each into 64 bits of the two results. Offsets are in bytes, repeats included.
-template <typename Entry, typename Offsets, typename Half>
-void load_table(const void *ab, const void *cd, const Offsets &offsets, Half &low, Half &high) {
-  count(Kind::lookup, 16);
-  constexpr int shift = __builtin_ctz(2 * sizeof(Entry));
-  uint64_t entries[16];
-  for (int i = 0; i < 16; ++i)
+// Read 8 entries into each result, 64 bits apart. Offsets are in bytes, repeats included.
+template <typename Entry, typename Offsets, typename... Results>
+void load_table(const void *ab, const void *cd, const Offsets &offsets, Results &...results) {
+  constexpr int shift = __builtin_ctz(2 * sizeof(Entry)), lanes = 8 * sizeof...(results);
+  count(Kind::lookup, lanes);
+  uint64_t entries[lanes], *next = entries;
+  for (int i = 0; i < lanes; ++i)
     entries[i] = table_entry<Entry>(ab, cd, int(offsets.lane(i)) >> shift, i);
-  __builtin_memcpy(low.lanes, entries, 64);
-  __builtin_memcpy(high.lanes, entries + 8, 64);
+  ((__builtin_memcpy(results.lanes, next, 64), next += 8), ...);
 }
 
 } // namespace tileviz
 
 // An entry is a pair of the named type.
-template <typename... Args> void load_lut_2x_int8(Args &&...args) {
-  tileviz::load_table<uint16_t>(args...);
-}
-template <typename... Args> void load_lut_2x_int16(Args &&...args) {
-  tileviz::load_table<uint32_t>(args...);
-}
-template <typename... Args> void load_lut_2x_int32(Args &&...args) {
-  tileviz::load_table<uint64_t>(args...);
-}
-template <typename... Args> void load_lut_2x_float(Args &&...args) {
-  tileviz::load_table<uint64_t>(args...);
-}
+#define TILEVIZ_LOAD_LUT(type, Entry)                                                              \
+  template <typename... Args> void load_lut_##type(Args &&...args) {                               \
+    tileviz::load_table<Entry>(args...);                                                           \
+  }                                                                                                \
+  template <typename... Args> void load_lut_2x_##type(Args &&...args) { load_lut_##type(args...); }
+TILEVIZ_LOAD_LUT(int8, uint16_t)
+TILEVIZ_LOAD_LUT(int16, uint32_t)
+TILEVIZ_LOAD_LUT(int32, uint64_t)
+TILEVIZ_LOAD_LUT(float, uint64_t)
+#undef TILEVIZ_LOAD_LUT
