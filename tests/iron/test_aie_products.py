@@ -334,6 +334,14 @@ def test_a_pointer_steps_over_a_block_for_chess_and_over_a_byte_for_peano():
     assert sizes == [9, 1]
 
 
+def test_a_function_can_be_always_inline_without_being_inline():
+    text = """__attribute__((always_inline)) int seven() { return 7; }
+    extern "C" void f(int *out) { *out = seven(); }"""
+    out = np.zeros(1, np.int32)
+    call("aie2", "f", out, text=text)
+    assert out.tolist() == [7]
+
+
 def test_a_shape_that_the_chip_lacks_is_refused():
     text = """#include <aie_api/mmul.hpp>
     extern "C" void f(int *) { aie::mmul<4, 4, 4, int16, int16> c; }"""

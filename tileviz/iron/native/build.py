@@ -201,6 +201,7 @@ def _compiled(
     options = [flag for flag in flags if flag.startswith(("-f", "-O", "-w"))]
     if is_gcc := _GCC_MARK in code:
         options.append("-fno-gnu-unique")  # or all libraries would share their inline variables
+        options.append("-fno-semantic-interposition")  # which `always_inline` alone needs
     else:
         options.append("-Wno-missing-template-arg-list-after-template-kw")  # as in older clangs
     made = unit.with_suffix(".s" if is_counting else ".o")
