@@ -172,6 +172,13 @@ def test_a_layout_flag_counts_however_it_is_spelled(iron, library, flags):
     assert dict(bound(iron, kernel).options)["b_col_major"]
 
 
+@pytest.mark.usefixtures("no_compiler")
+def test_a_product_that_the_library_cannot_compile_is_refused(iron):
+    assert bound(iron, iron.kernels.mm(16, 8, 16, bfloat16, bfloat16)).stock
+    with pytest.raises(tv.DesignError, match=r"multiples of \(16, 8, 16\)"):
+        bound(iron, iron.kernels.mm(8, 8, 16, bfloat16, bfloat16))
+
+
 CONVOLUTION = [*[array(256, np.int8)] * 3, array(576, np.int8), array(256, np.uint8)]
 
 
@@ -180,6 +187,13 @@ CONVOLUTION = [*[array(256, np.int8)] * 3, array(576, np.int8), array(256, np.ui
     [
         ("zero_i16", "mm.cc", [TILE], ["-DDIM_M=16", "-DDIM_N=16"], "arrays of 256 elements"),
         ("bf16_relu", "relu.cc", [array(1024, bfloat16)] * 2, ["-DCAP=6"], "with CAP"),
+        (
+            "matmul_i8_i16",
+            "mm.cc",
+            [array(4096, np.int8)] * 2 + [array(4096, np.int16)],
+            ["-DC_COL_MAJ"],
+            "ignores C_COL_MAJ",
+        ),
         (
             "conv2dk3_i8",
             "conv2dk3.cc",

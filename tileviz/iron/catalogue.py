@@ -248,6 +248,8 @@ def _is_modelled_as_built(entry: Entry, external: External, source: LibrarySourc
             return False
         m, k, n = (int(text or _DEFAULT_DIMS[source.path.name]) for text in stated)
         n = 1 if source.path.name == "mv.cc" else n
+        if entry.kernel.stock == matmul.stock and not entry.scalar:
+            _require_whole_blocks(entry, external, source.arch, (m, k, n))
         sizes = [m * n] if entry.kernel.stock == zero.stock else [m * k, k * n, m * n]
         given = [type.size for type in external.parameters]
         mismatch = (
@@ -260,6 +262,9 @@ def _is_modelled_as_built(entry: Entry, external: External, source: LibrarySourc
         if sizes != given:
             tell(f"'{symbol}' {mismatch}, so it gets no stock model. {remedy}")
             return False
+    if fault := _fault_in_library(symbol, source.arch, macros):
+        tell(f"'{symbol}' gets no stock model, because in mlir-aie 1.4 {fault}.")
+        return False
     # A macro that the library does not have shows a source that was changed to do something else.
     words = set(re.findall(r"\w+", without_comments(source.text))) or macros
     unmodelled = [
@@ -270,6 +275,29 @@ def _is_modelled_as_built(entry: Entry, external: External, source: LibrarySourc
     if unmodelled:
         tell(f"'{symbol}' is compiled with {unmodelled[0]}, which its stock model does not follow.")
     return not unmodelled
+
+
+def _require_whole_blocks(
+    entry: Entry, external: External, arch: str, dims: tuple[int, int, int]
+) -> None:
+    """Refuse the sizes for which the library's vectorised product does not compile."""
+    r, s, t = (int(dict(entry.kernel.options)[name]) for name in "rst")
+    down, across = matrices.UNROLLED_BLOCKS.get((arch, external.parameters[0].dtype), (2, 2))
+    units = down * r, s, across * t
+    if any(map(operator.mod, dims, units)):
+        raise misuse(
+            f"Kernel '{external.symbol}' does not compile for m, k, n = {dims}. On this chip, "
+            f"make them multiples of {units}, or pass vectorized=False."
+        )
+
+
+def _fault_in_library(symbol: str, arch: str, macros: dict[str, str]) -> str | None:
+    """Return how a library kernel's source fails to do what its name and flags say, or None."""
+    if symbol == "conv2dk1_skip_init_ui8":
+        return "its body is empty"
+    if arch == "aie2" and symbol in ("matmul_i8_i16", "matmul_i8_i32") and "C_COL_MAJ" in macros:
+        return "it ignores C_COL_MAJ on npu1"
+    return None
 
 
 def _matmuls(external: External, source: LibrarySource) -> Iterator[Entry]:

@@ -14,6 +14,8 @@ MAC_DIMS = {
     "aie2": {"int8": (4, 8, 8), "int16": (4, 4, 4), "bfloat16": (4, 8, 4)},
     "aie2p": {"int8": (8, 8, 8), "int16": (4, 4, 8), "bfloat16": (4, 8, 8)},
 }
+# The blocks of the result, down and across, that one trip of `mm` computes. Others have 2 by 2.
+UNROLLED_BLOCKS = {("aie2", "int8"): (4, 2), ("aie2", "bfloat16"): (4, 4)}
 EMULATED_MAC_DIMS = (8, 8, 8)  # bfloat16 through block floats, on aie2p
 # The types that `mm` can give for each type that it takes.
 PRODUCT_TYPES = {
