@@ -63,8 +63,8 @@ class Project:
     def nearest(self, files: Iterable[Path], arch: str) -> list[Path]:
         """Return the files closest to the script, without copies or those for another chip."""
         files = list(files)
-        others = {"aie1", "aie2", "aie2p"} - {arch}
-        files = [file for file in files if file.parent.name not in others] or files
+        others = {"aie", "aie1", "aie2", "aie2p"} - {arch}
+        files = [file for file in files if file.parent.name.lower() not in others] or files
         beside = [file for file in files if file.parent == self.folder]
         within = ([file for file in files if file.is_relative_to(f)] for f in self.folders)
         closest = beside or next(filter(None, within), [])

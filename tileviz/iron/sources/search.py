@@ -11,7 +11,12 @@ from typing import NamedTuple
 
 from tileviz.iron.errors import tell
 from tileviz.iron.sources.builds import Build, Request, makefile_builds, script_builds
-from tileviz.iron.sources.installation import LIBRARY_FOLDER, installation, library_file
+from tileviz.iron.sources.installation import (
+    LIBRARY_FOLDER,
+    installation,
+    library_file,
+    runtime_file,
+)
 from tileviz.iron.sources.invocation import Invocation
 from tileviz.iron.sources.make_variables import MakeError
 from tileviz.iron.sources.project import Project, code_of, defines, may_define, read
@@ -155,6 +160,8 @@ class Search:
             return _COMMON
         if path.suffix not in (*SOURCE_SUFFIXES, ".mk"):
             return None
+        if (runtime := runtime_file(path.name, self.arch)).is_file():
+            return runtime
         if alike := self.project.nearest(self._by_name.get(path.name, ()), self.arch):
             if len(alike) > 1:
                 shown = " or ".join(map(self._shown, alike[:4]))
@@ -235,6 +242,7 @@ def _members(units: Sequence[Unit], symbol: str) -> list[Unit]:
             return members
     # What is left are the sources that this machine lacks, or a symbol that is well hidden.
     absent = [unit for unit in units if not unit.file.exists() and unit.original(symbol)]
+    absent.sort(key=lambda unit: LIBRARY_FOLDER not in unit.file.parts)
     return absent[:1] or [unit for unit in units if len(units) == 1 and unit.original(symbol)]
 
 
@@ -247,7 +255,7 @@ def _needed(unit: Unit, units: Sequence[Unit]) -> tuple[Unit, ...]:
     def is_needed(other: Unit) -> bool:
         has_header = re.search(rf'[</"]{re.escape(other.file.stem)}\.h', code)
         own = read(other.file)
-        return bool(has_header) or any(defines(own, name) for name in lacking)
+        return bool(own and has_header) or any(defines(own, name) for name in lacking)
 
     return tuple(other for other in units if other.file != unit.file and is_needed(other))
 
