@@ -158,7 +158,10 @@ def _prebuilt(
     if found is None:
         obstacle = f"No source under {search.project.root} defines it"
         if library_source:
-            obstacle = "No Makefile builds it. For the library's, state flags= in tv.iron.model"
+            obstacle = (
+                "No Makefile gives its flags. If it is the library's kernel, state them, as in "
+                f'tv.iron.model("{external.symbol}", flags=["-DDIM_M=32", ...])'
+            )
         return stock_kernel(external, None) or _unmodelled(external, obstacle), None
     flags = (*(flag for unit in found.linked for flag in unit.flags), *found.unit.flags)
     code = ObjectSource(found.unit.file, flags=flags, linked=tuple(u.file for u in found.linked))

@@ -103,7 +103,8 @@ def _remedy(kernel: Kernel, data: bool) -> str:
     otherwise = (
         "or run without values: data=False, --no-data" if data else "as its results steer the run"
     )
-    return f"Give it one with {giving} (on the command line, in a --models file), {otherwise}."
+    start = "You can also give" if kernel.model.origin else "Give"
+    return f"{start} it a model with {giving} (on the command line, in a --models file), {otherwise}."
 
 
 def host_tensors(machine: Machine, live: Liveness, inputs: Inputs) -> dict[str, HostTensor]:
