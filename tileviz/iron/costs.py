@@ -38,7 +38,9 @@ from tileviz.layout import Array
 from tileviz.targets import chip
 
 _TRIALS = 3  # at the first, middle and last trip of the worker's loops, each on other data
-_UNROLLED = 8  # a loop inside another, with up to this many trips, is taken to be unrolled
+# A loop inside another is taken to be unrolled if it has no more trips and operations than these.
+_UNROLLED_TRIPS, _UNROLLED_OPERATIONS = 8, 64
+_FOLDS = ("alu", "accumulate")  # a multiply-accumulate need not wait for the one before
 _VARYING = 1.1  # the ratio of two trials' cycles beyond which a cost is said to vary
 _PARTS = 4  # moves of 16 bytes in a vector register
 # A compiler takes no notice of `restrict` on a local variable.
@@ -242,14 +244,20 @@ def counted_loops(kernel: native.Compiled, args: Sequence[Any]) -> list[Loop]:
         table.operations["branch", 1] -= table.trips
         table.operations["scalar", 1] -= table.trips
         outer.operations["branch", 1] -= table.entries
-        if table.parent and not table.has_loops and table.trips <= _UNROLLED * table.entries:
-            outer.operations.update(+table.operations)
+        operations = +table.operations
+        is_short = table.trips <= _UNROLLED_TRIPS * table.entries
+        is_small = operations.total() <= _UNROLLED_OPERATIONS * table.entries
+        if table.parent and is_short and is_small and not table.has_loops:
+            outer.operations.update(operations)
             continue
         outer.has_loops = True
-        kinds = {kind for (kind, _), count in table.operations.items() if count >= table.trips / 2}
-        may_alias = not has_restrict and any(kind.endswith("store") for kind in kinds)
-        is_pipelined = knows_trips and not (table.has_loops or may_alias or "branch" in kinds)
-        loops.append(Loop(+table.operations, table.trips, max(table.entries, 1), is_pipelined))
+        usual = [kind for (kind, _), count in operations.most_common() if 2 * count >= table.trips]
+        stores = any(kind.endswith("store") for kind in usual)
+        is_plain = not table.has_loops and "branch" not in usual
+        is_pipelined = is_plain and knows_trips and (has_restrict or not stores)
+        # A loop that stores nothing is a reduction.
+        carried = next((kind for kind in usual if not stores and kind in _FOLDS), None)
+        loops.append(Loop(operations, table.trips, max(table.entries, 1), is_pipelined, carried))
     return [Loop(+tables[0].operations), *reversed(loops)]
 
 

@@ -33,6 +33,7 @@ class Rate(NamedTuple):
     cycles: float = 1  # for which an instruction takes up the slot
     size: float = math.inf  # the most that an instruction does; a larger operation takes several
     latency: float = 0  # the further cycles until its result can be used
+    padding: float = 0  # the further cycles of an operation that is smaller than `size`
 
 
 class IssueModel(NamedTuple):
@@ -74,7 +75,9 @@ def _loop_cycles(loop: Loop, core: IssueModel) -> float:
     issued: dict[str, float] = defaultdict(float)
     for (kind, size), count in loop.operations.items():
         rate = core.rates[kind]
-        busy[rate.slot] += count * rate.cycles * max(1, math.ceil(size / rate.size))
+        instructions = max(1, math.ceil(size / rate.size))
+        padding = rate.padding if size < rate.size else 0
+        busy[rate.slot] += count * (instructions * rate.cycles + padding)
         issued[kind] += count
     calls = busy.pop(None, 0)
     busiest = max([loop.trips, *busy.values()])

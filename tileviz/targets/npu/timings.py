@@ -137,16 +137,16 @@ def _routine(op: str, on_floats: bool = True) -> Rate:
 
 # Slots, widths and matrix rates are from AMD's manuals AM020 and AM027. There are two load slots.
 _NPU1_RATES = {
-    "load": Rate("load", 0.5, 256, latency=6),
-    "store": Rate("store", 1, 256),
+    "load": Rate("load", 0.5, 256, latency=7),
+    "store": Rate("store", 1, 256, latency=1),
     "unaligned_load": Rate("load", 1.5, 256, latency=8),
     "unaligned_store": Rate("store", 3, 256, latency=8),
     "alu": Rate("vector", 1, 512, latency=1),
     "accumulate": Rate("vector", 1, 512, latency=2),
     "shuffle": Rate("move", 1, 512, latency=1),
     "lane": Rate("move", latency=1),
-    "convert": Rate("convert", 0.5, 1024, latency=3),  # most are part of a load or a store
-    "lookup": Rate("load", 1, 4, latency=6),
+    "convert": Rate("convert", 0.5, 1024, latency=2),  # most are part of a load or a store
+    "lookup": Rate("load", 1, 4, latency=7),
     "elementary": Rate("vector", 12, 16, latency=8),
     "exp": Rate("vector", 17, 16, latency=8),
     "tanh": Rate("vector", 12, 16, latency=8),
@@ -162,8 +162,8 @@ _NPU1_RATES = {
     "mac_bfloat16": Rate("vector", 1, 128, latency=5),
     "mac_float32": Rate("vector", 25, 128, latency=5),
     "mac_block_float": Rate("vector", 1, 512, latency=5),
-    "scalar_load": Rate("load", 1, latency=6),
-    "scalar_store": Rate("store", 1),
+    "scalar_load": Rate("load", 1, latency=7),
+    "scalar_store": Rate("store", 1, latency=1),
     "scalar": Rate("scalar", 1),
     "scalar_multiply": Rate("scalar", 1, latency=1),
     "branch": Rate("scalar", 1, latency=5),
@@ -175,19 +175,19 @@ _NPU1_RATES = {
     "float_function": _routine("exp"),
 }
 _NPU2_RATES = _NPU1_RATES | {
-    "load": Rate("load", 0.5, 512, latency=6),
-    "store": Rate("store", 1, 512),
+    "load": Rate("load", 0.5, 512, latency=7),
+    "store": Rate("store", 1, 512, latency=1),
     "unaligned_load": Rate("load", 1.5, 512, latency=8),
     "unaligned_store": Rate("store", 3, 512, latency=8),
     "accumulate": Rate("vector", 1, 2048, latency=2),
-    "convert": Rate("convert", 1, 1024, latency=3),
+    "convert": Rate("convert", 1, 1024, latency=2),
     "elementary": Rate("move", 1, 16, latency=4),
     "exp": Rate("vector", 8, 16, latency=8),
     "tanh": Rate("vector", 2, 16, latency=8),
     "mul_int8": Rate("vector", 1, 64, latency=4),
     "mul_bfloat16": Rate("vector", 1, 64, latency=5),
     "mul_float32": Rate("vector", 30, 16, latency=5),
-    "mac_int8": Rate("vector", 1, 512, latency=4),
+    "mac_int8": Rate("vector", 1, 512, latency=4, padding=22),  # as npu1's blocks need
     "mac_int16": Rate("vector", 1, 128, latency=4),
     "mac_bfloat16": Rate("vector", 1, 32, latency=5),
     "mac_float32": Rate("vector", 30, 32, latency=5),
