@@ -24,7 +24,7 @@ _SOURCES = {
 }
 
 
-def _declared(row):
+def declared(row):
     """Return the kernel as an IRON script declares it, or None if release 1.4 has no such thing."""
     name, (dtype, *made) = row["kernel"].removesuffix("_sized"), row["dtype"].split("_")
     sizes = [int(size) for size in row["size"].split("x")]
@@ -66,15 +66,15 @@ def call_of(row):
     before = devices.get_current_device()
     devices.set_current_device(devices.from_name(row["device"]))
     try:
-        declared = _declared(row)
+        kernel = declared(row)
     finally:
         devices.set_current_device(before)
-    if declared is None:
+    if kernel is None:
         return None
-    types = [Type.of(type) for type in declared.external.parameters]
+    types = [Type.of(type) for type in kernel.external.parameters]
     if row["kernel"].endswith("_sized") or row["kernel"] == "softmax":
         types = [Type((int(row["size"]),), t.dtype) if t.shape else t for t in types]
-    return bound_kernel(declared.external, declared.code), types
+    return bound_kernel(kernel.external, kernel.code), types
 
 
 def errors(shared, target, held_out):

@@ -7,7 +7,6 @@ the numbers that the design fixes, and made-up data.
 import dataclasses
 import functools
 import hashlib
-import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,9 +42,6 @@ _UNROLLED_TRIPS, _UNROLLED_OPERATIONS = 8, 64
 _FOLDS = ("alu", "accumulate")  # a multiply-accumulate need not wait for the one before
 _VARYING = 1.1  # the ratio of two trials' cycles beyond which a cost is said to vary
 _PARTS = 4  # moves of 16 bytes in a vector register
-# A compiler takes no notice of `restrict` on a local variable.
-_RESTRICT_PARAMETER = re.compile(r"(?i)restrict_*\s+\w+\s*[,)]")
-_TRIPS_HINT = re.compile(r"AIE_LOOP_(MIN_ITERATION_COUNT|RANGE)|min_iteration_count")
 
 
 class CallEstimate(NamedTuple):
@@ -226,6 +222,8 @@ class _Table:
     trips: int
     entries: int
     parent: int
+    has_restrict: bool
+    has_hint: bool
     operations: Counter[tuple[str, int]]
     has_loops: bool = False
 
@@ -233,10 +231,7 @@ class _Table:
 def counted_loops(kernel: native.Compiled, args: Sequence[Any]) -> list[Loop]:
     """Return what one call does in each of its loops, once a compiler has unrolled short ones."""
     tables = list(_tables(kernel.counts(*args)))
-    source = native.without_comments(kernel.text)
-    has_restrict = bool(_RESTRICT_PARAMETER.search(source))
     takes_counts = any(not type.shape and "int" in type.dtype for type in kernel.parameters)
-    knows_trips = not takes_counts or bool(_TRIPS_HINT.search(source))
     loops = []
     for table in reversed(tables[1:]):
         outer = tables[table.parent]
@@ -254,7 +249,8 @@ def counted_loops(kernel: native.Compiled, args: Sequence[Any]) -> list[Loop]:
         usual = [kind for (kind, _), count in operations.most_common() if 2 * count >= table.trips]
         stores = any(kind.endswith("store") for kind in usual)
         is_plain = not table.has_loops and "branch" not in usual
-        is_pipelined = is_plain and knows_trips and (has_restrict or not stores)
+        knows_trips = table.has_hint or not takes_counts
+        is_pipelined = is_plain and knows_trips and (table.has_restrict or not stores)
         # A loop that stores nothing is a reduction.
         carried = next((kind for kind in usual if not stores and kind in _FOLDS), None)
         loops.append(Loop(operations, table.trips, max(table.entries, 1), is_pipelined, carried))
@@ -263,7 +259,7 @@ def counted_loops(kernel: native.Compiled, args: Sequence[Any]) -> list[Loop]:
 
 def _tables(counts: Array) -> Iterator[_Table]:
     for at, (*vector, last) in enumerate(counts.reshape(TABLES, len(VECTOR_KINDS) + 1, -1)):
-        trips, entries, parent, *scalar = last.tolist()
+        trips, entries, parent, has_restrict, has_hint, *scalar = last.tolist()
         if at and not trips:
             return
         operations = Counter[tuple[str, int]]()
@@ -274,4 +270,4 @@ def _tables(counts: Array) -> Iterator[_Table]:
                 operations[kind.removeprefix("part_"), 128 * _PARTS] += count // _PARTS
             else:
                 operations[kind, 1] = count
-        yield _Table(trips, entries, parent, operations)
+        yield _Table(trips, entries, parent, bool(has_restrict), bool(has_hint), operations)

@@ -121,7 +121,7 @@ def _build(sources: Sources, compiler: Compiler, index: Path) -> Path:
             files |= {os.fsencode(file): _file_digest(file) for file in _searched(headers, flags)}
             objects.append(_compiled(compiler, unit, code, flags, sources.is_counting))
         if sources.is_counting:
-            objects = _counting(compiler, objects, sources.text)
+            objects = _counting(compiler, objects, sources)
         linked = Path(folder, "kernel.so")
         run(*compiler.link, *objects, "-o", linked)
         # A library is named by all that it is built from, so only its equal ever replaces it.
@@ -216,10 +216,16 @@ def _compiled(
     return made
 
 
-def _counting(compiler: Compiler, units: list[Path], source: str) -> list[Path]:
+def _counting(compiler: Compiler, units: list[Path], sources: Sources) -> list[Path]:
     """Return the object files for some units of assembly, with the code that counts their work."""
+
+    def read(file: Path) -> str:
+        is_main = file.name == (sources.file.name if sources.file else SOURCE_STRING)
+        text = sources.text if is_main or not file.is_file() else file.read_text("utf-8", "replace")
+        return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+
     texts = [unit.read_text("utf-8", "surrogateescape") for unit in units]
-    texts, counters = instrumentation.instrumented(texts, INCLUDE, without_comments(source))
+    texts, counters = instrumentation.instrumented(texts, INCLUDE, read)
     files = [*units, units[0].with_name("counters.cc")]
     for file, text in zip(files, [*texts, counters], strict=True):
         file.write_text(text, "utf-8", "surrogateescape")

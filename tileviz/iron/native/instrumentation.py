@@ -5,9 +5,11 @@ and 64-bit Arm. The compiler's coverage option puts a call at the start of each 
 call is given a function of its own, which adds that block's instructions to its loop's counts.
 """
 
+import functools
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,7 +21,7 @@ COUNTED_KINDS = (*SCALAR_KINDS, "part_load", "part_store")
 FLAGS = (
     f"-DTILEVIZ_TABLES={TABLES}",
     *("-O1", "-fsanitize-coverage=trace-pc"),
-    # The headers' loops over lanes stay out of the kernel's functions, and its own as written.
+    # These keep the headers' loops over lanes out of the kernel's functions.
     *("-fno-inline", "-fno-unroll-loops", "-fno-tree-vectorize", "-fno-optimize-sibling-calls"),
     *("-fomit-frame-pointer", "-fno-math-errno", "-fno-wrapv"),
 )
@@ -27,12 +29,16 @@ HEADER = "tileviz/loops.h"
 
 _COVERAGE = "__sanitizer_cov_trace_pc"
 _FILE = re.compile(r'\s*\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"')
-_LINE = re.compile(r"\s*\.loc\s+(\d+)")
+_LINE = re.compile(r"\s*\.loc\s+(\d+)\s+([1-9]\d*)")
 _LABEL = re.compile(r'"?([\w.$]+)"?:')
 _LOCAL_LABEL = re.compile(r"\.L|L(BB|tmp|func|loh|JTI|CPI|\d|[A-Z]{1,2}\d)|ltmp")
 _INSTRUCTION = re.compile(r"\s+([a-z][\w.]*)\s*(.*?)\s*(?:(?:# |##|//|; ).*)?$")
 _SYMBOL = re.compile(r"[A-Za-z_.$][\w.$]*(?=(@\w+(\(%rip\))?)?$)")
 _STANDARD = re.compile(r"_+ZN?K?(St|9__gnu_cxx)")
+
+# A compiler takes no notice of `restrict` on a local variable.
+_RESTRICT_PARAMETER = re.compile(r"(?i)restrict_*\s+\w+\s*[,)]")
+_TRIPS_HINT = re.compile(r"AIE_LOOP_(MIN_ITERATION_COUNT|RANGE)|min_iteration_count")
 
 _CALL = re.compile(r"callq?|bl")
 _JUMP = re.compile(r"jmpq?|br?|retq?|ud2|brk")
@@ -77,7 +83,9 @@ class _Block:
 class _Function:
     name: str
     lines: list[str]  # of its whole unit
-    file: str | None = None
+    file: Path | None = None
+    source_lines: list[int] = field(default_factory=list)  # in that file
+    source: str = ""  # its own C++, if it is counted
     blocks: list[_Block] = field(default_factory=lambda: [_Block()])
 
 
@@ -87,29 +95,37 @@ def assembly_flags(is_gcc: bool) -> list[str]:
     return ["-S", "-gdwarf-4", "-g1", *([] if is_gcc else clangs)]
 
 
-def instrumented(units: Sequence[str], headers: Path, source: str) -> tuple[list[str], str]:
+def instrumented(
+    units: Sequence[str], headers: Path, read: Callable[[Path], str]
+) -> tuple[list[str], str]:
     """Return the units of assembly rewritten, and the C++ of the functions that they now call.
 
-    Code from the folder `headers` is not counted. `source` is the kernel's own text.
+    Code from the folder `headers` is not counted. `read` gives a source file's code, line by line.
     """
     texts = [unit.splitlines() for unit in units]
     functions = [function for lines in texts for function in _functions(lines)]
-    uncounted = _used_by_headers(functions, headers)
+    ours = [each for each in functions if not each.file or each.file.is_relative_to(headers)]
+    uncounted = _with_callees(ours, (each for each in functions if _STANDARD.match(each.name)))
+    counted = [function for function in functions if function not in uncounted]
+    lines_of = functools.cache(lambda file: read(file).split("\n"))
+    for function in counted:
+        function.source = _definition(lines_of(function.file), function.source_lines)
+    declaring = (each for each in counted if _RESTRICT_PARAMETER.search(each.source))
+    restricted = _with_callees(declaring, counted)  # which the chip's compiler inlines
     definitions: list[str] = []
     loops: dict[_Block | None, int] = {None: 0}
-    for number, function in enumerate(functions):
-        if function not in uncounted:
-            definitions += _probes(function, number, loops, len(definitions))
-            _count_copies(function, source)
+    for number, function in enumerate(counted):
+        definitions += _probes(function, number, function in restricted, loops, len(definitions))
+        _count_copies(function)
     kept = ["".join(f"{line}\n" for line in lines if _COVERAGE not in line) for lines in texts]
-    sizes = {"TABLES": TABLES, "LOOPS": len(loops), "FUNCTIONS": len(functions)}
+    sizes = {"TABLES": TABLES, "LOOPS": len(loops), "FUNCTIONS": len(counted)}
     macros = (f"#define TILEVIZ_{name} {size}" for name, size in sizes.items())
     header = (headers / HEADER).as_posix()
     return kept, "\n".join([*macros, f'#include "{header}"', *definitions, ""])
 
 
 def _functions(lines: list[str]) -> list[_Function]:
-    files: dict[str, str] = {}
+    files: dict[str, Path] = {}
     functions = [_Function("", lines)]
     for at, line in enumerate(lines):
         function = functions[-1]
@@ -132,31 +148,40 @@ def _functions(lines: list[str]) -> list[_Function]:
             else:
                 block.labels.append(found[1])
         elif found := _FILE.match(line):
-            files[found[1]] = str(Path(found[2] or "", found[3].replace("\\\\", "/")))
-        elif function.file is None and (found := _LINE.match(line)):
-            function.file = files.get(found[1], "")
+            files[found[1]] = Path(os.path.normpath(Path(found[2] or "", found[3])))
+        elif found := _LINE.match(line):
+            function.file = function.file or files[found[1]]
+            if function.file == files[found[1]]:
+                function.source_lines.append(int(found[2]))
     return functions
 
 
-def _used_by_headers(functions: list[_Function], headers: Path) -> set[_Function]:
-    """Return the headers' functions, and those of the standard library that they call."""
-    standard = {each.name: each for each in functions if _STANDARD.match(each.name)}
-    pending = [
-        each
-        for each in functions
-        if Path(each.file or "").resolve().is_relative_to(headers.resolve())
-    ]
+def _with_callees(callers: Iterable[_Function], candidates: Iterable[_Function]) -> set[_Function]:
+    """Return some functions, and the candidates that they call, directly or through candidates."""
+    named, pending = {each.name: each for each in candidates}, list(callers)
     found = set(pending)
     while pending:
         called = (name for block in pending.pop().blocks for name in block.calls.values())
-        new = {standard[name] for name in called if name in standard} - found
+        new = {named[name] for name in called if name in named} - found
         found |= new
         pending += new
     return found
 
 
+def _definition(lines: list[str], numbers: list[int]) -> str:
+    """Return the C++ of a function that has code from some lines, with its parameters."""
+    first = start = min(numbers[0], len(lines)) - 1
+    while start and not re.search(r"[;}]\s*$", lines[start - 1]):
+        start -= 1
+    return "\n".join(lines[start : max(first + 1, *numbers)])
+
+
 def _probes(
-    function: _Function, number: int, loops: dict[_Block | None, int], first: int
+    function: _Function,
+    number: int,
+    has_restrict: bool,
+    loops: dict[_Block | None, int],
+    first: int,
 ) -> Iterator[str]:
     """Rename a function's coverage calls, and yield the definition of each new name."""
     probed = [block for block in _in_loops(function.blocks) if block.probes]
@@ -175,13 +200,15 @@ def _probes(
             counts[owner].update(_arithmetic(mnemonic, operands))
             counts[owner].update(() if is_spill else _accesses(mnemonic, operands))
         counts[owner].update(filter(None, map(_routine, block.calls.values())))
+    has_hint = bool(_TRIPS_HINT.search(function.source))
     for at, block in enumerate(probed):
         name, line = f"tileviz_block_{first + at}", block.probes[0]
         function.lines[line] = function.lines[line].replace(_COVERAGE, name)
         starts_trip = block.loop is not None and block.loop not in loops
         loop = loops.setdefault(block.loop, len(loops))
         operations = ", ".join(str(min(counts[block][kind], 2**16 - 1)) for kind in COUNTED_KINDS)
-        fields = f"{number}, {loop}, {int(at == 0)}, {int(starts_trip)}, {{{operations}}}"
+        flags = ", ".join(str(int(flag)) for flag in (at == 0, starts_trip, has_restrict, has_hint))
+        fields = f"{number}, {loop}, {flags}, {{{operations}}}"
         yield (
             f'extern "C" void {name}() '
             f"{{ static const tileviz::Block block{{{fields}}}; tileviz::enter(block); }}"
@@ -271,9 +298,9 @@ def _routine(symbol: str) -> str | None:
     return "float_compare" if _ROUNDING.fullmatch(name) else None
 
 
-def _count_copies(function: _Function, source: str) -> None:
+def _count_copies(function: _Function) -> None:
     """Redirect calls of memcpy and memset. Where the source has none, they only move vectors."""
     for block in function.blocks:
         for at, symbol in block.calls.items():
-            if (name := symbol.lstrip("_")) in _MEMORY and name in source:
+            if (name := symbol.lstrip("_")) in _MEMORY and name in function.source:
                 function.lines[at] = function.lines[at].replace(name, _MEMORY[name])

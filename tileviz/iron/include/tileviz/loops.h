@@ -6,12 +6,13 @@
 namespace tileviz {
 
 // The last row of a loop's table has these, and then the scalar operations of its blocks.
-enum Column { trips, entries, parent, first_operation };
+enum Column { trips, entries, parent, has_restrict, has_hint, first_operation };
 
 struct Block {
   int function;
   int loop; // the innermost one that it is in, or 0
   bool starts_function, starts_trip;
+  bool has_restrict, has_hint; // whether its function has such a parameter, and a least trip count
   unsigned short operations[size_classes - first_operation];
 };
 
@@ -39,6 +40,8 @@ static unsigned long long *scalar_row() { return counts[table * table_rows + kin
   unsigned long long *row = scalar_row();
   if (block.starts_trip) {
     ++row[trips];
+    row[has_restrict] = block.has_restrict;
+    row[has_hint] = block.has_hint;
     row[entries] += before < table; // a loop gets its table before those inside it do
   }
   for (int at = first_operation; at < size_classes; ++at)
