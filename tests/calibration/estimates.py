@@ -7,7 +7,6 @@ The traces are of a later library, which has tuned code for npu1. For npu2 it st
 names, was held out before any estimate was made.
 """
 
-import dataclasses
 import re
 from pathlib import Path
 
@@ -17,6 +16,8 @@ import tileviz as tv
 from tests.calibration import kernels, npu
 from tests.calibration.fitting import percentiles
 from tests.calibration.measured import read_table
+from tests.sim import test_vectorised_workers as bodies
+from tileviz.compiler.cycles import program_cycles
 from tileviz.iron import costs, installed, models
 from tileviz.iron.language.external import ExternalFunction
 from tileviz.iron.library import kernels as library
@@ -43,6 +44,7 @@ _COMPARABLE = {
 }
 _ON_BOTH_CHIPS = ("passthrough", "scale")
 _NOT_IN_RELEASE = [("mv", "bfloat16"), ("conv2dk3", "int8_uint8")]  # the second does not compile
+_BODIES = {name: getattr(bodies, name) for name in ("add", "relu", "softmax", "layer_norm")}
 _ABSOLUTE = """
 #include <aie_api/aie.hpp>
 extern "C" void absolute(int8_t *x, int8_t *out) {
@@ -58,7 +60,7 @@ def estimated(kernel, target, numbers=None, change=str):
     types = kernel.external.parameters
     given = iter(numbers or [types[0].size])
     args = [costs.made_up(t.shape, t.dtype, 1) if t.shape else next(given) for t in types]
-    loops = costs.counted_loops(dataclasses.replace(compiled, is_counting=True), args)
+    loops = costs.counted_loops(costs.counting(compiled), args)
     return estimate(loops, tv.chip(target).vector_unit.issue)
 
 
@@ -97,6 +99,21 @@ def published(shared):
             else:
                 continue
         yield name, f"npu1 {row['id']}", cycles, float(row["value"])
+
+
+def vectorised_errors(shared):
+    """Return the error of a vectorised worker against each trace of the same kernel."""
+    errors = []
+    for row in read_table(shared, "mlir-aie-kernel-cycles"):
+        if (body := _BODIES.get(row["kernel"])) and row["size"] == "1024":
+            design = bodies.mapped(body, body.__code__.co_argcount - 1, target=row["device"])
+            (worker,), chip = design.workers, tv.chip(row["device"])
+            busy = program_cycles(
+                worker.program, design.parameter_types(worker), chip, vectorize=True
+            )
+            releases = len(design.fifos) * chip.costs.release
+            errors.append((busy - releases) / int(row["median_cycles"]) - 1)
+    return errors
 
 
 def main(shared=SHARED):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tileviz as tv
-from tests.calibration import kernels, noc, npu, operators, wormhole
+from tests.calibration import estimates, kernels, noc, npu, operators, wormhole
 from tests.calibration.fitting import Case, cross_validate, errors, fit, percentiles, spearman
 from tileviz.ir.types import Type
 from tileviz.kernels import STOCK
@@ -48,6 +48,11 @@ def test_library_kernels_are_as_close_to_their_traces_as_stated(shared, target):
     fitted, held_out = (kernels.errors(shared, target, side) for side in (False, True))
     assert len(fitted) > 60 and percentiles(fitted.values())[1] < 0.05
     assert (percentiles(held_out.values())[0], len(held_out)) == stated(target, "library kernels")
+
+
+def test_vectorised_bodies_are_as_close_to_the_librarys_traces_as_stated(shared):
+    found = estimates.vectorised_errors(shared)
+    assert (percentiles(found)[0], len(found)) == stated("npu1", "vectorised bodies")
 
 
 @pytest.mark.parametrize("work", operators.KINDS)

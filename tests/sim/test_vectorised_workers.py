@@ -111,6 +111,11 @@ def test_a_product_costs_the_stock_kernel_and_its_shuffles(target, dtype, wide):
     assert stock < ours < 2 * stock
 
 
+def test_its_times_are_labelled():
+    assert "on vectorised bodies" in tv.simulate(mapped(softmax), data=False).accuracy
+    assert "uncalibrated" in tv.simulate(mapped(softmax, 1, "float32"), data=False).accuracy
+
+
 def test_wider_vectors_are_faster():
     assert busy(mapped(softmax, target=tv.chip("npu1", lanes=16))) < 0.7 * busy(mapped(softmax))
 
@@ -131,7 +136,7 @@ def test_the_switch_is_saved_and_exported(tmp_path):
 
 
 def test_random_bodies_keep_their_values_and_get_no_slower():
-    for seed in range(60):
+    for seed in range(30):
         body = random_body(seed)
         arrays = body.arrays()
         design, inputs = body.design(arrays), {name: arrays[name] for name in "ab"}

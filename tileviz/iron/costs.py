@@ -52,7 +52,7 @@ class CallEstimate(NamedTuple):
 def with_estimates(design: Design) -> Design:
     """Return a design in which the calls of its C++ kernels have costs, where trials give them."""
     compiled = {
-        kernel.name: dataclasses.replace(function, is_counting=True)
+        kernel.name: counting(function)
         for kernel in design.kernels
         if isinstance(function := kernel.model.function, native.Compiled)
         and kernel.model.cycles is None
@@ -92,6 +92,11 @@ def trials_of(design: Design, worker: Worker) -> "list[_Trial]":
     bound, known = design.bound(worker).items(), _known_contents(design)
     contents = {name: known[part.name] for name, part in bound if part and part.name in known}
     return [_Trial(facts, contents, number) for number in range(_TRIALS)]
+
+
+def counting(kernel: native.Compiled) -> native.Compiled:
+    """Return the build of a kernel that counts its operations."""
+    return dataclasses.replace(kernel, is_counting=True)
 
 
 def _known_contents(design: Design) -> dict[str, Array]:

@@ -13,9 +13,10 @@ from typing import NamedTuple
 from tileviz.design import Buffer, Design
 from tileviz.kernels import VectorUnit
 from tileviz.kernels.aie.matrices import EMULATED_MAC_DIMS, PRODUCT_TYPES
+from tileviz.kernels.kernel import COUNTED
 from tileviz.machine import Bus, Chip, Costs, Tile, TileKind
 from tileviz.machine import parameters as p
-from tileviz.machine.calibration import Calibration
+from tileviz.machine.calibration import VECTORISED, Calibration
 from tileviz.machine.omissions import FLOATS, MATH_FUNCTIONS, Omission
 from tileviz.machine.routing import Widths
 from tileviz.targets.npu.ddr import Ddr
@@ -94,6 +95,10 @@ _ELEMENTWISE = (
 )
 _NPU1_KERNELS = Calibration("library kernels", 0.086, 15, ops=LIBRARY)
 _NPU2_KERNELS = Calibration("library kernels", 0.024, 15, ops=LIBRARY)
+_ESTIMATES = (
+    Calibration("C++ kernels", 0.122, 24, ops=(COUNTED,)),
+    Calibration("vectorised bodies", 0.099, 8, "fitted", ops=(VECTORISED,), dtypes=("bfloat16",)),
+)
 _COSTS = Costs(
     operation=OPERATION,
     release=15,  # IG
@@ -124,6 +129,7 @@ NPU1 = Family(
         Calibration("matrix products", 0.085, 26, ops=("matmul",), dtypes=("int8", "bfloat16")),
         _NPU1_KERNELS,
         _NPU1_KERNELS._replace(ops=_BFLOAT16_KERNELS, dtypes=("bfloat16",)),
+        *_ESTIMATES,
         Calibration("transfers", 0.015, 8, "fitted"),
     ),
     omissions=_OMISSIONS,
@@ -151,6 +157,7 @@ NPU2 = Family(
         Calibration("element-wise work", 0.064, 35, ops=_ELEMENTWISE, dtypes=("bfloat16",)),
         _NPU2_KERNELS,
         _NPU2_KERNELS._replace(ops=("matmul",), dtypes=tuple(PRODUCT_TYPES)),
+        *_ESTIMATES,
         Calibration("transfers", 0.056, 8, "fitted"),
     ),
     omissions=(

@@ -27,10 +27,19 @@ struct bfloat16 {
   constexpr operator float() const { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
 
   constexpr bfloat16 operator-() const { return from_bits(bits ^ 0x8000); }
-  constexpr bfloat16 &operator+=(float other) { return *this = float(*this) + other; }
-  constexpr bfloat16 &operator-=(float other) { return *this = float(*this) - other; }
-  constexpr bfloat16 &operator*=(float other) { return *this = float(*this) * other; }
-  constexpr bfloat16 &operator/=(float other) { return *this = float(*this) / other; }
+  // Inlined, so that their arithmetic is counted as the kernel's.
+  [[gnu::always_inline]] constexpr bfloat16 &operator+=(float other) {
+    return *this = float(*this) + other;
+  }
+  [[gnu::always_inline]] constexpr bfloat16 &operator-=(float other) {
+    return *this = float(*this) - other;
+  }
+  [[gnu::always_inline]] constexpr bfloat16 &operator*=(float other) {
+    return *this = float(*this) * other;
+  }
+  [[gnu::always_inline]] constexpr bfloat16 &operator/=(float other) {
+    return *this = float(*this) / other;
+  }
 };
 
 template <> struct std::numeric_limits<bfloat16> : std::numeric_limits<float> {
