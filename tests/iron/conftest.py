@@ -12,6 +12,12 @@ def forget_models():
     GIVEN.clear()
 
 
+@pytest.fixture(scope="module")
+def shared_cache(tmp_path_factory):
+    """A folder for a module's own `cache`, so that its tests share their builds."""
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")

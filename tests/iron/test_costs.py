@@ -49,11 +49,6 @@ void crashes(int *x, int *out, int n) { out[n << 20] = 0; }
 """
 
 
-@pytest.fixture(scope="module")
-def shared_cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
-
-
 @pytest.fixture(autouse=True)
 def cache(shared_cache, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: shared_cache)

@@ -21,7 +21,7 @@ from tileviz.ir.walk import blocks, operands, refs, size_of, statements, subtree
 from tileviz.kernels import STOCK, matmul
 from tileviz.kernels.estimate import Loop, estimate
 from tileviz.kernels.kernel import Work
-from tileviz.layout import is_float
+from tileviz.layout import as_dtype, is_float
 from tileviz.machine import Chip
 
 _SIMPLE = (*COMPARISONS, "maximum", "minimum", "where", "absolute", "negative")
@@ -320,8 +320,8 @@ class _Estimator:
                 for arg, dtype in zip(expr.args, dtypes, strict=True):
                     self._visit(arg, nest, dtype)
                 if nest.loops or dtypes[-1] != "int":  # arithmetic on single indices is free
-                    dtype = _in_vectors(dtypes[-1])
-                    nest.arithmetic += [(op, dtype) for op in self._reduced(expr, dtype, nest)]
+                    held = _in_vectors(dtypes[-1])
+                    nest.arithmetic += [(op, held) for op in self._reduced(expr, held, nest)]
             case _:
                 nest.arithmetic.append((type(expr).__name__, self.facts.type_of(expr).dtype))
                 for operand in operands(expr):
@@ -496,13 +496,14 @@ def _product_cycles(sizes: Sequence[int], factors: Sequence[str], out: str, chip
     if not set(factors) <= set(core.dtypes) or len(set(map(is_float, factors))) > 1:
         return _Choice(scalar)
     m, k, n = (-(-size // side) * side for size, side in zip(sizes, core.block, strict=True))
-    types = [Type((m * k,), dtype), Type((k * n,), dtype), Type((m * n,), out)]
+    given, made = as_dtype(dtype), as_dtype(out)
+    types = [Type((m * k,), given), Type((k * n,), given), Type((m * n,), made)]
     if dtype in unit.macs:
         cycles = STOCK["matmul"].cycles(matmul, types, unit)
     else:
         block = math.prod(core.block)
-        blocks = m * k * n // block
-        cycles = estimate([Loop({(f"mac_{dtype}", block): blocks}, blocks, m * n // 64 + 1)], core)
+        blocks, results = m * k * n // block, m * n // (core.block[0] * core.block[2])
+        cycles = estimate([Loop({(f"mac_{dtype}", block): blocks}, blocks, results)], core)
     # Each matrix is shuffled once, between its rows and the matrix unit's blocks.
     vectors = sum(-(-type.size * _bits(type.dtype) // core.register_bits) for type in types)
     moves = {(kind, core.register_bits): vectors for kind in ("load", "shuffle", "store")}

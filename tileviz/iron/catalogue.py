@@ -181,16 +181,20 @@ def source_name(external: External) -> str:
     return f"{stem}.cc" if _entry(external, None) else ""
 
 
-def library_cycles(external: External, source: LibrarySource) -> int | None:
-    """Return the cost of a library kernel whose own source runs, or None for another kernel."""
+def library_cost(external: External, source: LibrarySource) -> tuple[int | None, str]:
+    """Return the measured cycles of a library kernel, and the stock kernel that they are from.
+
+    There are none for another kernel, or for a scalar variant.
+    """
     entry = _entry(external, source)
     if entry is None:
-        return unmodelled_cycles(external, source)
+        return unmodelled_cycles(external, source), ""
     if entry.scalar or "SCALAR" in _defined_by(external.flags) or "aie::" not in source.text:
-        return _scalar_cost(entry.kernel, external)
+        return None, ""
     unit = NPUS["npu2" if source.arch == "aie2p" else "npu1"].chip.vector_unit
     types = [Type.of(type) for type in external.parameters]
-    return STOCK[entry.kernel.stock or ""].cycles(entry.kernel, types, unit)
+    stock = entry.kernel.stock or ""
+    return STOCK[stock].cycles(entry.kernel, types, unit), stock
 
 
 def unmodelled_cycles(external: External, source: LibrarySource) -> int | None:

@@ -14,7 +14,7 @@ from tileviz.findings import refusal
 from tileviz.iron import native
 from tileviz.iron.catalogue import (
     LibrarySource,
-    library_cycles,
+    library_cost,
     source_name,
     stock_kernel,
     unmodelled_cycles,
@@ -139,6 +139,7 @@ def bound_kernel(external: External, code: ObjectSource | None, search: Search) 
         stack=given.stack or kernel.stack,
         external=external,
         model=Model(kernel.model.function, cycles, kernel.model.origin),
+        costed_as=kernel.costed_as if choices[:2] == (None, None) else "",
     )
 
 
@@ -176,11 +177,12 @@ def _from_source(external: External, code: ObjectSource) -> Kernel:
     source = LibrarySource(code.file, text) if code.file else None
     if text and native.compiler():
         compiled = _compiled(external, code, text)
-        if code.is_library and (stock := stock_kernel(external, source)):
+        stock = stock_kernel(external, source) if code.is_library else None
+        if stock and stock.model.cycles is None:  # as a scalar variant was not measured
             # The stock kernel still gives the measured cost, and the values once it is saved.
-            return replace(stock, model=Model(compiled, stock.model.cycles))
-        cycles = library_cycles(external, source) if source else None
-        return Kernel(external.symbol, model=Model(compiled, cycles))
+            return replace(stock, model=Model(compiled))
+        cycles, costed_as = library_cost(external, source) if source else (None, "")
+        return Kernel(external.symbol, model=Model(compiled, cycles), costed_as=costed_as)
     if source and (stock := stock_kernel(external, source)):
         return stock
     if text:
