@@ -10,11 +10,12 @@ inline float nearest_bfloat16(float x) { return bfloat16(x, bfloat16::rounding(r
 
 // Between -3.75 and 3.75 this joins exact values a quarter apart. Beyond them it is constant.
 inline float tanh_by_chords(float x) {
-  if (!(__builtin_fabsf(x) < 3.75f))
-    return __builtin_copysignf(1, x);
-  const float near = __builtin_truncf(4 * x) / 4, step = __builtin_copysignf(0.25f, x);
-  const float slope = (__builtin_tanhf(near + step) - __builtin_tanhf(near)) / step;
-  return __builtin_tanhf(near) + slope * (x - near);
+  const float sign = x < 0 ? -1 : 1, distance = sign * x;
+  if (!(distance < 3.75f))
+    return sign;
+  const float start = int(4 * distance) / 4.0f;
+  const float slope = 4 * (std::tanh(start + 0.25f) - std::tanh(start));
+  return sign * (std::tanh(start) + slope * (distance - start));
 }
 
 } // namespace tileviz
