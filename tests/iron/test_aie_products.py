@@ -6,6 +6,8 @@ from ml_dtypes import bfloat16
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tileviz as tv
+from tests.iron import test_aie_api
+from tests.iron.test_aie_api import cache as cache
 from tileviz.iron import native
 from tileviz.layout import ArrayType
 
@@ -261,15 +263,8 @@ def source(arch):
     )
 
 
-@pytest.fixture(autouse=True)
-def cache(shared_cache, monkeypatch):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: shared_cache)
-
-
 def call(arch, symbol, *args, text=None):
-    types = [ArrayType(np.shape(a), a.dtype.name if np.shape(a) else "int32") for a in args]
-    flags = (*native.chip_flags(arch), "-O0")
-    native.Compiled(symbol, text or source(arch), flags, tuple(types))(*args)
+    test_aie_api.call(symbol, *args, text=text or source(arch), arch=arch)
 
 
 @pytest.mark.parametrize("at", range(len(CASES)), ids=[case[2][:40] for case in CASES])
@@ -327,6 +322,15 @@ def test_a_pointer_steps_over_a_block_for_chess_and_over_a_byte_for_peano():
         native.Compiled("f", text, flags, (ArrayType((1,), "int32"),))(out)
         sizes += out.tolist()
     assert sizes == [9, 1]
+
+
+def test_magnitudes_of_bfloat16_compile_with_optimisation():
+    text = """#include <aie_api/aie.hpp>
+    [[gnu::noinline]] auto magnitude(const aie::vector<bfloat16, 16> &v) { return aie::abs(v); }
+    extern "C" void f(bfloat16 *x) { aie::store_v(x, magnitude(aie::load_v<16>(x))); }"""
+    x = np.arange(-8, 8).astype(bfloat16)
+    test_aie_api.call("f", x, text=text, flags=())
+    assert x.tolist() == abs(np.arange(-8, 8)).tolist()
 
 
 def test_a_function_can_be_always_inline_without_being_inline():

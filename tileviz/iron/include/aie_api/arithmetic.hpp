@@ -118,8 +118,10 @@ template <Elem E> auto neg(const E &value) {
 template <Elem E> constexpr auto abs(const E &value) {
   using T = detail::element_t<E>;
   const T x = value;
-  if constexpr (detail::is_floating<T>)
-    return __builtin_signbit(float(x)) ? T(-x) : x;
+  if constexpr (std::is_same_v<T, bfloat16>) // g++ 12 crashes on a vectorised signbit
+    return __builtin_bit_cast(bfloat16, uint16_t(x.bits & 0x7fff));
+  else if constexpr (std::is_same_v<T, float>)
+    return __builtin_fabsf(x);
   else
     return x < 0 ? T(-x) : x;
 }
