@@ -15,6 +15,7 @@ from tileviz.iron.native import INCLUDE
 LIBRARY_FOLDER = "aie_kernels"
 _OWN_LIBRARY = INCLUDE / LIBRARY_FOLDER
 _RUNTIME_FOLDER = "aie_runtime_lib"
+_TABLES = "lut_based_ops.cpp"
 _VARIABLES = ("MLIR_AIE_INSTALL_DIR", "MLIR_AIE_DIR")
 _SUBFOLDERS = ("aie2", "aie2p", "generic")
 
@@ -51,7 +52,8 @@ def private_copy() -> Path:
             _copy_files(root / _RUNTIME_FOLDER, copy / _RUNTIME_FOLDER)
         else:
             for arch in ("AIE2", "AIE2P"):  # scripts include the tables by their full path
-                _copy_files(_OWN_LIBRARY, copy / _RUNTIME_FOLDER / arch)
+                (folder := copy / _RUNTIME_FOLDER / arch).mkdir(parents=True)
+                shutil.copyfile(_OWN_LIBRARY / _TABLES, folder / _TABLES)
     return _copies[root]
 
 
