@@ -123,7 +123,12 @@ class _Bottleneck:
     def _waits(self) -> tuple[Array, Array]:
         """Return the steps of the path that begin as a buffer comes free, and as a sync ends."""
         buffers, syncs = [], []
-        for at, (_, wait, acquirer, *_) in enumerate(self.trace.dependencies):
+        # A rendezvous waits for the other end to be ready, and no buffer could be added to it.
+        pools = self.run.machine.pools if self.run and self.run.machine else ()
+        rendezvous = {pool.node for pool in pools if pool.is_rendezvous}
+        for at, (node, wait, acquirer, *_) in enumerate(self.trace.dependencies):
+            if node in rendezvous:
+                continue
             if acquirer == HOST and wait == "barrier" and self.trace.barriers.syncs:
                 syncs.append(at)
             # A channel that sends is blocked by its stream, and the host by a queue.
