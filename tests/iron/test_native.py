@@ -31,6 +31,7 @@ void widths(long *x, long int *out, size_t n) {
   out[0] = sizeof(unsigned long) + sizeof(long long) + sizeof "long";
   out[1] = x[1] + n;
 }
+void halved(int *x, int bits) { *x = (*x + (1 << (bits - 1))) >> bits; }
 void say(int *out, int n) { printf("n is %d", n); if (n < 0) abort(); }
 void spin(volatile int *x) { while (!*x) {} }
 void counted(int *out) { tileviz::count(tileviz::Kind::store, 512); *out = 1; }
@@ -103,6 +104,10 @@ def test_long_has_32_bits_and_a_kernels_names_are_its_own(each_compiler):
     assert run("widths", ints(1, -2), ints(0, 0), 5) == [17, 3]
     assert run("rounded", ints(0)) == [7]
     assert "defines no" in finding("abs", ints(0)).message
+
+
+def test_rounding_off_no_bits_changes_nothing():
+    assert [run("halved", ints(7), bits) for bits in (0, 1, 2)] == [[7], [4], [2]]
 
 
 def test_a_slice_keeps_its_alignment_and_its_overlap():

@@ -26,6 +26,7 @@ from tileviz.kernels import STOCK, Kernel, Model
 from tileviz.layout import ArrayType
 
 _INTRINSIC = re.compile(r"\b(put_mcd|get_scd)|_cascade\s*<")
+_ROLES: tuple[n.Role, ...] = ("writer", "reader")
 _MOST_OBJECTS = 256  # for one call
 
 
@@ -58,7 +59,7 @@ class _Cascades:
         workers = {worker.name: worker for worker in design.workers}
         for flow in self._flows:
             ends = []
-            for name, role in ((flow.writer, "writer"), (flow.reader, "reader")):
+            for name, role in zip((flow.writer, flow.reader), _ROLES, strict=True):
                 ends.append(End(name, len(workers[name].program.params)))
                 workers[name] = _with_port(workers[name], role)
             counts = set.union(*self._counts(flow)) or {1}

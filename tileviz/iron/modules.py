@@ -66,7 +66,7 @@ _PROVIDERS: dict[str, tuple[str, ...]] = {
     "aie.utils.hostruntime": _UTILS,
     "aie.utils.hostruntime.argparse": ("host.arguments",),
     "aie.utils.hostruntime.cli": ("host.arguments",),
-    "aie.utils.ml": ("host.tensors",),
+    "aie.utils.ml": ("host.ml",),
     "aie.utils.trace": ("host.config", "host.runtimes"),
     "aie.utils.test": _UTILS,
     "aie.utils.verify": ("host.verify",),

@@ -23,6 +23,7 @@ from tileviz.iron.language.devices import attach, bench
 from tileviz.iron.modules import installed, is_installed
 from tileviz.iron.overrides import Overrides
 from tileviz.machine import Chip
+from tileviz.machine.parameters import parse_name
 from tileviz.scripting import as_script, execute, script_context
 from tileviz.targets import is_parameter
 
@@ -96,7 +97,8 @@ def loaded(design: Design, xclbin: str = "*") -> Iterator[None]:
     with nullcontext() if is_installed() else installed(), built_files():
         before = vars(bench).copy()
         try:
-            attach(script_context().target or design.target.partition("_")[0])
+            if not script_context().target:
+                attach(parse_name(design.target)[0].partition("_")[0])
             bench.xclbins = (*bench.xclbins, (xclbin, design))
             yield
         finally:

@@ -12,6 +12,7 @@ from tileviz.iron.host import pyxrt
 from tileviz.iron.host.arguments import create_default_argparser
 from tileviz.iron.host.loading import CallResult, Loaded, load_xclbin
 from tileviz.iron.language.devices import Device, bench, from_name
+from tileviz.iron.language.runtime import NO_TRACE
 from tileviz.layout import Array
 from tileviz.scripting import script_context
 
@@ -25,7 +26,6 @@ __all__ = [
 FilePath = str | os.PathLike[str]
 
 has_xrt = True
-_NO_TRACE = "the chip's event trace is left out. Every simulated run has a trace of its own."
 
 
 def read_insts(insts_path: FilePath) -> Array:
@@ -50,6 +50,7 @@ class NPUKernel(Partial):
         self.xclbin_path, self.insts_path, self.elf_path = xclbin_path, insts_path, elf_path
         self.kernel_name, self.trace_config = kernel_name, trace_config
         self.num_host_bos = num_host_bos
+        self.loaded: Loaded | None = None
 
     def __call__(self, *args: Any, **options: Any) -> tuple[Loaded, CallResult]:
         return DefaultNPURuntime.load_and_run(self, args)
@@ -66,11 +67,9 @@ class HostRuntime(Partial):
         if not (path := npu_kernel.xclbin_path or npu_kernel.elf_path):
             raise misuse("An NPUKernel needs an xclbin_path.")
         if npu_kernel.trace_config:
-            tell(_NO_TRACE)
-        if "_loaded" not in vars(npu_kernel):
-            vars(npu_kernel)["_loaded"] = load_xclbin(path)
-        loaded: Loaded = npu_kernel._loaded
-        return loaded
+            tell(NO_TRACE)
+        npu_kernel.loaded = npu_kernel.loaded or load_xclbin(path)
+        return npu_kernel.loaded
 
     def run(self, kernel_handle: Loaded, args: Sequence[Any], *_: Any, **__: Any) -> CallResult:
         return kernel_handle(args)
@@ -98,7 +97,7 @@ class HostRuntime(Partial):
     ) -> int:
         tensors = io_args if isinstance(io_args, list) else [io_args]
         self.load_and_run(npu_kernel, tensors)
-        return _verdict(self.verify_results(tensors, ref) if verify else 0, "tensors")
+        return verdict(self.verify_results(tensors, ref) if verify else 0, "tensors")
 
     def cleanup(self) -> None:
         """Do nothing, as the simulator holds nothing that needs closing."""
@@ -114,19 +113,21 @@ def _is_close(expected: Any, actual: Any) -> bool:
     return np.allclose(np.asarray(expected, dtype), np.asarray(actual, dtype))
 
 
-def _verdict(wrong: int, what: str) -> int:
-    """Return a test's exit status, and say why if it is not 0."""
+def verdict(wrong: int, what: str, *, announce: bool = False) -> int:
+    """Return a test's exit status, and print a failure. With `announce`, print a pass too."""
     if not script_context().data:
         print("Not compared: the design ran without data.")
         raise SystemExit
     if wrong:
         print(f"Failed. Wrong {what}: {wrong:,}.")
+    elif announce:
+        print("PASS!")
     return int(wrong > 0)
 
 
 def create_npu_kernel(opts: Any) -> Any:
     if getattr(opts, "trace_size", 0):
-        tell(_NO_TRACE)
+        tell(NO_TRACE)
     opts.npu_kernel = NPUKernel(opts.xclbin, opts.instr, kernel_name=opts.kernel)
     return opts
 
@@ -228,7 +229,7 @@ def extract_trace(
 
 
 def write_out_trace(trace: Array, file_name: FilePath) -> None:
-    tell(f"{Path(file_name).name} is not written, as {_NO_TRACE}")
+    tell(f"{Path(file_name).name} is not written, as {NO_TRACE}")
 
 
 def setup_and_run_aie(
@@ -247,7 +248,4 @@ def setup_and_run_aie(
 ) -> int:
     types = in1_volume, in1_dtype, in2_volume, in2_dtype, out_volume, out_dtype
     output = execute(setup_aie(opts.xclbin, opts.instr, *types), in1_data, in2_data)
-    status = _verdict(int(np.sum(output != ref)) if opts.verify else 0, "elements")
-    if not status:
-        print("PASS!")
-    return status
+    return verdict(int(np.sum(output != ref)) if opts.verify else 0, "elements", announce=True)

@@ -182,7 +182,8 @@ class TensorAccessPattern(_Visits, Partial):
             raise misuse(f"This pattern takes at most {self.rank} indices.", "pattern")
         at = next((at for at, each in enumerate(keys) if each is ...), len(keys))
         keys[at : at + 1] = [slice(None)] * spare
-        dims, walk, shift = iter(self.transformation_dims), [], 0
+        dims, walk = iter(self.transformation_dims), []
+        shift: Any = 0
         for each in keys:
             size, stride = (1, 0) if each is None else next(dims)
             if each is None or isinstance(each, slice):

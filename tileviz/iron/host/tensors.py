@@ -1,13 +1,12 @@
-"""Tensors, which a call of a design reads and writes in place, and their layouts."""
+"""Tensors, which a call of a design reads and writes in place."""
 
 import importlib
-import re
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import numpy as np
 
-from tileviz.iron.errors import Partial, misuse, tell, unsupported
+from tileviz.iron.errors import Partial, misuse, tell
 from tileviz.iron.host.pyxrt import bo
 from tileviz.iron.language.types import v8bfp16ebs8
 from tileviz.layout import DTYPES, Array, as_shape
@@ -24,7 +23,7 @@ __all__ = [
         "full",
         "ones",
     ),
-    *("rand", "randint", "tensor", "zeros", "zeros_like", "DataShaper"),
+    *("rand", "randint", "tensor", "zeros", "zeros_like"),
 ]
 
 
@@ -210,32 +209,5 @@ def arange(
     return _made(values.reshape(shape or -1), dtype, device, out)
 
 
-for _factory in (arange, full, ones, rand, randint, zeros, zeros_like):
-    setattr(Tensor, _factory.__name__, staticmethod(_factory))
-
-
-class DataShaper(Partial):
-    def __init__(self, defOrder: str = "RC", print_info: bool = False) -> None:
-        self.defOrder = defOrder
-
-    def reorder_mat(
-        self, mat: Array, order: str, defOrder: str | None = None, inverse: bool = False
-    ) -> Array:
-        """Return a flat copy of `mat`, whose axes `defOrder` names, with its axes in `order`.
-
-        In "YCXC8", C is cut into groups of 8, padded with zeros: first the group, last the place.
-        """
-        axes = defOrder or self.defOrder
-        parts = re.findall(r"([A-Z])(\d*)", order)
-        inner = {axis: int(size) for axis, size in parts if size}
-        wanted = [(a, within) for a in axes for within in (False, True) if a in inner or not within]
-        given = [(axis, bool(size)) for axis, size in parts]
-        if inverse or "".join(map("".join, parts)) != order or sorted(given) != sorted(wanted):
-            raise unsupported(f"the DataShaper order '{order}'{' in reverse' if inverse else ''}")
-        if np.ndim(mat) != len(axes):
-            raise misuse(f"'{axes}' names {len(axes)} axes, and the array has {np.ndim(mat)}.")
-        extents = dict(zip(axes, np.shape(mat), strict=True))
-        padded = np.pad(mat, [(0, -extents[axis] % inner.get(axis, 1)) for axis in axes])
-        groups = {axis: -(-extents[axis] // inner.get(axis, 1)) for axis in axes}
-        shape = [inner[axis] if within else groups[axis] for axis, within in wanted]
-        return padded.reshape(shape).transpose(list(map(wanted.index, given))).reshape(-1)
+for _name in ("arange", "full", "ones", "rand", "randint", "zeros", "zeros_like"):
+    setattr(Tensor, _name, staticmethod(globals()[_name]))

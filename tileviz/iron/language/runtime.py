@@ -37,6 +37,8 @@ from tileviz.iron.language.workers import Worker
 
 __all__ = ["Runtime", "require"]
 
+NO_TRACE = "the chip's event trace is left out. Every simulated run has a trace of its own."
+
 
 def require(condition: Any, message: str = "") -> None:
     """Refuse a design, or a call of one, whose numbers do not meet a condition."""
@@ -47,7 +49,7 @@ def require(condition: Any, message: str = "") -> None:
 class Traceable(Partial):
     def enable_trace(self, trace_size: int | None = None, *args: Any, **options: Any) -> None:
         if trace_size:
-            tell("the chip's event trace is left out. Every simulated run has a trace of its own.")
+            tell(NO_TRACE)
 
 
 class Runtime(Traceable):

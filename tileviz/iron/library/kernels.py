@@ -408,7 +408,7 @@ def mm_stream_dims(
 
 def mm_ref(a: Array, b: Array) -> Array:
     wide = np.float32 if is_float(as_dtype(a.dtype)) else np.int64
-    return a.astype(wide) @ b.astype(wide)
+    return np.asarray(a.astype(wide) @ b.astype(wide))
 
 
 @factory

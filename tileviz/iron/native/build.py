@@ -165,7 +165,7 @@ def _preprocessed(compiler: Compiler, unit: Path, flags: list[str]) -> tuple[byt
             file = Path(os.fsdecode(codecs.escape_decode(name)[0]))
             files.add(file)
             if not file.is_relative_to(INCLUDE):
-                code = dialect.with_narrow_long(code)
+                code = dialect.with_defined_halves(dialect.with_narrow_long(code))
         pieces += marker, code
     return b"".join(pieces), {file for file in files if file.parent != unit.parent}
 

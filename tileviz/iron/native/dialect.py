@@ -15,6 +15,7 @@ _TOKEN = re.compile(
 _STRING_OR_TYPE = re.compile(
     rb'"(?:\\.|[^"\\\n])*"|(?:\b(?:long|int|signed|unsigned|double|const|volatile)\b[ \t]*)+'
 )
+_STRING_OR_HALF = re.compile(rb'"(?:\\.|[^"\\\n])*"|\(1 *<< *\((?P<bits>[A-Za-z_]\w*) *- *1\)\)')
 _AS_FLOAT = b" ::tileviz::Widened() = "
 
 
@@ -33,6 +34,18 @@ def with_narrow_long(code: bytes) -> bytes:
         return found[0].replace(b"long", b"    " if b"int" in words else b"int ")
 
     return _STRING_OR_TYPE.sub(narrowed, code) if b"long" in code else code
+
+
+def with_defined_halves(code: bytes) -> bytes:
+    """Return code in which `(1 << (bits - 1))`, the half that rounds a shift, is 0 for no bits.
+
+    C++ leaves that undefined. mlir-aie's kernels count on 0, and this machine would give -2**31.
+    """
+
+    def defined(found: re.Match[bytes]) -> bytes:
+        return b"(%s ? %s : 0)" % (found["bits"], found[0]) if found["bits"] else found[0]
+
+    return _STRING_OR_HALF.sub(defined, code)
 
 
 def with_float_conditionals(code: bytes, errors: str) -> bytes:

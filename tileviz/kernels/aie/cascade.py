@@ -3,6 +3,8 @@
 A sum travels as an int32 in the first lane of a word, so a float loses its fraction on the way.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tileviz.kernels.aie.common import aie_stock
@@ -20,7 +22,7 @@ _SIZING = (
 def _sums(a: Array, b: Array, c: Array, words: Array | None = None) -> Array:
     """Return the flat product, plus what `words` hold. Each addition is in the type of `c`."""
     m, k, n = product_shape(a.size, b.size, c.size)
-    wide = np.int64 if c.dtype.kind == "i" else np.float32
+    wide: Any = np.int64 if c.dtype.kind == "i" else np.float32
     left, right = a.reshape(m, k).astype(wide), b.reshape(k, n).astype(wide)
     terms = [left @ right] if wide is np.int64 else list(map(np.outer, left.T, right))
     sums = np.zeros(c.size, c.dtype)

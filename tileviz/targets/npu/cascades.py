@@ -73,7 +73,8 @@ def misplaced_cascades(design: Design, tiles: Placement) -> Iterator[tuple[Findi
 
 def cascade_tiles(design: Design, choices: Mapping[Site, list[Tile]]) -> Placement:
     """Return tiles for the workers on cascades that put each after the last, or none at all."""
-    after = dict(tuple(sites_of(design, fifo)) for fifo in cascades_of(design))
+    pairs = (sites_of(design, fifo) for fifo in cascades_of(design))
+    after = {sites[0]: sites[1] for sites in pairs}
     chains = [[head] for head in after if head not in after.values()]
     for chain in chains:
         while chain[-1] in after:

@@ -218,7 +218,7 @@ def _unmerged_faults(dimensions: list[Dimension], item: int) -> Iterator[str]:
         )
 
 
-def _is_contiguous(dimensions: list[Dimension]) -> bool:
+def _is_contiguous(dimensions: Sequence[Dimension]) -> bool:
     run = 1
     for size, stride in reversed(dimensions):
         if size > 1 and stride != run:
