@@ -69,7 +69,7 @@ def matrix_product(loop: n.For, facts: Facts) -> MatrixProduct | None:
             return None
     match store.value:
         case n.Apply("add", (total, n.Apply("multiply", factors))):
-            left, right = (_unconverted(factor) for factor in factors)
+            left, right = (unconverted(factor) for factor in factors)
         case _:
             return None
     if not (isinstance(left, n.Ref) and isinstance(right, n.Ref)):
@@ -85,7 +85,7 @@ def matrix_product(loop: n.For, facts: Facts) -> MatrixProduct | None:
     return MatrixProduct(store, left, right, {var: loops[var] for (var,) in roles}, is_float)
 
 
-def _unconverted(factor: n.Expr) -> n.Expr:
+def unconverted(factor: n.Expr) -> n.Expr:
     """Return a factor without its cast to float32, which a matrix unit does by itself."""
     return factor.value if isinstance(factor, n.Cast) and factor.dtype == "float32" else factor
 

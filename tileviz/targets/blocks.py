@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from tileviz.compiler import Options, TracedKernel
 from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.graph.fusion import fused, without_copies
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.raising import kernel_graph
 from tileviz.compiler.graph.search import Candidate, Constraints, candidates
 from tileviz.design import Design, Origin, Tensor
 from tileviz.design.schedule import AxisSchedule, GroupSchedule, Schedule
-from tileviz.findings import DesignError, error, errors
+from tileviz.findings import DesignError, error
 from tileviz.layout import as_shape
 from tileviz.targets.target import Target
 
@@ -30,9 +31,12 @@ def compile_graph(target: Target, kernel: TracedKernel, options: Options) -> Des
     tensors = tuple(_tensor(graph, name, roles.get(name, "scratch")) for name in names)
     cores, depth = options.cores or target.chip.cores, options.depth
     origin = Origin(kernel.program, (), (), None, True, cores, depth, (), scratch=kernel.scratch)
+    origin = replace(origin, manual=options.sync == "manual", mapped=tuple(options.mapping or ()))
     outline = Design(graph.name, target.chip.name, tensors, origin=origin)
-    chosen = dict(_launch(target, outline, op, options) for op in graph.ops)
-    design = target.join(outline, {blocking.op.name: each for blocking, each in chosen.items()})
+    model = target.cost_model.for_graph(graph, options.cores)
+    chosen = dict(_launch(target, model, outline, op, options) for op in graph.ops)
+    launches = {blocking.op.name: each for blocking, each in chosen.items()}
+    design = target.join(outline, launches, options)
     return replace(design, origin=replace(origin, schedule=Schedule(tuple(map(_record, chosen)))))
 
 
@@ -66,10 +70,9 @@ def _constraints(op: TensorOp, options: Options) -> Constraints:
 
 
 def _launch(
-    target: Target, outline: Design, op: TensorOp, options: Options
+    target: Target, model: CostModel, outline: Design, op: TensorOp, options: Options
 ) -> tuple[Blocking, Design]:
     """Return the best blocking that the chip's rules accept, and its design."""
-    model = target.cost_model
     found = candidates(op, model, _constraints(op, options), _BUDGET_TO_CHOOSE)
     priced = (
         Candidate(each.blocking, model.estimate(each.blocking, exact=True))
@@ -80,7 +83,7 @@ def _launch(
     refusals = []
     for blocking, _ in found[:_MAPPED]:
         design = target.map_blocks(blocking, replace(outline, tensors=own))
-        refusals.append(errors(target.load(design).findings))
+        refusals.append(target.launch_errors(design))
         if not refusals[-1]:
             return blocking, design
     message = f"No tiles of '{op.name}' fit in the {model.memory:,} bytes of a core."

@@ -138,7 +138,11 @@ class Target(ABC):
         """Return the design of one blocked operation, given one that has only its tensors."""
         raise refusal(f"{self.chip.name} takes only functions marked @tv.kernel.", "unsupported")
 
-    def join(self, outline: Design, launches: Mapping[str, Design]) -> Design:
+    def launch_errors(self, launch: Design) -> Sequence[Finding]:
+        """Return what rules out a design of `map_blocks`, so that another blocking is tried."""
+        return errors(self.load(launch).findings)
+
+    def join(self, outline: Design, launches: Mapping[str, Design], options: Options) -> Design:
         """Return a design that runs those of `map_blocks` in order. `outline` has the tensors."""
         return joined_launches(outline, launches)
 

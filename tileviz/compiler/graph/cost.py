@@ -14,9 +14,9 @@ import numpy as np
 from tileviz.compiler.cycles import program_cycles
 from tileviz.compiler.graph.blocking import Blocking, Movement
 from tileviz.compiler.graph.loop_tree import Loop
-from tileviz.compiler.graph.model import TensorOp
+from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.programs import block_program, held_terms
-from tileviz.compiler.nests import apply
+from tileviz.compiler.nests import Typed, apply
 from tileviz.ir import nodes as n
 from tileviz.ir.constants import const_of
 from tileviz.ir.ops import FOLDS, WEAK, numpy_dtype
@@ -65,6 +65,10 @@ class CostModel:
         self._summary = functools.lru_cache(maxsize=4096)(self._summarised)
         self._rates = functools.cache(self._fitted)
 
+    def for_graph(self, graph: KernelGraph, cores: int | None) -> "CostModel":
+        """Return the model for one graph, whose tensors may take up some of the cores' memory."""
+        return self
+
     def granule(self, op: TensorOp, axis: Axis) -> int:
         """Return the number that the tiles of an axis should be a multiple of."""
         parts = (op.target, *op.loads)
@@ -111,6 +115,10 @@ class CostModel:
             moved += sum(each.type.nbytes for each in blocking.movements if each.sharers > 1)
         return moved + sum(size * math.prod([tiles[a].tile for a in axes]) for axes, size in held)
 
+    def program_cycles(self, typed: Typed, vectorize: bool) -> float:
+        """Return the cycles that the simulator gives a core for a Program, without any waits."""
+        return program_cycles(*typed, self.chip, vectorize=vectorize)
+
     def compute_cycles(self, blocking: Blocking) -> float:
         """Return the time for which each core computes, from the rates of single operations."""
         tiles, (work, _) = (
@@ -125,8 +133,7 @@ class CostModel:
 
     def exact_compute_cycles(self, blocking: Blocking) -> float:
         """Return the same from the Program itself, which takes many times longer."""
-        program, types = block_program(blocking).typed
-        total = program_cycles(program, types, self.chip, vectorize=blocking.vectorize)
+        total = self.program_cycles(block_program(blocking).typed, blocking.vectorize)
         costs, blocks = self.chip.costs, sum(each.blocks for each in blocking.movements)
         return total / blocking.cores + (costs.release - costs.task) * blocks
 
@@ -235,9 +242,7 @@ class CostModel:
             types["out"] = ArrayType(result.shape, _exact(result.dtype))
             params = tuple(n.Param(name, "buffer") for name in types)
             program = n.Program("probe", params, (n.Store(n.Ref("out"), expr),))
-            cycles.append(
-                program_cycles(program, (*types.values(),), self.chip, vectorize=vectorize)
-            )
+            cycles.append(self.program_cycles(Typed(program, (*types.values(),)), vectorize))
         rates = np.linalg.solve([sizes(*probe) for probe in probes], cycles)
         return list(np.maximum(rates, 0).round(9).tolist())
 

@@ -357,11 +357,15 @@ class ValueWriter(ExpressionWriter):
             mask, result = self.mask(value), self.value(value, dtype)
         whole = "[...]" if as_view else ""
         replaces_all = not folded and into.removesuffix(".T") == f"{cell}.data"
-        yield f"if {self.any_undefined(value if replaces_all else statement) or False}:"
+        # The mask of a value is dear to work out, and needless if only the target has one.
+        sources = [statement] if folded else [value, *target.index]
+        yield f"if {' or '.join(filter(None, map(self.any_undefined, sources))) or False}:"
         yield f"    {marks}{whole} = {mask}"
         yield f"    {cell}.settle()"
         if replaces_all:
             yield f"else: {cell}.undefined = None"
+        elif not folded:
+            yield f"elif {cell}.undefined is not None: {marks}{whole} = False; {cell}.settle()"
         direct = isinstance(value, n.Apply) and value.op not in ("where", "matmul")
         if as_view and direct and not folded and self.facts.type_of(value).dtype == dtype:
             assert isinstance(value, n.Apply)

@@ -1,7 +1,8 @@
 """A host with a cache, and a coprocessor with three in-order queues, after Apache TVM's VTA."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from tileviz.compiler import (
     run_passes,
     tilings,
 )
+from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.nests import peel
 from tileviz.design import Buffer, Design, Sequence
 from tileviz.findings import DesignError, Finding, errors
@@ -26,10 +28,12 @@ from tileviz.machine import Lowering
 from tileviz.machine.parameters import Parameters
 from tileviz.sim import Run
 from tileviz.targets.coproc import lowering
+from tileviz.targets.coproc.blocks import QueueCostModel, queued_blocks
 from tileviz.targets.coproc.chip import PARAMETERS, make_chip
 from tileviz.targets.coproc.diagnosis import diagnose
 from tileviz.targets.coproc.passes import PASSES
 from tileviz.targets.coproc.rules import check_no_tokens, check_queued, check_threads, check_windows
+from tileviz.targets.one_program import as_kernel, joined_programs, with_program
 from tileviz.targets.target import Export, Proposal, Target, lazy, program_text
 
 _EXPORTS = {
@@ -69,6 +73,19 @@ class Coprocessor(Target):
         sequence = Sequence(program, tuple(names), kernel.source)
         parts = {"buffers": tuple(buffers), "sequence": sequence, "origin": schedule.origin}
         return self.require_fit(replace(outline(schedule, self.chip.name), **parts))
+
+    @cached_property
+    def cost_model(self) -> QueueCostModel:
+        return QueueCostModel(self.chip)
+
+    def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
+        return queued_blocks(blocking, outline)
+
+    def join(self, outline: Design, launches: Mapping[str, Design], options: Options) -> Design:
+        """Return one synchronised Program. After a sync, each operation has all the memory."""
+        design = joined_programs(outline, launches.values(), between=(n.Sync(),))
+        stages = run_passes(self.passes, LoopSchedule(as_kernel(design), options))
+        return self.require_fit(with_program(design, stages[-1].typed.program))
 
     def lower(self, design: Design) -> Lowering:
         return lowering.lower(design, self.chip)

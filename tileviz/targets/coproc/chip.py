@@ -22,7 +22,7 @@ QUEUE_TILES = {queue: (queue - 1, 2) for queue in n.QUEUES}
 _TILES: dict[Tile, TileKind] = {DRAM: "interface", SCRATCH: "memory"}
 _TILES.update(dict.fromkeys(QUEUE_TILES.values(), "core"))
 QUEUE_WORK: dict[int, Work] = {1: "load", 2: "compute", 3: "store"}
-_COMPUTE_QUEUE = 2
+LOAD_QUEUE, COMPUTE_QUEUE, STORE_QUEUE = n.QUEUES
 _BYTES_PER_OPERATION = 4 / 2  # to copy a 32-bit element is a load and a store
 
 _VTA = "VTA's default configuration"
@@ -106,7 +106,7 @@ def make_chip(parameters: p.Parameters) -> Chip:
 def queue_costs(chip: Chip, queue: int) -> Costs:
     """Return a queue's costs. Those that load and store do as many operations as DRAM allows."""
     rate = Fraction(chip.lanes)
-    if queue != _COMPUTE_QUEUE:
+    if queue != COMPUTE_QUEUE:
         exact = Fraction(chip.dram_bandwidth / chip.clock_hz / _BYTES_PER_OPERATION)
         rate = exact.limit_denominator(math.ceil(1000 / exact))
     return Costs(

@@ -1,9 +1,10 @@
 """From a design of one Program to a Machine with a host and three command queues."""
 
+import itertools
 from collections.abc import Iterator
 
 from tileviz.compiler.nests import Typed
-from tileviz.design import Design, Sequence
+from tileviz.design import Buffer, Design, Sequence
 from tileviz.findings import NOWHERE, Finding, error
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import times_issued
@@ -22,6 +23,7 @@ from tileviz.machine import (
 )
 from tileviz.targets.coproc.chip import DRAM, QUEUE_TILES, QUEUE_WORK, SCRATCH, queue_costs
 from tileviz.targets.coproc.rules import check_queued
+from tileviz.targets.one_program import live_ranges, parameters_in
 
 
 def lower(design: Design, chip: Chip) -> Lowering:
@@ -37,9 +39,24 @@ def lower(design: Design, chip: Chip) -> Lowering:
     types = tuple(filter(None, design.parameter_types(sequence)))
     if found := tuple(check_queued(Typed(sequence.program, types))):
         return Lowering(None, found)
-    users = tuple((buffer.name, buffer.type.nbytes) for buffer in design.buffers)
-    usage = Usage(SCRATCH, MEMORY, chip.shared_memory, users)
+    usage = _peak_usage(design, chip, sequence)
     return Lowering(_machine(design, chip, sequence, usage), tuple(_overruns(sequence, usage)))
+
+
+def _peak_usage(design: Design, chip: Chip, sequence: Sequence) -> Usage:
+    """Return the scratch memory at its fullest. A sync frees the buffers that are done with."""
+    runs = itertools.groupby(sequence.program.body, lambda step: isinstance(step, n.Sync))
+    phases = [tuple(run) for _, run in runs] or [()]
+    lives, users = (
+        live_ranges(map(parameters_in, phases)),
+        [list[tuple[str, int]]() for _ in phases],
+    )
+    for param, buffer in design.bound(sequence).items():
+        if isinstance(buffer, Buffer):
+            for each in users if buffer.initial else users[lives.get(param, slice(None))]:
+                each.append((buffer.name, buffer.type.nbytes))
+    usages = (Usage(SCRATCH, MEMORY, chip.shared_memory, tuple(each)) for each in users)
+    return max(usages, key=lambda usage: usage.need)
 
 
 def _overruns(sequence: Sequence, usage: Usage) -> Iterator[Finding]:

@@ -1,11 +1,14 @@
 """The Graphcore Mk2 IPU: 1,472 tiles that hold the tensors, and work in supersteps."""
 
 import dataclasses
+from collections.abc import Mapping
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from tileviz.analysis.diagnosis import with_value_warnings
-from tileviz.compiler import LoopSchedule, Options, TracedKernel, run_passes
+from tileviz.compiler import Grid, LoopSchedule, Options, TracedKernel, run_passes
+from tileviz.compiler.graph.blocking import Blocking
 from tileviz.design import Design, Sequence, Tensor
 from tileviz.design.edits import find
 from tileviz.findings import Finding
@@ -15,11 +18,13 @@ from tileviz.machine.parameters import Parameters
 from tileviz.sim import Run
 from tileviz.targets import placed
 from tileviz.targets.ipu import lowering
+from tileviz.targets.ipu.blocks import ExchangeCostModel, compute_sets_of
 from tileviz.targets.ipu.chip import PARAMETERS, Capacity, make_chip
 from tileviz.targets.ipu.exchange_program import row_lines
 from tileviz.targets.ipu.passes import passes_for
 from tileviz.targets.ipu.supersteps import selected_senders, supersteps_of
-from tileviz.targets.ipu.tensor_mapping import element_tiles, mapping_of
+from tileviz.targets.ipu.tensor_mapping import element_tiles, is_temporary, mapping_of
+from tileviz.targets.one_program import as_kernel, joined_programs, with_program
 from tileviz.targets.target import Export, InputControl, Target, lazy, program_text
 
 _WHY_NOT = {"depth": "its tiles never compute and exchange at the same time"}
@@ -60,6 +65,8 @@ class Ipu(Target):
         self.passes = passes_for(Capacity.of(self.chip))
 
     def compile(self, kernel: TracedKernel, options: Options) -> Design:
+        if kernel.scratch:
+            Grid.of(kernel)  # which refuses tv.local
         most = self.chip.cores
         schedule = LoopSchedule(kernel, options._replace(cores=min(options.cores or most, most)))
         stages = run_passes(self.passes, schedule)
@@ -68,6 +75,29 @@ class Ipu(Target):
         sequence = Sequence(stages[-1].typed.program, (*kernel.tensors,), kernel.source)
         design = Design(kernel.program.name, self.chip.name, tensors, sequence=sequence)
         return self.require_fit(replace(design, origin=schedule.origin))
+
+    @cached_property
+    def cost_model(self) -> ExchangeCostModel:
+        return ExchangeCostModel(self.chip, self.chip.core_memory)
+
+    def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
+        return compute_sets_of(blocking, outline)
+
+    def launch_errors(self, launch: Design) -> tuple[Finding, ...]:
+        """Return nothing: whether an operation fits is known only once all tensors are mapped."""
+        return ()
+
+    def join(self, outline: Design, launches: Mapping[str, Design], options: Options) -> Design:
+        """Return one Program with its syncs, and with a mapping for each tensor."""
+        design = joined_programs(outline, launches.values())
+        scratch = [tensor.name for tensor in design.tensors if is_temporary(tensor)]
+        cores = min(options.cores or self.chip.cores, self.chip.cores)
+        schedule = LoopSchedule(as_kernel(design), options._replace(cores=cores))
+        stages = run_passes(passes_for(Capacity.of(self.chip), scratch), schedule)
+        maps = next(stage.decision for stage in stages if stage.name == "map")
+        tensors = tuple(replace(each, mapping=maps[each.name]) for each in design.tensors)
+        design = with_program(replace(design, tensors=tensors), stages[-1].typed.program)
+        return self.require_fit(design)
 
     def schedule_of(self, design: Design) -> LoopSchedule:
         schedule = LoopSchedule.of(design)

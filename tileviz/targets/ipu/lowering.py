@@ -8,7 +8,7 @@ import numpy as np
 
 from tileviz.compiler import Grid, TracedKernel
 from tileviz.compiler.nests import peel
-from tileviz.design import Design, Tensor
+from tileviz.design import Buffer, Design, Tensor
 from tileviz.design.model import TileMap
 from tileviz.findings import NOWHERE, DesignError, Finding, error
 from tileviz.ir import nodes as n
@@ -32,6 +32,7 @@ from tileviz.machine import (
     Routine,
     Usage,
 )
+from tileviz.targets.ipu.blocks import block_set_cycles
 from tileviz.targets.ipu.chip import (
     DATA_PATH_BYTES,
     LOOKUP_BYTES,
@@ -43,9 +44,9 @@ from tileviz.targets.ipu.chip import (
 )
 from tileviz.targets.ipu.exchange_program import ARRIVAL, WORD_BYTES, decoded, receiving_cycles
 from tileviz.targets.ipu.lookup import edited_rows, lookup_routine, planned_lookup
-from tileviz.targets.ipu.passes.compute_sets import occurrences
+from tileviz.targets.ipu.passes.compute_sets import has_blocks, occurrences
 from tileviz.targets.ipu.passes.dynamic_slice import after_lookup, is_only_copied
-from tileviz.targets.ipu.passes.exchange import RemoteElements, SetPlan, Superstep, plan_exchanges
+from tileviz.targets.ipu.passes.exchange import SetPlan, Superstep, plan_exchanges
 from tileviz.targets.ipu.passes.synchronise import races
 from tileviz.targets.ipu.supersteps import (
     EXCHANGE_BUFFERS,
@@ -57,7 +58,14 @@ from tileviz.targets.ipu.supersteps import (
     Lookup,
     Supersteps,
 )
-from tileviz.targets.ipu.tensor_mapping import elements_on, mapping_of, tiles_of
+from tileviz.targets.ipu.tensor_mapping import (
+    RemoteElements,
+    elements_on,
+    is_temporary,
+    mapping_of,
+    tiles_of,
+)
+from tileviz.targets.one_program import live_ranges, parameters_in
 
 _MOST_TILE_PHASES = 2**21  # tiles in use, times the syncs and compute sets of a run
 _RECEIVING = np.array([receiving_cycles(tile) for tile in range(TILES)])
@@ -79,6 +87,12 @@ def lower(design: Design, chip: Chip) -> Lowering:
         name: elements_on(mapping, chip.cores) * type.itemsize
         for (name, type), mapping in zip(kernel.tensors.items(), maps, strict=True)
     }
+    if has_blocks(kernel):
+        held = _at_peaks(
+            design, [each.grid for each in phases if isinstance(each, Superstep)], held
+        )
+    else:
+        held[EXCHANGE_BUFFERS] = _buffers(chip, sets.values())
     tiles = np.flatnonzero(sum(held.values()))
     if len(tiles) * len(phases) > _MOST_TILE_PHASES:
         message = (
@@ -87,7 +101,7 @@ def lower(design: Design, chip: Chip) -> Lowering:
         )
         return Lowering(None, (error("limit", message, at=kernel.source),))
     ordered = tuple(each if isinstance(each, int) else sets[id(each.grid)] for each in phases)
-    usage = _usage(chip, [*held.items(), (EXCHANGE_BUFFERS, _buffers(chip, sets.values()))], tiles)
+    usage = _usage(chip, [*held.items()], tiles)
     steps = Supersteps(tuple(chip.tiles), tiles, kernel.types, ordered, (*races(phases, maps),))
     lookups = [each.lookup for each in sets.values() if each.lookup]
     found = (*_overruns(design, chip, usage), *edited_rows(design, lookups))
@@ -98,7 +112,7 @@ def _mapped_kernel(design: Design, chip: Chip) -> tuple[TracedKernel, list[TileM
     sequence = design.sequence
     arguments = design.arguments(sequence) if sequence else []
     tensors = [each for each in arguments if isinstance(each, Tensor)]
-    is_whole = len(tensors) == len(arguments) == len(design.elements)
+    is_whole = arguments == [*tensors, *design.buffers] and len(arguments) == len(design.elements)
     if not (sequence and is_whole and all(p.role == "buffer" for p in sequence.program.params)):
         message = (
             "ipu runs one program over tensors that are mapped to its tiles, with no workers or "
@@ -119,7 +133,8 @@ def _mapped_kernel(design: Design, chip: Chip) -> tuple[TracedKernel, list[TileM
         tensor.name: ArrayType(tuple(ends[-1] for ends in mapping.edges), tensor.type.dtype)
         for tensor, mapping in zip(tensors, maps, strict=True)
     }
-    return TracedKernel(sequence.program, types, {}, sequence.source), maps
+    scratch = tuple(buffer.type for buffer in design.buffers)
+    return TracedKernel(sequence.program, types, {}, sequence.source, scratch), maps
 
 
 def _compute_set(
@@ -130,7 +145,8 @@ def _compute_set(
     itemsizes = {name: typed.types[slot].itemsize for name, slot in slots.items()}
     fetch = _exchange(chip, plan.fetched, itemsizes, delivers=False)
     delivery = _exchange(chip, plan.delivered, itemsizes, delivers=True)
-    cycles = _compute_cycles(chip, grid, plan)
+    is_blocks = has_blocks(grid.kernel)
+    cycles = block_set_cycles(chip, grid) if is_blocks else _compute_cycles(chip, grid, plan)
     if sliced := plan.sliced:
         if is_only_copied(grid, sliced):
             cycles[:] = 0
@@ -146,6 +162,29 @@ def _buffers(chip: Chip, sets: Iterable[ComputeSet]) -> Array:
         copies = np.maximum(copies, each.fetch.received + each.delivery.sent)
         plans[list(each.lookup.rows) if each.lookup else []] += LOOKUP_BYTES
     return np.asarray(copies + plans)
+
+
+def _at_peaks(design: Design, sets: Sequence[Grid], held: Mapping[str, Array]) -> dict[str, Array]:
+    """Return each tile's bytes of each tensor and buffer, in the compute set that it needs most.
+
+    An exchange lands in the buffers, so a program of blocks needs no others.
+    """
+    assert design.sequence
+    tiles, lives = len(next(iter(held.values()))), live_ranges(parameters_in(s.step) for s in sets)
+    need, parts = np.zeros((len(sets) or 1, tiles), np.int64), []
+    for param, part in design.bound(design.sequence).items():
+        is_live, life = np.zeros(len(need), bool), lives.get(param, slice(0))
+        if isinstance(part, Buffer):
+            users = max((count for grid in sets[life] for count in grid.axes.values()), default=0)
+            sizes = np.where(np.arange(tiles) < users, part.type.nbytes, 0)
+        else:
+            assert isinstance(part, Tensor)
+            sizes, life = held[part.name], life if is_temporary(part) else slice(None)
+        is_live[life] = True
+        need[life] += sizes
+        parts.append((part.name, sizes, is_live))
+    peaks = need.argmax(axis=0)
+    return {name: sizes * is_live[peaks] for name, sizes, is_live in parts}
 
 
 def _usage(chip: Chip, holdings: Sequence[tuple[str, Array]], tiles: Array) -> tuple[Usage, ...]:
@@ -184,7 +223,8 @@ def _machine(
 ) -> Machine:
     parts, tiles, kernels = MachineBuilder(design, chip), steps.tiles, list[Kernel]()
     first = steps.sites[tiles[0]]
-    tensors = zip(kernel.tensors, kernel.types, strict=True)
+    names = (*kernel.tensors, *(buffer.name for buffer in design.buffers))
+    tensors = zip(names, kernel.types, strict=True)
     bindings = tuple(
         Binding(name, parts.add_distributed(name, first, type)) for name, type in tensors
     )

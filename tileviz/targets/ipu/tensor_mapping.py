@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,16 @@ MOST_BLOCKS = 2**20
 _MOST_STEPS = 2**26
 
 
+class RemoteElements(NamedTuple):
+    """The elements of one tensor that one tile holds and another uses. Counts are by tile."""
+
+    used: Array  # elements that it uses and does not hold
+    held: Array  # elements that it holds and others use
+    busiest: Array  # the most `held` of any tile whose elements it uses
+    elements: Array  # some or all of those that move, as flat positions
+    users: Array  # for each of those, a tile that uses it
+
+
 def tiles_of(mapping: TileMap) -> Array:
     """Return the tile of each block, with an axis for each of the tensor's."""
     counts = tuple(map(len, mapping.edges))
@@ -35,10 +45,15 @@ def owners(mapping: TileMap, index: Sequence[Any]) -> Array:
     return np.asarray(tiles_of(mapping)[blocks])
 
 
+def block_sizes(mapping: TileMap) -> Array:
+    """Return the elements of each block, with an axis for each of the tensor's."""
+    return np.asarray(math.prod(np.ix_(*(np.diff(ends, prepend=0) for ends in mapping.edges))))
+
+
 def elements_on(mapping: TileMap, tiles: int) -> Array:
     """Return how many elements each tile holds."""
-    sizes = math.prod(np.ix_(*(np.diff(ends, prepend=0) for ends in mapping.edges)))
-    return np.bincount(tiles_of(mapping).ravel(), np.ravel(sizes), tiles).astype(np.int64)
+    sizes = block_sizes(mapping).ravel()
+    return np.bincount(tiles_of(mapping).ravel(), sizes, tiles).astype(np.int64)
 
 
 def mapping_of(tensor: Tensor) -> TileMap:
@@ -57,6 +72,11 @@ def mapping_of(tensor: Tensor) -> TileMap:
         message = f"'{tensor.name}' is not all mapped to tiles. Compile the kernel for ipu."
         raise DesignError(error("structure", message, [tensor.name], tensor.source))
     return mapping
+
+
+def is_temporary(tensor: Tensor) -> bool:
+    """Return whether a tensor takes memory only from its first use to its last."""
+    return tensor.role == "scratch" and not tensor.initial
 
 
 def element_tiles(tensor: Tensor) -> Array:

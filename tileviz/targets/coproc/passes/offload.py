@@ -8,8 +8,6 @@ tv.sync()                               with tv.queue(3): out[I * 32 : I * 32 + 
 out.write(out_new, [I * 32])
 """
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from tileviz.compiler.nests import Typed, apply, counting, peel, substituted, wrap
@@ -19,8 +17,8 @@ from tileviz.compiler.workers import at_barriers, group_indices, phases
 from tileviz.findings import plural
 from tileviz.ir import nodes as n
 from tileviz.ir.tracer.control import MAX_THREADS
-from tileviz.ir.walk import map_operands, rewrite
-from tileviz.layout import ArrayType
+from tileviz.ir.walk import rewrite
+from tileviz.targets.one_program import replicated
 
 
 def offload(typed: Typed, schedule: LoopSchedule) -> Typed:
@@ -32,18 +30,13 @@ def offload(typed: Typed, schedule: LoopSchedule) -> Typed:
     thread, turn = n.Var(next(fresh)), n.Var(next(fresh))
     local = {param.name for param in typed.program.params if param.role == "buffer"}
 
-    def in_copy(node: Any) -> Any:
-        moved = map_operands(node, in_copy)
-        is_local = isinstance(node, n.Ref) and node.base in local
-        return replace(moved, index=(thread, *moved.index)) if is_local else moved
-
     def as_store(s: n.Stmt) -> list[n.Stmt]:
         if not isinstance(s, n.Copy):
-            return [in_copy(s)]
+            return [s]
         shape = typed.facts.type_of(s.local).shape
         box = n.Ref(s.tensor, tuple(map(n.Slice, s.start, shape)))
         target, value = (s.local, box) if s.direction == "read" else (box, s.local)
-        return [in_copy(n.Store(target, value, source=s.source))]
+        return [n.Store(target, value, source=s.source)]
 
     def loops(first: int, rounds: int, width: int) -> n.Block:
         group = apply("add", apply("multiply", turn, width), thread)
@@ -55,12 +48,10 @@ def offload(typed: Typed, schedule: LoopSchedule) -> Typed:
 
     rounds, spare = divmod(count, threads)
     block = loops(0, rounds, threads) + (loops(count - spare, 1, spare) if spare else ())
-    types = tuple(
-        ArrayType((threads, *type.shape), type.dtype) if param.name in local else type
-        for param, type in zip(typed.program.params, typed.types, strict=True)
-    )
     params = tuple(n.Param(param.name, "buffer") for param in typed.program.params)
-    return Typed(replace(typed.program, params=params), types).with_body(block)
+    program = replace(typed.program, params=params, body=block)
+    typed = replicated(Typed(program, typed.types), local, thread, threads)
+    return typed.with_body(typed.body)
 
 
 def describe(schedule: LoopSchedule) -> str:

@@ -3,18 +3,22 @@
 "map" and "exchange" leave the Program as it is. They decide where tensors lie and what must move.
 """
 
+from collections.abc import Collection
 from functools import partial
 
 from tileviz.compiler import Pass
 from tileviz.targets.ipu.chip import Capacity
-from tileviz.targets.ipu.passes import compute_sets, exchange, map_tensors, synchronise
+from tileviz.targets.ipu.passes import compute_sets, exchange, map_blocks, map_tensors, synchronise
 
 
-def passes_for(capacity: Capacity) -> tuple[Pass, ...]:
-    """Return the passes for a chip of some size."""
+def passes_for(capacity: Capacity, scratch: Collection[str] | None = None) -> tuple[Pass, ...]:
+    """Return the passes for a chip. A program of blocks names its `scratch` tensors."""
+    mapper = partial(map_tensors.decide, capacity)
+    if scratch is not None:
+        mapper = partial(map_blocks.decide, capacity, scratch)
     return (
         Pass("outline", compute_sets.describe, compute_sets.outline, compute_sets.decide),
-        Pass("map", map_tensors.describe, decide=partial(map_tensors.decide, capacity)),
+        Pass("map", map_tensors.describe, decide=mapper),
         Pass("exchange", exchange.describe, decide=partial(exchange.decide, capacity)),
         Pass("synchronise", synchronise.describe, synchronise.synchronise),
     )

@@ -44,6 +44,11 @@ def is_set(statement: n.Stmt) -> bool:
     return isinstance(statement, n.For) and statement.parallel
 
 
+def has_blocks(kernel: TracedKernel) -> bool:
+    """Return whether step `k` of each grid works on blocks, in the buffers of tile `k`."""
+    return bool(kernel.scratch)
+
+
 def outline(typed: Typed, _: LoopSchedule) -> Typed:
     """Make the code between the grids into grids of one step."""
     fresh = typed.fresh_variables()
@@ -189,7 +194,8 @@ def _grid(kernel: TracedKernel, loop: n.Stmt, indices: Mapping[int, int]) -> Gri
     body = substituted((loop,), {var: n.Const(index) for var, index in indices.items()})
     body = rewrite(body, lambda statement: [_folded(statement)]) if indices else body
     program = replace(kernel.program, body=renumber(body))
-    return Grid.of(kernel._replace(program=program, source=loop.source))
+    own = kernel._replace(program=program, source=loop.source)
+    return Grid(own, own.typed) if has_blocks(own) else Grid.of(own)
 
 
 def _folded(node: Any) -> Any:

@@ -6,12 +6,12 @@ given each element a tile that holds it. Before a compute set, a tile fetches wh
 not hold. Afterwards, it delivers what it wrote and does not hold.
 
 The Program is not changed: `decide` returns the plans, and `describe` sums them up. Elements are
-enumerated one by one, so strides and conditions are exact.
+enumerated one by one, so strides and conditions are exact. A program of blocks goes by whole boxes.
 """
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,23 +41,21 @@ from tileviz.ir.scalar import operation_counts
 from tileviz.ir.walk import size_of, statements, variables
 from tileviz.layout import Array, ArrayType
 from tileviz.machine import MEMORY
+from tileviz.targets.ipu.boxes import Boxes, remote_boxes, require_boxes
 from tileviz.targets.ipu.chip import Capacity
-from tileviz.targets.ipu.passes.compute_sets import Occurrence, grids_of
+from tileviz.targets.ipu.passes.compute_sets import Occurrence, grids_of, has_blocks
 from tileviz.targets.ipu.passes.dynamic_slice import DynamicSlice, find_slice, receiver_of
-from tileviz.targets.ipu.tensor_mapping import every_step, listing, owners, step_tiles, tiles_of
+from tileviz.targets.ipu.tensor_mapping import (
+    RemoteElements,
+    every_step,
+    listing,
+    owners,
+    step_tiles,
+    tiles_of,
+)
 
 _MOST_CACHED_PLANS = 64
 MOST_POINTS = 2**28  # of one access or condition, in all the steps of a grid
-
-
-class RemoteElements(NamedTuple):
-    """The elements of one tensor that one tile holds and another uses. Counts are by tile."""
-
-    used: Array  # elements that it uses and does not hold
-    held: Array  # elements that it holds and others use
-    busiest: Array  # the most `held` of any tile whose elements it uses
-    elements: Array  # all that move, as flat positions
-    users: Array  # for each of those, a tile that uses it
 
 
 class SetPlan(NamedTuple):
@@ -122,15 +120,30 @@ def _cached_plan(grid: Grid, maps: Sequence[TileMap], capacity: Capacity) -> Set
     if key not in _plans:
         if len(_plans) == _MOST_CACHED_PLANS:
             del _plans[next(iter(_plans))]
-        by_parameter = dict(zip(grid.typed.facts.slots, maps, strict=True))
+        by_parameter = dict(zip(grid.typed.facts.slots, maps, strict=False))
+        plan = _plan_blocks if has_blocks(grid.kernel) else _plan
         with np.errstate(all="ignore"), listing(grid):
-            if found := check_kernel(grid, MOST_POINTS):
-                raise DesignError(*found)
-            _plans[key] = _plan(grid, by_parameter, capacity)
+            _plans[key] = plan(grid, by_parameter, capacity)
     return _plans[key]
 
 
+def _plan_blocks(grid: Grid, maps: Mapping[str, TileMap], capacity: Capacity) -> SetPlan:
+    require_boxes(grid, capacity.tiles)
+
+    def moved(*, writes: bool) -> Iterator[tuple[str, RemoteElements]]:
+        accesses = [each for each in grid.accesses if each.writes == writes and each.tensor in maps]
+        for tensor in dict.fromkeys(access.tensor for access in accesses):
+            boxes = Boxes.of(grid, [each for each in accesses if each.tensor == tensor])
+            if remote := remote_boxes(boxes, maps[tensor], capacity.tiles):
+                yield tensor, remote
+
+    steps = np.bincount(np.arange(*grid.axes.values()), minlength=capacity.tiles)
+    return SetPlan(steps, steps, dict(moved(writes=False)), dict(moved(writes=True)), None, 0)
+
+
 def _plan(grid: Grid, maps: Mapping[str, TileMap], capacity: Capacity) -> SetPlan:
+    if found := check_kernel(grid, MOST_POINTS):
+        raise DesignError(*found)
     where, work = step_tiles(grid, maps), _operations(grid).ravel()
     longest = np.zeros(capacity.tiles)
     np.maximum.at(longest, where.ravel(), work)

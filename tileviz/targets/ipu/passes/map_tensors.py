@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tileviz.compiler import LoopSchedule
+from tileviz.compiler import LoopSchedule, TracedKernel
 from tileviz.compiler.grid import Grid
 from tileviz.compiler.nests import Typed
 from tileviz.design.model import TileMap
@@ -33,15 +33,7 @@ def decide(capacity: Capacity, _: Typed, schedule: LoopSchedule) -> dict[str, Ti
         message = f"The tensors take {total:,} bytes, and all the tiles have {tiles * memory:,}."
         finding = error("memory", f"{message} Use smaller tensors.", types, here())
         raise DesignError(finding.over_limit(MEMORY, total, tiles * memory))
-    wishes = {} if options.mapping is None else options.mapping
-    if not hasattr(wishes, "items"):
-        raise refusal('Give the mapping by name, as in mapping={"a": tiles}.')
-    if unknown := [name for name in wishes if name not in types]:
-        raise refusal(f"mapping= names {unknown[0]!r}, and the kernel has {listed(types)}.")
-    maps = {
-        name: _from_wish(name, wish, kernel.tensors[name].shape, types[name].shape, tiles)
-        for name, wish in wishes.items()
-    }
+    maps = wishes = wished_maps(kernel, options.mapping, tiles)
     cores = min(options.cores or tiles, tiles)
     for grid in grids:
         maps = _for_lookup(grid, types, maps, Capacity(cores, memory)) | maps
@@ -52,14 +44,28 @@ def decide(capacity: Capacity, _: Typed, schedule: LoopSchedule) -> dict[str, Ti
         if sides:
             return _in_blocks(name, type.shape, axes, sides, cores)
         ones = (1,) * len(type.shape)
-        even = _even(type.shape, kernel.windows.get(parameter, ones), axes, cores)
+        even = even_blocks(type.shape, kernel.windows.get(parameter, ones), axes, cores)
         fits = elements_on(even, cores).max() * type.itemsize <= memory // 2
-        return even if fits else _even(type.shape, ones, tuple(range(len(ones))), cores)
+        return even if fits else even_blocks(type.shape, ones, tuple(range(len(ones))), cores)
 
     pairs = zip(types, kernel.program.params, strict=False)
     maps = {name: maps.get(name) or by_default(name, param.name) for name, param in pairs}
     movable = {name: type for name, type in types.items() if name not in wishes}
     return _clear_of_receivers(maps, movable, grids, Capacity(cores, memory))
+
+
+def wished_maps(kernel: TracedKernel, wishes: Any, tiles: int) -> dict[str, TileMap]:
+    """Return the mappings that the option `mapping` asks for, by the tensors' names."""
+    wishes = {} if wishes is None else wishes
+    types = dict(zip(kernel.tensors, kernel.types, strict=False))
+    if not hasattr(wishes, "items"):
+        raise refusal('Give the mapping by name, as in mapping={"a": tiles}.')
+    if unknown := [name for name in wishes if name not in types]:
+        raise refusal(f"mapping= names {unknown[0]!r}, and the kernel has {listed(types)}.")
+    return {
+        name: _from_wish(name, wish, kernel.tensors[name].shape, types[name].shape, tiles)
+        for name, wish in wishes.items()
+    }
 
 
 def describe(schedule: LoopSchedule) -> str:
@@ -94,10 +100,10 @@ def _from_wish(name: str, wish: Any, shape: Shape, padded: Shape, tiles: int) ->
         lasts = np.flatnonzero(np.append((layers[1:] != layers[:-1]).any(axis=1), True))
         edges.append((*((lasts[:-1] + 1) * size // len(layers)).tolist(), end))
         chosen = chosen.take(lasts, axis)
-    return _tile_map(name, edges, chosen)
+    return tile_map(name, edges, chosen)
 
 
-def _tile_map(name: str, edges: Sequence[tuple[int, ...]], tiles: Array) -> TileMap:
+def tile_map(name: str, edges: Sequence[tuple[int, ...]], tiles: Array) -> TileMap:
     if tiles.size > MOST_BLOCKS:
         message = f"'{name}' is cut into {tiles.size:,} blocks. The limit is {MOST_BLOCKS:,}."
         raise refusal(message, "limit", [name])
@@ -190,11 +196,11 @@ def _in_blocks(name: str, shape: Shape, axes: tuple[int, ...], sides: Shape, cor
     given = dict(zip(axes[::-1], sides[::-1] if sides[1:] else sides * len(axes), strict=False))
     steps = [given.get(axis, 1 if axis in axes else size) for axis, size in enumerate(shape)]
     edges = [(*range(step, size, step), size) for step, size in zip(steps, shape, strict=True)]
-    return _tile_map(name, edges, np.arange(math.prod(map(len, edges))) % cores)
+    return tile_map(name, edges, np.arange(math.prod(map(len, edges))) % cores)
 
 
 @functools.lru_cache(maxsize=64)
-def _even(whole: Shape, grain: Shape, axes: tuple[int, ...], cores: int) -> TileMap:
+def even_blocks(whole: Shape, grain: Shape, axes: tuple[int, ...], cores: int) -> TileMap:
     """Return small, compact blocks of whole grains, so that little of each is a halo."""
     shape = [size // side for size, side in zip(whole, grain, strict=True)]
 

@@ -20,8 +20,8 @@ from tileviz.ir import nodes as n
 from tileviz.ir.dependence import Iterations, touched_points
 from tileviz.ir.walk import map_blocks
 from tileviz.layout import Array
-from tileviz.targets.ipu.passes.exchange import MOST_POINTS, RemoteElements, Superstep
-from tileviz.targets.ipu.tensor_mapping import every_step, owners
+from tileviz.targets.ipu.passes.exchange import MOST_POINTS, Superstep
+from tileviz.targets.ipu.tensor_mapping import RemoteElements, every_step, owners
 
 _REMEDY = "Put a tv.sync() between them."
 

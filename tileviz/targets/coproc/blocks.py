@@ -1,0 +1,108 @@
+"""Puts a blocked operation on the three queues, with virtual threads in the place of cores.
+
+for core in tv.grid(2):               for t in tv.threads(2):
+    tv.copy(a[...], a_block)      →       with tv.queue(1): a_block[t] = a[...]
+    out_block[:] = a_block * 2            with tv.queue(2): out_block[t] = a_block[t] * 2
+    tv.copy(out_block, out[...])          with tv.queue(3): out[...] = out_block[t]
+
+The passes that follow a kernel's own threads then add the tokens, and let the threads take turns.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from tileviz.compiler.graph.blocking import Blocking, Movement
+from tileviz.compiler.graph.cost import CostModel, Estimate
+from tileviz.compiler.graph.programs import block_program
+from tileviz.compiler.nests import copy_direction, peel
+from tileviz.design import Design
+from tileviz.ir import nodes as n
+from tileviz.ir.tracer.queues import MAX_ISSUED
+from tileviz.machine import Chip
+from tileviz.targets.coproc.chip import COMPUTE_QUEUE, LOAD_QUEUE, STORE_QUEUE, queue_costs
+from tileviz.targets.one_program import copies_as_stores, program_design, replicated, with_spills
+
+_OPERATIONS_TO_COPY = 2  # a load and a store
+_INSTRUCTIONS_TO_MOVE = 6  # a block's copy and its arithmetic, each with a pop and a push
+_SLACK = 0.02  # of two designs with one bottleneck, the one that does less elsewhere is better
+
+
+class QueueCostModel(CostModel):
+    """The costs of three queues, on which each core of a blocking is a virtual thread."""
+
+    def __init__(self, chip: Chip) -> None:
+        computing = dataclasses.replace(chip, costs=queue_costs(chip, COMPUTE_QUEUE))
+        super().__init__(computing, chip.shared_memory)
+        self._copying = queue_costs(chip, LOAD_QUEUE)
+
+    def core_counts(self, most: int) -> Iterable[int]:
+        return range(1, most + 1)
+
+    def allows(self, blocking: Blocking) -> bool:
+        return blocking.cores <= blocking.depth
+
+    def memory_of(self, blocking: Blocking) -> int:
+        """Return the bytes that all the threads need. Each has one copy of every buffer."""
+        spare = sum(each.type.nbytes * (each.depth - 1) for each in blocking.movements)
+        return blocking.cores * (super().memory_of(blocking) - spare)
+
+    def transfer_cycles(self, blocking: Blocking, movement: Movement) -> float:
+        costs = self._copying
+        operations = _OPERATIONS_TO_COPY * movement.type.size
+        return costs.task + operations * costs.operation / costs.lanes
+
+    def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
+        """Estimate a run. Threads overlap within an innermost loop, and wait together outside."""
+        threads, moves = blocking.cores, blocking.movements
+        trips = max(each.blocks for each in moves)
+        compute = (self.exact_compute_cycles if exact else self.compute_cycles)(blocking)
+        compute = threads * (compute + trips * self.chip.costs.task)
+        overlapped, exposed = [0.0, 0.0], 0.0
+        for each in moves:
+            one, loops = self.transfer_cycles(blocking, each), each.loops
+            if any(other.loops[: len(loops)] == loops != other.loops for other in moves):
+                exposed += one * each.blocks * threads
+            else:
+                overlapped[each.is_read] += one * each.blocks * threads
+                exposed += one * blocking.count(loops[:-1]) * (threads > 1)
+        work, moving = compute + sum(overlapped), max(overlapped)
+        cycles = max(compute, moving, work / threads) + exposed + _SLACK * work
+        issued = _INSTRUCTIONS_TO_MOVE * threads * sum(each.blocks for each in moves)
+        # A run may issue only so many instructions, and other operations need their share.
+        cycles *= 1 + issued / MAX_ISSUED
+        moved = threads * sum(each.type.nbytes * each.blocks for each in moves)
+        return Estimate(cycles, compute, moving, 0, self.memory_of(blocking), moved)
+
+
+def queued_blocks(blocking: Blocking, outline: Design) -> Design:
+    """Return the design of a blocked operation, before it is synchronised."""
+    blocks = block_program(blocking)
+    typed = with_spills(blocks.typed, lambda statement: _queue_of(statement) != COMPUTE_QUEUE)
+    (cores,), body = peel(typed.body, 1)
+    threads = replace(cores, parallel=False, threads=True, label=n.Label("t"))
+    typed = copies_as_stores(typed.with_body((replace(threads, body=tuple(_on_queues(body))),)))
+    buffers = [param.name for param in typed.program.params if param.name not in blocks.tensors]
+    typed = replicated(typed, buffers, n.Var(threads.var), blocking.cores)
+    return program_design(outline, blocking.op.name, typed, blocks.tensors)
+
+
+def _on_queues(block: n.Block) -> Iterator[n.Stmt]:
+    for queue, run in itertools.groupby(block, _queue_of):
+        part = tuple(run)
+        if queue:
+            yield n.Region(queue, part, source=part[0].source)
+        else:
+            loops = (loop for loop in part if isinstance(loop, n.For))
+            yield from (replace(loop, body=tuple(_on_queues(loop.body))) for loop in loops)
+
+
+def _queue_of(statement: n.Stmt) -> int | None:
+    """Return the queue that does a statement of a block program, or None for the host's loops."""
+    if isinstance(statement, n.For):
+        return None
+    return {"read": LOAD_QUEUE, "write": STORE_QUEUE, None: COMPUTE_QUEUE}[
+        copy_direction(statement)
+    ]

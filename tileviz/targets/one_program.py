@@ -1,0 +1,210 @@
+"""Block programs for chips that run one Program over whole tensors, and have no launches.
+
+Such a Program has no copies, so each becomes a store, with a case for each edge of its tensor:
+
+tv.copy(a[i * 32 : i * 32 + 32], block)   →   with tv.when(i * 32 <= 68):
+                                                  block[:] = a[i * 32 : i * 32 + 32]
+                                              with tv.otherwise():
+                                                  block[4:] = 0
+                                                  block[:4] = a[96:100]
+"""
+
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from tileviz.compiler import TracedKernel
+from tileviz.compiler.nests import Typed, all_of, apply, substituted
+from tileviz.design import Buffer, Design, Sequence, Tensor
+from tileviz.ir import nodes as n
+from tileviz.ir.constants import const_of
+from tileviz.ir.dependence import mesh_of
+from tileviz.ir.facts import Facts
+from tileviz.ir.interpreter import value_of
+from tileviz.ir.naming import fresh_identifier
+from tileviz.ir.simplify import renumber
+from tileviz.ir.walk import blocks, map_operands, refs, rewrite, statements, variables
+from tileviz.layout import ArrayType, as_dtype
+
+
+def copies_as_stores(typed: Typed) -> Typed:
+    """Return a Program that works on its tensors in place. Its copies must not depend on data."""
+    facts = typed.facts
+    body = rewrite(typed.body, lambda s: _stores(s, facts) if isinstance(s, n.Copy) else [s])
+    params = tuple(n.Param(param.name, "buffer") for param in typed.program.params)
+    return Typed(replace(typed.program, params=params, body=body), typed.types)
+
+
+def _stores(copy: n.Copy, facts: Facts) -> n.Block:
+    type, is_read = facts.type_of(copy.local), copy.direction == "read"
+    starts = [_values(start, facts) for start in copy.start]
+
+    def zeros(here: tuple[n.Slice, ...], first: int, stop: int) -> n.Block:
+        if not is_read or first >= stop:
+            return ()
+        part = n.Ref(copy.local.base, (*here, n.Slice(n.Const(first), stop - first)))
+        return (n.Store(part, const_of(0, type.dtype), source=copy.source),)
+
+    def moved(here: tuple[n.Slice, ...], there: tuple[n.Slice, ...]) -> n.Block:
+        """Return the stores for the other axes, given what moves on the first few."""
+        if (axis := len(here)) == len(type.shape):
+            local = n.Ref(copy.local.base, here if set(here) - {n.Slice()} else ())
+            box = n.Ref(copy.tensor, there)
+            return (n.Store(*((local, box) if is_read else (box, local)), source=copy.source),)
+        start, side, (first, stop) = copy.start[axis], type.shape[axis], copy.within[axis]
+        values, cases = starts[axis], list[tuple[list[n.Expr], n.Block]]()
+        if any(first <= value <= stop - side for value in values):
+            tests: list[n.Expr] = []
+            tests += [apply("greater_equal", start, first)] if values[0] < first else []
+            tests += [apply("less_equal", start, stop - side)] if values[-1] > stop - side else []
+            cases.append((tests, moved((*here, n.Slice()), (*there, n.Slice(start, side)))))
+        for value in values:
+            low, high = max(first - value, 0), min(stop - value, side)
+            if 0 < high - low < side:
+                part, box = (n.Slice(n.Const(at), high - low) for at in (low, value + low))
+                padding = zeros(here, 0, low) + zeros(here, high, side)
+                rest = moved((*here, part), (*there, box))
+                cases.append(([apply("equal", start, value)], padding + rest))
+        if values[0] <= first - side or values[-1] >= stop:
+            cases.append(([], zeros(here, 0, side)))
+        *others, (_, block) = cases
+        for tests, body in reversed(others):
+            block = (n.If(all_of(tests), body, block, source=copy.source),)
+        return block
+
+    return moved((), ())
+
+
+def _values(index: n.Expr, facts: Facts) -> list[int]:
+    """Return the values that an index takes in the loops around it, in order."""
+    ends = {var: facts.ranges[var] for var in variables(index)}
+    mesh = mesh_of({var: range(int(low), int(high) + 1) for var, (low, high) in ends.items()})
+    return list(np.unique(value_of(index, facts.scope, mesh)).tolist())
+
+
+def with_spills(typed: Typed, is_boundary: Callable[[n.Stmt], bool]) -> Typed:
+    """Return a Program that keeps in a buffer each variable that is used past a boundary."""
+    types = dict(zip(typed.program.params, typed.types, strict=True))
+    spilled: dict[int, n.Ref] = {}
+    for block in (each for statement in statements(typed.body) for each in blocks(statement)):
+        defined: dict[int, n.Let] = {}
+        for _, run in itertools.groupby(block, is_boundary):
+            part = tuple(run)
+            used = {var for statement in statements(part) for var in variables(statement)}
+            for var in sorted(used.intersection(defined).difference(spilled)):
+                type = typed.facts.type_of(defined[var].value)
+                name = fresh_identifier("kept", [param.name for param in types])
+                types[n.Param(name, "buffer")] = ArrayType(type.shape or (1,), as_dtype(type.dtype))
+                spilled[var] = n.Ref(name, () if type.shape else (n.Const(0),))
+            defined |= {let.var: let for let in part if isinstance(let, n.Let)}
+
+    def stored(s: n.Stmt) -> list[n.Stmt]:
+        is_spilled = isinstance(s, n.Let) and s.var in spilled
+        return [n.Store(spilled[s.var], s.value, source=s.source) if is_spilled else s]
+
+    body = substituted(rewrite(typed.body, stored), spilled)
+    return Typed(replace(typed.program, params=tuple(types)), (*types.values(),)).with_body(body)
+
+
+def replicated(typed: Typed, buffers: Collection[str], index: n.Expr, count: int) -> Typed:
+    """Return a Program with `count` copies of some buffers, of which it uses that at `index`."""
+    body = _with_refs(
+        typed.body,
+        lambda ref: replace(ref, index=(index, *ref.index)) if ref.base in buffers else ref,
+    )
+    types = tuple(
+        ArrayType((count, *type.shape), type.dtype) if param.name in buffers else type
+        for param, type in zip(typed.program.params, typed.types, strict=True)
+    )
+    return Typed(replace(typed.program, body=body), types)
+
+
+def _with_refs(block: n.Block, change: Callable[[n.Ref], n.Ref]) -> n.Block:
+    def changed(node: Any) -> Any:
+        node = map_operands(node, changed)
+        return change(node) if isinstance(node, n.Ref) else node
+
+    return rewrite(block, lambda statement: [changed(statement)])
+
+
+def program_design(
+    outline: Design,
+    name: str,
+    typed: Typed,
+    tensors: Mapping[str, str],
+    shared: Collection[str] = (),
+) -> Design:
+    """Return the design that runs one operation's Program, given one that has only its tensors.
+
+    `tensors` names the tensor of each parameter that is one. Of the other parameters, those that
+    are `shared` become scratch tensors, and the rest buffers.
+    """
+    source, uses = typed.body[0].source, []
+    scratch, buffers = list[Tensor](), list[Buffer]()
+    for param, type in zip(typed.program.params, typed.types, strict=True):
+        uses.append(tensors.get(param.name, f"{name}.{param.name}"))
+        if param.name in shared:
+            scratch.append(Tensor(uses[-1], type, "scratch", source=source))
+        elif param.name not in tensors:
+            buffers.append(Buffer(uses[-1], type, source=source))
+    sequence = Sequence(typed.program, tuple(uses), source)
+    parts = {"tensors": (*outline.tensors, *scratch), "buffers": tuple(buffers)}
+    return joined_programs(outline, [replace(outline, sequence=sequence, **parts)])
+
+
+def joined_programs(outline: Design, designs: Collection[Design], between: n.Block = ()) -> Design:
+    """Return a design that runs the Programs of others in order, with some statements between.
+
+    Its Program takes the tensors of `outline`, any other tensors, and then the buffers.
+    """
+    own = (each for design in designs for each in design.tensors)
+    tensors = (*outline.tensors, *(each for each in own if each.name not in outline.by_name))
+    buffers = tuple(each for design in designs for each in design.buffers)
+    params: dict[str, str] = {}  # by the part that each stands for
+    for part in (*tensors, *buffers):
+        wish = part.name if part.name in outline.by_name else part.name.rpartition(".")[2]
+        params[part.name] = fresh_identifier(wish, params.values())
+
+    def renamed(sequence: Sequence) -> n.Block:
+        pairs = zip(sequence.program.params, sequence.uses, strict=True)
+        names: dict[str | int, str] = {param.name: params[use] for param, use in pairs}
+        return _with_refs(sequence.program.body, lambda ref: replace(ref, base=names[ref.base]))
+
+    first, *later = (renamed(design.sequence) for design in designs if design.sequence)
+    body = list(first)
+    for block in later:
+        body += [*(replace(each, source=block[0].source) for each in between), *block]
+    declared = tuple(n.Param(name, "buffer") for name in params.values())
+    program = n.Program(fresh_identifier(outline.name, ()), declared, renumber(tuple(body)))
+    sequence = Sequence(program, tuple(params), first[0].source)
+    return replace(outline, tensors=tensors, buffers=buffers, sequence=sequence)
+
+
+def as_kernel(design: Design) -> TracedKernel:
+    """Return the Program of a joined design as a kernel, whose scratch memory is its buffers."""
+    assert design.sequence
+    tensors = {tensor.name: tensor.type for tensor in design.tensors}
+    scratch = tuple(buffer.type for buffer in design.buffers)
+    return TracedKernel(design.sequence.program, tensors, {}, design.sequence.source, scratch)
+
+
+def with_program(design: Design, program: n.Program) -> Design:
+    assert design.sequence
+    return replace(design, sequence=replace(design.sequence, program=program))
+
+
+def live_ranges(phases: Iterable[Iterable[str]]) -> dict[str, slice]:
+    """Return the phases from the first use of each name to its last, given what each one uses."""
+    found: dict[str, slice] = {}
+    for at, names in enumerate(phases):
+        for name in names:
+            found[name] = slice(found[name].start if name in found else at, at + 1)
+    return found
+
+
+def parameters_in(block: n.Block) -> Iterator[str]:
+    """Yield the parameter of each load and store in a block."""
+    return (str(ref.base) for statement in statements(block) for ref in refs(statement))
