@@ -1,0 +1,41 @@
+"""Compiled NumPy functions give what NumPy gives."""
+
+import random
+
+import numpy as np
+import pytest
+
+import tileviz as tv
+from tests.strategies.functions import random_function
+from tileviz.compiler.graph.cost import CostModel
+
+# Small memories and few lanes make small arrays take several tiles and trips.
+CHIPS = ("mesh(rows=2, columns=3, core_memory=6000, lanes=4)", "mesh(rows=2, columns=2)")
+
+
+def assert_equals_numpy(case, target, **options):
+    function, arguments = case.function, case.arguments
+    run = tv.simulate(tv.compile(function, **arguments, target=target, **options), arguments)
+    assert not run.findings, case.source
+    for at, expected in enumerate(function(**arguments)):
+        actual, scale = run[f"out{at}"], max(float(np.abs(expected).max()), 1)
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), case.source
+        np.testing.assert_allclose(actual, expected, 1e-4, 1e-4 * scale, err_msg=case.source)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_random_function_equals_numpy(seed):
+    options = [{}, {}, {"fuse": False}, {"tile": 2}][seed // 2 % 4]
+    assert_equals_numpy(random_function(seed), CHIPS[seed % 2], **options)
+
+
+@pytest.mark.parametrize("seed", range(100, 116))
+def test_any_fusion_and_blocking_equals_numpy(seed, monkeypatch):
+    """With costs drawn by lot, the compiler takes choices that it would otherwise avoid."""
+    lots, estimate = random.Random(seed), CostModel.estimate
+
+    def by_lot(model, blocking, **options):
+        return estimate(model, blocking, **options)._replace(cycles=1 + lots.random())
+
+    monkeypatch.setattr(CostModel, "estimate", by_lot)
+    assert_equals_numpy(random_function(seed), CHIPS[seed % 2])
