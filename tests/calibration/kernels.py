@@ -74,7 +74,7 @@ def call_of(row):
     types = [Type.of(type) for type in kernel.external.parameters]
     if row["kernel"].endswith("_sized") or row["kernel"] == "softmax":
         types = [Type((int(row["size"]),), t.dtype) if t.shape else t for t in types]
-    return bound_kernel(kernel.external, kernel.code), types
+    return bound_kernel(kernel.external, kernel.code, search=None), types
 
 
 def errors(shared, target, held_out):

@@ -31,6 +31,14 @@ def no_mlir_aie(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(params=["system", "zig"])
+def each_compiler(request, monkeypatch):
+    if request.param == "zig":
+        pytest.importorskip("ziglang")
+        monkeypatch.delenv("CXX", raising=False)
+        monkeypatch.setenv("PATH", "")
+
+
 @pytest.fixture
 def iron():
     with installed("npu1"):

@@ -11,6 +11,7 @@ from tileviz.ir.nodes import Call
 from tileviz.ir.walk import statements
 from tileviz.iron import costs, native
 from tileviz.iron.native import instrumentation
+from tileviz.layout import ArrayType
 
 pytestmark = pytest.mark.skipif(not native.compiler(), reason="there is no C++ compiler")
 
@@ -80,6 +81,16 @@ def test_a_vector_operation_counts_once_and_its_lanes_do_not(iron):
     _, loop = loops(iron, "vector", 64)
     assert [loop.operations[kind, 512] for kind in ("load", "alu", "store")] == [4, 4, 4]
     assert ("scalar_load", 1) not in loop.operations
+
+
+def test_a_loop_that_only_copies_stays_a_loop(each_compiler):
+    text = """extern "C" void copy(int *__restrict x, int *__restrict out) {
+      for (int i = 0; i < 256; i++) out[i] = x[i];
+    }"""
+    types = (ArrayType((SIZE,), "int32"),) * 2
+    kernel = costs.counting(native.Compiled("copy", text, (*native.chip_flags("aie2"),), types))
+    _, loop = costs.counted_loops(kernel, [np.ones(SIZE, np.int32), np.ones(SIZE, np.int32)])
+    assert loop.operations["scalar_store", 1] == loop.trips == SIZE
 
 
 def test_scalar_loops_floats_and_hints_cost_what_the_guide_says(iron):

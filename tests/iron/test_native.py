@@ -52,14 +52,6 @@ def cache(shared_cache, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: shared_cache)
 
 
-@pytest.fixture(params=["system", "zig"])
-def each_compiler(request, monkeypatch):
-    if request.param == "zig":
-        pytest.importorskip("ziglang")
-        monkeypatch.delenv("CXX", raising=False)
-        monkeypatch.setenv("PATH", "")
-
-
 def ints(*values):
     return np.array(values, np.int32)
 

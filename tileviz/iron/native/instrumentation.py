@@ -92,6 +92,7 @@ class _Function:
 def assembly_flags(is_gcc: bool) -> list[str]:
     """Return the options for assembly that has a call in every block, and each function's file."""
     clangs = ["-Xclang", "-fsanitize-coverage-no-prune", "-fno-slp-vectorize"]
+    clangs += ["-mllvm", "-disable-loop-idiom-all"]  # or a loop that copies would become a call
     return ["-S", "-gdwarf-4", "-g1", *([] if is_gcc else clangs)]
 
 
