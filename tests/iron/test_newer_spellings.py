@@ -74,18 +74,18 @@ def test_mlirs_helpers_compute(iron):
 
 @pytest.mark.parametrize(("b_by_columns", "c_by_columns"), [(False, False), (True, True)])
 def test_the_layouts_of_mm_make_its_kernel_a_plain_product(iron, b_by_columns, c_by_columns):
-    mm = iron.kernels.mm(8, 16, 12, b_col_maj=b_by_columns, c_col_maj=c_by_columns)
+    mm = iron.kernels.mm(8, 16, 24, b_col_maj=b_by_columns, c_col_maj=c_by_columns)
     rng = np.random.default_rng(0)
-    a, b = (rng.integers(-9, 9, shape, np.int16) for shape in ((8, 16), (16, 12)))
+    a, b = (rng.integers(-9, 9, shape, np.int16) for shape in ((8, 16), (16, 24)))
 
     def sent(matrix, dims):
         return matrix.ravel()[tv.Pattern(*zip(*dims, strict=True)).indices()]
 
     blocks = sent(a, mm.stream_dims.A), sent(b.T if b_by_columns else b, mm.stream_dims.B)
-    out = np.zeros((8, 12), np.int16)
+    out = np.zeros((8, 24), np.int16)
     kernel = bound(iron, mm)
     tv.kernels.STOCK[kernel.stock].function(
-        blocks[0].reshape(8, 16), blocks[1].reshape(16, 12), out, **dict(kernel.options)
+        blocks[0].reshape(8, 16), blocks[1].reshape(16, 24), out, **dict(kernel.options)
     )
     assert np.array_equal(
         sent(out, mm.stream_dims.C), ((a @ b).T if c_by_columns else a @ b).ravel()
