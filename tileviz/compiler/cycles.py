@@ -1,5 +1,6 @@
 """What statements cost on a core. The simulator and the compiler's choices both go by this."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from tileviz.compiler.vector_cycles import vector_cycles
@@ -92,7 +93,9 @@ class CostModel:
         vectorised: KnownCycles,
     ) -> None:
         self.facts, self.costs = facts_of(program, types), costs
-        self._operations = operation_counts(program, types, costs.routines)
+        self._operations = operation_counts(
+            program, types, costs.routines, has_matrix_unit=bool(costs.macs)
+        )
         self._call_cycles, self._vectorised = dict(calls), dict(vectorised)
 
     def on_all_lanes(self, cycles: int) -> int:
@@ -103,27 +106,34 @@ class CostModel:
         costs = self.costs
         if position in self._vectorised:
             return self._vectorised[position] * costs.lanes
-        if costs.macs and (macs := self._macs(self.facts.statements[position])):
-            return -(-macs * costs.lanes // costs.macs)
         scalar = self._operations[position] * costs.operation
-        if costs.reduction or costs.reciprocal:
+        if costs.macs or costs.reduction or costs.reciprocal or costs.gather:
             scalar += sum(map(self._surcharge, subtree(self.facts.statements[position])))
         return scalar + self._call_cycles.get(position, 0) * costs.lanes
 
     def _surcharge(self, node: n.Node) -> int:
-        """Return what a reduction or a division costs on top of its scalar operations."""
+        """Return what a node costs on top of the scalar operations that were counted for it."""
+        costs, type_of = self.costs, self.facts.type_of
         match node:
+            case n.Apply("matmul", (left, right)) if costs.macs:
+                *_, rows, inner = (1, *type_of(left).shape)
+                columns = type_of(right).shape[-1] if type_of(right).shape[1:] else 1
+                batch = type_of(node).size // (rows * columns)
+                return batch * self._product_cycles(rows, inner, columns)
             case n.Reduce():
-                return self.costs.reduction * self.facts.type_of(node).size
+                return costs.reduction * type_of(node).size
             case n.Apply("divide", (_, divisor)) if not isinstance(divisor, n.Const):
-                return self.costs.reciprocal * self.facts.type_of(divisor).size
+                return costs.reciprocal * type_of(divisor).size
+            case n.Take() if math.prod(type_of(node.value).shape[node.axis + 1 :]) == 1:
+                return costs.gather * type_of(node).size
         return 0
 
-    def _macs(self, statement: n.Stmt) -> int:
-        """Return the multiply-accumulates of the products that a statement writes with `@`."""
-        products = (p for p in subtree(statement) if isinstance(p, n.Apply) and p.op == "matmul")
-        type_of = self.facts.type_of
-        return sum(type_of(each).size * type_of(each.args[0]).shape[-1] for each in products)
+    def _product_cycles(self, *sides: int) -> int:
+        """Return what a product of two matrices costs on the matrix unit."""
+        costs = self.costs
+        assert costs.macs
+        macs = math.prod(side + -side % costs.matrix_side for side in sides)
+        return -(-macs * costs.lanes // costs.macs)
 
     def fixed_cycles(self, statement: n.Stmt, position: int) -> int | None:
         """Return what a whole statement costs, or None if it waits or its cost can vary."""
@@ -131,9 +141,8 @@ class CostModel:
             return self.own_cycles(position)
         if not isinstance(statement, n.For) or (trips := steps(statement)) is None:
             return None
-        costs = self.costs
-        if costs.macs and (product := matrix_product(statement, self.facts)):
-            return -(-product.macs * costs.lanes // costs.macs)
+        if self.costs.macs and (product := matrix_product(statement, self.facts)):
+            return self._product_cycles(*map(len, product.lanes.values()))
         each = self.block_cycles(statement.body, position + 1)
         return None if each is None or trips[2**62 :] else each * len(trips)
 

@@ -34,6 +34,8 @@ class Costs(NamedTuple):
     reduction: int = 0  # each result of a sum, a maximum or a minimum, on one lane
     reciprocal: int = 0  # each element of a divisor that is not a constant, on one lane
     start: int = 0  # from a launch to a core's first statement
+    matrix_side: int = 1  # the matrix unit pads each side of a product to a multiple of this
+    gather: int = 0  # each single element that a `take` picks out of a row, on one lane
 
 
 @dataclass(frozen=True, repr=False)

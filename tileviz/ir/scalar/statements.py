@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import steps
-from tileviz.ir.scalar.arrays import ArrayWriter, mixes_elements
+from tileviz.ir.scalar.arrays import ArrayWriter, Elements, mixes_elements
 from tileviz.ir.scalar.values import Number, constant, is_index_arithmetic
 from tileviz.ir.simplify import tidy
 from tileviz.ir.verify import ParamTypes, verify
@@ -39,13 +39,19 @@ def scalar_form(program: n.Program, types: ParamTypes) -> ScalarForm:
 
 @lru_cache(maxsize=256)
 def operation_counts(
-    program: n.Program, types: ParamTypes, routines: tuple[LibraryRoutine, ...] = ()
+    program: n.Program,
+    types: ParamTypes,
+    routines: tuple[LibraryRoutine, ...] = (),
+    *,
+    has_matrix_unit: bool = False,
 ) -> tuple[int, ...]:
     """Count the loads, stores and operations of each statement's scalar form, without its blocks.
 
     They come in the order of `walk.statements`. Conversions and arithmetic on indices are free.
+    What a matrix unit does is left out, if there is one.
     """
-    return tuple(_StatementWriter(program, types, routines).counts)
+    writer = _WriterWithoutProducts if has_matrix_unit else _StatementWriter
+    return tuple(writer(program, types, routines).counts)
 
 
 class _StatementWriter(ArrayWriter):
@@ -190,3 +196,45 @@ class _StatementWriter(ArrayWriter):
             and int(last.number).bit_count() == 1
         )
         return 1 if is_shift else self._routines.get((value.op, is_float(dtype)), 1)
+
+
+class _WriterWithoutProducts(_StatementWriter):
+    """Writes only what a matrix unit leaves to the core, so that it can be counted.
+
+    The unit loads its factors, converts and transposes them, and stores or accumulates its result.
+    A factor that is computed or gathered must first be stored, and a result loaded to be used.
+    """
+
+    def _product(self, left: n.Expr, right: n.Expr, dtype: n.Scalar) -> Elements:
+        for factor in (left, right):
+            if not isinstance(_in_place(factor, ("transpose", "slice")), n.Ref | n.Var):
+                self.stored(factor)
+        return self.elements(self._allocate(self.type_of(n.Apply("matmul", (left, right)))))
+
+    def _header(self, s: n.Stmt) -> n.Stmt | None:
+        if isinstance(s, n.Let | n.Store):
+            value = _in_place(s.value)
+            if isinstance(s, n.Store) and isinstance(value, n.Apply) and value.op == "add":
+                others = [arg for arg in value.args if _in_place(arg) != s.target]
+                value = _in_place(others[0]) if len(others) == 1 else value
+            if isinstance(value, n.Apply) and value.op == "matmul":
+                self.elements(value)
+                if isinstance(s, n.Let):
+                    self.values[s.var] = self.elements(self._allocate(self.type_of(s.value)))
+                return None
+        return super()._header(s)
+
+
+def _in_place(expr: n.Expr, views: Sequence[str] = ()) -> n.Expr:
+    """Return an expression without the conversions, reshapes and `views` that move no element.
+
+    A reshape of any other view does move them.
+    """
+    match expr:
+        case n.Cast():
+            return _in_place(expr.value, views)
+        case n.Rearrange("reshape"):
+            return _in_place(expr.value)
+        case n.Rearrange(op) if views and op in (*views, "broadcast_to"):
+            return _in_place(expr.value, views)
+    return expr

@@ -145,6 +145,9 @@ def make_chip(parameters: p.Parameters) -> Chip:
             reduction=_REDUCTION,
             reciprocal=_RECIPROCAL,
             start=parameters.start_cycles,
+            matrix_side=TILE[0],
+            # No lane can load from an address of its own, so a RISC-V core moves each element.
+            gather=parameters.lanes,
         ),
         vector_unit=VectorUnit(vector_bytes=2 * parameters.lanes, macs=macs, call_cycles=10),
         stock_calibrations=_CALIBRATIONS,
