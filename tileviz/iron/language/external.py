@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tileviz.findings import here
 from tileviz.ir import nodes as n
 from tileviz.ir.tracer.values import View
 from tileviz.iron.errors import Partial, misuse
@@ -22,6 +21,7 @@ from tileviz.iron.language.types import (
 )
 from tileviz.iron.language.values import Memory, passed
 from tileviz.iron.models import ObjectSource, bound_kernel
+from tileviz.iron.sources.project import running_script
 from tileviz.iron.sources.search import Search
 from tileviz.kernels.kernel import External
 from tileviz.layout import ArrayType
@@ -43,8 +43,7 @@ class Kernel(Partial):
             name, self.object_file_name, parameters=tuple(map(read_type, self._types))
         )
         self.code = ExternalFunction._instances.get(self.object_file_name)
-        script = here().file or ""
-        self._script = Path(script if os.path.isfile(script) else "cell").resolve()
+        self._script = running_script()
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(map(str, self.external.parameters))})>"

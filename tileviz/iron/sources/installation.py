@@ -9,8 +9,8 @@ from pathlib import Path
 
 import platformdirs
 
-from tileviz.findings import here
 from tileviz.iron.native import INCLUDE
+from tileviz.iron.sources.project import running_script
 
 LIBRARY_FOLDER = "aie_kernels"
 _OWN_LIBRARY = INCLUDE / LIBRARY_FOLDER
@@ -27,7 +27,7 @@ def installation() -> Path | None:
     named = [Path(os.environ[name]).absolute() for name in _VARIABLES if os.environ.get(name)]
     wheel = importlib.util.find_spec("mlir_aie")
     installed = map(Path, (wheel and wheel.submodule_search_locations) or ())
-    roots = (*Path(here().file or "cell").absolute().parents, *named, *installed)
+    roots = (*running_script().parents, *named, *installed)
     return next((root for root in roots if _is_mlir_aie(root)), None)
 
 

@@ -46,11 +46,13 @@ class Invocation:
     """The running script's arguments, by argparse's name for each, or else by option or place."""
 
     def __init__(self, file: Path) -> None:
-        self.names = {file.name, Path(sys.argv[0]).name}
+        is_script = sys.argv[0].endswith(".py") and "ipykernel" not in sys.argv[0]
+        # A script may declare its kernels in a module that it imports.
+        self.files = (Path(sys.argv[0]).resolve(), file) if is_script else (file,)
+        self.names = {each.name for each in self.files}
         parsed = [(parser, values) for argv, parser, values in _parsed if argv is sys.argv][-1:]
         self._actions = [action for parser, _ in parsed for action in parser._actions]
         self.defaults = _plain({action.dest: action.default for action in self._actions})
-        is_script = sys.argv[0].endswith(".py") and "ipykernel" not in sys.argv[0]
         self.values = self._read(sys.argv[1:] if is_script else ())
         for _, namespace in parsed:
             self.values |= _plain(vars(namespace))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
+from tileviz.findings import here
 from tileviz.iron.native import without_comments
 
 _MOST_ENTRIES = 20_000
@@ -17,6 +18,12 @@ _REPOSITORY_MARKS = (".git", ".hg", ".svn")
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "CMakeLists.txt", "Makefile", "LICENSE")
 _SKIPPED = re.compile(r"\..*|_?build|.*\.prj|node_modules|site-packages|__pycache__")
 _LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+
+
+def running_script() -> Path:
+    """Return the user's file that is running. A notebook's cell counts as one in its folder."""
+    file = here().file or ""
+    return Path(file if os.path.isfile(file) else "cell").resolve()
 
 
 class Project:

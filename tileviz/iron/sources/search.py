@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -117,10 +116,8 @@ class Search:
         request = Request(
             name, self.invocation, environment, self._locate, source.name if source else ""
         )
-        main = [Path(sys.argv[0]).absolute().parent] if sys.argv[0].endswith(".py") else []
-        folders = [f for f in main if f.is_relative_to(self.project.root)] + self.project.folders
-        if source and source.is_relative_to(self.project.root):
-            folders += [f for f in source.parents if f.is_relative_to(self.project.root)]
+        files = (*self.invocation.files, *([source] if source else []))
+        folders = (f for file in files for f in file.parents if f.is_relative_to(self.project.root))
         for folder in dict.fromkeys(folders):
             texts = {
                 file: read(file)
