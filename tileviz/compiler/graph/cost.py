@@ -81,6 +81,10 @@ class CostModel:
         counts = (a * b for a in range(1, rows + 1) for b in range(1, columns + 1))
         return sorted({count for count in counts if count <= most})
 
+    def with_depths(self, blocking: Blocking) -> Blocking:
+        """Return a blocking with the depths that it would have, if the chip leaves no choice."""
+        return blocking
+
     def allows(self, blocking: Blocking) -> bool:
         """Return whether the target can put a blocking on its chip, memory apart."""
         return True

@@ -44,6 +44,7 @@ def candidates(op: TensorOp, model: CostModel, fixed: Constraints, budget: int) 
     frontier: list[tuple[float, int, Blocking]] = []
 
     def consider(blocking: Blocking) -> None:
+        blocking = model.with_depths(blocking)
         if blocking in seen or not space.allows(blocking):
             return
         seen.add(blocking)
@@ -69,6 +70,7 @@ class _Space:
         self.op, self.model, self.fixed = op, model, fixed
         self.most = min(fixed.cores or model.chip.cores, model.chip.cores)
         self.counts = list(model.core_counts(self.most))
+        self.count_set = frozenset(self.counts)
         self.whole = {term.detail for term in op.terms if term.op == "cumsum"}
         self.whole |= {a for a in op.all_axes if a not in op.axes and a.size <= _SHORT}
         # A tile of one of these must not run on into the elements of the next.
@@ -79,6 +81,8 @@ class _Space:
     def allows(self, blocking: Blocking) -> bool:
         splits = blocking.by_axis
         if blocking.cores > self.most or any(splits[a].padded != a.size for a in self.exact):
+            return False
+        if self.fixed.depth and blocking.depth > self.fixed.depth:
             return False
         # A block that is written has no gaps.
         for outer, inner in (
@@ -116,7 +120,7 @@ class _Space:
         """Return whether each of some cores would have a tile of an axis."""
         # A core that reduces over an axis needs all of it.
         is_reduced = any(term.bound_axis == axis for term in self.op.reductions)
-        is_free = not is_reduced and axis not in self.whole
+        is_free = cores <= axis.size and not is_reduced and axis not in self.whole
         return cores == 1 or (is_free and (cores - 1) * self.tiles(axis, cores)[0] < axis.size)
 
     def starts(self) -> Iterator[Blocking]:
@@ -146,7 +150,8 @@ class _Space:
             cores: dict[Axis, int] = {}
             for axis in order:
                 room = min(self.most // math.prod(cores.values()), self.most if cores else limit)
-                cores[axis] = max(c for c in self.counts if c <= room and self._may_share(axis, c))
+                fitting = self.counts[: bisect.bisect(self.counts, min(room, axis.size))]
+                cores[axis] = next(c for c in reversed(fitting) if self._may_share(axis, c))
             yield cores
 
     def neighbours(self, blocking: Blocking) -> Iterator[Blocking]:
@@ -168,7 +173,7 @@ class _Space:
         for split in splits:
             at = bisect.bisect_left(self.counts, split.cores)
             for cores in (*self.counts[max(at - 1, 0) : at + 2], 2 * split.cores):
-                if cores in self.counts and self._may_share(split.axis, cores):
+                if cores in self.count_set and self._may_share(split.axis, cores):
                     yield changed(self._split(split.axis, split.tile, cores))
         looped = [split for split in splits if split.axis in self.op.axes and split.trips > 1]
         for one, other in itertools.pairwise(looped):
@@ -195,6 +200,6 @@ class _Space:
     def _reshared(self, pair: Sequence[Split], factor: int) -> Sequence[Split]:
         """Return two splits, with a factor of the second's cores given to the first."""
         more, fewer = pair[0].cores * factor, pair[1].cores // factor
-        if not ({more, fewer} <= {*self.counts} and self._may_share(pair[0].axis, more)):
+        if not ({more, fewer} <= self.count_set and self._may_share(pair[0].axis, more)):
             return pair
         return [self._split(s.axis, s.tile, c) for s, c in zip(pair, (more, fewer), strict=True)]

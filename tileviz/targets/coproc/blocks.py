@@ -26,7 +26,8 @@ from tileviz.targets.coproc.chip import COMPUTE_QUEUE, LOAD_QUEUE, STORE_QUEUE, 
 from tileviz.targets.one_program import copies_as_stores, program_design, replicated, with_spills
 
 _OPERATIONS_TO_COPY = 2  # a load and a store
-_INSTRUCTIONS_TO_MOVE = 6  # a block's copy and its arithmetic, each with a pop and a push
+_INSTRUCTIONS_IN_A_STEP = 9  # on each queue, a pop, a block and a push
+_MOST_INSTRUCTIONS = MAX_ISSUED // 2  # of one operation, past which fewer are worth more than speed
 _SLACK = 0.02  # of two designs with one bottleneck, the one that does less elsewhere is better
 
 
@@ -41,8 +42,8 @@ class QueueCostModel(CostModel):
     def core_counts(self, most: int) -> Iterable[int]:
         return range(1, most + 1)
 
-    def allows(self, blocking: Blocking) -> bool:
-        return blocking.cores <= blocking.depth
+    def with_depths(self, blocking: Blocking) -> Blocking:
+        return dataclasses.replace(blocking, depth=blocking.cores, outer_depth=blocking.cores)
 
     def memory_of(self, blocking: Blocking) -> int:
         """Return the bytes that all the threads need. Each has one copy of every buffer."""
@@ -70,9 +71,8 @@ class QueueCostModel(CostModel):
                 exposed += one * blocking.count(loops[:-1]) * (threads > 1)
         work, moving = compute + sum(overlapped), max(overlapped)
         cycles = max(compute, moving, work / threads) + exposed + _SLACK * work
-        issued = _INSTRUCTIONS_TO_MOVE * threads * sum(each.blocks for each in moves)
-        # A run may issue only so many instructions, and other operations need their share.
-        cycles *= 1 + issued / MAX_ISSUED
+        steps = sum(map(blocking.count, {each.loops for each in moves}))
+        cycles *= max(_INSTRUCTIONS_IN_A_STEP * threads * steps / _MOST_INSTRUCTIONS, 1) ** 2
         moved = threads * sum(each.type.nbytes * each.blocks for each in moves)
         return Estimate(cycles, compute, moving, 0, self.memory_of(blocking), moved)
 

@@ -12,6 +12,7 @@ scratch tensor with a row on each tile.
 """
 
 import copy
+import dataclasses
 import functools
 import itertools
 from collections import Counter
@@ -25,14 +26,14 @@ from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.cost import CostModel, Estimate
 from tileviz.compiler.graph.model import KernelGraph
 from tileviz.compiler.graph.programs import block_program
-from tileviz.compiler.nests import Typed, peel
+from tileviz.compiler.nests import Typed, extent, peel
 from tileviz.compiler.vectorize import unconverted
 from tileviz.design import Design
 from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import Facts
 from tileviz.ir.ops import numpy_dtype
-from tileviz.ir.walk import refs, size_of, statements, subtree
+from tileviz.ir.walk import refs, statements, subtree
 from tileviz.layout import Array
 from tileviz.machine import MEMORY, Chip, Costs
 from tileviz.targets.ipu.boxes import is_own_row, on_each_tile
@@ -79,11 +80,25 @@ class ExchangeCostModel(CostModel):
         return range(1, most + 1)
 
     def program_cycles(self, typed: Typed, vectorize: bool) -> float:
-        return sum(map(_Prices(typed, self.chip).cycles, range(size_of(typed.body))))
+        prices, positions = _Prices(typed, self.chip), itertools.count()
 
-    def memory_of(self, blocking: Blocking) -> int:
-        spare = sum(each.type.nbytes * (each.depth - 1) for each in blocking.movements)
-        return super().memory_of(blocking) - spare
+        def spent(block: n.Block) -> float:
+            total = 0.0
+            for statement, position in zip(block, positions, strict=False):
+                if isinstance(statement, n.For):
+                    total += extent(statement) * spent(statement.body)
+                else:
+                    is_copy = isinstance(statement, n.Copy)
+                    total += self.chip.costs.task if is_copy else prices.cycles(position)
+            return total
+
+        return spent(typed.body)
+
+    def with_depths(self, blocking: Blocking) -> Blocking:
+        """Return it with one copy of each block, as a tile never computes while it exchanges."""
+        if blocking.depth == blocking.outer_depth == 1:
+            return blocking
+        return dataclasses.replace(blocking, depth=1, outer_depth=1)
 
     def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
         """Estimate a run, in which each tile fetches all that it reads and holds what it writes."""
@@ -91,7 +106,8 @@ class ExchangeCostModel(CostModel):
         steps = sum(map(blocking.count, {each.loops for each in blocking.movements}))
         exchange = sum(each.type.nbytes * each.blocks for each in reads) / chip.link_bandwidth
         exchange += steps * (chip.sync_cycles + receiving_cycles(TILES // 2))
-        compute = self.compute_cycles(blocking) + steps * chip.costs.task
+        compute = (self.exact_compute_cycles if exact else self.compute_cycles)(blocking)
+        compute += steps * chip.costs.task
         total = (compute + exchange) * (1 + steps / _STEPS_TO_DOUBLE)
         return Estimate(total, compute, 0, exchange, self.memory_of(blocking), 0)
 
