@@ -23,7 +23,7 @@ from tileviz.sim import EventLog, HostTransfer, MemoryAccess, Race, Run, logged
 def race_findings(run: Run) -> Iterator[Finding]:
     """Yield one finding for each memory on which actors race, however many they are."""
     machine, log = logged(run)
-    sizes = {tensor.name: tensor.type.size for tensor in machine.tensors}
+    sizes = {tensor.name: tensor.stored.size for tensor in machine.tensors}
     races = (*log.races, *_overlapping_drains(machine, log, sizes))
     for memory, element, *accesses, _ in {race.memory: race for race in reversed(races)}.values():
         if isinstance(fifo := run.design.by_name.get(memory), Fifo):

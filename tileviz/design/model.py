@@ -38,6 +38,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=_PRINTABLE)]
 TargetName = Annotated[str, Meta(min_length=1, max_length=2000, pattern=_PRINTABLE)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Pin = tuple[int | None, int | None]  # column and row; None leaves the choice to the placer
+Padding = tuple[tuple[Count, Count], ...]  # the elements before and after each dimension
 Position = tuple[float, float]  # where a node was dragged to in the Studio
 LinkKind = Literal["split", "join", "forward"]
 WorkerRole = Literal["reader", "compute", "writer"]
@@ -60,7 +61,7 @@ class End(Part, frozen=True):
     depth: Positive | None = None  # objects at this end, if it differs from the fifo's depth
     layout: Pattern | None = None  # the order in which this end's DMA walks an object
     shape: Shape | None = None  # a consumer's own object shape, if it regroups the stream
-    padding: tuple[tuple[Count, Count], ...] = ()  # before and after each dimension of `layout`
+    padding: Padding = ()  # of each dimension of `layout`
     pad_value: int = 0
     channel: Count | None = None
     tile: Pin = ANYWHERE  # for a host end
@@ -118,6 +119,29 @@ class Tensor(Part, frozen=True):
     values: Values = NO_VALUES
     expected: Expected = NOT_EXPECTED
     initial: bytes = b""  # of a scratch tensor that is a constant
+    padding: Padding = ()  # that the host stores it with, and fills with 0 before a run
+
+    @property
+    def stored(self) -> ArrayType:
+        """Its type in the host's memory, which is what transfers address."""
+        pairs = zip(self.type.shape, self.padding, strict=False)
+        shape = tuple(size + sum(pair) for size, pair in pairs)
+        return ArrayType(shape, self.type.dtype) if shape else self.type
+
+    @property
+    def interior(self) -> tuple[slice, ...]:
+        """The index of its own elements, among those that are stored."""
+        pairs = zip(self.type.shape, self.padding, strict=False)
+        return tuple(slice(before, before + size) for size, (before, _) in pairs)
+
+    def with_padding(self, padding: Padding) -> "Tensor":
+        """Return it with at least some padding."""
+        if not any(map(any, padding)):
+            return self
+        pairs = zip(self.padding or padding, padding, strict=True)
+        return structs.replace(
+            self, padding=tuple((max(a, c), max(b, d)) for (a, b), (c, d) in pairs)
+        )
 
 
 class Worker(Part, frozen=True):

@@ -155,7 +155,7 @@ class Slicer:
     def __init__(self, machine: Machine, log: EventLog) -> None:
         self.kernels = {kernel.name: kernel for kernel in machine.kernels}
         # A tensor that is used in place has the shape of its pool, which may be padded.
-        self.shapes = {tensor.name: tensor.type.shape for tensor in machine.tensors}
+        self.shapes = {tensor.name: tensor.stored.shape for tensor in machine.tensors}
         self.shapes |= {p.node: p.type.shape for p in machine.pools if p.node in self.shapes}
         self._writers: dict[Storage, list[_BoundJournal]] = defaultdict(list)
         for actor, journals in log.journals.items():

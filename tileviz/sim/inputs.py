@@ -36,7 +36,7 @@ def ramp(type: ArrayType) -> Array:
 
 
 def fits_with_data(design: Design) -> bool:
-    return sum(tensor.type.nbytes for tensor in design.tensors) <= limits.TENSOR_BYTES
+    return sum(tensor.stored.nbytes for tensor in design.tensors) <= limits.TENSOR_BYTES
 
 
 def ramps(design: Design) -> Iterator[tuple[str, Array]]:
@@ -71,7 +71,7 @@ def obstacles(machine: Machine, live: Liveness, inputs: Inputs, data: bool) -> I
 
 def _excess(machine: Machine, live: Liveness) -> Finding | None:
     held = [tensor for tensor in machine.tensors if tensor.name in live.tensors]
-    if (size := sum(tensor.type.nbytes for tensor in held)) > limits.TENSOR_BYTES:
+    if (size := sum(tensor.stored.nbytes for tensor in held)) > limits.TENSOR_BYTES:
         message = (
             f"The tensors take {size:,} bytes, and the limit is {limits.TENSOR_BYTES:,}. Run this "
             "with data=False, or raise tv.limits.TENSOR_BYTES if you have the memory."
@@ -104,14 +104,17 @@ def _remedy(kernel: Kernel, data: bool) -> str:
         "or run without values: data=False, --no-data" if data else "as its results steer the run"
     )
     start = "You can also give" if kernel.model.origin else "Give"
-    return f"{start} it a model with {giving} (on the command line, in a --models file), {otherwise}."
+    return (
+        f"{start} it a model with {giving} (on the command line, in a --models file), {otherwise}."
+    )
 
 
 def host_tensors(machine: Machine, live: Liveness, inputs: Inputs) -> dict[str, HostTensor]:
     tensors = machine.tensors
-    cells = {t.name: _cell(t, inputs.get(t.name)) for t in tensors if t.name in live.tensors}
+    held = (tensor for tensor in tensors if tensor.name in live.tensors)
+    cells = {t.name: _cell(t, inputs.get(t.name)).padded(t.padding) for t in held}
     return {
-        t.name: HostTensor(t.name, t.type, cells.get(t.name), defaultdict(set)) for t in tensors
+        t.name: HostTensor(t.name, t.stored, cells.get(t.name), defaultdict(set)) for t in tensors
     }
 
 

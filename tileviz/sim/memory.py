@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tileviz.design.model import Padding
 from tileviz.layout import DTYPES, Array, ArrayType
 
 
@@ -40,6 +41,25 @@ class BufferState:
             copy.data[common] = self.data[common]
         copy.own_mask().reshape(type.shape)[common] = self.mask().reshape(self.data.shape)[common]
         copy.settle()
+        return copy
+
+    def padded(self, padding: Padding) -> "BufferState":
+        """Return a copy with defined zeros around it, or this buffer if there are none."""
+        if not padding:
+            return self
+        copy = BufferState(np.pad(self.data, padding), defined=True)
+        if self.undefined is not None:
+            copy.undefined = np.pad(self.undefined.reshape(self.data.shape), padding).reshape(-1)
+        return copy
+
+    def cropped(self, interior: tuple[slice, ...]) -> "BufferState":
+        """Return a copy of a box of it, or this buffer if no box is given."""
+        if not interior:
+            return self
+        copy = BufferState(self.data[interior].copy(), defined=True)
+        if self.undefined is not None:
+            copy.undefined = self.undefined.reshape(self.data.shape)[interior].flatten()
+            copy.settle()
         return copy
 
     def mask(self) -> Array:

@@ -190,8 +190,9 @@ class SimState:
     def final_tensors(self) -> dict[str, BufferState]:
         """Return each tensor whose values were computed, as it is now."""
         in_place = {pool.node: self.cells[at] for at, pool in enumerate(self.machine.pools)}
+        interiors = {tensor.name: tensor.interior for tensor in self.machine.tensors}
         return {
-            name: in_place.get(name, [tensor.cell])[0].retyped(tensor.type)
+            name: in_place.get(name, [tensor.cell])[0].retyped(tensor.type).cropped(interiors[name])
             for name, tensor in self.tensors.items()
             if tensor.cell
         }

@@ -35,9 +35,27 @@ def compile_graph(target: Target, kernel: TracedKernel, options: Options) -> Des
     outline = Design(graph.name, target.chip.name, tensors, origin=origin)
     model = target.cost_model.for_graph(graph, options.cores)
     chosen = dict(_launch(target, model, outline, op, options) for op in graph.ops)
+    outline, chosen = _with_common_padding(target, outline, chosen)
     launches = {blocking.op.name: each for blocking, each in chosen.items()}
     design = target.join(outline, launches, options)
     return replace(design, origin=replace(origin, schedule=Schedule(tuple(map(_record, chosen)))))
+
+
+def _with_common_padding(
+    target: Target, outline: Design, launches: dict[Blocking, Design]
+) -> tuple[Design, dict[Blocking, Design]]:
+    """Pad each tensor as much as any launch needs, and map again those that expected less."""
+    tensors = {tensor.name: tensor for tensor in outline.tensors}
+    for own in (tensor for design in launches.values() for tensor in design.tensors):
+        tensors[own.name] = tensors[own.name].with_padding(own.padding)
+
+    def agreeing(blocking: Blocking, design: Design) -> Design:
+        own = tuple(tensors[tensor.name] for tensor in design.tensors)
+        is_same = own == design.tensors
+        return design if is_same else target.map_blocks(blocking, replace(outline, tensors=own))
+
+    agreed = {blocking: agreeing(blocking, design) for blocking, design in launches.items()}
+    return replace(outline, tensors=tuple(tensors.values())), agreed
 
 
 def _tensor(graph: KernelGraph, name: str, role: Any) -> Tensor:

@@ -113,11 +113,15 @@ class CostModel:
 
     def memory_of(self, blocking: Blocking) -> int:
         """Return the bytes that each core needs."""
-        tiles, (_, held) = blocking.by_axis, self._summary(blocking.op, blocking.tree, True)
         moved = sum(each.type.nbytes * each.depth for each in blocking.movements)
         if blocking.multicast:  # a core that reads for others has one more buffer to send from
             moved += sum(each.type.nbytes for each in blocking.movements if each.sharers > 1)
-        return moved + sum(size * math.prod([tiles[a].tile for a in axes]) for axes, size in held)
+        return moved + self.held_bytes(blocking)
+
+    def held_bytes(self, blocking: Blocking) -> int:
+        """Return the bytes of the sums and other blocks that a core computes and keeps."""
+        tiles, (_, held) = blocking.by_axis, self._summary(blocking.op, blocking.tree, True)
+        return sum(size * math.prod([tiles[a].tile for a in axes]) for axes, size in held)
 
     def program_cycles(self, typed: Typed, vectorize: bool) -> float:
         """Return the cycles that the simulator gives a core for a Program, without any waits."""

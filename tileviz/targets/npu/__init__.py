@@ -1,16 +1,20 @@
 """AMD's NPUs: npu1 (Phoenix, Hawk Point) and npu2 (Strix), whole or a few columns wide."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from tileviz.analysis import diagnose
 from tileviz.compiler import TileRule, Tiling
+from tileviz.compiler.graph.blocking import Blocking
 from tileviz.design import Design
 from tileviz.findings import NOWHERE, Finding, errors
 from tileviz.machine import Lowering
 from tileviz.machine.parameters import Parameters
 from tileviz.sim import Run, logged
+from tileviz.targets.npu.blocks.cost import NpuCostModel
+from tileviz.targets.npu.blocks.graph import mapped_blocks
 from tileviz.targets.npu.chip import (
     DEFAULT_STACK,
     FAMILIES,
@@ -82,6 +86,13 @@ class Npu(TiledTarget):
 
     def spread(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
         return mapped(self, tiling, cores, depth)
+
+    @cached_property
+    def cost_model(self) -> NpuCostModel:
+        return NpuCostModel(self.array)
+
+    def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
+        return mapped_blocks(self.cost_model.dataflow(blocking), outline)
 
     def lower_graph(self, design: Design) -> Lowering:
         found = (*check_rules(design, self.array), *check_patterns(design, self.array))

@@ -32,6 +32,8 @@ from tileviz.targets.npu.timings import (
 
 WORD = 4  # bytes; every DMA address, length and stride is a multiple
 DEFAULT_STACK = 1024
+MATMUL_STACK = 3328  # what IRON's whole_array gives the matrix kernel
+LARGEST_LAYOUT = 512  # of any dimension of a tile's layout, in mlir-aie 1.4
 QUEUE_DEPTH = 4  # tasks for each shim channel (TM)
 MOST_REPEATS = 256  # of one descriptor or chain (TM)
 LARGEST_LOCK_VALUE = 63
@@ -63,6 +65,7 @@ LIMITS: dict[TileKind, TileLimits] = {
 
 class Family(NamedTuple):
     name: str
+    architecture: str
     columns: int
     stream_bytes: int  # per cycle
     ddr: Ddr
@@ -117,6 +120,7 @@ _OMISSIONS = (
 # The launches, the Ddrs and npu2's task are what `python -m tests.calibration` fits.
 NPU1 = Family(
     name="npu1",
+    architecture="aie2",
     columns=4,
     stream_bytes=4,
     ddr=Ddr(one_way=16.4, page_cycles=7.3),
@@ -136,6 +140,7 @@ NPU1 = Family(
 )
 NPU2 = Family(
     name="npu2",
+    architecture="aie2p",
     columns=8,
     stream_bytes=8,
     ddr=Ddr(one_way=34.9, page_cycles=18.3, both_ways=38.9, run_cycles=10.3),
@@ -227,7 +232,7 @@ def stock_parameters(family: Family, columns: int) -> p.Parameters:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NpuArray:
     """One NPU: what its family has, with its parameters applied."""
 

@@ -24,10 +24,8 @@ from tileviz.ir.affine import Linear, expression
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import renumber
 from tileviz.layout import ArrayType, Pattern
-from tileviz.targets.npu.patterns import shim_faults
+from tileviz.targets.npu.patterns import Dimension, merged, shim_faults
 from tileviz.targets.tiled import TiledTarget
-
-Dimension = tuple[int, int]  # size and stride, in elements
 
 # Task groups. A descriptor is reused only once its transfer is known to be done.
 _ROUND, _TRIP, _PIECE = range(3)
@@ -253,7 +251,7 @@ class _Transfers:
     def _pattern(self, dimensions: list[Dimension]) -> Pattern | None:
         """Return a pattern that the shim can do, with adjacent dimensions merged if possible."""
         real = [each for each in dimensions if each[0] > 1] or [(1, 1)]
-        for chosen in (_merged(real), real):
+        for chosen in (merged(real), real):
             if min(stride for _, stride in chosen) >= 0 and len(chosen) <= 4:
                 # Only the outermost of four dimensions may stand still.
                 gap = [(1, 0)] * (4 - len(chosen)) * (chosen[0][1] == 0 and len(chosen) > 1)
@@ -262,14 +260,3 @@ class _Transfers:
                 if not any(shim_faults(pattern, self.route.box.type.itemsize)):
                     return pattern
         return None
-
-
-def _merged(dimensions: list[Dimension]) -> list[Dimension]:
-    merged = dimensions[:1]
-    for size, stride in dimensions[1:]:
-        outer_size, outer_stride = merged[-1]
-        if outer_stride == size * stride:
-            merged[-1] = outer_size * size, stride
-        else:
-            merged.append((size, stride))
-    return merged

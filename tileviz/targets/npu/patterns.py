@@ -18,7 +18,7 @@ from tileviz.targets.npu.chip import LIMITS, MOST_REPEATS, WORD, NpuArray, TileL
 
 Dimension = tuple[int, int]  # size and stride, in elements
 
-_MOST_OUTER_STEPS = 64
+MOST_OUTER_STEPS = 64
 
 
 def check_patterns(design: Design, array: NpuArray) -> Iterator[Finding]:
@@ -55,14 +55,14 @@ def shim_tasks(pattern: Pattern, item: int) -> list[Pattern]:
     A pattern that fits one, or that no compiler splits, is returned as it is.
     """
     limits = LIMITS["interface"]
-    is_small = max(pattern.sizes) <= _MOST_OUTER_STEPS
+    is_small = max(pattern.sizes) <= MOST_OUTER_STEPS
     if is_small or len(pattern.sizes) > limits.dimensions or not any(shim_faults(pattern, item)):
         return [pattern]
     (repeats, step), *inner = _four_dimensions(pattern)
     tasks = []
-    if _MOST_OUTER_STEPS < repeats <= MOST_REPEATS and not (step and _is_contiguous(inner)):
-        for done in range(0, repeats, _MOST_OUTER_STEPS):
-            outer = min(repeats - done, _MOST_OUTER_STEPS), step
+    if MOST_OUTER_STEPS < repeats <= MOST_REPEATS and not (step and _is_contiguous(inner)):
+        for done in range(0, repeats, MOST_OUTER_STEPS):
+            outer = min(repeats - done, MOST_OUTER_STEPS), step
             tasks.append(_pattern([outer, *inner], pattern.offset + done * step))
     elif repeats == inner[0][0] == 1 and any(size_faults(inner[1:], item, limits)):
         # The third dimension is free, and has no limit on its size.
@@ -86,6 +86,18 @@ def _factors(dimension: Dimension, item: int, largest: int) -> list[Dimension]:
     fitting = (n for n in range(largest, 1, -1) if size % n == 0 and n * item % WORD == 0)
     inner = next(fitting, None) if size > largest else None
     return [(size // inner, inner * stride), (inner, stride)] if inner else [dimension]
+
+
+def merged(dimensions: list[Dimension]) -> list[Dimension]:
+    """Return the same walk, with each dimension that continues the next made one with it."""
+    joined = dimensions[:1]
+    for size, stride in dimensions[1:]:
+        outer_size, outer_stride = joined[-1]
+        if outer_stride == size * stride:
+            joined[-1] = outer_size * size, stride
+        else:
+            joined.append((size, stride))
+    return joined
 
 
 def _pattern(dimensions: list[Dimension], offset: int) -> Pattern:
@@ -182,9 +194,9 @@ def shim_faults(pattern: Pattern, item: int) -> Iterator[str]:
             remedy = f"Use {plural(repeats, 'transfer')} with sizes {sizes}, from offset {starts}"
             remedy += f" in steps of {step}." if repeats > 1 else "."
         yield f"has an inner stride of 0, and only the outermost of four may be 0. {remedy}"
-    if repeats > _MOST_OUTER_STEPS:
+    if repeats > MOST_OUTER_STEPS:
         yield (
-            f"has {repeats} outermost steps, and a shim does {_MOST_OUTER_STEPS}. "
+            f"has {repeats} outermost steps, and a shim does {MOST_OUTER_STEPS}. "
             "Use several transfers."
         )
     runs, strides = zip(*inner, strict=True)

@@ -21,7 +21,7 @@ from tileviz.machine.graph_rules import kind_at
 from tileviz.machine.wiring import could_share, declared_depth, shared_depth
 from tileviz.targets import placed
 from tileviz.targets.npu.allocation import channels_by_fifo
-from tileviz.targets.npu.chip import LIMITS
+from tileviz.targets.npu.chip import LARGEST_LAYOUT, LIMITS
 from tileviz.targets.npu.patterns import (
     factored,
     host_patterns,
@@ -30,7 +30,6 @@ from tileviz.targets.npu.patterns import (
     size_faults,
 )
 
-_LARGEST_SIZE = 512  # of any dimension of a layout, in 1.4
 _NO_EXPORT = "no_export"  # the kind of a warning that stops an export
 
 
@@ -101,7 +100,7 @@ def _layout_differences(design: Design, fifo: Fifo, end: End) -> Iterator[Findin
     smaller = _smaller_layout(design, fifo, end)
     remedy = f"Exports use {smaller}." if smaller else "To export it, use smaller objects."
     message = (
-        f"Fifo '{fifo.name}' at '{end.node}' has a size above {_LARGEST_SIZE}, which mlir-aie 1.4 "
+        f"Fifo '{fifo.name}' at '{end.node}' has a size above {LARGEST_LAYOUT}, which mlir-aie 1.4 "
         f"and earlier refuse. {remedy}"
     )
     finding = warning("pattern", message, [fifo.name, end.node or ""], fifo.source)
@@ -267,7 +266,7 @@ def _has_memory_tile(design: Design, fifo: Fifo) -> bool:
 def _has_large_layout(design: Design, fifo: Fifo, end: End) -> bool:
     """Return whether a layout's sizes are too large for 1.4, and not for the DMA."""
     layout = None if design.is_host(end) else end.layout
-    if not layout or max(layout.sizes) <= _LARGEST_SIZE:
+    if not layout or max(layout.sizes) <= LARGEST_LAYOUT:
         return False
     return not any(
         size_faults(layout.dimensions[1:], fifo.type.itemsize, LIMITS[kind_at(design, end)])
@@ -279,7 +278,7 @@ def _smaller_layout(design: Design, fifo: Fifo, end: End) -> Pattern | None:
     layout, limits = programmed_layout(design, fifo, end), LIMITS[kind_at(design, end)]
     if not layout or end.padding:
         return None
-    largest = min(_LARGEST_SIZE, limits.largest_size)
+    largest = min(LARGEST_LAYOUT, limits.largest_size)
     smaller = factored(layout, fifo.type.itemsize, largest)
-    fits = len(smaller.sizes) <= limits.dimensions and max(smaller.sizes) <= _LARGEST_SIZE
+    fits = len(smaller.sizes) <= limits.dimensions and max(smaller.sizes) <= LARGEST_LAYOUT
     return smaller if fits else None

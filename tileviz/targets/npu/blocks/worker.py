@@ -1,0 +1,273 @@
+"""Turns a block program into the one Program that all the cores run."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tileviz.compiler.graph.programs import block_program
+from tileviz.compiler.graph.workers import computing
+from tileviz.compiler.nests import Typed, apply, counting, peel, substituted, wrap
+from tileviz.ir import nodes as n
+from tileviz.ir.affine import Linear, expression, linear
+from tileviz.ir.constants import const_of
+from tileviz.ir.naming import fresh_identifier
+from tileviz.ir.simplify import renumber, without_unused
+from tileviz.ir.walk import map_operands, refs, rewrite, statements, subtree, variables
+from tileviz.kernels import STOCK, Kernel
+from tileviz.layout import ArrayType, Shape, as_dtype
+from tileviz.targets.npu.blocks.dataflow import Access, Dataflow, Port, tile_origins
+from tileviz.targets.npu.blocks.products import Product
+from tileviz.targets.npu.chip import WORD
+
+# It copies words, whatever their type, so tensors of different types can share a port.
+_COPY = STOCK["aie.pass_through"].kernel.using(bits=8 * WORD)
+_FIRST_VARIABLE = 2**20  # above those of any block program
+
+
+class CoreProgram(NamedTuple):
+    """A worker's Program. Its parameters are the ports in order, and then its buffers."""
+
+    typed: Typed
+    kernels: tuple[Kernel, ...]
+    core_number: str | None  # the buffer that holds the core's number, if it needs that
+
+
+def core_program(flow: Dataflow, computed: Collection[str] = ()) -> CoreProgram:
+    """Return the Program of a dataflow. `computed` are the tensors that earlier launches wrote."""
+    return _Writer(flow, computed).program()
+
+
+def object_type(port: Port) -> ArrayType:
+    """Return the type of a core's objects. A blocked matrix has two dimensions for each side."""
+    if not port.block:
+        return port.type
+    (height, width), columns = port.block, port.type.shape[-1]
+    shape = port.type.size // columns // height, columns // width, height, width
+    return ArrayType(shape, port.type.dtype)
+
+
+class _Writer:
+    def __init__(self, flow: Dataflow, computed: Collection[str]) -> None:
+        self.flow, self.computed, self.source = flow, computed, flow.blocking.op.source
+        self.blocks = block_program(flow.blocking)
+        program, types = self.blocks.typed
+        self.types = {p.name: type for p, type in zip(program.params, types, strict=True)}
+        self.accesses = dict(zip(self.blocks.blocks, flow.accesses, strict=True))
+        self.ports: dict[str, Port] = {}
+        self.port_of: dict[str, str] = {}  # by the buffer of each block
+        for port in flow.ports:
+            names = [name for name, access in self.accesses.items() if access in port.accesses]
+            name = names[0] if len(names) == 1 else self._declare("blocks", port.type)
+            self.ports[name] = port
+            self.port_of |= dict.fromkeys(names, name)
+        self.kernels: dict[str, Kernel] = {}
+        self._variables = itertools.count(_FIRST_VARIABLE)
+
+    def program(self) -> CoreProgram:
+        body = self.blocks.typed.body
+        if self.flow.product:
+            body = self._with_kernel(body, self.flow.product)
+        body = self._with_objects(rewrite_operands(body, self._within_enlarged))
+        in_place = {k: v for k, v in self.blocks.blocks.items() if self.accesses[k].in_place}
+        typed = self.blocks.typed._replace(program=replace(self.blocks.typed.program, body=body))
+        program = computing(self.blocks._replace(typed=typed, blocks=in_place))
+        (cores,), body = peel(rewrite(program.body, self._on_port), 1)
+        index = None
+        if any(cores.var in variables(each) for each in statements(body)):
+            index = self._declare("core", ArrayType((1,), "int32"))
+            body = substituted(body, {cores.var: n.Cast(n.Ref(index, (n.Const(0),)), "int")})
+        used = {ref.base for each in statements(body) for ref in refs(each)}
+        params = {
+            n.Param(name, "reader" if port.is_read else "writer"): object_type(port)
+            for name, port in self.ports.items()
+        }
+        params |= {n.Param(name, "buffer"): t for name, t in self.types.items() if name in used}
+        body = renumber((n.Forever(body, source=self.source),))
+        typed = Typed(n.Program(program.name, tuple(params), body), tuple(params.values()))
+        return CoreProgram(typed, tuple(self.kernels.values()), index)
+
+    def _declare(self, wish: str, type: ArrayType) -> str:
+        self.types[name := fresh_identifier(wish, self.types)] = type
+        return name
+
+    def _call(self, kernel: Kernel, at: n.Stmt, *args: n.Expr) -> n.Call:
+        self.kernels[kernel.name] = kernel
+        return n.Call(kernel.name, args, source=at.source)
+
+    def _on_port(self, statement: n.Stmt) -> list[n.Stmt]:
+        if isinstance(statement, n.Acquire | n.Release):
+            return [replace(statement, port=self.port_of[statement.port])]
+        return [statement]
+
+    # The matrix unit
+
+    def _with_kernel(self, body: n.Block, product: Product) -> n.Block:
+        """Return a body in which the library's kernel does a product."""
+        names = {id(movement): name for name, movement in self.blocks.blocks.items()}
+        left, right = (n.Ref(names[id(side)]) for side in (product.left, product.right))
+        (out,) = (name for name, access in self.accesses.items() if not access.movement.is_read)
+        (m, _, columns), (r, _, t) = product.sizes, product.mac_dims
+        step = next(each for each in statements(body) if _has_product(each, left))
+        dtype, shape = as_dtype(product.term.dtype), (m // r, columns // t, r, t)
+        is_looped = isinstance(step, n.Store) and step.target in refs(step.value)
+        total = step.target if isinstance(step, n.Store) and is_looped else None
+        name = str(total.base) if total else self._declare("total", ArrayType(shape, dtype))
+        self.types[name] = ArrayType(shape, dtype)
+        sums = n.Ref(out if self.flow.sums_in_output else name)
+        in_rows = n.Rearrange("reshape", n.Rearrange("transpose", sums, (0, 2, 1, 3)), (m, columns))
+        result = sums if product.leaves_blocked else in_rows
+
+        def with_result(node: Any) -> Any:
+            if node == total or (_is_product(node) and left in refs(node)):
+                return result
+            if product.leaves_blocked and isinstance(node, n.Rearrange):
+                return with_result(node.value)  # it only adds dimensions of 1
+            return map_operands(node, with_result)
+
+        def changed(each: n.Stmt) -> list[n.Stmt]:
+            zero = n.Store(sums, const_of(0, dtype), source=each.source)
+            call = self._call(product.kernel, each, left, right, sums)
+            target = each.target if isinstance(each, n.Store) else None
+            if total and target == total:
+                return [call if each is step else zero]
+            before: list[n.Stmt] = [zero, call] if each is step else []
+            return before if target == sums else [*before, with_result(each)]
+
+        return without_unused(rewrite(body, changed))
+
+    # Blocks that are larger than the block program expects
+
+    def _within_enlarged(self, node: Any) -> Any:
+        """Return a reference to a block as one to the same elements of its enlarged block."""
+        if not isinstance(node, n.Ref) or not (access := self.accesses.get(str(node.base))):
+            return node
+        shape, leads = access.movement.type.shape, _leads(access)
+        if shape == access.shape:
+            return node
+        index: list[n.Expr | n.Slice] = []
+        for entry, size, whole, lead in zip(
+            node.full_index(len(shape)), shape, access.shape, leads, strict=True
+        ):
+            if size != whole and isinstance(entry, n.Slice):
+                entry = replace(entry, start=_plus(entry.start, lead), size=entry.size or size)
+            index.append(entry if isinstance(entry, n.Slice) else _plus(entry, lead))
+        return replace(node, index=tuple(index))
+
+    def _with_objects(self, block: n.Block) -> n.Block:
+        """Return a block that takes a copy of what it cannot hold, and clears any padding."""
+        done: list[n.Stmt] = []
+        for each in block:
+            if isinstance(each, n.For):
+                done.append(replace(each, body=self._with_objects(each.body)))
+            elif not isinstance(each, n.Copy):
+                done.append(each)
+            else:
+                name = str(each.local.base)
+                done += [each] if self.accesses[name].in_place else self._received(name, each)
+                done += self._cleared(name, each) if each.direction == "read" else ()
+        return tuple(done)
+
+    def _received(self, name: str, copy: n.Copy) -> n.Block:
+        """Return statements that copy a block's objects to a buffer of its own."""
+        access, var = self.accesses[name], next(self._variables)
+        self.types[name] = ArrayType(access.shape, access.movement.type.dtype)
+        loops, index = [], list[n.Expr | n.Slice]()
+        for size, part in zip(access.shape, access.chunk, strict=True):
+            if size > part:
+                loops.append(counting(next(self._variables), size // part, copy.source, "part"))
+            start = Linear(0, {n.Var(loops[-1].var): part} if size > part else {})
+            index.append(n.Slice(expression(start), part) if size > part else n.Slice())
+        words = n.Const(self.ports[self.port_of[name]].type.nbytes // WORD)
+        steps = (
+            n.Acquire(name, (var,), source=copy.source),
+            self._call(_COPY, copy, n.Ref(var), n.Ref(name, tuple(index) if loops else ()), words),
+            n.Release(name, source=copy.source),
+        )
+        return wrap(loops, steps)
+
+    def _cleared(self, name: str, copy: n.Copy) -> Iterator[n.Stmt]:
+        """Yield statements that zero what a block has of padding that an earlier launch wrote."""
+        access, blocking = self.accesses[name], self.flow.blocking
+        part, op = access.movement.box.part, blocking.op
+        if part.tensor not in self.computed:
+            return
+        # Past the end of the result's own axes, the values go nowhere but to its padding.
+        is_gather = any(term.op == "take" for term in op.terms)
+        mixing = {term.bound_axis for term in op.reductions} | set(op.axes if is_gather else ())
+        zero = const_of(0, access.movement.type.dtype)
+        for at, (index, size) in enumerate(zip(part.ranges, part.shape, strict=True)):
+            is_outside = any(index.overhang(size - access.movement.box.margins[at]))
+            if not (is_outside or any(axis in mixing for axis, _ in index.steps)):
+                continue
+            length, start = access.movement.type.shape[at], copy.start[at]
+            for test, outside in _overhangs(*tile_origins(index, blocking), length, size, start):
+                parts = self._parts(name, at, outside)
+                stores = tuple(n.Store(each, zero, source=copy.source) for each in parts)
+                yield from (n.If(test, stores, source=copy.source),) if test else stores
+
+    def _parts(self, name: str, at: int, span: range) -> Iterator[n.Ref]:
+        """Yield references that cover some indices of one dimension of a block."""
+        access, port = self.accesses[name], self.ports[self.port_of[name]]
+        if not port.block or access.shape[at] == 1:
+            before = [n.Slice()] * at if not port.block else []
+            first = span.start + _leads(access)[at]
+            yield n.Ref(
+                name, (*before, n.Slice(n.Const(first), len(span))) if not port.block else ()
+            )
+            return
+        side = int(at == len(access.shape) - 1)
+        unit = port.block[side]
+        inner = range(-(-span.start // unit) * unit, span.stop // unit * unit)
+        pieces = [span.start, inner.start, inner.stop, span.stop]
+        for first, stop in itertools.pairwise(
+            sorted({p for p in pieces if p in (*span, span.stop)})
+        ):
+            index = [n.Slice()] * 4
+            index[side] = n.Slice(n.Const(first // unit), -(-(stop - first) // unit))
+            index[side + 2] = n.Slice(n.Const(first % unit), min(stop - first, unit))
+            yield n.Ref(name, tuple(index))
+
+
+def _overhangs(
+    first: int, moves: list[tuple[int, int]], length: int, size: int, start: n.Expr
+) -> Iterator[tuple[n.Expr | None, range]]:
+    """Yield the indices at which blocks leave a dimension, each with the test of `start` for it."""
+    origins = np.array([first])
+    for count, step in moves:
+        origins = np.unique(np.add.outer(origins, step * np.arange(count)))
+    if origins[0] <= -length:
+        yield apply("less_equal", start, -length), range(length)
+    for origin in origins[(-length < origins) & (origins < size)]:
+        test = apply("equal", start, int(origin)) if moves else None
+        spans = range(-origin), range(size - origin, length)
+        yield from ((test, span) for span in spans if span)
+    if origins[-1] >= size:
+        yield apply("greater_equal", start, size), range(length)
+
+
+def _leads(access: Access) -> Shape:
+    return (*[0] * (len(access.shape) - 1), access.lead)
+
+
+def _plus(expr: n.Expr, number: int) -> n.Expr:
+    return expression(linear(expr).plus(Linear(number, {}))) if number else expr
+
+
+def _is_product(node: n.Node) -> bool:
+    return isinstance(node, n.Apply) and node.op == "matmul"
+
+
+def _has_product(statement: n.Stmt, factor: n.Ref) -> bool:
+    return any(_is_product(node) and factor in refs(node) for node in subtree(statement))
+
+
+def rewrite_operands(block: n.Block, change: Callable[[Any], Any]) -> n.Block:
+    """Return a block with every expression changed, the innermost first."""
+
+    def changed(node: Any) -> Any:
+        return change(map_operands(node, changed))
+
+    return rewrite(block, lambda statement: [changed(statement)])
