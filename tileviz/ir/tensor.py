@@ -95,6 +95,9 @@ class TensorSlice(NamedTuple):
         """How far it reaches past each end of the tensor, as a read under a condition may."""
         return [each.overhang(size) for each, size in zip(self.ranges, self.shape, strict=True)]
 
+    def substituted(self, values: Mapping[Axis, AffineIndex]) -> "TensorSlice":
+        return self._replace(ranges=tuple(each.substituted(values) for each in self.ranges))
+
     def overlaps(self, other: "TensorSlice") -> bool:
         pairs = zip(self.ranges, other.ranges, strict=False)
         return self.tensor == other.tensor and not any(

@@ -2,13 +2,19 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.online_softmax import with_online_softmax
 from tileviz.compiler.graph.rewriting import inlined
+from tileviz.compiler.graph.search import Candidate
 
-Cycles = Callable[[TensorOp], float]  # infinite for an operation that the chip cannot run
+Judge = Callable[[TensorOp], Candidate | None]  # the best blocking, if the chip has any
+
+
+def total_cycles(judge: Judge, ops: Iterable[TensorOp | None]) -> float:
+    """Return the estimate for some operations, which is infinite if one cannot be run."""
+    return sum(best.estimate.cycles if (best := op and judge(op)) else math.inf for op in ops)
 
 
 def without_copies(graph: KernelGraph) -> KernelGraph:
@@ -27,44 +33,51 @@ def without_copies(graph: KernelGraph) -> KernelGraph:
     return graph
 
 
-def fused(graph: KernelGraph, cycles: Cycles) -> KernelGraph:
-    """Fuse operations into their consumers for as long as that saves time, the best first."""
+def fused(graph: KernelGraph, judge: Judge) -> KernelGraph:
+    """Fuse operations into their consumers for as long as that saves time."""
+    fusion = _Fusion(graph, judge)
+    # Chains of elementwise operations nearly always gain, so they need no estimates on the way.
+    if total_cycles(judge, (result := fusion.run(trusts_chains=True)).ops) < math.inf:
+        return result
+    fusion.graph = graph
+    return fusion.run(trusts_chains=False)
 
-    @functools.cache
-    def merged(producer: TensorOp, consumer: TensorOp) -> TensorOp | None:
-        op = inlined(graph.terms, producer, consumer)
-        return op and with_online_softmax(graph.terms, op)
 
-    def gain(producer: TensorOp) -> float:
-        consumers = graph.consumers(producer)
-        after = [merged(producer, consumer) for consumer in consumers]
-        total = sum(cycles(op) if op else math.inf for op in after)
-        return sum(map(cycles, (producer, *consumers))) - total if total < math.inf else 0
+class _Fusion:
+    def __init__(self, graph: KernelGraph, judge: Judge) -> None:
+        self.graph, self.judge, self.merged = graph, judge, functools.cache(self._merged)
 
-    def without(producer: TensorOp) -> KernelGraph:
-        changed = {each: merged(producer, each) or each for each in graph.consumers(producer)}
-        return graph.with_ops(changed)
+    def run(self, *, trusts_chains: bool) -> KernelGraph:
+        """Take the best step again and again. Repeating an operation comes after all others."""
+        while True:
+            for name in [op.name for op in reversed(self.graph.ops)] if trusts_chains else ():
+                producer = next(op for op in self.graph.ops if op.name == name)
+                if _is_elementwise_chain(self.graph, producer):
+                    self._inline(producer)
+            inner = [op for op in self.graph.ops if op.name not in self.graph.outputs]
+            single = [op for op in inner if _is_sole_use(self.graph, op)]
+            repeated = [op for op in inner if op.is_elementwise and op not in single]
+            bests = (max(ops, key=self._gain) for ops in (single, repeated) if ops)
+            if not (best := next((op for op in bests if self._gain(op) > 0), None)):
+                return self.graph
+            self._inline(best)
 
-    while True:
-        # Chains of elementwise operations always gain, so they need no estimates on the way.
-        for name in [op.name for op in reversed(graph.ops)]:
-            producer = next(op for op in graph.ops if op.name == name)
-            if _is_elementwise_chain(graph, producer):
-                graph = without(producer)
-        candidates = [op for op in graph.ops if _is_candidate(graph, op)]
-        best = max(candidates, key=gain, default=None)
-        if best is None or gain(best) <= 0:
-            return graph
-        graph = without(best)
+    def _merged(self, producer: TensorOp, consumer: TensorOp) -> TensorOp | None:
+        op = inlined(self.graph.terms, producer, consumer)
+        return op and with_online_softmax(self.graph.terms, op)
+
+    def _gain(self, producer: TensorOp) -> float:
+        consumers = self.graph.consumers(producer)
+        after = total_cycles(self.judge, (self.merged(producer, each) for each in consumers))
+        return total_cycles(self.judge, (producer, *consumers)) - after if after < math.inf else 0
+
+    def _inline(self, producer: TensorOp) -> None:
+        consumers = self.graph.consumers(producer)
+        self.graph = self.graph.with_ops({op: self.merged(producer, op) or op for op in consumers})
 
 
 def _is_sole_use(graph: KernelGraph, op: TensorOp) -> bool:
     return op.name not in graph.outputs and len(graph.consumers(op)) == 1
-
-
-def _is_candidate(graph: KernelGraph, op: TensorOp) -> bool:
-    """Return whether an operation has one consumer, or is cheap enough to repeat in several."""
-    return _is_sole_use(graph, op) or (op.is_elementwise and op.name not in graph.outputs)
 
 
 def _reads_each_once(consumer: TensorOp, producer: TensorOp) -> bool:

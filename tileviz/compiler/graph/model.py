@@ -5,7 +5,7 @@
 A load outside its tensor gives 0. Fusing two operations gives one operation with a larger term.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -99,6 +99,19 @@ class TensorOp:
         """The axes of its result, and then those that only its reductions have."""
         bound = (term.detail[1] for term in reversed(self.reductions))
         return tuple(dict.fromkeys((*self.axes, *bound)))
+
+    @cached_property
+    def structure(self) -> Hashable:
+        """All that its cost depends on. Operations that differ only in their tensors share it."""
+        numbers = {name: at for at, name in enumerate(self.inputs)}
+        places = {term: at for at, term in enumerate(self.terms)}
+
+        def described(term: Term) -> Hashable:
+            is_load = term.op == "load"
+            detail = (numbers[term.detail.tensor], *term.detail[1:]) if is_load else repr(term.detail)
+            return term.op, term.dtype, detail, *(places[arg] for arg in term.args)
+
+        return self.target[1:], *map(described, self.terms)
 
     @property
     def is_elementwise(self) -> bool:

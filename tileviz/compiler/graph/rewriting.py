@@ -43,8 +43,32 @@ def rewritten(terms: TermBuilder, root: Term, change: Callable[[Term], Term]) ->
     return done[root]
 
 
-def _moved(part: TensorSlice, values: Values) -> TensorSlice:
-    return part._replace(ranges=tuple(each.substituted(values) for each in part.ranges))
+def substituted(
+    terms: TermBuilder,
+    root: Term,
+    axis: Axis,
+    index: AffineIndex,
+    known: Mapping[Term, Term] | None = None,
+) -> Term:
+    """Return a term with an index in place of an axis. The `known` terms are replaced whole."""
+
+    @functools.cache
+    def visit(term: Term) -> Term:
+        if known and term in known:
+            return known[term]
+        if axis not in term.axes:
+            return term
+        terms.source = term.source
+        if term.op == "load":
+            return terms.load(term.detail.substituted({axis: index}), term.dtype)
+        if term.op == "cast" and term.args[0].op == "index":
+            return terms.cast(terms.position(index), term.dtype)
+        if term.detail == axis:  # it runs along the axis
+            raise _Blocked
+        bound = term.args[:1] if term.bound_axis == axis else ()
+        return terms.with_operands(term, [*bound, *map(visit, term.args[len(bound) :])])
+
+    return visit(root)
 
 
 def _sole_axis(index: AffineIndex, size: int) -> Axis | None:
@@ -57,26 +81,18 @@ def split_axis(terms: TermBuilder, op: TensorOp, axis: Axis, inner: int) -> Tens
     """Return an operation in which an axis is two, of which the second has `inner` indices."""
     parts = [fresh_axis(axis.size // inner, op.all_axes, axis.name)]
     parts.append(fresh_axis(inner, (*op.all_axes, *parts), axis.name))
-    values = {axis: digits(parts)}
+    index = digits(parts)
 
     def change(term: Term) -> Term:
-        if term.op == "load":
-            return terms.load(_moved(term.detail, values), term.dtype)
-        if term.op == "index" and term.detail == axis:
-            return terms.cast(terms.position(values[axis]), term.dtype)
-        return term
-
-    done: dict[Term, Term] = {}
-    for term in op.terms:
-        args, terms.source = [done[arg] for arg in term.args], term.source
-        if term.op == "reduce" and term.bound_axis == axis and not args[1:]:
-            kind = term.detail[0]
-            done[term] = terms.reduce(kind, terms.reduce(kind, args[0], parts[1]), parts[0])
-        elif term.args and axis in (term.bound_axis, term.detail):
+        if term.bound_axis != axis:
+            return term
+        if term.op != "reduce":
             raise _Blocked
-        else:
-            done[term] = change(terms.with_operands(term, args))
-    return replace(op, target=_moved(op.target, values), value=done[op.value])
+        fold, body = term.detail[0], substituted(terms, term.args[0], axis, index)
+        return terms.reduce(fold, terms.reduce(fold, body, parts[1]), parts[0])
+
+    value = substituted(terms, rewritten(terms, op.value, change), axis, index)
+    return replace(op, target=op.target.substituted({axis: index}), value=value)
 
 
 def inlined(terms: TermBuilder, producer: TensorOp, consumer: TensorOp) -> TensorOp | None:
@@ -151,7 +167,7 @@ class _Substitution:
         terms, values, axis = self.terms, dict(known), None
         terms.source = term.source
         if term.op == "load":
-            return terms.load(_moved(term.detail, values), term.dtype)
+            return terms.load(term.detail.substituted(values), term.dtype)
         if term.op == "cast" and term.args[0].op == "index":
             return terms.cast(terms.position(values[term.args[0].detail]), term.dtype)
         scopes = [known] * len(term.args)
@@ -190,7 +206,7 @@ class _Substitution:
             if axis.size == bound.size
             and axis not in spared
             and any(
-                _moved(load, {**values, bound: AffineIndex.along(axis)}) in self.consumer.loads
+                load.substituted({**values, bound: AffineIndex.along(axis)}) in self.consumer.loads
                 for load in loads
                 if bound in load.axes and {*load.axes} <= {*values, bound}
             )
