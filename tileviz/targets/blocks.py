@@ -1,7 +1,6 @@
 """Compiles a kernel graph for any target that has a cost model and can map a blocked operation."""
 
-import functools
-import math
+from collections.abc import Hashable
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,13 +12,14 @@ from tileviz.compiler.graph.fusion import fused, without_copies
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.raising import kernel_graph
 from tileviz.compiler.graph.search import Candidate, Constraints, candidates
+from tileviz.compiler.graph.splitting import with_split_reductions
 from tileviz.design import Design, Origin, Tensor
 from tileviz.design.schedule import AxisSchedule, GroupSchedule, Schedule
 from tileviz.findings import DesignError, error
 from tileviz.layout import as_shape
 from tileviz.targets.target import Target
 
-_BUDGET_TO_FUSE, _BUDGET_TO_CHOOSE = 150, 600  # blockings to estimate, for each operation
+_PATIENCE_TO_FUSE, _PATIENCE_TO_CHOOSE = 1, 5
 _PRICED_EXACTLY, _MAPPED = 3, 6
 
 
@@ -70,13 +70,18 @@ def _record(blocking: Blocking) -> GroupSchedule:
 
 
 def fused_graph(target: Target, kernel: TracedKernel, options: Options) -> KernelGraph:
-    @functools.cache
-    def cycles(op: TensorOp) -> float:
-        found = candidates(op, target.cost_model, _constraints(op, options), _BUDGET_TO_FUSE)
-        return found[0].estimate.cycles if found else math.inf
+    known: dict[Hashable, Candidate | None] = {}
 
-    graph = without_copies(kernel_graph(kernel))
-    return graph if options.fuse is False else fused(graph, cycles)
+    def judge(op: TensorOp) -> Candidate | None:
+        key = op.structure, tuple(name == options.stationary for name in (op.name, *op.inputs))
+        if key not in known:
+            found = candidates(op, target.cost_model, _constraints(op, options), _PATIENCE_TO_FUSE)
+            known[key] = next(iter(found), None)
+        return known[key]
+
+    cores = options.cores or target.chip.cores
+    graph = with_split_reductions(without_copies(kernel_graph(kernel)), judge, cores)
+    return graph if options.fuse is False else fused(graph, judge)
 
 
 def _constraints(op: TensorOp, options: Options) -> Constraints:
@@ -91,7 +96,7 @@ def _launch(
     target: Target, model: CostModel, outline: Design, op: TensorOp, options: Options
 ) -> tuple[Blocking, Design]:
     """Return the best blocking that the chip's rules accept, and its design."""
-    found = candidates(op, model, _constraints(op, options), _BUDGET_TO_CHOOSE)
+    found = candidates(op, model, _constraints(op, options), _PATIENCE_TO_CHOOSE)
     priced = (
         Candidate(each.blocking, model.estimate(each.blocking, exact=True))
         for each in found[:_PRICED_EXACTLY]

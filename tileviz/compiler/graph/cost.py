@@ -72,7 +72,8 @@ class CostModel:
     def granule(self, op: TensorOp, axis: Axis) -> int:
         """Return the number that the tiles of an axis should be a multiple of."""
         parts = (op.target, *op.loads)
-        is_last = any(part.ranges[-1].axis == axis for part in parts)
+        rank = max(len(part.axes) for part in parts)  # the others are small beside those
+        is_last = any(part.ranges[-1].axis == axis for part in parts if len(part.axes) == rank)
         return min(self.chip.costs.lanes, axis.size) if is_last else 1
 
     def core_counts(self, most: int) -> Iterable[int]:

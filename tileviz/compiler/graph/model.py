@@ -108,7 +108,9 @@ class TensorOp:
 
         def described(term: Term) -> Hashable:
             is_load = term.op == "load"
-            detail = (numbers[term.detail.tensor], *term.detail[1:]) if is_load else repr(term.detail)
+            detail = (
+                (numbers[term.detail.tensor], *term.detail[1:]) if is_load else repr(term.detail)
+            )
             return term.op, term.dtype, detail, *(places[arg] for arg in term.args)
 
         return self.target[1:], *map(described, self.terms)

@@ -19,6 +19,7 @@ from tileviz.compiler.graph.model import TensorOp
 from tileviz.ir.tensor import Axis
 
 _SHORT = 8  # a reduction of up to this many elements is never cut
+_REAL_GAIN = 0.003
 _LADDER = sorted({base << shift for base in (1, 3, 5, 7) for shift in range(31)})
 
 
@@ -38,8 +39,13 @@ class Candidate(NamedTuple):
     estimate: Estimate
 
 
-def candidates(op: TensorOp, model: CostModel, fixed: Constraints, budget: int) -> list[Candidate]:
-    """Return the blockings that fit, best first, among about `budget` that are estimated."""
+def candidates(
+    op: TensorOp, model: CostModel, fixed: Constraints, patience: int
+) -> list[Candidate]:
+    """Return the blockings that it tried and that fit, best first.
+
+    It gives up once the neighbours of `patience` blockings in a row were no real gain.
+    """
     space, seen, found = _Space(op, model, fixed), set[Blocking](), list[Candidate]()
     frontier: list[tuple[float, int, Blocking]] = []
 
@@ -57,9 +63,13 @@ def candidates(op: TensorOp, model: CostModel, fixed: Constraints, budget: int) 
 
     for start in space.starts():
         consider(start)
-    while frontier and len(seen) < budget:
-        for neighbour in space.neighbours(heapq.heappop(frontier)[-1]):
+    record, failures = math.inf, 0
+    while frontier and failures < patience:
+        score, _, blocking = heapq.heappop(frontier)
+        record = min(record, score)
+        for neighbour in space.neighbours(blocking):
             consider(neighbour)
+        failures = 0 if frontier and frontier[0][0] < record * (1 - _REAL_GAIN) else failures + 1
     return sorted(found, key=lambda candidate: candidate.estimate.cycles)
 
 
@@ -76,6 +86,7 @@ class _Space:
         # A tile of one of these must not run on into the elements of the next.
         self.digits = [[axis for axis, _ in each.steps] for each in op.target.ranges]
         self.exact = {axis for digits in self.digits for axis in digits[1:]}
+        self.reduced = {term.bound_axis for term in op.reductions}  # a core needs all of each
         self.tiles = functools.cache(self._tiles)
 
     def allows(self, blocking: Blocking) -> bool:
@@ -94,12 +105,15 @@ class _Space:
 
     def _keeps_stationary(self, blocking: Blocking) -> bool:
         """Return whether each loop around the blocks of the stationary tensor changes them."""
-        moved = (m for m in blocking.movements if m.box.part.tensor == self.fixed.stationary)
-        return not self.fixed.stationary or all({*m.loops} <= {*m.box.part.axes} for m in moved)
+        name = self.fixed.stationary
+        moved = (m for m in blocking.movements if m.box.part.tensor == name) if name else ()
+        return all({*each.loops} <= {*each.box.part.axes} for each in moved)
 
     def _tiles(self, axis: Axis, cores: int) -> list[int]:
         """Return the sizes that an axis's tiles may have, in order."""
         granule = self.model.granule(self.op, axis)
+        if axis in self.exact and axis in self.whole:
+            return [axis.size]
         if axis in self.exact:
             share = axis.size // cores
             sizes = [size for size in range(1, share + 1) if share % size == 0]
@@ -118,9 +132,7 @@ class _Space:
 
     def _may_share(self, axis: Axis, cores: int) -> bool:
         """Return whether each of some cores would have a tile of an axis."""
-        # A core that reduces over an axis needs all of it.
-        is_reduced = any(term.bound_axis == axis for term in self.op.reductions)
-        is_free = cores <= axis.size and not is_reduced and axis not in self.whole
+        is_free = cores <= axis.size and axis not in self.reduced and axis not in self.whole
         return cores == 1 or (is_free and (cores - 1) * self.tiles(axis, cores)[0] < axis.size)
 
     def starts(self) -> Iterator[Blocking]:
@@ -133,11 +145,12 @@ class _Space:
         held = (load.axes for load in (*op.loads, op.target) if load.tensor == fixed.stationary)
         first = next(held, ())
         order = sorted(op.all_axes, key=lambda axis: (axis not in op.axes, axis not in first))
-        for cores, tile in itertools.product(self._sharings(), (1, 32, 128)):
-            splits = tuple(
-                self._split(a, a.size if a in first and a not in op.axes else tile, cores.get(a, 1))
-                for a in order
-            )
+        tiles = [dict.fromkeys(order, side) for side in (1, 64)]
+        # Whole rows let every pass over them share one block.
+        tiles.append({axis: axis.size if axis in self.reduced else 1 for axis in order})
+        for cores, tile in itertools.product(self._sharings(), tiles):
+            tile |= {axis: axis.size for axis in first if axis not in op.axes}
+            splits = tuple(self._split(axis, tile[axis], cores.get(axis, 1)) for axis in order)
             yield Blocking(op, splits, depth, depth, multicast, fixed.vectorize)
 
     def _sharings(self) -> Iterator[dict[Axis, int]]:
@@ -157,24 +170,9 @@ class _Space:
     def neighbours(self, blocking: Blocking) -> Iterator[Blocking]:
         """Yield the blockings that differ from one in a choice or two."""
         splits, fixed = blocking.splits, self.fixed
-
-        def changed(*new: Split) -> Blocking:
-            by_axis = {split.axis: split for split in new}
-            return replace(blocking, splits=tuple(by_axis.get(s.axis, s) for s in splits))
-
-        resized = [list(self._resized(split)) for split in splits]
-        yield from map(changed, itertools.chain(*resized))
-        for one, other in itertools.permutations(splits, 2):
-            larger, smaller = self._scaled(one, 2), self._scaled(other, 0.5)
-            if larger != one and smaller != other:
-                yield changed(larger, smaller)
-            for factor in (2, 3, other.cores) if other.cores > 1 else ():
-                yield changed(*self._reshared((one, other), factor))
-        for split in splits:
-            at = bisect.bisect_left(self.counts, split.cores)
-            for cores in (*self.counts[max(at - 1, 0) : at + 2], 2 * split.cores):
-                if cores in self.count_set and self._may_share(split.axis, cores):
-                    yield changed(self._split(split.axis, split.tile, cores))
+        for change in dict.fromkeys(self._changes(splits)):
+            if by_axis := {split.axis: split for split in change if split not in splits}:
+                yield replace(blocking, splits=tuple(by_axis.get(s.axis, s) for s in splits))
         looped = [split for split in splits if split.axis in self.op.axes and split.trips > 1]
         for one, other in itertools.pairwise(looped):
             swapped = {one: other, other: one}
@@ -184,6 +182,21 @@ class _Space:
             yield replace(blocking, depth=blocking.depth % 3 + 1)
         if fixed.multicast is None and self.model.can_multicast:
             yield replace(blocking, multicast=not blocking.multicast)
+
+    def _changes(self, splits: Sequence[Split]) -> Iterator[tuple[Split, ...]]:
+        """Yield other sizes of tiles and numbers of cores, for one axis or two."""
+        for split in splits:
+            yield from ((each,) for each in self._resized(split))
+            at = bisect.bisect_left(self.counts, split.cores)
+            for cores in (*self.counts[max(at - 1, 0) : at + 2], 2 * split.cores):
+                if cores in self.count_set and self._may_share(split.axis, cores):
+                    yield (self._split(split.axis, split.tile, cores),)
+        larger, smaller = ([self._scaled(split, by) for split in splits] for by in (2, 0.5))
+        for one, other in itertools.permutations(range(len(splits)), 2):
+            if larger[one] != splits[one] and smaller[other] != splits[other]:
+                yield larger[one], smaller[other]
+            for factor in (2, 3, splits[other].cores) if splits[other].cores > 1 else ():
+                yield tuple(self._reshared((splits[one], splits[other]), factor))
 
     def _scaled(self, split: Split, factor: float) -> Split:
         sizes = self.tiles(split.axis, split.cores)

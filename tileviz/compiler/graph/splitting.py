@@ -44,9 +44,13 @@ def _splits(terms: TermBuilder, op: TensorOp, taken: set[str]) -> Iterator[list[
         axes = op.reductions[term].axes if term in op.reductions else [term.detail]
         axis = max(axes, key=lambda each: each.size)
         inside = [each for each in use_counts([term]) if each is not term]
-        if axis.size < 4 * _SHORTEST_PART or any(each.detail == axis for each in inside if each.args):
+        if axis.size < 4 * _SHORTEST_PART or any(
+            each.detail == axis for each in inside if each.args
+        ):
             continue
-        lengths = {math.ceil(axis.size / count / _SHORTEST_PART) * _SHORTEST_PART for count in _PARTS}
+        lengths = {
+            math.ceil(axis.size / count / _SHORTEST_PART) * _SHORTEST_PART for count in _PARTS
+        }
         for length in sorted(lengths):
             splitter = _Splitter(terms, op, axis, length, taken)
             yield from splitter.scan(term) if term.op == "cumsum" else splitter.reduction(term)
@@ -82,14 +86,18 @@ class _Splitter:
     def scan(self, term: Term) -> Iterator[list[TensorOp]]:
         """Add to each part's running sum the total of the parts before it."""
         terms, op, (operand,) = self.terms, self.op, term.args
-        uses = (each for each in op.terms if each.args and self.axis in (each.detail, each.bound_axis))
+        uses = (
+            each for each in op.terms if each.args and self.axis in (each.detail, each.bound_axis)
+        )
         if [*uses] != [term] or AffineIndex.along(self.axis) not in op.target.ranges:
             return
         before = self._moved(operand, self.index._replace(start=-self.within.size), "add")
         totals, load = self._stored("totals", terms.reduce("add", before, self.within))
         offsets, load = self._stored("offsets", terms.scan("cumsum", load, self.part))
         own = terms.scan("cumsum", self._moved(operand, self.index, "add"), self.within)
-        value = substituted(terms, op.value, self.axis, self.index, {term: terms.apply("add", own, load)})
+        value = substituted(
+            terms, op.value, self.axis, self.index, {term: terms.apply("add", own, load)}
+        )
         target = op.target.substituted({self.axis: self.index})
         yield [totals, offsets, replace(op, target=target, value=value)]
 
