@@ -39,3 +39,20 @@ def test_any_fusion_and_blocking_equals_numpy(seed, monkeypatch):
 
     monkeypatch.setattr(CostModel, "estimate", by_lot)
     assert_equals_numpy(random_function(seed), CHIPS[seed % 2])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.sum(keepdims=True),
+        lambda x: x - x.max(),
+        lambda x: x.cumsum(),
+        lambda x: x[None] @ x[::-1, None],
+    ],
+)
+def test_a_long_reduction_is_shared_among_the_cores(function):
+    x = np.random.default_rng(0).integers(-99, 0, 5003).astype(np.float32)
+    designs = [tv.compile(function, x, target="mesh", cores=cores) for cores in (1, 16)]
+    alone, shared = (tv.simulate(design, {"x": x}) for design in designs)
+    assert (shared["out"] == function(x)).all()
+    assert shared.cycles < alone.cycles

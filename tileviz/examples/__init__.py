@@ -1,5 +1,6 @@
 """Ready-made designs. Their source is meant to be read."""
 
+from tileviz.examples import functions as functions
 from tileviz.examples import kernels as kernels
 from tileviz.examples.basics import pipeline, running_total, split_join
 from tileviz.examples.dataflows import (

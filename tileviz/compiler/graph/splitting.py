@@ -36,25 +36,21 @@ def with_split_reductions(graph: KernelGraph, judge: Judge, cores: int) -> Kerne
 
 
 def _splits(terms: TermBuilder, op: TensorOp, taken: set[str]) -> Iterator[list[TensorOp]]:
-    """Yield operations that together do the work of one, for each way to split its first long axis."""
+    """Yield operations that together do the work of one, for each way to split a long sum."""
     scans = (term for term in op.terms if term.op == "cumsum")
-    nested = {t.args[0] for t, each in op.reductions.items() if len(each.axes) > 1}
-    sums = (t for t in op.reductions if t.op == "reduce" and t not in nested)
+    nested = {term.args[0] for term, each in op.reductions.items() if len(each.axes) > 1}
+    sums = (term for term in op.reductions if term.op == "reduce" and term not in nested)
     for term in (*scans, *sums):
+        scanned = {each.detail for each in use_counts(term.args) if each.args}
         axes = op.reductions[term].axes if term in op.reductions else [term.detail]
-        axis = max(axes, key=lambda each: each.size)
-        inside = [each for each in use_counts([term]) if each is not term]
-        if axis.size < 4 * _SHORTEST_PART or any(
-            each.detail == axis for each in inside if each.args
-        ):
-            continue
-        lengths = {
-            math.ceil(axis.size / count / _SHORTEST_PART) * _SHORTEST_PART for count in _PARTS
-        }
-        for length in sorted(lengths):
-            splitter = _Splitter(terms, op, axis, length, taken)
-            yield from splitter.scan(term) if term.op == "cumsum" else splitter.reduction(term)
-        return
+        long = [axis for axis in axes if axis.size >= 4 * _SHORTEST_PART and axis not in scanned]
+        for axis in long:
+            units = {math.ceil(axis.size / count / _SHORTEST_PART) for count in _PARTS}
+            for count in sorted(units):
+                splitter = _Splitter(terms, op, axis, count * _SHORTEST_PART, taken)
+                yield from splitter.scan(term) if term.op == "cumsum" else splitter.reduction(term)
+        if long:
+            return
 
 
 class _Splitter:
