@@ -39,6 +39,8 @@ Address = tuple[int, Any]
 # address of each of its references that is watched.
 Execution = tuple[int, tuple[int, ...], Sequence[Address | None]]
 
+Elements = Array | slice  # of a flat memory. Adjacent ones are many times quicker as a slice.
+
 _UNFLUSHED = np.iinfo(np.int32).max
 
 
@@ -129,6 +131,11 @@ class ClockedReader:
         return list.__getitem__(self.log, at)
 
 
+def _selected(elements: Elements, mask: Array) -> Array:
+    """Return the numbers of those of some elements for which a mask holds."""
+    return elements.start + np.flatnonzero(mask) if isinstance(elements, slice) else elements[mask]
+
+
 class Shadow:
     """The shadow of one unguarded memory: which access of each actor last touched each element."""
 
@@ -136,14 +143,14 @@ class Shadow:
         self.name, self.size, self.races = name, size, races
         self._last: dict[tuple[int, bool], Array] = {}  # by actor, and whether it wrote
 
-    def touch(self, access: MemoryAccess, elements: Array) -> None:
+    def touch(self, access: MemoryAccess, elements: Elements) -> None:
         """Record an access, and report a race with any earlier one that is not before it."""
         races = self.races
         clock = races.clocks[access.actor]
         for (actor, writes), counts in self._last.items():
             seen = clock.get(actor, 0)
             if (writes or access.writes) and seen < len(races.history[actor]):
-                for element in elements[counts[elements] > seen][:1]:
+                for element in _selected(elements, counts[elements] > seen)[:1]:
                     earlier = races.history[actor][counts[element] - 1]
                     races.report(Race(self.name, int(element), earlier, access))
         if (key := (access.actor, access.writes)) not in self._last:
@@ -154,7 +161,7 @@ class Shadow:
         """Record an access to a box of a tensor of that shape."""
         self.touch(access, np.ravel_multi_index(tuple(np.mgrid[box]), shape).ravel())
 
-    def inspect(self, access: MemoryAccess, elements: Array) -> None:
+    def inspect(self, access: MemoryAccess, elements: Elements) -> None:
         """Record that a user's NumPy model of a kernel was given some elements.
 
         Its code is opaque, so a ValueShadow also compares values to learn which of them it wrote.
@@ -213,21 +220,21 @@ class ValueShadow(Shadow):
         self.cell, self.values, self.undefined = cell, cell.flat.copy(), cell.mask().copy()
         self.is_parameter = is_parameter
 
-    def touch(self, access: MemoryAccess, elements: Array) -> None:
+    def touch(self, access: MemoryAccess, elements: Elements) -> None:
         if access.writes:
             changed = self._changed(elements)
             elements = changed if self.is_parameter else elements
         super().touch(access, elements)
 
-    def inspect(self, access: MemoryAccess, elements: Array) -> None:
+    def inspect(self, access: MemoryAccess, elements: Elements) -> None:
         super().touch(access, elements)
         super().touch(access._replace(writes=True), self._changed(elements))
 
-    def _changed(self, elements: Array) -> Array:
+    def _changed(self, elements: Elements) -> Array:
         values, undefined = self.cell.flat[elements], self.cell.mask()[elements]
         changed = differing(values, self.values[elements]) | (self.undefined[elements] & ~undefined)
         self.values[elements], self.undefined[elements] = values, undefined
-        return np.asarray(elements[changed])
+        return _selected(elements, changed)
 
 
 class CachedShadow(Shadow):
@@ -244,12 +251,12 @@ class CachedShadow(Shadow):
         # The host's step after which memory has its last write. A reader must come after it.
         self.flushed_at = np.zeros(size, np.int32)
 
-    def touch(self, access: MemoryAccess, elements: Array) -> None:
+    def touch(self, access: MemoryAccess, elements: Elements) -> None:
         super().touch(access, elements)
         if access.actor == HOST:
             if access.writes:
                 self.outdated_by[elements], self.flushed_at[elements] = 0, _UNFLUSHED
-            elif (stale := elements[self.outdated_by[elements] > 0]).size:
+            elif (stale := _selected(elements, self.outdated_by[elements] > 0)).size:
                 self._report("stale", stale[0], int(self.outdated_by[stale[0]]), access)
             self.held[elements] = True
         elif access.writes:
@@ -257,7 +264,7 @@ class CachedShadow(Shadow):
             self.flushed_at[elements] = 0  # this supersedes the host's write
         else:
             known = self.races.clocks[access.actor].get(HOST, 0)
-            if (unseen := elements[self.flushed_at[elements] > known]).size:
+            if (unseen := _selected(elements, self.flushed_at[elements] > known)).size:
                 self._report("unflushed", unseen[0], HOST, access)
 
     def flush(self, part: slice, barrier: MemoryAccess) -> None:
@@ -285,7 +292,7 @@ def race_watcher(
     facts, written = facts_of(routine.program, routine.types), [*statements(routine.program.body)]
 
     @functools.cache
-    def accesses(position: int) -> list[tuple[int, Any, MemoryAccess, Array, int, int]]:
+    def accesses(position: int) -> list[tuple[int, Any, MemoryAccess, Elements, int, int]]:
         """Return a statement's accesses to watched memory, with the reads before the writes.
 
         Each is the reference's number, the shadow's method to call, the access, the offsets of its
@@ -299,7 +306,7 @@ def race_watcher(
                 number,
                 shadow.inspect if is_opaque else shadow.touch,
                 MemoryAccess(actor, any(ref is t for t in targets), statement.source),
-                facts.offsets(ref).ravel(),
+                _compact(facts.offsets(ref).ravel()),
                 facts.scope[ref.base].size,
                 shadow.size,
             )
@@ -312,6 +319,20 @@ def race_watcher(
         for number, touch, access, offsets, size, whole in accesses(position):
             if address := addresses[number]:
                 # A fifo's buffers lie one after another in its shadow.
-                touch(access, (offsets + address[1]).ravel() + address[0] * size % whole)
+                touch(access, _shifted(offsets, address[1] + address[0] * size % whole))
 
     return watch
+
+
+def _compact(offsets: Array) -> Elements:
+    is_adjacent = np.array_equal(offsets, np.arange(offsets.size))
+    return slice(0, offsets.size) if is_adjacent else offsets
+
+
+def _shifted(offsets: Elements, start: Any) -> Elements:
+    """Return the elements at some offsets from a start, or from one for each lane."""
+    if isinstance(offsets, slice):
+        if not isinstance(start, np.ndarray):
+            return slice(start, start + offsets.stop)
+        offsets = np.arange(offsets.stop)
+    return np.asarray(offsets + start).ravel()

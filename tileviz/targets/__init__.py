@@ -157,6 +157,8 @@ def compiled(kernel: TracedKernel, name: str | Chip, options: Options) -> Design
         if option not in target.options and getattr(options, option) != getattr(Options(), option):
             takers = " or ".join(key for key, each in TARGETS.items() if option in each.options)
             raise refusal(f"{option}= is for the target {takers}, not {name}. Leave it out.")
+    if kernel.is_function and options.sync == "manual":
+        raise refusal("A NumPy function has no synchronisation of its own. Leave out sync=.")
     if kernel.is_function:
         return compile_graph(target, kernel, options)
     return target.compile(kernel, options)

@@ -31,7 +31,7 @@ def compile_graph(target: Target, kernel: TracedKernel, options: Options) -> Des
     tensors = tuple(_tensor(graph, name, roles.get(name, "scratch")) for name in names)
     cores, depth = options.cores or target.chip.cores, options.depth
     origin = Origin(kernel.program, (), (), None, True, cores, depth, (), scratch=kernel.scratch)
-    origin = replace(origin, manual=options.sync == "manual", mapped=tuple(options.mapping or ()))
+    origin = replace(origin, mapped=tuple(options.mapping or ()))
     outline = Design(graph.name, target.chip.name, tensors, origin=origin)
     model = target.cost_model.for_graph(graph, options.cores)
     chosen = dict(_launch(target, model, outline, op, options) for op in graph.ops)
@@ -47,10 +47,11 @@ def _with_common_padding(
     """Pad each tensor as much as any launch needs, and map again those that expected less."""
     tensors = {tensor.name: tensor for tensor in outline.tensors}
     for own in (tensor for design in launches.values() for tensor in design.tensors):
-        tensors[own.name] = tensors[own.name].with_padding(own.padding)
+        if own.name in tensors:  # a launch may have scratch tensors of its own
+            tensors[own.name] = tensors[own.name].with_padding(own.padding)
 
     def agreeing(blocking: Blocking, design: Design) -> Design:
-        own = tuple(tensors[tensor.name] for tensor in design.tensors)
+        own = tuple(tensors.get(tensor.name, tensor) for tensor in design.tensors)
         is_same = own == design.tensors
         return design if is_same else target.map_blocks(blocking, replace(outline, tensors=own))
 

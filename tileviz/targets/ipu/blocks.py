@@ -50,6 +50,7 @@ from tileviz.targets.one_program import (
 )
 
 _STEPS_TO_DOUBLE = 2000  # a run may have only so many compute sets, so each is counted dearer
+_MOST_FILLED = 0.99  # of a tile, by the tensors
 _OPERATIONS_TO_WIDEN = 2  # a load and a store
 
 
@@ -57,7 +58,7 @@ class ExchangeCostModel(CostModel):
     """The costs of tiles that fetch their blocks from each other, and then compute."""
 
     def for_graph(self, graph: KernelGraph, cores: int | None) -> "ExchangeCostModel":
-        """Return a model with the memory that the tensors leave. Refuse them if they leave none."""
+        """Return a model with the memory that the tensors leave. Refuse them if that is little."""
         tiles, memory = min(cores or self.chip.cores, self.chip.cores), self.chip.core_memory
         lives = live_ranges([op.name, *op.inputs] for op in graph.ops)
         lives |= dict.fromkeys((*graph.inputs, *graph.constants, *graph.outputs), slice(None))
@@ -65,13 +66,15 @@ class ExchangeCostModel(CostModel):
         for name, life in lives.items():
             shares[life] += even_share(graph.types[name], tiles)
             totals[life] += graph.types[name].nbytes
-        if shares.max() >= memory:
+        if shares.max() > memory * _MOST_FILLED:
             message = (
-                f"The tensors take {totals.max():,} bytes at once, which leaves no room to work in "
-                f"the {tiles * memory:,} that the tiles have. Use smaller tensors."
+                f"The tensors take {totals.max():,} bytes at once, which leaves too little room "
+                f"to work in the {tiles * memory:,} that the tiles have. Use smaller tensors."
             )
             finding = error("memory", message, graph.inputs, graph.source)
-            raise DesignError(finding.over_limit(MEMORY, int(shares.max()), memory))
+            raise DesignError(
+                finding.over_limit(MEMORY, int(shares.max()), int(memory * _MOST_FILLED))
+            )
         model = copy.copy(self)
         model.memory = memory - int(shares.max())
         return model

@@ -18,17 +18,16 @@ from tileviz.layout import ArrayType
 from tileviz.targets.ipu.boxes import Boxes, is_own_row, overlaps
 from tileviz.targets.ipu.chip import Capacity
 from tileviz.targets.ipu.passes.map_tensors import even_blocks, tile_map, wished_maps
-from tileviz.targets.ipu.tensor_mapping import MOST_BLOCKS, elements_on
+from tileviz.targets.ipu.tensor_mapping import MOST_BLOCKS, block_sizes, elements_on
 from tileviz.targets.one_program import live_ranges, parameters_in
 
 _SMALLEST_BLOCK = 128  # bytes, of a tensor that is spread evenly
-_UNEVENNESS = 1.1  # the largest of even blocks, beside their mean
 _FINE_ENOUGH = 32  # elements of the axes that are cut, for each tile
 
 
 def even_share(type: ArrayType, tiles: int) -> int:
-    """Return the bytes to allow on each tile for a tensor that is spread evenly."""
-    return min(type.nbytes, math.ceil(type.nbytes / tiles * _UNEVENNESS) + 2 * _SMALLEST_BLOCK)
+    """Return the most bytes that any tile holds of a tensor that is spread evenly."""
+    return int(block_sizes(_evenly(type, tiles)).max()) * type.itemsize
 
 
 def decide(
