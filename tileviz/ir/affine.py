@@ -165,20 +165,20 @@ def interval_given(
     """Return bounds on `index` where `conditions` hold. `bounds` gives those that hold anywhere."""
     form, (low, high) = linear(index, scope), bounds(index)
     for condition in conditions:
-        for slack in _slacks(condition, scope, holds=True):
+        for slack in slacks(condition, scope, holds=True):
             low = max(low, bounds(expression(form.plus(slack, -1)))[0])
             high = min(high, bounds(expression(form.plus(slack)))[1])
     return low, high
 
 
-def _slacks(condition: Expr, scope: Scope, *, holds: bool) -> Iterator[Linear]:
+def slacks(condition: Expr, scope: Scope, *, holds: bool) -> Iterator[Linear]:
     """Yield sums of indices that are 0 or more wherever the condition `holds`, or else fails."""
     match condition:
         case Apply("logical_not" | "invert", (inner,)) if type_of(inner, scope).dtype == "bool":
-            yield from _slacks(inner, scope, holds=not holds)
+            yield from slacks(inner, scope, holds=not holds)
         case Apply(op, parts) if op in _BOTH[holds]:
             for part in parts:
-                yield from _slacks(part, scope, holds=holds)
+                yield from slacks(part, scope, holds=holds)
         case Apply("less" | "less_equal" | "greater" | "greater_equal" as op, sides):
             if all(type_of(side, scope).dtype == "int" for side in sides):
                 small, large = sides if op.startswith("less") == holds else sides[::-1]

@@ -6,7 +6,7 @@ A load outside its tensor gives 0. Fusing two operations gives one operation wit
 """
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -136,6 +136,8 @@ class KernelGraph:
     ops: tuple[TensorOp, ...]  # each after those that it reads
     terms: TermBuilder
     source: Source
+    # For each output that is the new value of an input, that input.
+    updates: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def types(self) -> dict[str, ArrayType]:

@@ -16,24 +16,25 @@ from tileviz.findings import unsupported
 from tileviz.ir import nodes as n
 from tileviz.ir.accumulators import SHORT_FLOATS
 from tileviz.ir.arrays import matching_axes, spans
+from tileviz.ir.facts import facts_of
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.ops import FOLDS, WEAK
 from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, TermBuilder
-from tileviz.layout import Array, Shape, as_dtype
+from tileviz.layout import Array, ArrayType, Shape, as_dtype
 
 Index = Sequence[AffineIndex]
 
 _FIRST = AffineIndex()
-_AXIS_NAMES = "abcdghij"  # a result's last axes are i and j
+AXIS_NAMES = "abcdghij"  # a result's last axes are i and j
 # The types in which a matrix unit adds up products. Integers wrap alike in any width.
-_WIDER: dict[n.Scalar, n.Scalar] = {
+WIDER: dict[n.Scalar, n.Scalar] = {
     "float16": "float32",
     "bfloat16": "float32",
     **dict.fromkeys(("int8", "int16", "uint8", "uint16"), "int32"),
 }
 
 
-class _Array(NamedTuple):
+class TermArray(NamedTuple):
     """An array of a Program, as the term for its element at any index."""
 
     shape: Shape
@@ -49,22 +50,24 @@ class _Array(NamedTuple):
 
 def kernel_graph(kernel: TracedKernel) -> KernelGraph:
     """Return a traced function as a graph, or raise a DesignError at the line that prevents it."""
-    raiser = _Raiser(kernel)
+    raiser = Raiser(kernel, kernel.types)
     for statement in kernel.program.body:
         raiser.statement(statement)
     return raiser.graph()
 
 
-class _Raiser:
-    def __init__(self, kernel: TracedKernel) -> None:
-        self.kernel, self.facts = kernel, kernel.typed.facts
+class Raiser:
+    """Raises statements one at a time. `types` are those in which the parameters are held."""
+
+    def __init__(self, kernel: TracedKernel, types: tuple[ArrayType, ...]) -> None:
+        self.kernel, self.facts = kernel, facts_of(kernel.program, types)
         self.terms = TermBuilder(has_float64=True)
         self.ops: list[TensorOp] = []
         self.constants: dict[str, Array] = {}
         self.taken = {*kernel.tensors, *self.facts.slots}
         self.names = dict(zip(self.facts.slots, kernel.tensors, strict=False))  # by parameter
         self.written: dict[str, None] = {}
-        self.arrays: dict[str | int, _Array] = {}
+        self.arrays: dict[str | int, TermArray] = {}
         for param, name in self.names.items():
             type = kernel.tensors[name]
             self.arrays[param] = self._loaded(name, type.shape, type.dtype)
@@ -72,12 +75,16 @@ class _Raiser:
             self.arrays[param] = self._constant(param, table)
 
     def graph(self) -> KernelGraph:
-        kernel, outputs = self.kernel, tuple(self.names[param] for param in self.written)
+        outputs = tuple(self.names[param] for param in self.written)
         for param, name in zip(self.written, outputs, strict=True):
             array = self.arrays[param]
             index = self._index(array.shape)
             target = TensorSlice(name, array.shape, tuple(index))
             self.ops.append(TensorOp(target, array.at(index), (), self.terms.source))
+        return self._graph(outputs)
+
+    def _graph(self, outputs: tuple[str, ...]) -> KernelGraph:
+        kernel = self.kernel
         inputs = {name: type for name, type in kernel.tensors.items() if name not in outputs}
         fields = inputs, self.constants, outputs, tuple(self.ops), self.terms, kernel.source
         return KernelGraph(kernel.program.name, *fields).with_ops({})
@@ -90,22 +97,22 @@ class _Raiser:
             case n.Store(n.Ref(str(param), ()), value):
                 shape, dtype = self.facts.scope[param]
                 array = self._array(n.Cast(value, dtype))
-                self.arrays[param] = _Array(shape, array.broadcast)
+                self.arrays[param] = TermArray(shape, array.broadcast)
                 self.written |= {param: None} if param in self.names else {}
             case _:
                 raise unsupported("A NumPy function cannot do this.", at=statement.source)
 
-    def _array(self, expr: n.Expr) -> _Array:
+    def _array(self, expr: n.Expr) -> TermArray:
         terms, (shape, dtype) = self.terms, self.facts.type_of(expr)
         match expr:
             case n.Const():
-                return _Array((), lambda _: terms.const(expr.number, dtype))
+                return TermArray((), lambda _: terms.const(expr.number, dtype))
             case n.Var():
                 return self.arrays[expr.id]
             case n.Ref():
                 return self._part(expr)
             case n.Arange():
-                return _Array(shape, lambda index: terms.cast(terms.position(*index), dtype))
+                return TermArray(shape, lambda index: terms.cast(terms.position(*index), dtype))
             case n.Cast(value) if self.facts.type_of(value).dtype == dtype:
                 return self._array(value)
             case n.Cast(value):
@@ -126,16 +133,18 @@ class _Raiser:
 
     def _index(self, shape: Shape) -> list[AffineIndex]:
         """Return an index with a new axis for each dimension that is longer than 1."""
-        names = iter(_AXIS_NAMES[-sum(size > 1 for size in shape) :])
+        names = iter(AXIS_NAMES[-sum(size > 1 for size in shape) :])
         return [
             AffineIndex.along(Axis(False, next(names), size)) if size > 1 else _FIRST
             for size in shape
         ]
 
-    def _loaded(self, name: str, shape: Shape, dtype: n.Scalar) -> _Array:
-        return _Array(shape, lambda i: self.terms.load(TensorSlice(name, shape, tuple(i)), dtype))
+    def _loaded(self, name: str, shape: Shape, dtype: n.Scalar) -> TermArray:
+        return TermArray(
+            shape, lambda i: self.terms.load(TensorSlice(name, shape, tuple(i)), dtype)
+        )
 
-    def _stored(self, wish: str, target: Index, value: Term, *, is_users: bool = True) -> _Array:
+    def _stored(self, wish: str, target: Index, value: Term, *, is_users: bool = True) -> TermArray:
         """Add an operation that computes a new tensor, which has no dimension of size 1."""
         self.taken.add(name := fresh_identifier(wish, self.taken))
         shape = tuple(index.bounds[1] + 1 for index in target)
@@ -144,15 +153,15 @@ class _Raiser:
         parts = (name,) if is_users else ()
         self.ops.append(TensorOp(TensorSlice(name, held, kept), value, parts, self.terms.source))
         tensor = self._loaded(name, held, value.dtype)
-        return _Array(shape, lambda index: tensor.at(_without_ones(index, shape)[0]))
+        return TermArray(shape, lambda index: tensor.at(_without_ones(index, shape)[0]))
 
-    def _operation(self, name: str, shape: Shape, element: Callable[[Index], Term]) -> _Array:
+    def _operation(self, name: str, shape: Shape, element: Callable[[Index], Term]) -> TermArray:
         value = element(index := self._index(shape))
         if value.op == "const":
-            return _Array(shape, lambda _: value)
+            return TermArray(shape, lambda _: value)
         return self._stored(name, index, value)
 
-    def _part(self, ref: n.Ref) -> _Array:
+    def _part(self, ref: n.Ref) -> TermArray:
         array = self.arrays[ref.base]
         for axis, item in reversed(list(enumerate(ref.index))):
             span = item if isinstance(item, n.Slice) else n.Slice(item, 1)
@@ -170,29 +179,31 @@ class _Raiser:
                 array = self._reshaped(array, array.shape[:axis] + array.shape[axis + 1 :])
         return array
 
-    def _rearranged(self, expr: n.Rearrange, array: _Array, shape: Shape) -> _Array:
+    def _rearranged(self, expr: n.Rearrange, array: TermArray, shape: Shape) -> TermArray:
         numbers = expr.numbers
         if expr.op == "reshape":
             return self._reshaped(array, shape)
         if expr.op == "broadcast_to":
-            return _Array(shape, array.broadcast)
+            return TermArray(shape, array.broadcast)
         if expr.op == "transpose":
-            return _Array(shape, lambda i: array.at([i[at] for at in np.argsort(numbers)]))
+            return TermArray(shape, lambda i: array.at([i[at] for at in np.argsort(numbers)]))
         if expr.op == "windows":
             at = numbers[0]
-            return _Array(shape, lambda i: array.at([*i[:at], i[at].plus(i[-1]), *i[at + 1 : -1]]))
+            return TermArray(
+                shape, lambda i: array.at([*i[:at], i[at].plus(i[-1]), *i[at + 1 : -1]])
+            )
         for axis, span in enumerate(spans(expr)):
             array = _sliced(array, axis, span)
         return array
 
-    def _reshaped(self, array: _Array, shape: Shape) -> _Array:
+    def _reshaped(self, array: TermArray, shape: Shape) -> TermArray:
         """Return an array in another shape. Dimensions are merged by copying, and split freely."""
         pairs = matching_axes(array.shape, shape)
         if any(sum(array.shape[axis] > 1 for axis in old) > 1 for old, _ in pairs):
             index = self._index(array.shape)
             target = [_flat(index, array.shape, old) for old, _ in pairs]
             merged = self._stored("reshape", target, array.at(index), is_users=False)
-            return _Array(shape, lambda i: merged.at([_flat(i, shape, new) for _, new in pairs]))
+            return TermArray(shape, lambda i: merged.at([_flat(i, shape, new) for _, new in pairs]))
 
         def element(index: Index) -> Term:
             return array.at(
@@ -203,9 +214,9 @@ class _Raiser:
                 ]
             )
 
-        return _Array(shape, element)
+        return TermArray(shape, element)
 
-    def _concatenated(self, parts: list[_Array], axis: int, shape: Shape) -> _Array:
+    def _concatenated(self, parts: list[TermArray], axis: int, shape: Shape) -> TermArray:
         """Return arrays joined along an axis. Parts of one size are told apart by a new axis."""
         terms, index = self.terms, self._index(shape)
         sizes = [part.shape[axis] for part in parts]
@@ -231,7 +242,7 @@ class _Raiser:
                 result = terms.guarded(value, within, size, result)
         return self._stored("concatenate", index, result)
 
-    def _along_axes(self, expr: n.Reduce | n.Take | n.CumulativeSum, array: _Array) -> _Array:
+    def _along_axes(self, expr: n.Reduce | n.Take | n.CumulativeSum, array: TermArray) -> TermArray:
         terms, (shape, dtype) = self.terms, self.facts.type_of(expr)
         if isinstance(expr, n.Take):
             return self._taken(array, self._array(expr.indices), expr.axis)
@@ -255,7 +266,7 @@ class _Raiser:
 
         return self._operation(expr.op, shape, reduced)
 
-    def _taken(self, array: _Array, indices: _Array, axis: int) -> _Array:
+    def _taken(self, array: TermArray, indices: TermArray, axis: int) -> TermArray:
         stop, bound = axis + len(indices.shape), fresh_axis(array.shape[axis], ())
 
         def element(index: Index) -> Term:
@@ -265,9 +276,11 @@ class _Raiser:
         shape = (*array.shape[:axis], *indices.shape, *array.shape[axis + 1 :])
         return self._operation("take", shape, element)
 
-    def _product(self, left: _Array, right: _Array, shape: Shape, dtype: n.Scalar) -> _Array:
+    def _product(
+        self, left: TermArray, right: TermArray, shape: Shape, dtype: n.Scalar
+    ) -> TermArray:
         terms, inner = self.terms, fresh_axis(left.shape[-1], ())
-        k, wide = AffineIndex.along(inner), _WIDER.get(dtype, dtype)
+        k, wide = AffineIndex.along(inner), WIDER.get(dtype, dtype)
         batch = max(len(left.shape[:-2]), len(right.shape[:-2]))
         columns = batch + len(left.shape[-2:-1])  # where they begin in the result's index
 
@@ -279,7 +292,7 @@ class _Raiser:
 
         return self._operation("matmul", shape, element)
 
-    def _constant(self, name: str, table: Array) -> _Array:
+    def _constant(self, name: str, table: Array) -> TermArray:
         """Return a constant array, as a formula of its indices if it has a simple one."""
         shape, bits = table.shape, table.view(f"u{table.itemsize}")
         for axis in range(table.ndim):
@@ -291,18 +304,18 @@ class _Raiser:
         if array is None:
             self.constants[name] = values
             array = self._loaded(name, values.shape, as_dtype(values.dtype))
-        return _Array(shape, lambda index: array.at(_without_ones(index, varying)[0]))
+        return TermArray(shape, lambda index: array.at(_without_ones(index, varying)[0]))
 
 
-def _formula(terms: TermBuilder, values: Array) -> _Array | None:
+def _formula(terms: TermBuilder, values: Array) -> TermArray | None:
     """Return the formula of an array that is one number, evenly spaced, or a triangular mask."""
     dtype, bits = as_dtype(values.dtype), values.view(f"u{values.itemsize}")
     if values.size == 1:
-        return _Array(values.shape, lambda _: terms.const(values.item(), dtype))
+        return TermArray(values.shape, lambda _: terms.const(values.item(), dtype))
     if values.ndim == 1 and dtype != "bool" and abs(values[[0, 1, -1]]).max() < 2**30:
         start, step = int(values[0]), int(values[1]) - int(values[0])
         if (start + step * np.arange(len(values))).astype(dtype).tobytes() == values.tobytes():
-            return _Array(
+            return TermArray(
                 values.shape,
                 lambda i: terms.cast(terms.position(AffineIndex(start).plus(i[0], step)), dtype),
             )
@@ -319,16 +332,16 @@ def _formula(terms: TermBuilder, values: Array) -> _Array | None:
                 is_plain = dtype == "bool" and sides[0].detail
                 return is_lower if is_plain else terms.apply("where", is_lower, *sides)
 
-            return _Array(values.shape, element)
+            return TermArray(values.shape, element)
     return None
 
 
-def _sliced(array: _Array, axis: int, span: range) -> _Array:
+def _sliced(array: TermArray, axis: int, span: range) -> TermArray:
     def element(index: Index) -> Term:
         moved = AffineIndex(span.start).plus(index[axis], span.step)
         return array.at([*index[:axis], moved, *index[axis + 1 :]])
 
-    return _Array((*array.shape[:axis], len(span), *array.shape[axis + 1 :]), element)
+    return TermArray((*array.shape[:axis], len(span), *array.shape[axis + 1 :]), element)
 
 
 def _flat(index: Index, shape: Shape, dimensions: range) -> AffineIndex:
