@@ -154,13 +154,16 @@ def test_a_kernel_that_uses_no_declared_cascade_is_refused(iron):
 
 
 @needs_compiler
-def test_cpp_kernels_pass_words_in_calls_of_any_size(iron):
+def test_cpp_kernels_pass_words_in_calls_of_any_size(iron, tmp_path):
     for writes, reads in ((8, 8), (2, 8), (8, 1), (1, 1)):
         design = pair(iron, writes, reads)
         given, made = (tensor.name for tensor in design.tensors)
         run = tv.simulate(design, {given: np.arange(8)})
         assert run[made].tolist() == list(range(100, 108))
         assert run.cycles == tv.simulate(design, data=False).cycles
+
+    (script := tmp_path / "pair.py").write_text(emit(design, "iron"))
+    assert tv.simulate(tv.iron.load(script), {given: np.arange(8)})[made][0] == 100
 
     (hang,) = tv.check(pair(iron, 8, 8, late=True))
     assert hang.code == "deadlock"

@@ -64,6 +64,7 @@ class Kernels:
         self.bindings: dict[str, IronCallee] = {}
         self.code: list[Code] = []
         self._products: dict[ArrayType, str] = {}  # a `kernels.mm` for each type of result
+        self._objects: dict[object, str] = {}  # the symbol that first builds each object file
         self._unflattened = set(_given_matrix_buffers(lowered))
         # A product comes first, because it brings the kernel that zeroes its result.
         for routine in sorted(lowered.routines.values(), key=lambda r: r.kernel.stock == "zero"):
@@ -86,9 +87,19 @@ class Kernels:
             values = {name: _argument(value) for name, value in external.arguments}
             member = external.member and f".{external.member}"
             return call(f"kernels.{external.factory}", **values)._replace(closing=f"){member}")
-        if external and external.source_text:
-            return self._compiled(routine, _text(external.source_text), external.flags)
         types = listed(map(self.types, routine.parameters))
+        if external and external.source_text:
+            built, own = (
+                (external.object_file, external.source_text, external.flags),
+                routine.symbol,
+            )
+            first = self._objects.setdefault(built, own) if own == external.symbol else own
+            if first == own:
+                return self._compiled(routine, _text(external.source_text), external.flags)
+            # The kernels of one object file share its static variables.
+            return call(
+                "Kernel", literal(own), f"{self.bindings[first].name}.object_file_name", types
+            )
         self.code.append("# The code of this kernel is not in the script. Build its object file.")
         return call("Kernel", literal(routine.symbol), literal(routine.object_file), types)
 
