@@ -597,6 +597,7 @@ class Builder:
         dtype: DTypeLike = "int32",
         *,
         shards: ShapeLike | None = None,
+        row_major: bool = False,
     ) -> Handle:
         """Add a host tensor, for workers to copy or for a sequence of your own to fill or drain.
 
@@ -606,13 +607,16 @@ class Builder:
             dtype: Its element type.
             shards: The number of parts along each axis, to keep it in the cores' memories and not
                 in DRAM. Parts along one axis go to the cores row by row, and along two to a grid.
+            row_major: Whether it lies in DRAM row by row, on a chip that otherwise uses tiles.
 
         Example:
             >>> a = tv.Builder().tensor("a", (8, 8), "float32")
         """
         type = array_type(shape, dtype)
         mapping = None if shards is None else even_shards(type.shape, as_shape(shards))
-        self._add(Tensor(name, type, "output", source=here(), mapping=mapping))
+        self._add(
+            Tensor(name, type, "output", source=here(), mapping=mapping, row_major=bool(row_major))
+        )
         return Handle(name, self)
 
     def fifo(

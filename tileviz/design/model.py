@@ -120,6 +120,7 @@ class Tensor(Part, frozen=True):
     expected: Expected = NOT_EXPECTED
     initial: bytes = b""  # of a scratch tensor that is a constant
     padding: Padding = ()  # that the host stores it with, and fills with 0 before a run
+    row_major: bool = False  # on a chip that otherwise keeps its tensors in tiles
 
     @property
     def stored(self) -> ArrayType:

@@ -71,7 +71,7 @@ def multicast_matmul(
     so with B's along the columns. Sums are kept in float32. This is ttnn's 2-D multicast product.
     """
     (M, K, N), found = as_shape((M, K, N)), target_named(str(target))
-    if not found.workers_copy:
+    if not (found.workers_copy and found.takes_graphs):
         raise refusal(
             f"These workers copy from tensors, which tileviz does not support on {target}. "
             "Use 'wormhole' or 'mesh'."

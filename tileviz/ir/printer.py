@@ -125,7 +125,8 @@ class _Printer:
             case n.Copy(shape=tuple()):
                 ends = [self.expr(s.box), self.expr(s.local)]
                 args = ends if s.direction == "read" else ends[::-1]
-                return f"tv.copy({', '.join(args + _keywords(clip=(s.clips, False)))})"
+                args += _keywords(clip=(s.clips, False), indexed=(min(s.indexed, default=-1), -1))
+                return f"tv.copy({', '.join(args)})"
             case n.Copy():
                 start = f"[{', '.join(map(self.expr, s.start))}]"
                 args = [self.expr(s.local), start, f"within={list(s.within)}"]

@@ -7,6 +7,7 @@ and any einsum is a product under reductions. Every conversion that NumPy makes 
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -66,6 +67,12 @@ class AffineIndex(NamedTuple):
         reaches = [step * (axis.size - 1) for axis, step in self.steps]
         back = sum(reach for reach in reaches if reach < 0)
         return self.start + back, self.start + sum(reaches) - back
+
+    @property
+    def overlaps_itself(self) -> bool:
+        """Whether it names some index twice, as sliding windows do."""
+        pairs = itertools.pairwise(self.steps)
+        return any(abs(outer) < axis.size * abs(step) for (_, outer), (axis, step) in pairs)
 
     @property
     def elements(self) -> range:

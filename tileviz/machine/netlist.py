@@ -120,6 +120,7 @@ class Interleaving(NamedTuple):
     granule: int = 1  # bytes; a copy moves a multiple of it
     face: tuple[int, int] | None = None  # the blocks in which a page lies in memory
     row_major: frozenset[str] = frozenset()  # the tensors that have a row to a page instead
+    longest_page: int = 0  # bytes, up to which such a page has several whole dimensions
 
     def is_tiled(self, tensor: str) -> bool:
         return bool(self.page) and tensor not in self.row_major
@@ -128,6 +129,18 @@ class Interleaving(NamedTuple):
         """Return a page's side on each axis of a tensor. A vector's page is one run."""
         assert self.page
         return (math.prod(self.page),) if len(tensor) == 1 else (1,) * len(tensor[2:]) + self.page
+
+    def row_page_shape(self, tensor: ArrayType) -> tuple[int, ...]:
+        """Return the shape of a row-major tensor's pages. A vector has one for each element."""
+        shape = tensor.shape
+        sizes = (math.prod(shape[at:]) * tensor.itemsize for at in range(len(shape) - 1))
+        outer = sum(size > self.longest_page for size in sizes) if shape[1:] else 1
+        return (1,) * outer + shape[outer:]
+
+    def run_shape(self, tensor: ArrayType, box: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the largest part of a box that is contiguous in a row-major tensor's page."""
+        cut = max((at for at, size in enumerate(tensor.shape) if box[at] < size), default=0)
+        return (1,) * cut + tuple(map(min, box, self.row_page_shape(tensor)))[cut:]
 
 
 class Descriptor(NamedTuple):

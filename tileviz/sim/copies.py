@@ -34,6 +34,7 @@ class CopyEngine:
         self.machine, self.free_at = machine, free_at
         self.logs: list[CopyLog] = []
         self._scattered: _Scattered = defaultdict(list)
+        self._issued_at = defaultdict[int, int](int)  # when each worker can ask for another row
         # Every core has the same copies, so they share what is worked out for them.
         self._finder = functools.cache(_page_finder)
 
@@ -52,6 +53,8 @@ class CopyEngine:
         # With no pages, a box that is never clipped moves the same wherever it is.
         is_fixed = not interleaving.page and _is_never_clipped(copy, facts)
         always = pages_of(tuple(first for first, _ in copy.within)) if is_fixed else None
+        is_in_rows = bool(interleaving.page) and not interleaving.is_tiled(name)
+        issued_at = self._issued_at
         bookings: dict[int, _Booking] = {}  # by the size of a page
 
         def first_of(size: int) -> _Booking:
@@ -74,6 +77,12 @@ class CopyEngine:
                     head += latency
                 if head > latest:
                     latest = head
+            if is_in_rows:
+                # A short page takes longer to ask for than to cross a link.
+                issued = max(now, issued_at[actor]) + costs.task * max(len(banks) - 1, 0)
+                issued_at[actor] = issued + costs.task
+                if banks:
+                    latest = max(latest, issued + sum(leg[2] for leg in crossings[banks[-1]]))
             note((now, done := int(latest + flowing), banks))
             return done
 
@@ -108,16 +117,22 @@ def _page_finder(
     A tile moves whole. Of a row, or of a tensor that has no pages, only what is asked for moves.
     """
     shape, granule = tensor.shape, interleaving.granule
-    rows = (1,) if len(shape) == 1 else (1,) * len(shape[1:]) + shape[-1:]
-    page = interleaving.page_shape(shape) if is_tiled else rows if interleaving.page else shape
+    page, run = shape, box
+    if is_tiled:
+        page = run = interleaving.page_shape(shape)
+    elif interleaving.page:
+        page, run = interleaving.row_page_shape(tensor), interleaving.run_shape(tensor, box)
     counts = [-(-size // side) for size, side in zip(shape, page, strict=True)]
 
     @functools.lru_cache(maxsize=_BOXES_REMEMBERED)
     def along(axis: int, start: int) -> tuple[int, Sequence[int]]:
         """Return how much of a page moves on one axis, and what that adds to the pages' numbers."""
         first, stop = max(start, within[axis][0]), min(start + box[axis], within[axis][1])
+        touched: Sequence[int]
         touched = range(first // page[axis], -(-stop // page[axis])) if first < stop else ()
-        side = page[axis] if is_tiled else min(max(stop - first, 0), page[axis])
+        side = page[axis] if is_tiled else min(max(stop - first, 0), run[axis])
+        if run[axis] == 1:  # each index takes a request of its own
+            touched = [index // page[axis] for index in range(first, stop)]
         return side, [number * math.prod(counts[axis + 1 :]) for number in touched]
 
     @functools.lru_cache(maxsize=_BOXES_REMEMBERED)

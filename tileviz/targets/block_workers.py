@@ -1,64 +1,130 @@
 """Puts a blocked operation on cores that each have a reader, a compute worker and a writer."""
 
 import itertools
-import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from tileviz.compiler.graph import gathers
 from tileviz.compiler.graph.blocking import Blocking, Movement
-from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.graph.model import TensorOp
-from tileviz.compiler.graph.programs import BlockProgram, block_program
+from tileviz.compiler.graph.programs import block_program
 from tileviz.compiler.graph.workers import computing, copying, on_core
 from tileviz.design import Buffer, Design, End, Fifo, Worker
 from tileviz.design.model import ANYWHERE, Pin, WorkerRole
 from tileviz.ir import nodes as n
-from tileviz.ir.naming import fresh_name
-from tileviz.ir.tensor import Axis
-from tileviz.machine import Chip, Interleaving, Tile
-
-Team = tuple[int, ...]  # the place that some cores share, on the axes that change a block
-
-
-class PagedCostModel(CostModel):
-    """The costs of a chip whose tensors may lie in DRAM in pages, which move whole."""
-
-    def __init__(self, chip: Chip, memory: int, interleaving: Interleaving) -> None:
-        super().__init__(chip, memory)
-        self.interleaving = interleaving
-
-    def granule(self, op: TensorOp, axis: Axis) -> int:
-        if not self.interleaving.page:
-            return super().granule(op, axis)
-        return max(
-            min(side, self.interleaving.page[-1]) if index.axis == axis else 1
-            for part in (op.target, *op.loads)
-            for index, side in zip(
-                part.ranges, self.interleaving.page_shape(part.shape), strict=True
-            )
-        )
-
-    def moved_bytes(self, movement: Movement) -> float:
-        if not self.interleaving.page:
-            return movement.type.nbytes + -movement.type.nbytes % self.interleaving.granule
-        part, size = movement.box.part, movement.type.itemsize
-        page = self.interleaving.page_shape(part.shape)
-        for index, length, side in zip(part.ranges, movement.type.shape, page, strict=True):
-            size *= side * -(-(index.start % side + length) // side)
-        return size
+from tileviz.ir.naming import fresh_identifier, fresh_name
+from tileviz.ir.simplify import renumber
+from tileviz.ir.walk import map_operands, ports_of_objects, rewrite, statements
+from tileviz.layout import ArrayType
+from tileviz.machine import Tile
+from tileviz.targets.rectangles import CoreGrid, Rectangle, core_grid
 
 
-def mapped_blocks(blocking: Blocking, outline: Design, cores: Sequence[Tile]) -> Design:
+def mapped_blocks(
+    blocking: Blocking, outline: Design, cores: Sequence[Tile], columns: int
+) -> Design:
     """Return the design of a blocked operation, given one that has only its tensors."""
-    blocks, graph = block_program(blocking), _Graph(outline, blocking)
-    if graph.is_multicast:
-        graph.add_each_core(blocks, cores)
+    graph = _Graph(outline, blocking)
+    if is_multicast(blocking):
+        grid = core_grid(blocking, columns, len(cores) // columns)
+        places = (divmod(core, grid.width) for core in range(blocking.cores))
+        graph.add_each_core(grid, [cores[row * columns + column] for row, column in places])
     else:
-        graph.add_core(blocks, [name for name, m in blocks.blocks.items() if m.is_read])
+        graph.add_core([name for name, moved in graph.blocks.items() if moved.is_read])
     return graph.design()
+
+
+def is_multicast(blocking: Blocking) -> bool:
+    """Return whether any block of a blocking goes from one core to others."""
+    return blocking.multicast and any(each.sharers > 1 for each in blocking.movements)
+
+
+def needs_tilizing(op: TensorOp, movement: Movement) -> bool:
+    """Return whether a block arrives in rows, and a matrix unit that wants tiles reads it as it is.
+
+    The windows of a convolution are copied in any case.
+    """
+    part = movement.box.part
+    factors = (term for product in op.products for term in product.operands if term.op == "load")
+    is_factor = any(term.detail == part for term in factors)
+    is_in_rows = part.tensor in op.row_major
+    return is_factor and is_in_rows and not any(each.overlaps_itself for each in part.ranges)
+
+
+class _Programs:
+    """Writes the Programs of a blocking's workers, and knows what their parameters stand for."""
+
+    def __init__(self, blocking: Blocking) -> None:
+        self.op, self.whole = blocking.op, block_program(blocking)
+        params, types = self.whole.typed.program.params, self.whole.typed.types
+        self.types = {param.name: type for param, type in zip(params, types, strict=True)}
+        self.tensors = dict(self.whole.tensors)  # by parameter
+        for name, moved in self.whole.blocks.items():
+            if gather := self.op.gathers.get(moved.box.part.tensor):
+                self.types[name] = gathers.stacked_type(gather, moved.type.shape)
+
+    def compute(self) -> n.Program:
+        """Return the compute worker's Program, which sees each block in its own shape."""
+        program, blocks = computing(self.whole), self.whole.blocks
+        variables, values = _fresh_variables(program), dict[str | int, n.Expr]()
+        first: dict[int, n.Let] = {}  # what to do with an object as soon as it is acquired
+        for var, port in ports_of_objects(program.body).items():
+            value: n.Expr = n.Ref(var)
+            if self.types[port] != blocks[port].type:
+                values[var] = value = n.Rearrange("reshape", value, blocks[port].type.shape)
+            if needs_tilizing(self.op, blocks[port]):
+                first[var] = n.Let(next(variables), value, source=self.op.source)
+                values[var] = n.Var(first[var].var)
+
+        def seen(node: Any) -> Any:
+            is_changed = isinstance(node, n.Ref) and node.base in values
+            return values[node.base] if is_changed else map_operands(node, seen)
+
+        def changed(step: n.Stmt) -> list[n.Stmt]:
+            objects = step.objects if isinstance(step, n.Acquire) else ()
+            return [seen(step), *(first[var] for var in objects if var in first)]
+
+        return replace(program, body=renumber(rewrite(program.body, changed)))
+
+    def copier(self, role: WorkerRole, buffers: Sequence[str]) -> n.Program:
+        """Return the Program that moves some blocks, and those of a gather row by row."""
+        program = copying(self.whole, role, buffers)
+        variables, params = _fresh_variables(program), dict.fromkeys(program.params)
+
+        def by_rows(step: n.Stmt) -> Sequence[n.Stmt]:
+            if not isinstance(step, n.Copy):
+                return [step]
+            if not (gather := self.op.gathers.get(self.tensors[step.tensor])):
+                return [step]
+            assert step.shape
+            table, indices = gather.table, gather.indices
+            own = (
+                self._tensor(table.tensor, gather.table_type),
+                self._tensor(indices.tensor, ArrayType(indices.shape, gather.index_dtype)),
+                self._buffer(f"{indices.tensor}_block", gathers.index_type(gather, step.shape)),
+            )
+            params.pop(n.Param(step.tensor, "tensor"), None)
+            params.update(dict.fromkeys(own))
+            return gathers.row_copies(gather, step, [each.name for each in own], variables)
+
+        body = renumber(rewrite(program.body, by_rows))
+        return replace(program, params=tuple(params), body=body)
+
+    def _tensor(self, tensor: str, type: ArrayType) -> n.Param:
+        known = (param for param, name in self.tensors.items() if name == tensor)
+        self.tensors[name := next(known, None) or self._buffer(tensor, type).name] = tensor
+        return n.Param(name, "tensor")
+
+    def _buffer(self, wish: str, type: ArrayType) -> n.Param:
+        self.types[name := fresh_identifier(wish, self.types)] = type
+        return n.Param(name, "buffer")
+
+
+def _fresh_variables(program: n.Program) -> "itertools.count[int]":
+    return itertools.count(sum(1 for _ in statements(program.body)))
 
 
 class _Graph:
@@ -66,91 +132,87 @@ class _Graph:
 
     def __init__(self, outline: Design, blocking: Blocking) -> None:
         self.outline, self.blocking, self.source = outline, blocking, blocking.op.source
-        self.is_multicast = blocking.multicast and any(m.sharers > 1 for m in blocking.movements)
+        self.programs = _Programs(blocking)
+        self.blocks = self.programs.whole.blocks
         self.taken = set(outline.by_name)
         self.workers: list[Worker] = []
         self.buffers: list[Buffer] = []
-        self.fifos: dict[tuple[str, Team], Fifo] = {}
+        self.fifos: dict[tuple[str, Rectangle], Fifo] = {}
+        self._compute = self.programs.compute()
+        self._copiers: dict[tuple[str, ...], n.Program] = {}  # by the blocks that they move
 
     def design(self) -> Design:
+        in_rows = self.blocking.op.row_major
         parts: dict[str, Any] = {
+            "tensors": (replace(t, row_major=t.name in in_rows) for t in self.outline.tensors),
             "workers": self.workers,
             "buffers": self.buffers,
             "fifos": self.fifos.values(),
         }
         return replace(self.outline, **{field: tuple(each) for field, each in parts.items()})
 
-    def add_each_core(self, blocks: BlockProgram, tiles: Sequence[Tile]) -> None:
+    def add_each_core(self, grid: CoreGrid, tiles: Sequence[Tile]) -> None:
         """Add workers for each core. One of the cores that share a block reads it for them all."""
-        spread = self.blocking.spread
-        places = list(itertools.product(*(range(split.cores) for split in spread)))
-        teams = defaultdict[tuple[str, Team], list[int]](list)
-        team_of: list[dict[str, Team]] = [{} for _ in places]
-        for (core, place), (name, moved) in itertools.product(
-            enumerate(places), blocks.blocks.items()
-        ):
-            own = (at for at, s in zip(place, spread, strict=True) if s.axis in moved.box.part.axes)
-            team_of[core][name] = team = tuple(own)
-            teams[name, team].append(core)
-        reads = defaultdict[int, list[str]](list)
-        for (name, _team), members in teams.items():
-            if blocks.blocks[name].is_read:
-                reads[min(members, key=lambda core: len(reads[core]))].append(name)
-        for core, tile in enumerate(self._places(tiles)):
-            self.add_core(blocks, reads[core], core, tile, team_of[core])
+        reads, teams = defaultdict[int, list[str]](list), [dict[str, Rectangle]() for _ in tiles]
+        # Reads share the links of their column or their row, so the senders go on diagonals.
+        in_column, in_row = Counter[int](), Counter[int]()
 
-    def _places(self, tiles: Sequence[Tile]) -> list[Tile]:
-        """Return each core's tile, in rows as long as the last axis has cores, if those fit."""
-        width, count = sum(tile[1] == tiles[0][1] for tile in tiles), self.blocking.cores
-        across = self.blocking.spread[-1].cores
-        if across > width or math.ceil(count / across) * width > len(tiles):
-            return list(tiles[:count])
-        return [tiles[core // across * width + core % across] for core in range(count)]
+        def load(core: int) -> tuple[int, int]:
+            return len(reads[core]), in_column[tiles[core][0]] + in_row[tiles[core][1]]
+
+        for (name, moved), rectangles in zip(self.blocks.items(), grid.rectangles, strict=True):
+            for rectangle in rectangles:
+                for core in rectangle:
+                    teams[core][name] = rectangle
+                if moved.is_read:
+                    reads[sender := min(rectangle, key=load)].append(name)
+                    in_column[tiles[sender][0]] += 1
+                    in_row[tiles[sender][1]] += 1
+        for core, tile in enumerate(tiles):
+            self.add_core(reads[core], core, tile, teams[core])
 
     def add_core(
         self,
-        blocks: BlockProgram,
         reads: list[str],
         core: int | None = None,
         tile: Pin = ANYWHERE,
-        teams: dict[str, Team] | None = None,
+        teams: Mapping[str, Rectangle] = {},
     ) -> None:
         """Add the workers of one core. With no `core`, they run on every core, as a grid."""
-        writes = [name for name, moved in blocks.blocks.items() if not moved.is_read]
-        programs: dict[WorkerRole, n.Program] = {"compute": computing(blocks)}
-        programs |= {"reader": copying(blocks, "reader", reads)} if reads else {}
-        programs["writer"] = copying(blocks, "writer", writes)
-        suffix = "" if core is None else str(core)
-        types = dict(zip(blocks.typed.program.params, blocks.typed.types, strict=True))
-        for role in (each for each in ("reader", "compute", "writer") if each in programs):
-            program, name, uses = programs[role], self._name(role + suffix), []
+        writes = [name for name, moved in self.blocks.items() if not moved.is_read]
+        programs: dict[WorkerRole, n.Program] = {}
+        programs |= {"reader": self._copier("reader", reads)} if reads else {}
+        programs |= {"compute": self._compute, "writer": self._copier("writer", writes)}
+        suffix, types = "" if core is None else str(core), self.programs.types
+        for role, program in programs.items():
+            name, uses = self._name(role + suffix), []
             for port, param in enumerate(program.params):
                 if param.role == "tensor":
-                    uses.append(blocks.tensors[param.name])
+                    uses.append(self.programs.tensors[param.name])
                 elif param.role == "buffer":
                     uses.append(self._name(param.name + suffix))
-                    self.buffers.append(Buffer(uses[-1], types[param], source=self.source))
+                    self.buffers.append(Buffer(uses[-1], types[param.name], source=self.source))
                 else:
-                    team = (teams or {}).get(param.name, ())
-                    self._attach(param, team, blocks.blocks[param.name], End(name, port))
-            program = program if core is None else on_core(program, core)
-            self.workers.append(
-                Worker(name, program, tuple(uses), tile, role=role, source=self.source)
-            )
+                    self._attach(param, teams.get(param.name, ()), End(name, port))
+            own = program if core is None else on_core(program, core)
+            self.workers.append(Worker(name, own, tuple(uses), tile, role=role, source=self.source))
 
-    def _attach(self, param: n.Param, team: Team, moved: Movement, end: End) -> None:
+    def _copier(self, role: WorkerRole, blocks: Sequence[str]) -> n.Program:
+        if (key := tuple(blocks)) not in self._copiers:
+            self._copiers[key] = self.programs.copier(role, blocks)
+        return self._copiers[key]
+
+    def _attach(self, param: n.Param, team: Rectangle, end: End) -> None:
+        moved = self.blocks[param.name]
         if not (fifo := self.fifos.get((param.name, team))):
-            name = self._name("_".join([param.name, *map(str, team)]))
-            fifo = Fifo(name, moved.type, depth=moved.depth, source=self.source)
-        end = (
-            replace(end, depth=1)
-            if param.role == "writer" and moved.sharers > 1 and self.is_multicast
-            else end
-        )
-        changes = (
-            {"producer": end} if param.role == "writer" else {"consumers": (*fifo.consumers, end)}
-        )
-        self.fifos[param.name, team] = replace(fifo, **changes)
+            name = self._name("_".join([param.name, *map(str, team[:1])]))
+            type = self.programs.types[param.name]
+            fifo = Fifo(name, type, depth=moved.depth, source=self.source)
+        if param.role == "writer":
+            fifo = replace(fifo, producer=end)
+        else:
+            fifo = replace(fifo, consumers=(*fifo.consumers, end))
+        self.fifos[param.name, team] = fifo
 
     def _name(self, wish: str) -> str:
         self.taken.add(name := fresh_name(wish, self.taken))

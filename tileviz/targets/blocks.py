@@ -48,7 +48,8 @@ def _with_common_padding(
     tensors = {tensor.name: tensor for tensor in outline.tensors}
     for own in (tensor for design in launches.values() for tensor in design.tensors):
         if own.name in tensors:  # a launch may have scratch tensors of its own
-            tensors[own.name] = tensors[own.name].with_padding(own.padding)
+            tensor = tensors[own.name].with_padding(own.padding)
+            tensors[own.name] = replace(tensor, row_major=tensor.row_major or own.row_major)
 
     def agreeing(blocking: Blocking, design: Design) -> Design:
         own = tuple(tensors.get(tensor.name, tensor) for tensor in design.tensors)

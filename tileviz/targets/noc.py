@@ -49,6 +49,7 @@ from tileviz.machine.network import Network, Route
 from tileviz.machine.routing import Net
 from tileviz.machine.wiring import Placement, Site, Terminal, Wiring, could_share, sites_of
 from tileviz.targets import remote
+from tileviz.targets.block_costs import NocCostModel
 from tileviz.targets.spmd import WORK_OF_ROLE, SpmdTarget, copies, instances
 
 _ROLES: tuple[WorkerRole, ...] = ("reader", "writer")
@@ -57,7 +58,7 @@ _ROLES: tuple[WorkerRole, ...] = ("reader", "writer")
 class NocTarget(SpmdTarget):
     """A chip with a network on chip, which runs drawn graphs as well as compiled kernels."""
 
-    takes_graphs = workers_copy = True
+    takes_graphs = True
     ports: Mapping[Tile, int]  # where DRAM joins the network, and which of `memories` is there
     link_tiles: tuple[Tile, ...]  # in whose memory a split, a join or a forward may lie
     multicast_share = 1.0  # of the bandwidth that data for one core would have
@@ -76,9 +77,7 @@ class NocTarget(SpmdTarget):
 
     @functools.cached_property
     def cost_model(self) -> CostModel:
-        model = super().cost_model
-        model.can_multicast, model.multicast_share = True, self.multicast_share
-        return model
+        return NocCostModel(self.chip, self.rule.memory, self.indexing)
 
     def lower_graph(self, design: Design) -> Lowering:
         if design.workers and all(map(instances, design.workers)):
@@ -396,7 +395,7 @@ class _NocWiring(Wiring):
         parts["placement"] |= {name: home for name, (_, home) in self._semaphores.items()}
         return self.parts.build(
             buses=self.network.buses,
-            interleaving=self.target.interleaving,
+            interleaving=self.target.interleaving_of(self.design),
             keeps_state=not self.copy_routes,
             **parts,
         )

@@ -39,7 +39,8 @@ from tileviz.machine import (
     Work,
 )
 from tileviz.machine.network import Network
-from tileviz.targets.block_workers import PagedCostModel, mapped_blocks
+from tileviz.targets.block_costs import CopyingCostModel
+from tileviz.targets.block_workers import mapped_blocks
 from tileviz.targets.tiled import TiledTarget
 
 WORK_OF_ROLE: dict[WorkerRole, Work] = {"reader": "load", "compute": "compute", "writer": "store"}
@@ -51,6 +52,7 @@ class SpmdTarget(TiledTarget):
     A subclass gives its `cores`, its `memories`, the routes between them and its own rules.
     """
 
+    workers_copy = True
     cores: tuple[Tile, ...]  # in the order in which they are used
     memories: tuple[Bus, ...]  # the banks of the memory that holds the tensors
     interleaving: Interleaving
@@ -99,10 +101,16 @@ class SpmdTarget(TiledTarget):
 
     @functools.cached_property
     def cost_model(self) -> CostModel:
-        return PagedCostModel(self.chip, self.rule.memory, self.interleaving)
+        return CopyingCostModel(self.chip, self.rule.memory, self.indexing)
 
     def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
-        return mapped_blocks(blocking, outline, self.cores)
+        return mapped_blocks(blocking, outline, self.cores, self.chip.columns)
+
+    def interleaving_of(self, design: Design) -> Interleaving:
+        """Return how a design's tensors lie in memory. One that is indexed lies in rows."""
+        indexed = (tensor for tensor, *_ in _indexed_copies(design))
+        in_rows = (*indexed, *(tensor for tensor in design.tensors if tensor.row_major))
+        return self.interleaving._replace(row_major=frozenset(each.name for each in in_rows))
 
     def spread(self, tiling: Tiling, cores: int | None, depth: int) -> Design:
         count = min(cores or len(self.cores), len(self.cores), tiling.group_count)
@@ -180,12 +188,16 @@ class SpmdTarget(TiledTarget):
         roles = [worker.role for worker in design.workers]
         is_trio = len(counts) == 1 and 0 not in counts and len(set(roles)) == len(roles)
         extras = design.links or design.barriers or design.sequence
+        extras = extras or any(tensor.mapping for tensor in design.tensors)
+        is_trio = is_trio and all(map(_keeps_to_its_role, design.workers))
         pinned = any(part.tile != ANYWHERE for part in _placed(design))
         if extras or pinned or not (is_trio and all(_is_plain(design, f) for f in design.fifos)):
             message = (
                 f"{self.chip.name} runs a reader, a compute worker and a writer on each core, "
-                "joined by plain fifos, with no links, pins or host transfers. Write the work as a "
-                f"@tv.kernel and compile it with target={self.chip.name!r}."
+                "joined by plain fifos, with no links, pins or host transfers. Each is one "
+                "tv.grid over the cores, and only the reader and the writer use tv.copy. Write the "
+                f"work as a function or a @tv.kernel and compile it with "
+                f"target={self.chip.name!r}."
             )
             source = design.elements[0].source if design.elements else NOWHERE
             yield error("unsupported", message, at=source)
@@ -201,7 +213,6 @@ class SpmdTarget(TiledTarget):
         bound = {w.name: [a.name for a in design.arguments(w) if a] for w in design.workers}
         types = {worker.name: design.parameter_types(worker) for worker in design.workers}
         copying = {worker.name for worker in design.workers if copies(worker)}
-        row_major = frozenset(tensor.name for tensor, *_ in _indexed_copies(design))
         for instance, tile in enumerate(tiles):
             pools = {f.name: parts.add_pool(f.name, tile, f.type, f.depth) for f in design.fifos}
             pools |= {
@@ -222,7 +233,7 @@ class SpmdTarget(TiledTarget):
         return parts.build(
             actors=tuple(actors),
             buses=buses,
-            interleaving=self.interleaving._replace(row_major=row_major),
+            interleaving=self.interleaving_of(design),
             placement={part.name: tiles[0] for part in _placed(design)},
         )
 
@@ -244,6 +255,15 @@ def _copy_paths(
 def copies(worker: Worker) -> bool:
     """Return whether a worker copies from or to a tensor itself."""
     return any(param.role == "tensor" for param in worker.program.params)
+
+
+def _keeps_to_its_role(worker: Worker) -> bool:
+    """Return whether a worker only reads if it is a reader, and only writes if it is a writer."""
+    own = {"reader": "read", "writer": "write"}.get(worker.role)
+    return not any(
+        isinstance(step, n.Multicast) or (isinstance(step, n.Copy) and step.direction != own)
+        for step in statements(worker.program.body)
+    )
 
 
 def _indexed_copies(design: Design) -> Iterator[tuple[Tensor, n.Copy, set[str]]]:

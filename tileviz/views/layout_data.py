@@ -345,7 +345,7 @@ def _of_boxes(design: Design, schedule: LoopSchedule, tensor: Tensor, writes: bo
     tiling = schedule.tiling
     boxes = [box for box in tiling.boxes if tiling.grid.name(box.tensor) == tensor.name]
     boxes = [box for box in boxes if (box.is_written if writes else box.is_read)]
-    pages = _pages(design, tensor.type.shape)
+    pages = _pages(design, tensor)
     pitch = [
         max(map(abs, reach.factors.values()), default=0) or side
         for reach, side in zip(boxes[0].reach, boxes[0].type.shape, strict=True)
@@ -395,10 +395,10 @@ def _of_rows(subject: Design | Run, schedule: LoopSchedule, tensor: Tensor, writ
     return Survey(tensor.name, detail, tiles, first, visits, len(cores), cores=cores)
 
 
-def _pages(design: Design, shape: Shape) -> Tiles | None:
+def _pages(design: Design, tensor: Tensor) -> Tiles | None:
     """Return the tiles in which the chip stores a tensor, or None for row-major order."""
-    machine = placed(design).machine
-    if not (machine and (interleaving := machine.interleaving) and interleaving.page):
+    machine, shape = placed(design).machine, tensor.type.shape
+    if not (machine and (interleaving := machine.interleaving).is_tiled(tensor.name)):
         return None
     return Tiles.of(
         shape, interleaving.page_shape(shape), interleaving.face if len(shape) > 1 else None

@@ -69,6 +69,10 @@ class CostModel:
         """Return the model for one graph, whose tensors may take up some of the cores' memory."""
         return self
 
+    def forms(self, op: TensorOp) -> Sequence[TensorOp]:
+        """Return the ways in which the chip can compute an operation. Each is searched."""
+        return [op]
+
     def granule(self, op: TensorOp, axis: Axis) -> int:
         """Return the number that the tiles of an axis should be a multiple of."""
         parts = (op.target, *op.loads)

@@ -15,7 +15,7 @@ import numpy as np
 from tileviz.findings import Source
 from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.tensor import Axis, TensorSlice, Term, TermBuilder, use_counts
-from tileviz.layout import Array, ArrayType, as_dtype
+from tileviz.layout import Array, ArrayType, DType, as_dtype
 
 
 class Reduction(NamedTuple):
@@ -35,21 +35,41 @@ class Reduction(NamedTuple):
         while body.op == "reduce" and body.detail[0] == op and not (rest or body.args[1:]):
             axes.append(body.detail[1])
             (body,) = body.args
-        factors = tuple(map(_before_widening, body.args))
+        factors = tuple(map(before_widening, body.args))
         if (op, body.op) == ("add", "multiply") and _is_product(axes, *factors):
             return cls("matmul", tuple(axes), factors, *rest)
         return cls(op, tuple(axes), (body,), *rest)
 
 
-def _before_widening(term: Term) -> Term:
+def before_widening(term: Term) -> Term:
+    """Return a term without the conversions that keep its values."""
     if term.op == "cast" and np.can_cast(numpy_dtype(term.args[0].dtype), numpy_dtype(term.dtype)):
-        return _before_widening(term.args[0])
+        return before_widening(term.args[0])
     return term
 
 
 def _is_product(axes: list[Axis], left: Term, right: Term) -> bool:
     """Return whether a sum of products reuses a factor, as a matrix product does."""
     return left.axes != right.axes and {*axes} <= left.axes & right.axes
+
+
+class Gather(NamedTuple):
+    """The parts of a table that another tensor's elements name, on one of its dimensions."""
+
+    table: TensorSlice
+    dimension: int
+    indices: TensorSlice
+    dtype: DType
+    index_dtype: DType
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """The axes that take the place of that dimension."""
+        return tuple(dict.fromkeys(self.indices.axes))
+
+    @property
+    def table_type(self) -> ArrayType:
+        return ArrayType(self.table.shape, self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +83,9 @@ class TensorOp:
     value: Term
     parts: tuple[str, ...]  # the names of the user's operations that it does
     source: Source
+    # A cost model sets these, in the forms that it gives an operation.
+    gathers: Mapping[str, Gather] = field(default_factory=dict)  # by the name that loads use
+    row_major: frozenset[str] = frozenset()  # tensors, on a chip that keeps the others in tiles
 
     @property
     def name(self) -> str:
@@ -84,7 +107,9 @@ class TensorOp:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(load.tensor for load in self.loads))
+        parts = [load for load in self.loads if load.tensor not in self.gathers]
+        parts += [part for each in self.gathers.values() for part in (each.table, each.indices)]
+        return tuple(dict.fromkeys(part.tensor for part in parts))
 
     @cached_property
     def reductions(self) -> dict[Term, Reduction]:
@@ -122,7 +147,7 @@ class TensorOp:
     @property
     def is_copy(self) -> bool:
         """Whether it only moves or widens elements."""
-        return _before_widening(self.value).op in ("load", "const")
+        return before_widening(self.value).op in ("load", "const")
 
 
 @dataclass(frozen=True, eq=False)

@@ -380,11 +380,10 @@ class _Writer:
         """Return a `take`. Its value is `otherwise` where its index is in another tile."""
         (table, index), axis = term.args, term.detail[1]
         at = self._masked(index, index.axes, const_of(0, index.dtype))
-        at = at._replace(expr=n.Cast(at.expr, "int32"))
-        if not index.is_within(0, axis.size):
-            is_negative = self._combined("less", at, _Value(n.Const(0)))
-            wrapped = self._combined("add", at, _Value(n.Const(axis.size)))
-            at = self._combined("where", is_negative, wrapped, at)
+        if index.is_within(0, axis.size - 1):
+            at = at._replace(expr=n.Cast(at.expr, "int32"))
+        else:  # this counts a negative index from the end, and stops a run at one outside the axis
+            at = self._let(at._replace(expr=n.Take(n.Arange(axis.size, "int32"), at.expr, 0)))
         if otherwise:
             at = self._let(self._combined("subtract", at, _Value(expression(self._origin(axis)))))
             within = self._combined("maximum", at, _Value(n.Const(0)))

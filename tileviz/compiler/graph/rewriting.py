@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from tileviz.compiler.graph.model import TensorOp
+from tileviz.compiler.graph.model import TensorOp, before_widening
 from tileviz.findings import DesignError
+from tileviz.ir.ops import FOLDS
 from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, TermBuilder, use_counts
 
 Values = Mapping[Axis, AffineIndex]
@@ -93,6 +94,32 @@ def split_axis(terms: TermBuilder, op: TensorOp, axis: Axis, inner: int) -> Tens
 
     value = substituted(terms, rewritten(terms, op.value, change), axis, index)
     return replace(op, target=op.target.substituted({axis: index}), value=value)
+
+
+def unrolled_reductions(op: TensorOp, most: int) -> TensorOp:
+    """Return an operation in which reductions of up to `most` loaded elements are written out."""
+    terms = TermBuilder(has_float64=True)
+
+    def unrolled(term: Term) -> Term | None:
+        reduction = op.reductions.get(term)
+        if not reduction or reduction.op not in FOLDS.values() or reduction.running_max:
+            return None
+        load, sizes = before_widening(*reduction.operands), [a.size for a in reduction.axes]
+        if load.op != "load" or math.prod(sizes) > most:
+            return None
+        terms.source, places = term.source, itertools.product(*map(range, sizes))
+        values = (dict(zip(reduction.axes, map(AffineIndex, at), strict=True)) for at in places)
+        loads = (terms.load(load.detail.substituted(each), load.dtype) for each in values)
+        parts = (terms.cast(each, term.dtype) for each in loads)
+        return functools.reduce(functools.partial(terms.apply, reduction.op), parts)
+
+    done: dict[Term, Term] = {}
+    for term in op.terms:
+        args = tuple(done[arg] for arg in term.args)
+        done[term] = unrolled(term) or (
+            term if args == term.args else terms.with_operands(term, args)
+        )
+    return op if done[op.value] is op.value else replace(op, value=done[op.value])
 
 
 def inlined(terms: TermBuilder, producer: TensorOp, consumer: TensorOp) -> TensorOp | None:

@@ -46,6 +46,11 @@ def candidates(
 
     It gives up once the neighbours of `patience` blockings in a row were no real gain.
     """
+    found = (each for form in model.forms(op) for each in _searched(form, model, fixed, patience))
+    return sorted(found, key=lambda candidate: candidate.estimate.cycles)
+
+
+def _searched(op: TensorOp, model: CostModel, fixed: Constraints, patience: int) -> list[Candidate]:
     space, seen, found = _Space(op, model, fixed), set[Blocking](), list[Candidate]()
     frontier: list[tuple[float, int, Blocking]] = []
 
@@ -70,7 +75,7 @@ def candidates(
         for neighbour in space.neighbours(blocking):
             consider(neighbour)
         failures = 0 if frontier and frontier[0][0] < record * (1 - _REAL_GAIN) else failures + 1
-    return sorted(found, key=lambda candidate: candidate.estimate.cycles)
+    return found
 
 
 class _Space:

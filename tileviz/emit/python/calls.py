@@ -161,7 +161,8 @@ class _Rebuilder(Builder):
         match node:
             case Tensor() if not self._is_streamed(node):
                 shards = tuple(map(len, node.mapping.edges)) if node.mapping else None
-                self._call("tensor", node.name, *_spelled(node.type), shards=shards)
+                layout = {"shards": shards, "row_major": node.row_major or None}
+                self._call("tensor", node.name, *_spelled(node.type), **layout)
             case Tensor(role="input"):
                 self._declare_input(node)
             case Tensor():

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from tileviz.findings import refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.tracer.handles import Port, RemotePort, TensorBox, TensorHandle
@@ -15,7 +17,7 @@ _USAGE = (
 )
 
 
-def copy(source: Any, destination: Any, *, clip: bool = False) -> None:
+def copy(source: Any, destination: Any, *, clip: bool = False, indexed: int | None = None) -> None:
     """Copy a box of a tensor to or from a worker's core, or multicast from there to other cores.
 
     Copies are under way together, until the worker releases an object, uses a semaphore or touches
@@ -27,6 +29,7 @@ def copy(source: Any, destination: Any, *, clip: bool = False) -> None:
             of buffers and of `fifo.remote()`s.
         clip: Whether the box may leave its tensor. The part outside is read as zeros, and is not
             written.
+        indexed: The axis on which data chooses the box, as in a gather. It is never clipped there.
 
     Example:
         >>> def read(a, port):
@@ -44,9 +47,12 @@ def copy(source: Any, destination: Any, *, clip: bool = False) -> None:
     if isinstance(far, TensorBox):
         within = tuple((0, size) for size in far.tensor.shape)
         fields = far.tensor.name, local, far.start, within
-        recorder.add(
-            n.Copy("read" if reads else "write", *fields, shape=far.shape, clips=bool(clip))
-        )
+        if indexed not in (None, *range(len(within))):
+            raise refusal(
+                f"`indexed` must be the number of one of the tensor's {len(within)} axes."
+            )
+        step = n.Copy("read" if reads else "write", *fields, shape=far.shape, clips=bool(clip))
+        recorder.add(step if indexed is None else replace(step, indexed=(int(indexed),)))
     elif targets := tuple(map(_target, far if isinstance(far, list | tuple) else [far])):
         recorder.add(n.Multicast(targets, local))
 

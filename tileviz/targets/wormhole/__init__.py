@@ -1,20 +1,30 @@
 """Tenstorrent's Wormhole (n150): Tensix cores and DRAM banks on two one-way tori."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 from tileviz.compiler import TileRule
 from tileviz.design import Design
 from tileviz.design.model import WorkerRole
 from tileviz.findings import Finding, error
-from tileviz.machine import Bus, Interleaving, Pool, Tile
+from tileviz.machine import Bus, Pool, Tile
 from tileviz.machine.parameters import Parameters
 from tileviz.targets.noc import NocTarget
 from tileviz.targets.target import Export, lazy
-from tileviz.targets.wormhole.chip import BANKS, PARAMETERS, TILE, make_chip, tensix_cores
+from tileviz.targets.wormhole.chip import (
+    BANKS,
+    INTERLEAVING,
+    MOST_BUFFERS,
+    PARAMETERS,
+    TILE,
+    make_chip,
+    tensix_cores,
+)
+from tileviz.targets.wormhole.costs import WormholeCostModel
 from tileviz.targets.wormhole.noc import Noc
 from tileviz.trace.measured import TraceFormat
 
-_MOST_BUFFERS = _DEEPEST = 32
+_DEEPEST = 32
 _USUAL_NOCS = {"reader": 0, "writer": 1}  # which reach the most bandwidth (tt-isa-documentation)
 _EXPORTS = {
     "ttlang": Export("TT-Lang", "_ttlang.py", lazy("tileviz.targets.wormhole.ttlang:write"))
@@ -38,7 +48,7 @@ class Wormhole(NocTarget):
 
     exports = _EXPORTS
     trace_formats = _TRACE_FORMATS
-    interleaving = Interleaving(len(BANKS), TILE, granule=32, face=(16, 16))
+    interleaving = INTERLEAVING
     widest_element = 4
 
     def __init__(self, parameters: Parameters) -> None:
@@ -49,6 +59,10 @@ class Wormhole(NocTarget):
         self.memories = tuple(self.noc.banks.values())
         self.ports = {tile: at for at, tile in enumerate(BANKS)}
         self.multicast_share = parameters.multicast_share
+
+    @functools.cached_property
+    def cost_model(self) -> WormholeCostModel:
+        return WormholeCostModel(self.chip, self.rule.memory, self.indexing)
 
     def route(self, source: Tile, sink: Tile, role: WorkerRole) -> Iterator[Bus]:
         return self.noc.route(source, sink, _USUAL_NOCS[role])
@@ -69,10 +83,10 @@ class Wormhole(NocTarget):
 
     def check_pools(self, design: Design, pools: Sequence[Pool]) -> Iterator[Finding]:
         circular = [pool for pool in pools if pool.free is not None]
-        if spare := circular[_MOST_BUFFERS:]:
+        if spare := circular[MOST_BUFFERS:]:
             message = (
                 f"The core at {spare[0].tile} needs {len(circular)} circular buffers and has "
-                f"{_MOST_BUFFERS}. Read fewer tensors, or fewer separate parts of them."
+                f"{MOST_BUFFERS}. Read fewer tensors, or fewer separate parts of them."
             )
             nodes = [pool.node for pool in circular]
             yield error("locks", message, nodes, design.by_name[spare[0].node].source)

@@ -16,7 +16,7 @@ from tileviz.ir.nodes import Copy, Multicast
 from tileviz.ir.scalar import LibraryRoutine
 from tileviz.ir.walk import statements
 from tileviz.kernels import VectorUnit
-from tileviz.machine import Chip, Costs, Tile, TileKind
+from tileviz.machine import Chip, Costs, Interleaving, Tile, TileKind
 from tileviz.machine import parameters as p
 from tileviz.machine.calibration import TRACED, TRACED_MATMUL, Calibration
 from tileviz.machine.omissions import FLOATS, MATH_FUNCTIONS, Omission
@@ -25,6 +25,9 @@ TILE = (32, 32)  # the block of elements that a core computes on; a `Tile` is a 
 # The rows of the DRAM banks in each of their two columns, from tt-metal.
 _BANK_ROWS = {0: (11, 1, 5, 7), 5: (1, 11, 2, 9, 8, 3, 5, 7)}
 BANKS = tuple((column, row) for column, rows in _BANK_ROWS.items() for row in rows)
+# A page of a row-major tensor is up to one packet of the NoC (tt-isa-documentation).
+INTERLEAVING = Interleaving(len(BANKS), TILE, granule=32, face=(16, 16), longest_page=8192)
+MOST_BUFFERS = 32  # circular buffers on a core
 _ETHERNET_ROWS = (0, 6)
 _WIDTH, _HEIGHT = 10, 12
 
