@@ -18,7 +18,7 @@ from tileviz.ir.tracer.recorder import Recorder
 from tileviz.ir.tracer.values import Value, View, as_expr
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements, touched
-from tileviz.layout import DTYPES, Array, ArrayType, Shape, ShapeLike, as_dtype, as_shape
+from tileviz.layout import DTYPES, ArrayType, Shape, ShapeLike, as_dtype, as_shape
 
 DAMAGED = "The design's origin does not match its kernel. Compile the kernel again."
 INSTEAD_OF_RANGE = (
@@ -36,7 +36,6 @@ class TracedKernel(NamedTuple):
     source: Source = NOWHERE
     scratch: tuple[ArrayType, ...] = ()  # of the parameters that `tv.local` added
     constants: Mapping[str, Any] = {}  # the other arguments of its trace; a design lacks them
-    tables: Mapping[str, Array] = {}  # the NumPy arrays that it read, by their scratch parameters
     is_function: bool = False  # whether it is a NumPy function, with no decorator
 
     @classmethod
@@ -92,25 +91,7 @@ class _KernelRecorder(Recorder):
     """A recorder with a low limit, so that a kernel that lacks its tv.grid is told at once."""
 
     instead_of_unrolling = INSTEAD_OF_RANGE
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.tables: dict[str, Array] = {}
-
-    def constant(self, array: Array) -> str:
-        held = np.array(array)  # the function may go on to change its own
-        for name, table in self.tables.items():
-            if (table.shape, table.dtype, table.tobytes()) == (
-                held.shape,
-                held.dtype,
-                held.tobytes(),
-            ):
-                return name
-        name = self.declare(
-            "table", "buffer", ArrayType(as_shape(held.shape), as_dtype(held.dtype))
-        )
-        self.tables[name] = held
-        return name
+    largest_table = 2**26
 
     def most_statements(self) -> int:
         return 20_000 if self.has_blocks else 2_000
@@ -151,14 +132,14 @@ class KernelFunction:
             inner = list(recorder.params)[len(given) :]
             self.store(result, recorder, tensors)
         # Scratch parameters come last.
-        for param in inner + [each for each in recorder.tables if each not in inner]:
+        for param in inner:
             recorder.params[param] = recorder.params.pop(param)
         constants = {key: arg for key, arg in bound.arguments.items() if not _is_tensor(arg)}
         self.constants = constants
         source = definition(self.function)
         types = [ArrayType(t.shape, as_dtype(t.dtype)) for _, t in recorder.params.values() if t]
         scratch = tuple(types[len(tensors) :])
-        fields = tensors, windows, source, scratch, constants, recorder.tables
+        fields = tensors, windows, source, scratch, constants
         return TracedKernel(recorder.program(name), *fields)
 
     def stand_in(self, param: str, windows: dict[str, Shape]) -> Value:

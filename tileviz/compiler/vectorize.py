@@ -18,7 +18,7 @@ from tileviz.ir.walk import blocks, refs, statements, subtree, variables
 _MOST_LANES = 2**20
 _FEWEST_LANES = 4  # below this, Python's loop is faster
 
-_ARRAY_SOURCES = (n.Ref, n.Var, n.Rearrange, n.Arange)
+_ARRAY_SOURCES = (n.Ref, n.Var, n.Rearrange, n.Arange, n.Table)
 
 Lanes = dict[int, range]  # by loop variable, outermost first
 

@@ -40,7 +40,7 @@ def attention(q: Array, k: Array, v: Array, causal: bool = False) -> Array:
     """Return scaled dot-product attention. With `causal`, no token sees a later one."""
     scores = q @ k.swapaxes(-1, -2) / math.sqrt(q.shape[-1])
     if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf)
     return (softmax(scores).astype(v.dtype) @ v).astype(v.dtype)
 
 
@@ -80,7 +80,7 @@ def convolution(image: Array, filters: Array, bias: Array) -> Array:
     rows, columns, _, _ = filters.shape
     padded = np.pad(image, [(rows // 2,) * 2, (columns // 2,) * 2, (0, 0)])
     windows = sliding_window_view(padded, (rows, columns), (0, 1))
-    return np.maximum(np.einsum("hwcij,ijcf->hwf", windows, filters) + bias, 0)
+    return np.maximum(np.tensordot(windows, filters, ([3, 4, 2], [0, 1, 2])) + bias, 0)
 
 
 def max_pool(image: Array, side: int = 2) -> Array:

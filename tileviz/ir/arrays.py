@@ -53,6 +53,8 @@ def array_result(node: n.ArrayOperation, *operands: Any) -> Any:
     match node:
         case n.Arange():
             return np.arange(node.size).astype(DTYPES[node.dtype])
+        case n.Table():
+            return np.frombuffer(node.data, DTYPES[node.dtype]).reshape(node.shape)
         case n.Concatenate():
             return np.concatenate(operands, node.axis)
         case n.Take():

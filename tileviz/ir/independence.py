@@ -219,7 +219,7 @@ class _Analysis:
                 return self._reference(expr)
             case n.Cast():
                 return self._value(expr.value)
-            case n.Rearrange() | n.Concatenate() | n.Take() | n.CumulativeSum() | n.Arange():
+            case _ if isinstance(expr, n.ArrayOperation):
                 if any(map(self._value, operands(expr))):
                     raise _Dependent("rearranges the elements of its object")
                 return False

@@ -129,7 +129,15 @@ class Arange(Node, frozen=True):
     dtype: DType
 
 
-ArrayOperation = Rearrange | Concatenate | Take | CumulativeSum | Arange
+class Table(Node, frozen=True):
+    """A constant array."""
+
+    shape: Shape
+    dtype: DType
+    data: bytes
+
+
+ArrayOperation = Rearrange | Concatenate | Take | CumulativeSum | Arange | Table
 Expr = Const | Var | Ref | Apply | Cast | Reduce | ArrayOperation
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tileviz.ir import nodes as n
-from tileviz.ir.arrays import spans
+from tileviz.ir.arrays import array_result, spans
 from tileviz.ir.naming import fresh_identifier, numbered_name
 from tileviz.ir.ops import COMPARISONS, OPS, WEAK
+from tileviz.ir.python_source import numbers
 
 _ATOM = 9
 _LOOP_NAMES = "ijklmn"
@@ -180,6 +181,8 @@ class _Printer:
         match expr:
             case n.Arange():
                 return f"np.arange({expr.size}, dtype={expr.dtype!r})"
+            case n.Table():
+                return f"np.array({numbers(array_result(expr))}, {expr.dtype!r})"
             case n.Concatenate():
                 return f"np.concatenate([{', '.join(map(self.expr, expr.values))}], {expr.axis})"
             case n.Take():

@@ -58,6 +58,10 @@ def type_of(expr: Expr, scope: Scope) -> Type:
             return Type(kept, reduced_dtype(expr.op, dtype))
         case Apply():
             return _apply_type(expr, scope)
+        case n.Table():
+            if len(expr.data) != ArrayType(expr.shape, expr.dtype).nbytes:
+                raise IllTyped(f"A table of shape {expr.shape} has the wrong number of values.")
+            return Type(expr.shape, expr.dtype)
         case n.Arange():
             return Type((expr.size,), expr.dtype)
     return _array_type(expr, *(type_of(operand, scope) for operand in operands(expr)))

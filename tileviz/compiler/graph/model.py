@@ -172,7 +172,15 @@ class KernelGraph:
         return {**self.inputs, **constants, **made}
 
     def consumers(self, op: TensorOp) -> list[TensorOp]:
-        return [each for each in self.ops if op.name in each.inputs]
+        return self._readers.get(op.name, [])
+
+    @cached_property
+    def _readers(self) -> dict[str, list[TensorOp]]:
+        readers: dict[str, list[TensorOp]] = {}
+        for op in self.ops:
+            for name in op.inputs:
+                readers.setdefault(name, []).append(op)
+        return readers
 
     def with_ops(self, changed: Mapping[TensorOp, TensorOp]) -> "KernelGraph":
         """Return it with some operations replaced, and without those that nothing then needs."""

@@ -3,6 +3,7 @@
 A view, such as a transpose or a slice, takes no operation: it only changes the indices of loads.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,12 +16,12 @@ from tileviz.compiler.kernel import TracedKernel
 from tileviz.findings import unsupported
 from tileviz.ir import nodes as n
 from tileviz.ir.accumulators import SHORT_FLOATS
-from tileviz.ir.arrays import matching_axes, spans
+from tileviz.ir.arrays import array_result, matching_axes, spans
 from tileviz.ir.facts import facts_of
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.ops import FOLDS, WEAK
-from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, TermBuilder
-from tileviz.layout import Array, ArrayType, Shape, as_dtype
+from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, TermBuilder, use_counts
+from tileviz.layout import ArrayType, Shape
 
 Index = Sequence[AffineIndex]
 
@@ -63,7 +64,7 @@ class Raiser:
         self.kernel, self.facts = kernel, facts_of(kernel.program, types)
         self.terms = TermBuilder(has_float64=True)
         self.ops: list[TensorOp] = []
-        self.constants: dict[str, Array] = {}
+        self.tables: dict[n.Table, str] = {}
         self.taken = {*kernel.tensors, *self.facts.slots}
         self.names = dict(zip(self.facts.slots, kernel.tensors, strict=False))  # by parameter
         self.written: dict[str, None] = {}
@@ -71,8 +72,6 @@ class Raiser:
         for param, name in self.names.items():
             type = kernel.tensors[name]
             self.arrays[param] = self._loaded(name, type.shape, type.dtype)
-        for param, table in kernel.tables.items():
-            self.arrays[param] = self._constant(param, table)
 
     def graph(self) -> KernelGraph:
         outputs = tuple(self.names[param] for param in self.written)
@@ -86,7 +85,8 @@ class Raiser:
     def _graph(self, outputs: tuple[str, ...]) -> KernelGraph:
         kernel = self.kernel
         inputs = {name: type for name, type in kernel.tensors.items() if name not in outputs}
-        fields = inputs, self.constants, outputs, tuple(self.ops), self.terms, kernel.source
+        constants = {name: array_result(table) for table, name in self.tables.items()}
+        fields = inputs, constants, outputs, tuple(self.ops), self.terms, kernel.source
         return KernelGraph(kernel.program.name, *fields).with_ops({})
 
     def statement(self, statement: n.Stmt) -> None:
@@ -111,6 +111,8 @@ class Raiser:
                 return self.arrays[expr.id]
             case n.Ref():
                 return self._part(expr)
+            case n.Table():
+                return self._constant(expr)
             case n.Arange():
                 return TermArray(shape, lambda index: terms.cast(terms.position(*index), dtype))
             case n.Cast(value) if self.facts.type_of(value).dtype == dtype:
@@ -157,8 +159,8 @@ class Raiser:
 
     def _operation(self, name: str, shape: Shape, element: Callable[[Index], Term]) -> TermArray:
         value = element(index := self._index(shape))
-        if value.op == "const":
-            return TermArray(shape, lambda _: value)
+        if all(term.op not in ("load", "reduce") for term in use_counts([value])):
+            return TermArray(shape, element)  # a rule of the indices, which is never worth storing
         return self._stored(name, index, value)
 
     def _part(self, ref: n.Ref) -> TermArray:
@@ -218,28 +220,28 @@ class Raiser:
 
     def _concatenated(self, parts: list[TermArray], axis: int, shape: Shape) -> TermArray:
         """Return arrays joined along an axis. Parts of one size are told apart by a new axis."""
-        terms, index = self.terms, self._index(shape)
         sizes = [part.shape[axis] for part in parts]
-        values = list[tuple[Term, AffineIndex, int]]()  # each part, where it applies, and how far
-        is_even = len(set(sizes)) == 1 and sizes[0] > 1
-        if is_even:
+        if len(set(sizes)) == 1 and sizes[0] > 1:
             index = self._index(parts[0].shape)
             which = fresh_axis(len(parts), _axes_of(index), "part")
-            for number, part in enumerate(parts):
-                values.append((part.at(index), AffineIndex(-number, ((which, 1),)), 1))
+            choices = [
+                (part.at(index), AffineIndex(-number, ((which, 1),)), 1)
+                for number, part in enumerate(parts)
+            ]
             index[axis] = digits([which, *_axes_of([index[axis]])])
-        for number, (part, size) in enumerate(
-            zip(parts, sizes, strict=True) if not is_even else ()
-        ):
-            within = index[axis].plus(AffineIndex(sum(sizes[:number])), -1)
-            own = [*index[:axis], within if size > 1 else _FIRST, *index[axis + 1 :]]
-            values.append((part.at(own), within, size))
-        # A constant goes last, where it needs no test, and so do the parts that equal it.
-        values.sort(key=lambda value: value[0].op == "const")
-        result = rest = values[-1][0]
-        for value, within, size in reversed(values[:-1]):
-            if value is not rest or rest.op != "const":
-                result = terms.guarded(value, within, size, result)
+        else:
+            index = self._index(shape)
+            starts = itertools.accumulate(sizes[:-1], initial=0)
+            places = [index[axis].plus(AffineIndex(start), -1) for start in starts]
+            choices = [
+                (part.at([*index[:axis], place, *index[axis + 1 :]]), place, size)
+                for part, place, size in zip(parts, places, sizes, strict=True)
+            ]
+        # The commonest value needs no test. It is often a constant, or an array's old elements.
+        values = [value for value, _, _ in choices]
+        result = usual = max(values, key=lambda value: (values.count(value), value.op == "const"))
+        for value, place, size in choices:
+            result = result if value is usual else self.terms.guarded(value, place, size, result)
         return self._stored("concatenate", index, result)
 
     def _along_axes(self, expr: n.Reduce | n.Take | n.CumulativeSum, array: TermArray) -> TermArray:
@@ -292,48 +294,11 @@ class Raiser:
 
         return self._operation("matmul", shape, element)
 
-    def _constant(self, name: str, table: Array) -> TermArray:
-        """Return a constant array, as a formula of its indices if it has a simple one."""
-        shape, bits = table.shape, table.view(f"u{table.itemsize}")
-        for axis in range(table.ndim):
-            first = bits.take([0], axis)
-            bits = first if (bits == first).all() else bits
-        varying = bits.shape
-        values = np.ascontiguousarray(bits).view(table.dtype).reshape(_without_ones((), varying)[1])
-        array = _formula(self.terms, values)
-        if array is None:
-            self.constants[name] = values
-            array = self._loaded(name, values.shape, as_dtype(values.dtype))
-        return TermArray(shape, lambda index: array.at(_without_ones(index, varying)[0]))
-
-
-def _formula(terms: TermBuilder, values: Array) -> TermArray | None:
-    """Return the formula of an array that is one number, evenly spaced, or a triangular mask."""
-    dtype, bits = as_dtype(values.dtype), values.view(f"u{values.itemsize}")
-    if values.size == 1:
-        return TermArray(values.shape, lambda _: terms.const(values.item(), dtype))
-    if values.ndim == 1 and dtype != "bool" and abs(values[[0, 1, -1]]).max() < 2**30:
-        start, step = int(values[0]), int(values[1]) - int(values[0])
-        if (start + step * np.arange(len(values))).astype(dtype).tobytes() == values.tobytes():
-            return TermArray(
-                values.shape,
-                lambda i: terms.cast(terms.position(AffineIndex(start).plus(i[0], step)), dtype),
-            )
-    if values.ndim == 2:
-        rows, columns = values.shape
-        lower, upper = bits[-1, 0], bits[0, -1]
-        diagonal = int((bits[:, 0] == lower).sum() + (bits[0, 1:] == lower).sum()) - rows
-        if (bits == np.where(np.tri(rows, columns, diagonal, bool), lower, upper)).all():
-            sides = [terms.const(values[corner], dtype) for corner in ((-1, 0), (0, -1))]
-
-            def element(index: Index) -> Term:
-                row = terms.position(index[0].plus(AffineIndex(diagonal)))
-                is_lower = terms.apply("greater_equal", row, terms.position(index[1]))
-                is_plain = dtype == "bool" and sides[0].detail
-                return is_lower if is_plain else terms.apply("where", is_lower, *sides)
-
-            return TermArray(values.shape, element)
-    return None
+    def _constant(self, table: n.Table) -> TermArray:
+        if table not in self.tables:
+            self.taken.add(name := fresh_identifier("table", self.taken))
+            self.tables[table] = name
+        return self._loaded(self.tables[table], table.shape, table.dtype)
 
 
 def _sliced(array: TermArray, axis: int, span: range) -> TermArray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tileviz.ir import nodes as n
 from tileviz.ir.accumulators import SHORT_FLOATS
-from tileviz.ir.arrays import matching_axes, spans
+from tileviz.ir.arrays import array_result, matching_axes, spans
 from tileviz.ir.naming import numbered_name
 from tileviz.ir.ops import FOLDS, WEAK, signature
 from tileviz.ir.scalar.values import Number, Writer, compute, constant, exact
@@ -67,7 +67,7 @@ class ArrayWriter(Writer):
                 return self._rearranged(expr)
             case n.Take():
                 return self._taken(expr)
-            case n.Concatenate() | n.CumulativeSum():
+            case n.Concatenate() | n.CumulativeSum() | n.Table():
                 return self.stored(expr)[1]
         dtypes, _ = signature(expr.op, tuple(self.type_of(arg).dtype for arg in expr.args))
         args = [self.broadcast(arg, shape) for arg in expr.args]
@@ -123,6 +123,10 @@ class ArrayWriter(Writer):
         match expr:
             case n.Concatenate():
                 self._concatenate(expr, scratch)
+            case n.Table():
+                for at, number in np.ndenumerate(array_result(expr)):
+                    value = constant(number, self.scope[scratch.base].dtype).expr
+                    self.add(n.Store(n.Ref(scratch.base, tuple(map(n.Const, at))), value))
             case n.CumulativeSum():
                 self._sum_cumulatively(expr, scratch)
             case _:

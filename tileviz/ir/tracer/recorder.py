@@ -28,7 +28,7 @@ from tileviz.ir.simplify import tidy
 from tileviz.ir.types import IllTyped, Type, require_integer, type_of
 from tileviz.ir.verify import MAX_NESTING, TOO_DEEP, check_statement
 from tileviz.ir.walk import operands, substitute, subtree, variables
-from tileviz.layout import Array, ArrayType, as_dtype
+from tileviz.layout import ArrayType, as_dtype
 
 T = TypeVar("T")
 
@@ -51,6 +51,7 @@ class Recorder:
     """One Program in the making. Use it as a context manager, then call `program`."""
 
     instead_of_unrolling = "Loop with tv.range in place of range, or work on whole slices."
+    largest_table = 4096  # elements, as a core's code sets them one by one
 
     def __init__(self) -> None:
         self.params: dict[str, tuple[n.Role, Type | None]] = {}
@@ -101,10 +102,6 @@ class Recorder:
         if role in ("buffer", "remote") and type:
             self.scope[name] = Type.of(type)
         return name
-
-    def constant(self, array: Array) -> str | None:
-        """Return a parameter that holds a NumPy array, or None if this Program can have none."""
-        return None
 
     def variable(self) -> int:
         return next(self._variables)

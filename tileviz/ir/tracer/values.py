@@ -17,8 +17,9 @@ from tileviz.ir.ops import COMPARISONS, OPS, WEAK, numpy_dtype
 from tileviz.ir.tracer import bytecode
 from tileviz.ir.tracer.recorder import Recorder, current
 from tileviz.ir.tracer.subscript import narrow
+from tileviz.ir.tracer.tables import constant_array
 from tileviz.ir.walk import subtree
-from tileviz.layout import as_dtype, is_float
+from tileviz.layout import DTYPES, as_dtype, is_float
 
 Axes = int | tuple[int, ...] | None
 P = ParamSpec("P")
@@ -490,14 +491,20 @@ def as_expr(value: Any) -> n.Expr:
             return n.Const(repr(float(value)), "float")
         case np.ndarray() if value.ndim == 0:
             return as_expr(value[()])
-        case np.ndarray() if name := current().constant(value):
-            return n.Ref(name)
+        case np.ndarray() if value.size:
+            expr = constant_array(np.asarray(value, DTYPES[as_dtype(value.dtype)]))
+            sizes = (math.prod(each.shape) for each in subtree(expr) if isinstance(each, n.Table))
+            if sum(sizes) <= current().largest_table:
+                return expr
+            raise current().refuse(
+                f"A constant array may have {current().largest_table:,} elements here. Put it in "
+                "a buffer with initial values, or pass it as a tensor."
+            )
     if hasattr(type(value), "refuse_as_array"):  # a fifo's end or a tensor, which says what to do
         value.refuse_as_array()
     raise current().refuse(
-        f"A traced function cannot compute with a {type(value).__name__}. Use a number, which "
-        "broadcasts, or store the elements one by one. Put a table in a buffer with initial "
-        "values, or pass it to a kernel as a tensor."
+        f"A traced function cannot compute with a {type(value).__name__}. Use a number, or a "
+        "NumPy array with at least one element."
     )
 
 
