@@ -47,3 +47,18 @@ def test_wormhole_multiplies_whole_tiles():
 def test_wormhole_takes_rows_on_all_lanes_and_single_elements_one_at_a_time():
     rows, elements = (cycles(n.Take(A, AT, axis), tv.chip("wormhole"), 32) for axis in (0, 1))
     assert elements - rows == 32 * 32
+
+
+def vectorised(value, shape=(32, 64)):
+    params = (n.Param("a", "buffer"), n.Param("out", "buffer"))
+    types = ArrayType((32, 64), "int32"), ArrayType(shape, "int32")
+    program = n.Program("body", params, (n.Store(OUT, n.Apply("add", (value, value))),))
+    return program_cycles(program, types, tv.chip("npu1"), vectorize=True)
+
+
+def test_an_npu_loads_a_view_from_where_its_elements_are():
+    flat = n.Rearrange("reshape", A, (2048,))
+    assert vectorised(flat, (2048,)) == vectorised(turned(turned(A))) == vectorised(A)
+    assert vectorised(turned(A), (64, 32)) > 2048 > 4 * vectorised(A)
+    copied = n.Rearrange("reshape", turned(A), (2048,))
+    assert vectorised(copied, (2048,)) > 2048 + vectorised(A)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tileviz.compiler.vectorize import is_vectorisable, matrix_product
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import steps
+from tileviz.ir.arrays import matching_axes, spans
 from tileviz.ir.facts import Facts, accumulation, address, facts_of
 from tileviz.ir.ops import COMPARISONS, FOLDS, numpy_dtype, signature
 from tileviz.ir.types import Type
@@ -66,6 +67,7 @@ _FLOAT32: dict[str, Sequence[str]] = {
     "sign": ("alu",) * 4,
 }
 _RECIPES = {"bfloat16": _BFLOAT16, "float32": _FLOAT32}
+_ADDRESSING = (n.Rearrange, n.Take, n.Arange)  # these only choose what a loop loads
 _SIZED_IN_LANES = ("exp", "tanh", "reciprocal")
 _LONGEST_STRIDE = 8  # that shuffles gather; beyond it, each lane is moved on its own
 _GATHERED = 2**20  # the stride of an index that is data
@@ -96,6 +98,13 @@ class _Operand(NamedTuple):
     dtype: str
     strides: tuple[int, ...]  # in elements, along each axis of the loop
     offsets: tuple[int, ...] = ()  # its first address is a sum of multiples of these
+
+
+class _View(NamedTuple):
+    """Elements that lie in memory, evenly spaced along each axis."""
+
+    dimensions: list[tuple[int, int]]  # the size and stride of each axis
+    offsets: tuple[int, ...] = ()  # as an operand's
 
 
 class _Nest:
@@ -205,6 +214,10 @@ class _Estimator:
             self._computed(value)
             return
         nest.store = self._operand(store.target, nest)
+        if isinstance(value, n.Rearrange) and value.op == "reshape" and not store.target.index:
+            value, dtype = self._resolved(value.value), nest.store.dtype
+            nest = _Nest(self.facts.type_of(value).shape)
+            nest.store = _dense(dtype, nest.sizes, nest.sizes)
         self._visit(value, nest, nest.store.dtype)
         self._add(nest)
 
@@ -215,7 +228,8 @@ class _Estimator:
         if isinstance(expr, n.Apply) and expr.op == "matmul":
             factors = [self._unconverted(arg) for arg in expr.args]
             for factor in factors:
-                if not isinstance(factor, n.Ref | n.Var):
+                # The shuffle into blocks takes rows or columns. Any other arrangement is copied.
+                if not any(abs(stride) == 1 for _, stride in self._view(factor).dimensions[-2:]):
                     self._computed(factor)
             left, right = map(self.facts.type_of, factors)
             columns = right.shape[-1] if right.shape[1:] else 1
@@ -273,6 +287,33 @@ class _Estimator:
         firsts = (form.terms.get(n.Var(f.var), 0) * (steps(f) or [0])[0] for f in nest.loops)
         return _Operand(dtype, strides, (form.constant + sum(firsts), *terms.values()))
 
+    def _view(self, expr: n.Expr) -> _View:
+        """Return where an array's elements are, having computed them if they are nowhere yet."""
+        expr = self._resolved(expr)
+        shape, dtype = self.facts.type_of(expr)
+        match expr:
+            case n.Ref():
+                form = address(expr, self.facts)
+                return _View(self.facts.dimensions(expr), (form.constant, *form.terms.values()))
+            case n.Take(value, indices, axis):
+                (dimensions, offsets), _ = self._view(value), self._view(indices)
+                chosen = [(size, _GATHERED) for size in self.facts.type_of(indices).shape]
+                offsets += (dimensions[axis][1],)
+                return _View([*dimensions[:axis], *chosen, *dimensions[axis + 1 :]], offsets)
+            case n.Rearrange():
+                if view := _rearranged(inner := self._view(expr.value), expr):
+                    return view
+                copy = _Nest([size for size, _ in inner.dimensions])
+                copy.store = _dense(dtype, copy.sizes, copy.sizes)
+                strides = _aligned(inner.dimensions, copy.sizes)
+                copy.loads.append(copy.store._replace(strides=strides, offsets=inner.offsets))
+                self._add(copy)
+            case n.Var() | n.Arange() | n.Const():  # an Arange is a table of constants
+                pass
+            case _:
+                self._computed(expr)
+        return _View(_row_major(shape))
+
     def _varies(self, expr: n.Expr, nest: _Nest) -> bool:
         """Return whether a value differs from one element of a nest to another."""
         if not nest.loops:
@@ -295,6 +336,10 @@ class _Estimator:
         is_whole = varies and (bool(nest.loops) or type.size == nest.size)
         if isinstance(expr, n.Ref):
             nest.loads += [self._operand(expr, nest)] if varies else []
+        elif isinstance(expr, _ADDRESSING) and not nest.loops:
+            dimensions, offsets = self._view(expr)
+            load = _Operand(_in_vectors(type.dtype), _aligned(dimensions, nest.sizes), offsets)
+            nest.loads += [load] if varies else []
         elif is_whole and not isinstance(expr, n.Var | n.Reduce) and not _is_product(expr):
             self._evaluate(expr, nest)
         else:
@@ -306,6 +351,8 @@ class _Estimator:
         """Note an expression's own operation, and visit its operands."""
         match expr:
             case n.Ref() | n.Var():
+                self._visit(expr, nest, self.facts.type_of(expr).dtype)
+            case n.Rearrange() | n.Take() | n.Arange() if not nest.loops:
                 self._visit(expr, nest, self.facts.type_of(expr).dtype)
             case n.Cast():
                 self._visit(expr.value, nest, expr.dtype)
@@ -388,8 +435,38 @@ def _aligned(dimensions: Sequence[tuple[int, int]], sizes: Sequence[int]) -> tup
 
 
 def _dense(dtype: str, shape: Sequence[int], sizes: Sequence[int]) -> _Operand:
-    dimensions = [(size, math.prod(shape[axis + 1 :])) for axis, size in enumerate(shape)]
-    return _Operand(_in_vectors(dtype), _aligned(dimensions, sizes))
+    return _Operand(_in_vectors(dtype), _aligned(_row_major(shape), sizes))
+
+
+def _row_major(shape: Sequence[int], stride: int = 1) -> list[tuple[int, int]]:
+    return [(size, stride * math.prod(shape[axis + 1 :])) for axis, size in enumerate(shape)]
+
+
+def _rearranged(view: _View, node: n.Rearrange) -> _View | None:
+    """Return another arrangement of the same memory, or None if it takes a copy."""
+    dimensions, offsets = view
+    match node.op, node.numbers:
+        case "transpose", order:
+            return _View([dimensions[axis] for axis in order], offsets)
+        case "broadcast_to", shape:
+            return _View(list(zip(shape, _aligned(dimensions, shape), strict=True)), offsets)
+        case "windows", (axis, side):
+            size, stride = dimensions[axis]
+            rest = *dimensions[axis + 1 :], (side, stride)
+            return _View([*dimensions[:axis], (size - side + 1, stride), *rest], offsets)
+        case "slice", _:
+            pairs = [
+                (span, stride) for span, (_, stride) in zip(spans(node), dimensions, strict=True)
+            ]
+            start = sum(span.start * stride for span, stride in pairs)
+            return _View([(len(span), span.step * s) for span, s in pairs], (*offsets, start))
+    reshaped: list[tuple[int, int]] = []
+    for old, new in matching_axes(tuple(size for size, _ in dimensions), node.numbers):
+        run = [dimensions[axis] for axis in old if dimensions[axis][0] > 1] or [(1, 1)]
+        if run != _row_major([size for size, _ in run], run[-1][1]):
+            return None
+        reshaped += _row_major([node.numbers[axis] for axis in new], run[-1][1])
+    return _View(reshaped, offsets)
 
 
 def _recipe(op: str, dtype: str) -> Sequence[str]:
