@@ -132,11 +132,14 @@ class CostModel:
         """Return the cycles that the simulator gives a core for a Program, without any waits."""
         return program_cycles(*typed, self.chip, vectorize=vectorize)
 
-    def compute_cycles(self, blocking: Blocking) -> float:
-        """Return the time for which each core computes, from the rates of single operations."""
+    def compute_cycles(self, blocking: Blocking, without: tuple[Term, ...] = ()) -> float:
+        """Return the time for which each core computes, from the rates of single operations.
+
+        `without` are terms that the target prices for itself.
+        """
         tiles, (work, _) = (
             blocking.by_axis,
-            self._summary(blocking.op, blocking.tree, blocking.vectorize),
+            self._summary(blocking.op, blocking.tree, blocking.vectorize, without),
         )
         releases = self.chip.costs.release * sum(each.blocks for each in blocking.movements)
         return releases + sum(
@@ -178,13 +181,14 @@ class CostModel:
         return round(self.chip.launch_seconds * self.chip.clock_hz)
 
     def _summarised(
-        self, op: TensorOp, tree: Loop, vectorize: bool
+        self, op: TensorOp, tree: Loop, vectorize: bool, without: tuple[Term, ...] = ()
     ) -> tuple[list[_Work], list[tuple[tuple[Axis, ...], int]]]:
         """Return a tree's work, and the axes and element size of each block that it holds."""
         work: dict[tuple[tuple[Axis, ...], tuple[Axis, ...]], float] = {}
         held = held_terms(op, tree)
         for step, loops in tree.steps():
-            term = step.term
+            if (term := step.term) in without and step.kind != "start":
+                continue
             is_stored = step.kind != "compute" or term in held
             parts = [(_block_axes(term), self._moving(term, vectorize))] if is_stored else []
             if step.kind in ("compute", "update"):

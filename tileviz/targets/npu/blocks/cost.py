@@ -3,21 +3,19 @@
 import functools
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tileviz.compiler.cycles import program_cycles
 from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.cost import CostModel, Estimate
 from tileviz.compiler.graph.model import TensorOp
-from tileviz.compiler.nests import apply
-from tileviz.ir import nodes as n
-from tileviz.ir.tensor import Axis
-from tileviz.ir.types import Type
+from tileviz.ir.tensor import Axis, Term
 from tileviz.kernels import STOCK
-from tileviz.layout import ArrayType, DType, as_dtype
+from tileviz.layout import ArrayType, as_dtype
 from tileviz.machine.dram import cycles_on
 from tileviz.targets.npu import ddr
 from tileviz.targets.npu.blocks.dataflow import Dataflow, Port, dataflows
-from tileviz.targets.npu.blocks.products import SIDE, Product, library_products
+from tileviz.targets.npu.blocks.products import SIDE, library_products
 from tileviz.targets.npu.blocks.transfers import addresses, needed_padding, walk
 from tileviz.targets.npu.blocks.worker import core_program
 from tileviz.targets.npu.chip import DEFAULT_STACK, MATMUL_STACK, WORD, NpuArray
@@ -26,7 +24,20 @@ from tileviz.targets.npu.patterns import MOST_OUTER_STEPS
 _VECTOR = 64  # bytes: a vector register, and a burst of DDR
 _ALIGNMENT = 256  # bytes that are left for aligning a core's buffers
 _SLACK = 0.03  # of two designs with one bottleneck, prefer the one that does less elsewhere
-_PROBE = 64
+
+
+class _Load(NamedTuple):
+    """What all the streams of one port take, in a whole launch. Times are in cycles."""
+
+    tasks: int
+    nbytes: int
+    objects: float  # on each stream
+    dram: float
+    link: float  # on the busiest stream
+    latency: float  # of one object, between DDR and a core
+    exposed: float  # for which a core waits because it has one buffer
+    refills: float  # for which it waits because the memory tile has one
+    buffered: float  # the share of the whole that can wait in buffers, ahead of a core
 
 
 class NpuCostModel(CostModel):
@@ -36,7 +47,6 @@ class NpuCostModel(CostModel):
         super().__init__(array.chip, array.limits["core"].memory - DEFAULT_STACK - _ALIGNMENT)
         self.array = array
         self._flows = functools.lru_cache(maxsize=64)(functools.partial(dataflows, array=array))
-        self._shuffling = functools.cache(self._shuffle_cycles)
 
     def granule(self, op: TensorOp, axis: Axis) -> int:
         """Return whole blocks of the matrix unit, or else whole vectors or words."""
@@ -74,15 +84,17 @@ class NpuCostModel(CostModel):
         held += MATMUL_STACK - DEFAULT_STACK if flow.product else 0
         return held - (flow.ports[-1].type.nbytes if flow.sums_in_output else 0)
 
-    def compute_cycles(self, blocking: Blocking) -> float:
+    def compute_cycles(self, blocking: Blocking, without: tuple[Term, ...] = ()) -> float:
         flow, unit = self._flows(blocking)[0], self.chip.vector_unit
-        cycles = super().compute_cycles(blocking)
+        if product := flow.product:
+            without += (product.term, *blocking.op.reductions[product.term].operands)
+        cycles = super().compute_cycles(blocking, without)
         for each in (access for access in flow.accesses if not access.in_place):
             calls = each.objects * (unit.call_cycles + self.chip.costs.release)
             cycles += each.movement.blocks * (calls + each.nbytes / unit.vector_bytes)
-        if product := flow.product:
+        if product:
             calls = max(product.left.blocks, product.right.blocks)
-            cycles += calls * (self._kernel_cycles(product) - self._plain_cycles(product))
+            cycles += calls * STOCK["matmul"].cycles(product.kernel, product.types, unit)
         return cycles
 
     def exact_compute_cycles(self, blocking: Blocking) -> float:
@@ -97,70 +109,69 @@ class NpuCostModel(CostModel):
         return min(each, key=lambda one: one.cycles)._replace(memory=self.memory_of(blocking))
 
     def _estimate(self, flow: Dataflow, compute: float) -> Estimate:
-        costs, speed, buses = self.chip.costs, self.chip.link_bandwidth, self.array.buses
-        busy, nbytes = [0.0, 0.0], 0.0  # of DDR's writes and reads
-        link = host = exposed = first = last = 0.0
-        for port in flow.ports:
-            tasks, in_ddr, on_stream = self._moved(port, flow.blocking)
-            busy[port.is_read] += in_ddr * port.streams
-            nbytes += on_stream * port.streams
-            host += tasks * port.streams * (costs.task + costs.token)
-            objects = sum(each.objects * each.movement.blocks for each in port.accesses)
-            to_core = port.type.nbytes / speed
-            link = max(link, on_stream / speed + tasks * costs.read_start, objects * to_core)
-            # A memory tile passes an object on only when it has all of it.
-            staged = on_stream / port.staged_bytes
-            filling = max(port.staged_bytes / speed, in_ddr * port.streams / staged)
-            exposed += to_core * (objects - 1) if port.depth == 1 else 0
-            exposed += filling * (staged - 1) if port.staging.depth == 1 else 0
-            latency = filling + (to_core if port.has_link else 0)
-            if port.is_read:
-                first = max(first, latency)
-            else:
-                last = latency
-        both = nbytes / buses[ddr.BOTH].bandwidth if buses[ddr.BOTH :] else 0
-        dram, trips = max(*busy, both), max(each.blocks for each in flow.blocking.movements)
+        costs, buses = self.chip.costs, self.array.buses
+        loads = [self._load(port, flow.blocking) for port in flow.ports]
+        *reads, write = loads
+        nbytes = sum(each.nbytes for each in loads)
+        shared = 1 / buses[ddr.BOTH].bandwidth if buses[ddr.BOTH :] else 0
+        dram = max(sum(each.dram for each in reads), write.dram, nbytes * shared)
+        link = max(each.link for each in loads)
+        host = sum(each.tasks for each in loads) * (costs.task + costs.token)
+        # A read runs dry if DDR spends longer on another port's objects than its buffers last.
+        bursts = [(each.dram, each.objects) for each in reads]
+        bursts.append((write.nbytes * shared, write.objects))
+        stalls = max(
+            (
+                sum(
+                    max(busy - compute * read.buffered * objects, 0) * (1 - 1 / objects)
+                    for other, (busy, objects) in zip(loads, bursts, strict=True)
+                    if other is not read and objects < read.objects and not other.refills
+                )
+                for read in reads
+            ),
+            default=0,
+        )
+        stalls += sum(each.exposed + each.refills for each in loads)
+        first = max((each.latency for each in reads), default=0)
         starting = costs.task * sum(port.streams for port in flow.ports if port.is_read)
-        moving = max(dram, link, host - starting)
-        steady = max(first + compute + exposed + last, moving + compute / trips + min(first, last))
+        trips = max(each.blocks for each in flow.blocking.movements)
+        # The other streams stand still while a single buffer of the memory tile is refilled.
+        link += sum(each.refills for each in loads)
+        steady = max(
+            first + max(compute + stalls, link - first) + write.latency,
+            max(dram, link, host - starting) + compute / trips + min(first, write.latency),
+        )
         slack = _SLACK * (compute + dram + link + host)
         cycles = self.launch_cycles + starting + steady + slack
         return Estimate(cycles, compute, dram, max(link, host), 0, nbytes)
 
-    def _moved(self, port: Port, blocking: Blocking) -> tuple[int, float, int]:
-        """Return the tasks of one stream of a port, their cycles on DDR's bus, and their bytes."""
-        tasks, cycles, nbytes = 0, 0.0, 0
+    def _load(self, port: Port, blocking: Blocking) -> _Load:
+        speed, staging = self.chip.link_bandwidth, port.staging
         bus = self.array.buses[ddr.READS if port.is_read else ddr.WRITES]
+        tasks = nbytes = on_core = 0
+        dram = 0.0
         for access in port.accesses:
             where = addresses(access, blocking, needed_padding(access, blocking))
             route, item = walk(access, port, blocking, where), access.movement.type.itemsize
             sizes, strides = zip(*route.descriptor, strict=True)
             one = (min(sizes[0], MOST_OUTER_STEPS), *sizes[1:])
-            total = access.nbytes * access.movement.blocks * port.fanout // port.staging.repeat
-            cycles += cycles_on(bus, one, strides, item) * total / (math.prod(one) * item)
+            total = access.nbytes * access.movement.blocks * port.fanout // staging.repeat
+            dram += cycles_on(bus, one, strides, item) * total / math.prod(one) / item
             tasks, nbytes = tasks + route.tasks, nbytes + total
-        return tasks, cycles, nbytes
-
-    def _kernel_cycles(self, product: Product) -> float:
-        types = _product_types(product.sizes, product.left.type.dtype, as_dtype(product.term.dtype))
-        unit = self.chip.vector_unit
-        return STOCK["matmul"].cycles(product.kernel, list(map(Type.of, types)), unit)
-
-    def _plain_cycles(self, product: Product) -> float:
-        """Return what the base model charges for a product, which is written with `@`."""
-        m, k, n = product.sizes
-        rates = self._shuffling(product.left.type.dtype, as_dtype(product.term.dtype))
-        return sum(map(float.__mul__, rates, (1.0, m * n, m * k, k * n, m * k * n)))
-
-    def _shuffle_cycles(self, factors: DType, total: DType) -> list[float]:
-        product = apply("matmul", *(n.Cast(n.Ref(name), total) for name in "ab"))
-        return self._rates(product, (factors, factors), True)
-
-
-def _product_types(sizes: tuple[int, int, int], factors: DType, total: DType) -> list[ArrayType]:
-    m, k, columns = sizes
-    return [
-        ArrayType((m, k), factors),
-        ArrayType((k, columns), factors),
-        ArrayType((m, columns), total),
-    ]
+            on_core += access.objects * access.movement.blocks
+        objects, to_core = nbytes / port.staged_bytes, port.type.nbytes / speed
+        # A memory tile passes an object on only when it has all of it.
+        filling = max(port.staged_bytes / speed, dram * port.streams / objects)
+        spare = (port.depth - 1) / on_core + port.has_link * (staging.depth - 1) / objects
+        refills = filling * (objects - 1) if staging.depth == 1 else 0
+        return _Load(
+            tasks=tasks * port.streams,
+            nbytes=nbytes * port.streams,
+            objects=objects,
+            dram=dram * port.streams,
+            link=max(nbytes / speed + tasks * self.chip.costs.read_start, on_core * to_core),
+            latency=filling + port.has_link * to_core,
+            exposed=to_core * (on_core - 1) if port.depth == 1 else 0,
+            refills=refills,
+            buffered=spare,
+        )

@@ -19,6 +19,7 @@ from tileviz.targets.npu.blocks.products import Product, blocked_product
 from tileviz.targets.npu.chip import LARGEST_LAYOUT, LARGEST_LOCK_VALUE, WORD, NpuArray
 
 _LONG_RUN = 512  # bytes; DDR is no faster for longer runs
+_DEEP = 4
 _MOST_DOUBLE_REPEATS = 4  # of two buffers, each repeat of which takes a descriptor
 
 Path = tuple[int, ...]  # the position of each loop around a step within its own loop, and its own
@@ -118,7 +119,7 @@ def dataflows(blocking: Blocking, array: NpuArray) -> list[Dataflow]:
         groups = (*_grouped(reads, count, blocking), writes)
         ports = tuple(_port(group, blocking, by_axis) for group in groups)
         choices = _staged(_with_product(Dataflow(blocking, by_axis, ports, None), array), array)
-        if fitting := [each for each in choices if _fits_memory_tile(each.ports, array)]:
+        if fitting := list(choices):
             return fitting
     return []
 
@@ -260,15 +261,26 @@ def _with_product(flow: Dataflow, array: NpuArray) -> Dataflow:
 
 
 def _staged(flow: Dataflow, array: NpuArray) -> Iterator[Dataflow]:
-    """Yield a dataflow with long runs from DDR, and then with each panel that could be kept."""
-    ports = tuple(_with_long_runs(port, flow.blocking) for port in flow.ports)
-    if not _fits_memory_tile(ports, array):
-        ports = flow.ports
-    yield flow._replace(ports=ports)
-    for at, port in enumerate(ports):
-        for staging in _panels(port, flow.blocking):
-            kept = port._replace(staging=staging)
-            yield flow._replace(ports=(*ports[:at], kept, *ports[at + 1 :]))
+    """Yield a dataflow with no panel kept in the memory tiles, and then with each that could be."""
+    stretched = [_stretched(port, flow.blocking) for port in flow.ports]
+    deep = [_deepened(port) for port in stretched] if flow.product else stretched
+    panels = (
+        {at: port._replace(staging=staging)}
+        for at, port in enumerate(flow.ports)
+        for staging in _panels(port, flow.blocking)
+    )
+    for kept in ({}, *panels):
+        for others in (deep, stretched, flow.ports):
+            ports = tuple(kept.get(at, port) for at, port in enumerate(others))
+            if _fits_memory_tile(ports, array):
+                yield flow._replace(ports=ports)
+                break
+
+
+def _deepened(port: Port) -> Port:
+    """Return a port with more buffers for a read, to last while DDR serves the other ports."""
+    is_streamed = port.is_read and port.has_link and port.fanout == 1
+    return port._replace(staging=port.staging._replace(depth=_DEEP)) if is_streamed else port
 
 
 def continues_rows(access: Access, blocking: Blocking) -> bool:
@@ -282,7 +294,8 @@ def continues_rows(access: Access, blocking: Blocking) -> bool:
     return step == access.shape[-1] and part.axes.count(split.axis) == 1 and is_small
 
 
-def _with_long_runs(port: Port, blocking: Blocking) -> Port:
+def _stretched(port: Port, blocking: Blocking) -> Port:
+    """Return a port that reads the blocks of several trips at once, if they share their rows."""
     access = port.accesses[0]
     run = access.shape[-1] * port.type.itemsize
     if len(port.accesses) > 1 or run >= _LONG_RUN or not continues_rows(access, blocking):

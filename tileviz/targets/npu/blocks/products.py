@@ -8,6 +8,7 @@ from tileviz.compiler.graph.blocking import Blocking, Movement
 from tileviz.compiler.graph.loop_tree import boxes_of
 from tileviz.compiler.graph.model import TensorOp
 from tileviz.ir.tensor import Axis, Term
+from tileviz.ir.types import Type
 from tileviz.kernels import Kernel
 from tileviz.kernels.aie.matrices import MAC_DIMS, PRODUCT_TYPES
 from tileviz.targets.npu.chip import WORD, Family
@@ -30,6 +31,12 @@ class Product(NamedTuple):
     def kernel(self) -> Kernel:
         r, s, t = self.mac_dims
         return kernels.matmul.using(r=r, s=s, t=t, b_col_major=self.is_transposed)
+
+    @property
+    def types(self) -> list[Type]:
+        """The types of the kernel's arguments."""
+        (m, k, n), dtype = self.sizes, self.left.type.dtype
+        return [Type((m, k), dtype), Type((k, n), dtype), Type((m, n), self.term.dtype)]
 
     def block_of(self, movement: Movement) -> tuple[int, int] | None:
         """Return the rows and columns of the small blocks that a core holds a movement in."""
