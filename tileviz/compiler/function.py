@@ -1,19 +1,78 @@
 """Traces a plain NumPy function, which returns its results, as a kernel that stores them."""
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from types import FrameType
 from typing import Any
 
-from tileviz.compiler.kernel import KernelFunction, TracedKernel
-from tileviz.findings import refusal
+from msgspec.structs import replace
+
+from tileviz.compiler.kernel import KernelFunction, KernelRecorder, TracedKernel
+from tileviz.findings import is_users_file, refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.tracer.recorder import Recorder
-from tileviz.ir.tracer.values import Array, Value, as_expr, as_value
+from tileviz.ir.tracer.values import Array, Rearranged, Value, as_expr, as_value
 from tileviz.layout import ArrayType, as_dtype
+
+
+class _NamingRecorder(KernelRecorder):
+    """Labels each array with the user's variable for it, or else the function that returned it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._labels: dict[int, str] = {}
+        self._frames: list[FrameType] = []  # at the latest statement, the outermost first
+
+    def add(self, statement: n.Stmt) -> None:
+        if not self.open_loops:
+            self._label_arrays(list(_users_frames())[::-1])
+        super().add(statement)
+
+    def _label_arrays(self, frames: list[FrameType]) -> None:
+        for frame in frames:
+            code = frame.f_code
+            # A function's parameter says less about a value than its caller does.
+            given = (*code.co_varnames[: code.co_argcount], *code.co_freevars)
+            for name, value in frame.f_locals.items():
+                if issubclass(type(value), Array) and (frame is frames[0] or name not in given):
+                    self._label(value, name)
+        returned = (each.f_code.co_name for each in self._frames[1:] if each not in frames)
+        helper = next(filter(str.isidentifier, returned), None)
+        if helper and isinstance(last := self.last, n.Let) and self.scope[last.var].shape:
+            self._labels.setdefault(last.var, helper)
+        self._frames = frames
+
+    def _label(self, array: Value, name: str) -> None:
+        if isinstance(array, Rearranged):
+            self._label(array.viewed, name)
+        elif isinstance(array.expr, n.Var) and array.recorder is self:
+            self._labels.setdefault(array.expr.id, name)
+
+    def program(self, name: str) -> n.Program:
+        self._blocks[0] = [
+            replace(each, label=n.Label(self._labels[each.var]))
+            if isinstance(each, n.Let) and each.var in self._labels
+            else each
+            for each in self._blocks[0]
+        ]
+        return super().program(name)
+
+
+def _users_frames() -> Iterator[FrameType]:
+    """Yield the frames of the function that is being traced and its helpers, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code is not NumPyFunction.trace.__code__:
+        is_numpys = frame.f_globals.get("__name__", "").startswith("numpy.")
+        if is_users_file(frame.f_code.co_filename) and not is_numpys:
+            yield frame
+        frame = frame.f_back
 
 
 class NumPyFunction(KernelFunction):
     """A function with no decorator. It changes only copies of its arguments."""
+
+    recorder = _NamingRecorder
 
     def trace(self, /, *args: Any, **named: Any) -> TracedKernel:
         return super().trace(*args, **named)._replace(is_function=True)

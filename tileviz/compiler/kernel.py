@@ -87,7 +87,7 @@ class TracedKernel(NamedTuple):
         )
 
 
-class _KernelRecorder(Recorder):
+class KernelRecorder(Recorder):
     """A recorder with a low limit, so that a kernel that lacks its tv.grid is told at once."""
 
     instead_of_unrolling = INSTEAD_OF_RANGE
@@ -100,6 +100,8 @@ class _KernelRecorder(Recorder):
 class KernelFunction:
     """A function that `tv.compile` takes. Called on arrays, it runs the reference evaluator."""
 
+    recorder = KernelRecorder
+
     def __init__(self, function: Callable[..., object]) -> None:
         self.function = function
         self.constants: dict[str, Any] = {}  # of its latest trace, for the Studio to trace again
@@ -110,7 +112,7 @@ class KernelFunction:
         name, tensors, windows = function_name(self.function), {}, dict[str, Shape]()
         bound = self._bind(args, named)
         wishes = argument_names(self.function, len(bound.args), bound.kwargs)
-        recorder = _KernelRecorder()
+        recorder = self.recorder()
         with recorder:
 
             def stand_in(wish: str, arg: Any) -> Any:

@@ -145,9 +145,19 @@ class Statement(Node, frozen=True, kw_only=True):
     source: Source = NOWHERE
 
 
+class Label(Remark, frozen=True, array_like=True):
+    """What to call a variable in print."""
+
+    name: str = ""
+
+
+UNNAMED = Label()
+
+
 class Let(Statement, frozen=True):
     var: int
     value: Expr
+    label: Label = UNNAMED
 
 
 class Store(Statement, frozen=True):
@@ -161,15 +171,6 @@ class Call(Statement, frozen=True):
     kernel: str
     args: tuple[Expr, ...]
     cycles: Annotated[int, Meta(ge=0, le=2**40)] | None = None
-
-
-class Label(Remark, frozen=True, array_like=True):
-    """What to call a loop's variable in print."""
-
-    name: str = ""
-
-
-UNNAMED = Label()
 
 
 class For(Statement, frozen=True):

@@ -86,8 +86,8 @@ class _Printer:
     def statement(self, s: n.Stmt) -> str:
         match s:
             case n.Let():
-                value = self.expr(s.value)
-                return f"{self.define(s.var, numbered_name('v', self.taken))} = {value}"
+                value, wish = self.expr(s.value), s.label.name or numbered_name("v", self.taken)
+                return f"{self.define(s.var, wish)} = {value}"
             case n.Store():
                 return (
                     f"{self.expr(s.target)}{'' if s.target.index else '[:]'} = {self.expr(s.value)}"

@@ -34,7 +34,7 @@ def _drop_unused(block: n.Block, uses: Counter[int]) -> n.Block:
 
 
 def _inline(block: n.Block, uses: Counter[int]) -> n.Block:
-    """Fold a value into its only use, when nothing with an effect lies between the two."""
+    """Fold an unnamed value into its only use, when nothing with an effect lies between the two."""
     done: list[n.Stmt] = []
     pending: dict[int, n.Let] = {}
     for statement in block:
@@ -44,7 +44,7 @@ def _inline(block: n.Block, uses: Counter[int]) -> n.Block:
             if uses[var] == 1 and var in pending and depth(pending[var].value) < _INLINE_DEPTH
         }
         statement = substitute(statement, folded)
-        if isinstance(statement, n.Let):
+        if isinstance(statement, n.Let) and not statement.label.name:
             pending[statement.var] = statement
         else:
             done += [*pending.values(), map_blocks(statement, lambda inner: _inline(inner, uses))]

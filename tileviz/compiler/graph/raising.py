@@ -6,6 +6,7 @@ A view, such as a transpose or a slice, takes no operation: it only changes the 
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,7 @@ class Raiser:
         self.taken = {*kernel.tensors, *self.facts.slots}
         self.names = dict(zip(self.facts.slots, kernel.tensors, strict=False))  # by parameter
         self.written: dict[str, None] = {}
+        self.variable = ""  # the user's name for what the present statement computes
         self.arrays: dict[str | int, TermArray] = {}
         for param, name in self.names.items():
             type = kernel.tensors[name]
@@ -92,15 +94,26 @@ class Raiser:
     def statement(self, statement: n.Stmt) -> None:
         self.terms.source = statement.source
         match statement:
-            case n.Let(var, value):
+            case n.Let(var, value, label):
+                self.variable, count = label.name, len(self.ops)
                 self.arrays[var] = self._array(value)
+                if label.name and len(self.ops) > count:
+                    self._name_last(label.name)
             case n.Store(n.Ref(str(param), ()), value):
                 shape, dtype = self.facts.scope[param]
+                self.variable = self.names.get(param, param)
                 array = self._array(n.Cast(value, dtype))
                 self.arrays[param] = TermArray(shape, array.broadcast)
                 self.written |= {param: None} if param in self.names else {}
             case _:
                 raise unsupported("A NumPy function cannot do this.", at=statement.source)
+
+    def _name_last(self, wish: str) -> None:
+        """Rename the latest operation, which nothing has read yet."""
+        op, name = self.ops[-1], fresh_identifier(wish, self.taken)
+        self.taken ^= {op.name, name}
+        target = op.target._replace(tensor=name)
+        self.ops[-1] = replace(op, target=target, parts=(name,) if op.parts else ())
 
     def _array(self, expr: n.Expr) -> TermArray:
         terms, (shape, dtype) = self.terms, self.facts.type_of(expr)
@@ -148,14 +161,20 @@ class Raiser:
 
     def _stored(self, wish: str, target: Index, value: Term, *, is_users: bool = True) -> TermArray:
         """Add an operation that computes a new tensor, which has no dimension of size 1."""
+        wish = f"{self.variable}_{wish}" if self.variable else wish
         self.taken.add(name := fresh_identifier(wish, self.taken))
         shape = tuple(index.bounds[1] + 1 for index in target)
         value = self.terms.cast(value, WEAK.get(value.dtype, value.dtype))
         kept, held = _without_ones(target, shape)
         parts = (name,) if is_users else ()
         self.ops.append(TensorOp(TensorSlice(name, held, kept), value, parts, self.terms.source))
-        tensor = self._loaded(name, held, value.dtype)
-        return TermArray(shape, lambda index: tensor.at(_without_ones(index, shape)[0]))
+        at = len(self.ops) - 1
+
+        def element(index: Index) -> Term:
+            tensor = self._loaded(self.ops[at].name, held, value.dtype)
+            return tensor.at(_without_ones(index, shape)[0])
+
+        return TermArray(shape, element)
 
     def _operation(self, name: str, shape: Shape, element: Callable[[Index], Term]) -> TermArray:
         value = element(index := self._index(shape))

@@ -390,13 +390,13 @@ class Rearranged(Array):
     """A view of another array, such as its transpose. As in NumPy, it shows later changes to it."""
 
     def __init__(self, base: Value, make: Callable[[n.Expr], n.Expr], key: Any = None) -> None:
-        self._base, self._make, self._key = base, make, key  # it is `base[key]`, if there is one
+        self.viewed, self._make, self._key = base, make, key  # it is `base[key]`, if there is one
         self._written: n.Expr | None = None
         super().__init__(self.expr)
 
     @property
     def expr(self) -> n.Expr:
-        return self._make(as_expr(self._base))
+        return self._make(as_expr(self.viewed))
 
     @expr.setter
     def expr(self, _: n.Expr) -> None:
@@ -405,16 +405,16 @@ class Rearranged(Array):
     def has_written(self, base: Value) -> bool:
         """Return whether the last change to an array was made through this view, and forget it."""
         written, self._written = self._written, None
-        return base is self._base and written == base.expr
+        return base is self.viewed and written == base.expr
 
     def _overwrite(self, result: Value) -> None:
-        if self._key is None or not isinstance(self._base, Array):
+        if self._key is None or not isinstance(self.viewed, Array):
             raise current().refuse(
                 "This writes through a transposed or reshaped view. Assign to the array itself, "
                 "or take a .copy() first."
             )
-        self._base[self._key] = result
-        self._written = self._base.expr
+        self.viewed[self._key] = result
+        self._written = self.viewed.expr
 
 
 class View(Array):
