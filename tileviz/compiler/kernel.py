@@ -9,13 +9,14 @@ import numpy as np
 
 from tileviz.compiler.nests import Typed
 from tileviz.design import Design, Tensor
+from tileviz.design.model import Padding
 from tileviz.findings import NOWHERE, Source, refusal
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.interpreter import evaluate
 from tileviz.ir.tracer import argument_names, definition, function_name, require_no_result
-from tileviz.ir.tracer.recorder import Recorder
-from tileviz.ir.tracer.values import Value, View, as_expr
+from tileviz.ir.tracer.recorder import Recorder, tracing
+from tileviz.ir.tracer.values import Value, View, as_expr, compute
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements, touched
 from tileviz.layout import DTYPES, ArrayType, Shape, ShapeLike, as_dtype, as_shape
@@ -37,6 +38,8 @@ class TracedKernel(NamedTuple):
     scratch: tuple[ArrayType, ...] = ()  # of the parameters that `tv.local` added
     constants: Mapping[str, Any] = {}  # the other arguments of its trace; a design lacks them
     is_function: bool = False  # whether it is a NumPy function, with no decorator
+    private: frozenset[str] = frozenset()  # the tensors of which each step has a part to itself
+    padding: Mapping[str, Padding] = {}  # that other parts of a design store its tensors with
 
     @classmethod
     def of(cls, design: Design) -> "TracedKernel":
@@ -61,13 +64,13 @@ class TracedKernel(NamedTuple):
     @property
     def types(self) -> tuple[ArrayType, ...]:
         """The shapes that the Program may reach: a last window overhangs its tensor."""
-        reached = []
-        for param, type in zip(self.program.params, self.tensors.values(), strict=False):
+        reached, types = [], (*self.tensors.values(), *self.scratch)
+        for param, type in zip(self.program.params, types, strict=False):
             sides = zip(type.shape, self.windows.get(param.name, type.shape), strict=True)
             reached.append(
                 ArrayType(tuple(size + -size % side for size, side in sides), type.dtype)
             )
-        return (*reached, *self.scratch)
+        return tuple(reached)
 
     @property
     def typed(self) -> Typed:
@@ -81,9 +84,13 @@ class TracedKernel(NamedTuple):
                 roles.setdefault(ref.base, "input")
             for ref in touched(statement, writes=True):
                 roles.setdefault(ref.base, "output")
+        unused: Literal["input", "output"] = "input" if self.is_function else "output"
         return tuple(
-            Tensor(name, type, roles.get(param.name, "output"), source=self.source)
+            Tensor(name, type, roles.get(param.name, unused), source=self.source).with_padding(
+                self.padding.get(name, ())
+            )
             for param, (name, type) in zip(self.program.params, self.tensors.items(), strict=False)
+            if name not in self.private
         )
 
 
@@ -92,6 +99,10 @@ class KernelRecorder(Recorder):
 
     instead_of_unrolling = INSTEAD_OF_RANGE
     largest_table = 2**26
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.windows: dict[str, Shape] = {}
 
     def most_statements(self) -> int:
         return 20_000 if self.has_blocks else 2_000
@@ -109,7 +120,7 @@ class KernelFunction:
 
     def trace(self, /, *args: Any, **named: Any) -> TracedKernel:
         """Trace the function. An argument with a shape is a tensor, and any other a constant."""
-        name, tensors, windows = function_name(self.function), {}, dict[str, Shape]()
+        name, tensors = function_name(self.function), {}
         bound = self._bind(args, named)
         wishes = argument_names(self.function, len(bound.args), bound.kwargs)
         recorder = self.recorder()
@@ -125,7 +136,7 @@ class KernelFunction:
                 if not _is_tensor(arg):
                     return arg
                 tensors[wish] = type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
-                return self.stand_in(recorder.declare(wish, "buffer", type), windows)
+                return self.stand_in(recorder.declare(wish, "buffer", type), recorder.windows)
 
             by_position = list(map(stand_in, wishes, bound.args))
             by_name = {wish: stand_in(wish, arg) for wish, arg in bound.kwargs.items()}
@@ -141,7 +152,7 @@ class KernelFunction:
         source = definition(self.function)
         types = [ArrayType(t.shape, as_dtype(t.dtype)) for _, t in recorder.params.values() if t]
         scratch = tuple(types[len(tensors) :])
-        fields = tensors, windows, source, scratch, constants
+        fields = tensors, recorder.windows, source, scratch, constants
         return TracedKernel(recorder.program(name), *fields)
 
     def stand_in(self, param: str, windows: dict[str, Shape]) -> Value:
@@ -153,6 +164,9 @@ class KernelFunction:
         require_no_result(function_name(self.function), result)
 
     def __call__(self, /, *args: Any, **named: Any) -> None:
+        if isinstance(recorder := tracing(), _KernelRecorder):
+            self._inline(recorder, self._bind(args, named))
+            return
         kernel, bound = self.trace(*args, **named), self._bind(args, named)
         arrays = list(filter(_is_tensor, (*bound.args, *bound.kwargs.values())))
         arrays += [np.zeros(type.shape, DTYPES[type.dtype]) for type in kernel.scratch]
@@ -165,6 +179,37 @@ class KernelFunction:
         for array, (name, result) in zip(arrays, padded.items(), strict=True):
             if name in written:
                 array[...] = result[tuple(map(slice, array.shape))]
+
+    def _inline(self, recorder: "_KernelRecorder", bound: inspect.BoundArguments) -> None:
+        """Trace a call from a function or another kernel. A computed array is put in memory."""
+        name, copies = function_name(self.function), dict[str, tuple[str, Any]]()
+
+        def in_memory(wish: str, arg: Any) -> Any:
+            if isinstance(arg, View) or not _is_tensor(arg):
+                return arg
+            if same := next((p for p, (_, other) in copies.items() if other is arg), None):
+                return TensorView(same, recorder.windows)
+            type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
+            copies[param := recorder.declare(wish, "buffer", type)] = wish, arg
+            recorder.add(n.Store(n.Ref(param), as_expr(arg)))
+            return TensorView(param, recorder.windows)
+
+        wishes = argument_names(self.function, len(bound.args), bound.kwargs)
+        by_position = list(map(in_memory, wishes, bound.args))
+        by_name = {wish: in_memory(wish, arg) for wish, arg in bound.kwargs.items()}
+        block: Any = recorder.block
+        first = len(block)
+        require_no_result(name, self.function(*by_position, **by_name))
+        written = {s.target.base for s in statements(block[first:]) if isinstance(s, n.Store)}
+        for param, (wish, arg) in copies.items():
+            if param in written and not isinstance(arg, Value):
+                raise refusal(
+                    f"{name} writes '{wish}', and was given a NumPy array for it, which a compiled "
+                    "function cannot change. Make it from an argument, as in np.empty_like(x) or "
+                    "np.empty_like(x, shape=...)."
+                )
+            if param in written:
+                arg[...] = compute(n.Ref(param))
 
     def _bind(self, args: Sequence[Any], named: Mapping[str, Any]) -> inspect.BoundArguments:
         signature = inspect.signature(self.function)

@@ -11,9 +11,11 @@ from tileviz.findings import Source
 from tileviz.ir import Program
 from tileviz.ir import nodes as n
 from tileviz.ir.accumulators import widened
+from tileviz.ir.affine import Linear, bounds_of, expression, linear
+from tileviz.ir.dependence import trips_of
 from tileviz.ir.facts import Facts, facts_of
 from tileviz.ir.simplify import renumber, without_unused
-from tileviz.ir.walk import rewrite, statements, substitute
+from tileviz.ir.walk import map_blocks, map_operands, rewrite, statements, substitute
 from tileviz.layout import ArrayType
 
 
@@ -95,6 +97,43 @@ def is_tiled_loop(part: n.Stmt) -> bool:
 
 def substituted(block: n.Block, values: Mapping[int, n.Expr]) -> n.Block:
     return rewrite(block, lambda statement: [substitute(statement, dict(values))])
+
+
+def with_refs(block: n.Block, change: Callable[[n.Ref], n.Ref]) -> n.Block:
+    """Return a block with every load and store changed."""
+
+    def changed(node: Any) -> Any:
+        node = map_operands(node, changed)
+        return change(node) if isinstance(node, n.Ref) else node
+
+    return rewrite(block, lambda statement: [changed(statement)])
+
+
+def counting_from_zero(typed: Typed) -> Typed:
+    """Return a Program whose loops count from 0 to a constant, unless their bounds are data.
+
+    A loop whose length varies runs over all that its variable could be, under a condition.
+    """
+    facts = typed.facts
+
+    def counted(loop: n.Stmt) -> list[n.Stmt]:
+        if not isinstance(loop, n.For) or any(map(facts.reads_memory, (loop.start, loop.stop))):
+            return [loop]
+        first, body, step = linear(loop.start, facts.scope), loop.body, loop.step
+        length = linear(loop.stop, facts.scope).plus(first, -1)
+        trips = range(0, length.constant, step)
+        if length.terms:
+            trips, step = trips_of(loop, facts), 1 if step > 0 else -1
+            first = Linear(trips[::step][0] if trips else 0, {})
+            body = (n.If(all_of(bounds_of(loop)), body, source=loop.source),)
+        value = expression(first.plus(Linear(0, {n.Var(loop.var): step})))
+        body = substituted(body, {loop.var: value})
+        return [replace(loop, start=n.Const(0), stop=n.Const(len(trips)), step=1, body=body)]
+
+    def inside_out(block: n.Block) -> n.Block:
+        return tuple(new for s in block for new in counted(map_blocks(s, inside_out)))
+
+    return typed.with_body(inside_out(typed.body))
 
 
 def index_definitions(typed: Typed) -> dict[int, n.Expr]:

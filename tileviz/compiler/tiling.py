@@ -43,6 +43,7 @@ class StagedBox(NamedTuple):
     is_written: bool
     rows: Rows | None = None  # if only these are held, from anywhere in its reach
     is_forwarded: bool = False  # whether a scatter needs it, so that the writer gets it too
+    is_local: bool = False  # whether it is scratch memory that never leaves the core
 
     @property
     def extent(self) -> Shape:
@@ -187,8 +188,10 @@ class Tiling:
         )
         type = ArrayType(tuple(each.high - each.low + 1 for each in reach), real.dtype)
         is_written = any(access.writes for access in accesses)
-        is_read = not (is_written and _is_overwritten(self, accesses, type.size))
-        return StagedBox(tensor, tuple(accesses), tuple(reach), within, type, is_read, is_written)
+        is_local = grid.name(tensor) in grid.kernel.private
+        is_read = not (is_local or (is_written and _is_overwritten(self, accesses, type.size)))
+        box = StagedBox(tensor, tuple(accesses), tuple(reach), within, type, is_read, is_written)
+        return box._replace(is_local=is_local)
 
 
 def streamable_loop(grid: Grid) -> n.For | None:
@@ -377,8 +380,11 @@ def _wish(grid: Grid, rule: TileRule, tile: ShapeLike | None) -> tuple[tuple[int
     rank, given = len(grid.axes), None if tile is None else as_shape(tile)
     if given and len(given) > rank:
         raise refusal(f"The tile {given} has more sides than the grid has axes, {rank}.")
+    # A window is a tile already, unless only the step's loop moves it.
+    windows = (access.ref for access in grid.accesses if access.tensor in grid.kernel.windows)
     if given is None and grid.kernel.windows:
-        return (1,) * rank, 1
+        is_moved = any(var in grid.axes for ref in windows for var in variables(ref))
+        return (1,) * rank if is_moved else ((1,) * rank + rule.shape[:1])[-rank:], 1
     rows, columns = rule.shape if given is None else (given[0], given[-1])
     sides = given if given and len(given) > 1 else (rows, columns)
     if all(len(type.shape) == 1 for type in grid.kernel.tensors.values()) and rank == 1:

@@ -3,7 +3,8 @@
 Each local buffer becomes a fifo, whose acquires and releases then do what the barriers did.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -25,12 +26,16 @@ class Workers(NamedTuple):
     writer: Program
 
 
-def cut(typed: Typed, *, has_trips: bool) -> Workers:
-    """Cut a Program at its barriers. With `has_trips`, they are in the tiled loop."""
+def cut(typed: Typed, *, has_trips: bool, local: Collection[str] = ()) -> Workers:
+    """Cut a Program at its barriers. With `has_trips`, they are in the tiled loop.
+
+    The buffers that are `local` stay buffers, of the compute worker.
+    """
     copies = [statement for statement in statements(typed.body) if isinstance(statement, n.Copy)]
     sources = {_port(copy): copy.source for copy in copies}
     for param in typed.program.params:
-        if param.role == "buffer":  # the indices that go on to a scatter have no copy of their own
+        # The indices that go on to a scatter have no copy of their own.
+        if param.role == "buffer" and param.name not in local:
             sources.setdefault(param.name, copies[-1].source)
     incoming = [_port(copy) for copy in copies if copy.direction == "read"]
     outgoing = [port for port in sources if port not in incoming]
@@ -64,7 +69,8 @@ def cut(typed: Typed, *, has_trips: bool) -> Workers:
 
     def in_object(node: Any) -> Any:
         moved = map_operands(node, in_object)
-        return replace(moved, base=objects[str(node.base)]) if isinstance(node, n.Ref) else moved
+        is_object = isinstance(node, n.Ref) and node.base not in local
+        return replace(moved, base=objects[node.base]) if is_object else moved
 
     def program(
         name: str, params: Iterator[n.Param], change: Callable[[n.For], n.Block]
@@ -77,9 +83,10 @@ def cut(typed: Typed, *, has_trips: bool) -> Workers:
         yield from (n.Param(port, role) for port in ports)
 
     ports = (n.Param(port, "reader" if port in incoming else "writer") for port in sources)
+    buffers = (n.Param(name, "buffer") for name in local)
     return Workers(
         program("reader", moved("read", incoming, "writer"), mover(0)) if incoming else None,
-        program(typed.program.name, ports, computing),
+        program(typed.program.name, itertools.chain(ports, buffers), computing),
         program("writer", moved("write", outgoing, "reader"), mover(2)),
     )
 

@@ -18,7 +18,7 @@ from tileviz.findings import DesignError, error, not_a, refusal
 from tileviz.machine import Chip
 from tileviz.machine.parameters import parse_name
 from tileviz.sim import Run
-from tileviz.targets.blocks import compile_graph
+from tileviz.targets.compilation import compile_kernel
 from tileviz.targets.target import Export, Target, lazy
 
 __all__ = ["TARGETS", "Export", "Target", "chip", "compiled", "lazy", "placed", "target_named"]
@@ -159,6 +159,4 @@ def compiled(kernel: TracedKernel, name: str | Chip, options: Options) -> Design
             raise refusal(f"{option}= is for the target {takers}, not {name}. Leave it out.")
     if kernel.is_function and options.sync == "manual":
         raise refusal("A NumPy function has no synchronisation of its own. Leave out sync=.")
-    if kernel.is_function:
-        return compile_graph(target, kernel, options)
-    return target.compile(kernel, options)
+    return compile_kernel(target, kernel, options)

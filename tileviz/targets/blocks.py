@@ -1,7 +1,6 @@
 """Compiles a kernel graph for any target that has a cost model and can map a blocked operation."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -10,12 +9,15 @@ from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.graph.fusion import fused, without_copies
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
-from tileviz.compiler.graph.raising import kernel_graph
 from tileviz.compiler.graph.search import Candidate, Constraints, candidates
 from tileviz.compiler.graph.splitting import with_split_reductions
+from tileviz.compiler.graph.updates import in_place
+from tileviz.compiler.partition import Part
+from tileviz.compiler.scratch import all_tensors
 from tileviz.design import Design, Origin, Tensor
 from tileviz.design.schedule import AxisSchedule, GroupSchedule, Schedule
 from tileviz.findings import DesignError, error
+from tileviz.ir.naming import fresh_name
 from tileviz.layout import as_shape
 from tileviz.targets.target import Target
 
@@ -23,22 +25,45 @@ _PATIENCE_TO_FUSE, _PATIENCE_TO_CHOOSE = 1, 5
 _PRICED_EXACTLY, _MAPPED = 3, 6
 
 
-def compile_graph(target: Target, kernel: TracedKernel, options: Options) -> Design:
-    """Return the design of a function, with a launch for each group of fused operations."""
-    graph = fused_graph(target, kernel, options)
-    roles = {name: "output" if name in graph.outputs else "input" for name in kernel.tensors}
-    names = (*roles, *(name for name in graph.types if name not in roles))
-    tensors = tuple(_tensor(graph, name, roles.get(name, "scratch")) for name in names)
+def compile_graph(
+    target: Target, kernel: TracedKernel, options: Options, parts: Sequence[Part]
+) -> Design:
+    """Return a design with a launch for each group of fused operations, and each other nest."""
+    graphs = {p: p.graph and fused_graph(target, p.graph, options) for p in dict.fromkeys(parts)}
+    tensors = {tensor.name: tensor for tensor in kernel.declared()}
+    for part, graph in graphs.items():
+        found = _scratch(graph) if graph else all_tensors(kernel, part.kernel)
+        tensors |= {tensor.name: tensor for tensor in found if tensor.name not in tensors}
     cores, depth = options.cores or target.chip.cores, options.depth
-    origin = Origin(kernel.program, (), (), None, True, cores, depth, (), scratch=kernel.scratch)
+    windows = tuple(kernel.windows.items())
+    origin = Origin(
+        kernel.program, windows, (), None, True, cores, depth, (), scratch=kernel.scratch
+    )
     origin = replace(origin, mapped=tuple(options.mapping or ()))
-    outline = Design(graph.name, target.chip.name, tensors, origin=origin)
-    model = target.cost_model.for_graph(graph, options.cores)
-    chosen = dict(_launch(target, model, outline, op, options) for op in graph.ops)
+    outline = Design(kernel.program.name, target.chip.name, (*tensors.values(),), origin=origin)
+    chosen: dict[Blocking, Design] = {}
+    blockings: dict[Part, list[Blocking]] = {}
+    for part, graph in graphs.items():
+        if graph:
+            model = target.cost_model.for_graph(graph, options.cores)
+            own = dict(_launch(target, model, outline, op, options) for op in graph.ops)
+            chosen, blockings[part] = chosen | own, list(own)
     outline, chosen = _with_common_padding(target, outline, chosen)
-    launches = {blocking.op.name: each for blocking, each in chosen.items()}
+    nests = {p: _nest(target, p.kernel, outline, options) for p in graphs if not p.graph}
+    launches: dict[str, Design] = {}
+    for part in parts:
+        named = [(each.op.name, chosen[each]) for each in blockings.get(part, ())]
+        for name, launch in named or [("grid", nests[part])]:
+            launches[fresh_name(name, launches)] = launch
     design = target.join(outline, launches, options)
     return replace(design, origin=replace(origin, schedule=Schedule(tuple(map(_record, chosen)))))
+
+
+def _nest(target: Target, nest: TracedKernel, outline: Design, options: Options) -> Design:
+    """Return the launch of a loop nest that could not be raised."""
+    own = tuple(tensor for tensor in outline.tensors if tensor.name in nest.tensors)
+    nest = nest._replace(padding={tensor.name: tensor.padding for tensor in own})
+    return target.map_loops(nest, replace(outline, tensors=own), options)
 
 
 def _with_common_padding(
@@ -60,9 +85,11 @@ def _with_common_padding(
     return replace(outline, tensors=tuple(tensors.values())), agreed
 
 
-def _tensor(graph: KernelGraph, name: str, role: Any) -> Tensor:
-    initial = graph.constants[name].tobytes() if name in graph.constants else b""
-    return Tensor(name, graph.types[name], role, source=graph.source, initial=initial)
+def _scratch(graph: KernelGraph) -> Iterator[Tensor]:
+    """Yield each tensor of a graph as scratch memory."""
+    for name, type in graph.types.items():
+        initial = graph.constants[name].tobytes() if name in graph.constants else b""
+        yield Tensor(name, type, "scratch", source=graph.source, initial=initial)
 
 
 def _record(blocking: Blocking) -> GroupSchedule:
@@ -71,7 +98,7 @@ def _record(blocking: Blocking) -> GroupSchedule:
     return GroupSchedule(blocking.op.name, blocking.op.parts, axes, *choices)
 
 
-def fused_graph(target: Target, kernel: TracedKernel, options: Options) -> KernelGraph:
+def fused_graph(target: Target, graph: KernelGraph, options: Options) -> KernelGraph:
     known: dict[Hashable, Candidate | None] = {}
 
     def judge(op: TensorOp) -> Candidate | None:
@@ -82,8 +109,8 @@ def fused_graph(target: Target, kernel: TracedKernel, options: Options) -> Kerne
         return known[key]
 
     cores = options.cores or target.chip.cores
-    graph = with_split_reductions(without_copies(kernel_graph(kernel)), judge, cores)
-    return graph if options.fuse is False else fused(graph, judge)
+    graph = with_split_reductions(without_copies(graph), judge, cores)
+    return in_place(graph if options.fuse is False else fused(graph, judge))
 
 
 def _constraints(op: TensorOp, options: Options) -> Constraints:

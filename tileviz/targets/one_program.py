@@ -9,15 +9,14 @@ tv.copy(a[i * 32 : i * 32 + 32], block)   →   with tv.when(i * 32 <= 68):
                                                   block[:4] = a[96:100]
 """
 
-import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from tileviz.compiler import TracedKernel
-from tileviz.compiler.nests import Typed, all_of, apply, substituted
+from tileviz.compiler.nests import Typed, all_of, apply, with_refs
+from tileviz.compiler.scratch import spilled
 from tileviz.design import Buffer, Design, Sequence, Tensor
 from tileviz.ir import nodes as n
 from tileviz.ir.constants import const_of
@@ -26,8 +25,8 @@ from tileviz.ir.facts import Facts
 from tileviz.ir.interpreter import value_of
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.simplify import renumber
-from tileviz.ir.walk import blocks, map_operands, refs, rewrite, statements, variables
-from tileviz.layout import ArrayType, as_dtype
+from tileviz.ir.walk import blocks, refs, rewrite, statements, variables
+from tileviz.layout import ArrayType
 
 
 def copies_as_stores(typed: Typed) -> Typed:
@@ -87,31 +86,12 @@ def _values(index: n.Expr, facts: Facts) -> list[int]:
 
 def with_spills(typed: Typed, is_boundary: Callable[[n.Stmt], bool]) -> Typed:
     """Return a Program that keeps in a buffer each variable that is used past a boundary."""
-    types = dict(zip(typed.program.params, typed.types, strict=True))
-    spilled: dict[int, n.Ref] = {}
-    for block in (each for statement in statements(typed.body) for each in blocks(statement)):
-        defined: dict[int, n.Let] = {}
-        for _, run in itertools.groupby(block, is_boundary):
-            part = tuple(run)
-            used = {var for statement in statements(part) for var in variables(statement)}
-            for var in sorted(used.intersection(defined).difference(spilled)):
-                type = typed.facts.type_of(defined[var].value)
-                name = fresh_identifier("kept", [param.name for param in types])
-                types[n.Param(name, "buffer")] = ArrayType(type.shape or (1,), as_dtype(type.dtype))
-                spilled[var] = n.Ref(name, () if type.shape else (n.Const(0),))
-            defined |= {let.var: let for let in part if isinstance(let, n.Let)}
-
-    def stored(s: n.Stmt) -> list[n.Stmt]:
-        is_spilled = isinstance(s, n.Let) and s.var in spilled
-        return [n.Store(spilled[s.var], s.value, source=s.source) if is_spilled else s]
-
-    body = substituted(rewrite(typed.body, stored), spilled)
-    return Typed(replace(typed.program, params=tuple(types)), (*types.values(),)).with_body(body)
+    return spilled(typed, is_boundary, [b for s in statements(typed.body) for b in blocks(s)])
 
 
 def replicated(typed: Typed, buffers: Collection[str], index: n.Expr, count: int) -> Typed:
     """Return a Program with `count` copies of some buffers, of which it uses that at `index`."""
-    body = _with_refs(
+    body = with_refs(
         typed.body,
         lambda ref: replace(ref, index=(index, *ref.index)) if ref.base in buffers else ref,
     )
@@ -120,14 +100,6 @@ def replicated(typed: Typed, buffers: Collection[str], index: n.Expr, count: int
         for param, type in zip(typed.program.params, typed.types, strict=True)
     )
     return Typed(replace(typed.program, body=body), types)
-
-
-def _with_refs(block: n.Block, change: Callable[[n.Ref], n.Ref]) -> n.Block:
-    def changed(node: Any) -> Any:
-        node = map_operands(node, changed)
-        return change(node) if isinstance(node, n.Ref) else node
-
-    return rewrite(block, lambda statement: [changed(statement)])
 
 
 def program_design(
@@ -171,7 +143,7 @@ def joined_programs(outline: Design, designs: Collection[Design], between: n.Blo
     def renamed(sequence: Sequence) -> n.Block:
         pairs = zip(sequence.program.params, sequence.uses, strict=True)
         names: dict[str | int, str] = {param.name: params[use] for param, use in pairs}
-        return _with_refs(sequence.program.body, lambda ref: replace(ref, base=names[ref.base]))
+        return with_refs(sequence.program.body, lambda ref: replace(ref, base=names[ref.base]))
 
     first, *later = (renamed(design.sequence) for design in designs if design.sequence)
     body = list(first)

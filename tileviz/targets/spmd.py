@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tileviz.compiler import IndexRule, LoopSchedule, Tiling, outline
 from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.cost import CostModel
-from tileviz.compiler.transforms.stage import buffers
+from tileviz.compiler.transforms.stage import buffers, local_buffers
 from tileviz.design import Buffer, Design, End, Fifo, Tensor, Worker
 from tileviz.design.model import ANYWHERE, WorkerRole
 from tileviz.findings import NOWHERE, Finding, error
@@ -118,21 +118,28 @@ class SpmdTarget(TiledTarget):
         design, grid = outline(schedule, self.chip.name), tiling.grid
         programs = self.programs(schedule)
         taken, workers, ends = set(design.by_name), [], dict[tuple[str, str], End]()
+        local = {
+            param: Buffer(fresh_name(param, taken), type, source=grid.kernel.source)
+            for param, type in local_buffers(tiling).items()
+        }
+        taken.update(buffer.name for buffer in local.values())
         for role, program in zip(("reader", "compute", "writer"), programs, strict=True):
             if program:
                 taken.add(name := fresh_name(role, taken))
                 uses = tuple(grid.name(p.name) for p in program.params if p.role == "tensor")
+                uses += tuple(local[p.name].name for p in program.params if p.role == "buffer")
                 worker = Worker(name, program, uses, source=grid.kernel.source)
                 workers.append(replace(worker, role=role))
                 ends |= {(p.name, p.role): End(name, at) for at, p in enumerate(program.params)}
         fifos = []
         for box, *ports in buffers(tiling):
-            for port in filter(None, ports):
+            for port in () if box.is_local else filter(None, ports):
                 taken.add(name := fresh_name(port, taken))
                 source = box.accesses[0].statement.source
                 producer, consumer = ends[port, "writer"], ends[port, "reader"]
                 fifos.append(Fifo(name, box.type, producer, (consumer,), depth, source=source))
-        return replace(design, workers=tuple(workers), fifos=tuple(fifos), origin=schedule.origin)
+        parts = {"fifos": tuple(fifos), "buffers": tuple(local.values()), "origin": schedule.origin}
+        return replace(design, workers=tuple(workers), **parts)
 
     def lower_graph(self, design: Design) -> Lowering:
         if found := tuple(self._unfit(design)):

@@ -109,6 +109,7 @@ class Target(ABC):
     options: tuple[str, ...] = ()  # the fields of Options that mean something here
     why_not: Mapping[str, str] = {}  # why another option has no effect, as a warning says it
     takes_graphs = False  # whether it runs any graph of workers, and not only what it compiled
+    takes_several_grids = False  # whether `compile` spreads any sequence of grids over the cores
     workers_copy = False  # whether a user's workers may have roles, and copy for themselves
     exports: Mapping[str, Export] = {}  # by the name that `tv.emit` takes, the usual one first
     # Functions from a Run to a Picture, by name. Each replaces one of USUAL_VIEWS, or adds a view.
@@ -137,6 +138,10 @@ class Target(ABC):
     def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
         """Return the design of one blocked operation, given one that has only its tensors."""
         raise refusal(f"{self.chip.name} takes only functions marked @tv.kernel.", "unsupported")
+
+    def map_loops(self, kernel: TracedKernel, outline: Design, options: Options) -> Design:
+        """Return a design for `join` that runs one grid, which could not be raised to a graph."""
+        raise refusal(f"{self.chip.name} cannot run this grid among others.", "unsupported")
 
     def launch_errors(self, launch: Design) -> Sequence[Finding]:
         """Return what rules out a design of `map_blocks`, so that another blocking is tried."""

@@ -20,6 +20,7 @@ from tileviz.compiler import (
     with_staging_limit,
 )
 from tileviz.compiler.transforms import DISTRIBUTE, TILING
+from tileviz.compiler.transforms.stage import local_buffers
 from tileviz.design import Design
 from tileviz.findings import DesignError, error, errors
 from tileviz.machine import Lowering
@@ -78,7 +79,12 @@ class TiledTarget(Target):
         # Each part that an unrolled loop writes takes a fifo, which may be why nothing fits.
         raise DesignError(*unrolled_loops(grid, most_without_grid=1), *refusals[0])
 
+    def map_loops(self, kernel: TracedKernel, outline: Design, options: Options) -> Design:
+        return self.compile(kernel, options)
+
     def programs(self, schedule: LoopSchedule) -> Workers:
         """Run the passes, and cut the result into a reader, a compute worker and a writer."""
         typed = run_passes(self.passes, schedule)[-1].typed
-        return cut(typed, has_trips=bool(schedule.tiling.loop))
+        return cut(
+            typed, has_trips=bool(schedule.tiling.loop), local=local_buffers(schedule.tiling)
+        )

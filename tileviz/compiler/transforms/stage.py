@@ -25,6 +25,7 @@ from tileviz.ir.footprint import Access, accesses_in
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.types import Scope
 from tileviz.ir.walk import map_operands, refs, rewrite, statements, variables
+from tileviz.layout import ArrayType
 
 
 class Staged(NamedTuple):
@@ -55,6 +56,11 @@ def buffers(tiling: Tiling) -> list[Staged]:
     ]
 
 
+def local_buffers(tiling: Tiling) -> dict[str, ArrayType]:
+    """Return the type of each buffer that no copy fills or empties."""
+    return {name: box.type for box, _, name in buffers(tiling) if name and box.is_local}
+
+
 def stage(typed: Typed, tiling: Tiling) -> Typed:
     stager = _Stager(typed, tiling)
     staged = stager.staged
@@ -76,7 +82,8 @@ def stage(typed: Typed, tiling: Tiling) -> Typed:
         if i and o
     )
     computing = tuple(map(with_reads, stager.localised))
-    writes = tuple(stager.copy("write", each) for each in staged if each.box.is_written)
+    written = (each for each in staged if each.box.is_written)
+    writes = tuple(stager.copy("write", each) for each in written if not each.box.is_local)
     local = {name: box.type for box, *names in staged for name in names if name}
     params = [n.Param(param.name, "tensor") for param in typed.program.params]
     program = replace(typed.program, params=(*params, *(n.Param(name, "buffer") for name in local)))

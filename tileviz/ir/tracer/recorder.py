@@ -40,8 +40,13 @@ _MISUSED_NUMBER = re.compile(r"'Value' (object|has no len)|non-iterable Value") 
 _current: ContextVar["Recorder"] = ContextVar("recorder")
 
 
+def tracing() -> "Recorder | None":
+    """Return the recorder of the function that is being traced, or None."""
+    return _current.get(None)
+
+
 def current() -> "Recorder":
-    recorder = _current.get(None)
+    recorder = tracing()
     if recorder is None:
         raise refusal("This works only inside a worker's body or a host sequence.", "protocol")
     return recorder

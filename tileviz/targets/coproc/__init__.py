@@ -18,7 +18,7 @@ from tileviz.compiler import (
     tilings,
 )
 from tileviz.compiler.graph.blocking import Blocking
-from tileviz.compiler.nests import peel
+from tileviz.compiler.nests import Typed, peel
 from tileviz.design import Buffer, Design, Sequence
 from tileviz.findings import DesignError, Finding, errors
 from tileviz.ir import nodes as n
@@ -31,9 +31,9 @@ from tileviz.targets.coproc import lowering
 from tileviz.targets.coproc.blocks import QueueCostModel, queued_blocks
 from tileviz.targets.coproc.chip import PARAMETERS, make_chip
 from tileviz.targets.coproc.diagnosis import diagnose
-from tileviz.targets.coproc.passes import PASSES
+from tileviz.targets.coproc.passes import OFFLOADING, PASSES
 from tileviz.targets.coproc.rules import check_no_tokens, check_queued, check_threads, check_windows
-from tileviz.targets.one_program import as_kernel, joined_programs, with_program
+from tileviz.targets.one_program import as_kernel, joined_programs, program_design, with_program
 from tileviz.targets.target import Export, Proposal, Target, lazy, program_text
 
 _EXPORTS = {
@@ -62,9 +62,7 @@ class Coprocessor(Target):
             if not manual:
                 _require(check_no_tokens(kernel), check_threads(kernel.typed))
         else:
-            _require(check_kernel(grid := Grid.of(kernel)))
-            tiling = next(tilings(grid, self.rule, options.tile, options.depth))
-            schedule = LoopSchedule.tiled(tiling, 1, options.depth, range(tiling.rank))
+            schedule = self._tiled(kernel, options)
         program, types = run_passes(self.passes, schedule)[-1].typed
         names, buffers = list(kernel.tensors), []
         for param, type in list(zip(program.params, types, strict=True))[len(names) :]:
@@ -73,6 +71,24 @@ class Coprocessor(Target):
         sequence = Sequence(program, tuple(names), kernel.source)
         parts = {"buffers": tuple(buffers), "sequence": sequence, "origin": schedule.origin}
         return self.require_fit(replace(outline(schedule, self.chip.name), **parts))
+
+    def _tiled(self, kernel: TracedKernel, options: Options) -> LoopSchedule:
+        _require(check_kernel(grid := Grid.of(kernel)))
+        tiling = next(tilings(grid, self.rule, options.tile, options.depth))
+        return LoopSchedule.tiled(tiling, 1, options.depth, range(tiling.rank))
+
+    def map_loops(self, kernel: TracedKernel, outline: Design, options: Options) -> Design:
+        _require(check_windows(kernel))
+        typed = run_passes(OFFLOADING, self._tiled(kernel, options))[-1].typed
+        names = dict(zip((p.name for p in typed.program.params), kernel.tensors, strict=False))
+        # A private tensor has become a buffer, and nothing uses its parameter.
+        kept = {
+            p: t
+            for p, t in zip(typed.program.params, typed.types, strict=True)
+            if names.get(p.name) not in kernel.private
+        }
+        typed = Typed(replace(typed.program, params=tuple(kept)), tuple(kept.values()))
+        return program_design(outline, kernel.program.name, typed, names)
 
     @cached_property
     def cost_model(self) -> QueueCostModel:

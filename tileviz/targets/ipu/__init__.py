@@ -7,8 +7,9 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from tileviz.analysis.diagnosis import with_value_warnings
-from tileviz.compiler import Grid, LoopSchedule, Options, TracedKernel, run_passes
+from tileviz.compiler import LoopSchedule, Options, TracedKernel, run_passes
 from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.scratch import all_tensors, with_scratch_tensors
 from tileviz.design import Design, Sequence, Tensor
 from tileviz.design.edits import find
 from tileviz.findings import Finding
@@ -58,6 +59,7 @@ _EXPORTS = {
 class Ipu(Target):
     options = ("tile", "cores", "sync", "mapping")
     why_not = _WHY_NOT
+    takes_several_grids = True
     exports, pictures = _EXPORTS, _PICTURES
 
     def __init__(self, parameters: Parameters) -> None:
@@ -65,14 +67,15 @@ class Ipu(Target):
         self.passes = passes_for(Capacity.of(self.chip))
 
     def compile(self, kernel: TracedKernel, options: Options) -> Design:
-        if kernel.scratch:
-            Grid.of(kernel)  # which refuses tv.local
         most = self.chip.cores
         schedule = LoopSchedule(kernel, options._replace(cores=min(options.cores or most, most)))
-        stages = run_passes(self.passes, schedule)
+        whole = with_scratch_tensors(kernel)
+        stages = run_passes(self.passes, dataclasses.replace(schedule, kernel=whole))
         maps = next(stage.decision for stage in stages if stage.name == "map")
-        tensors = tuple(replace(each, mapping=maps[each.name]) for each in kernel.declared())
-        sequence = Sequence(stages[-1].typed.program, (*kernel.tensors,), kernel.source)
+        tensors = tuple(
+            replace(each, mapping=maps[each.name]) for each in all_tensors(kernel, whole)
+        )
+        sequence = Sequence(stages[-1].typed.program, (*whole.tensors,), kernel.source)
         design = Design(kernel.program.name, self.chip.name, tensors, sequence=sequence)
         return self.require_fit(replace(design, origin=schedule.origin))
 
@@ -102,7 +105,9 @@ class Ipu(Target):
     def schedule_of(self, design: Design) -> LoopSchedule:
         schedule = LoopSchedule.of(design)
         maps = {tensor.name: mapping_of(tensor) for tensor in design.tensors}
-        return dataclasses.replace(schedule, decisions={"map": maps})
+        return dataclasses.replace(
+            schedule, kernel=with_scratch_tensors(schedule.kernel), decisions={"map": maps}
+        )
 
     def lower(self, design: Design) -> Lowering:
         return lowering.lower(design, self.chip)

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from tileviz.compiler import LoopSchedule, StagedBox, Tiling, outline
 from tileviz.compiler.nests import counting, peel, substituted, wrap
-from tileviz.compiler.transforms.stage import buffers
-from tileviz.design import Design, End, Fifo, Link, Sequence, Worker, edits
+from tileviz.compiler.transforms.stage import buffers, local_buffers
+from tileviz.design import Buffer, Design, End, Fifo, Link, Sequence, Worker, edits
 from tileviz.design.model import Element, LinkKind
 from tileviz.findings import DesignError, error
 from tileviz.ir import Program
@@ -81,7 +81,8 @@ def _require_whole_boxes(tiling: Tiling) -> None:
 
 def _relays(tiling: Tiling, channels: int) -> int:
     """Return the number of boxes for which a core has no channel."""
-    reads, writes = sum(b.is_read for b in tiling.boxes), sum(b.is_written for b in tiling.boxes)
+    moved = [box for box in tiling.boxes if not box.is_local]
+    reads, writes = sum(box.is_read for box in moved), sum(box.is_written for box in moved)
     return sum(max(count - channels, 0) for count in (reads, writes))
 
 
@@ -109,7 +110,9 @@ class _Mapping:
         for core in cores:
             own = substituted(body, {each_core.var: n.Const(core)})
             program = replace(compute, body=renumber((n.Forever(own, source=self.source),)))
-            workers.append(self._add(Worker(f"w{core}", program, source=self.source)))
+            local = local_buffers(self.tiling).items()
+            uses = tuple(self._add(Buffer(f"{p}_w{core}", t, source=self.source)) for p, t in local)
+            workers.append(self._add(Worker(f"w{core}", program, uses, source=self.source)))
         boxes = {name: box for box, *names in buffers(self.tiling) for name in names if name}
         for role in ("reader", "writer"):
             ports = [
@@ -200,12 +203,14 @@ class _Transfers:
         tiling, box = schedule.tiling, route.box
         self.route, self.streams = route, tiling.is_streamed(box)
         self.name = tiling.grid.name(box.tensor)
-        shape = tiling.grid.kernel.tensors[self.name].shape
+        tensor = next(each for each in tiling.grid.kernel.declared() if each.name == self.name)
+        shape = tensor.stored.shape
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         axes = list(zip(box.reach, strides, strict=True))
         moves = {v: sum(reach.factors.get(v, 0) * stride for reach, stride in axes) for v in counts}
         across = list(tiling.grid.axes)[schedule.order[-1]]
         corner = sum(reach.low * stride for reach, stride in axes)
+        corner += sum(before * k for (before, _), k in zip(tensor.padding, strides, strict=False))
         self.offset = corner + route.first_core * moves[across]
         self.object = [(route.boxes, moves[across]), *zip(box.type.shape, strides, strict=True)]
         moves[across] *= schedule.cores

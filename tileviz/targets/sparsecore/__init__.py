@@ -59,7 +59,7 @@ class SparseCore(SpmdTarget):
     def check(self, design: Design) -> Iterator[Finding]:
         yield from super().check(design)
         # Without windows the compiler forms the vectors, and can mask the last of a row.
-        if design.origin and design.origin.windows:
+        if design.origin and design.origin.windows and design.origin.tile:
             for worker in (worker for worker in design.workers if worker.role == "compute"):
                 yield from _partial_vectors(design, worker, self.chip.vector_unit.vector_bytes)
 

@@ -13,9 +13,12 @@ def _is_automatic(_: Typed, schedule: LoopSchedule) -> bool:
     return not schedule.is_manual
 
 
-PASSES = (
+OFFLOADING = (
     *TILING,
     Pass("offload", offload.describe, offload.offload, applies=lambda _, each: each.is_tiled),
+)
+PASSES = (
+    *OFFLOADING,
     Pass(
         "align",
         "The threads share one loop in place of their own, so that they can take turns.",

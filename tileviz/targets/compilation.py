@@ -1,0 +1,105 @@
+"""Chooses how a kernel is compiled: as a graph of operations, or by the loop passes.
+
+The loop passes keep the kernel's own loops, and are the ones that the lessons follow. The graph is
+taken where it gives a faster design, and each is tried where the other refuses.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from tileviz.compiler import LoopSchedule, Options, TracedKernel
+from tileviz.compiler.graph.model import TensorOp
+from tileviz.compiler.nests import extent, peel
+from tileviz.compiler.partition import Part, partition
+from tileviz.design import Design
+from tileviz.findings import DesignError
+from tileviz.ir import nodes as n
+from tileviz.ir.affine import steps
+from tileviz.ir.walk import statements
+from tileviz.targets.blocks import compile_graph
+from tileviz.targets.target import Target
+
+_ELEMENTS_FOR_ONE_CORE = 1024  # of a result, past which a kernel with no grid is spread
+_LEAST_TILE_BYTES = 256
+
+
+def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> Design:
+    """Return the design of a kernel or a function."""
+    is_asked = (
+        options.vectorize or (options.stationary, options.multicast, options.fuse) != (None,) * 3
+    )
+    keeps_loops = options.vectorize is False or (options.tile is not None and not is_asked)
+    is_one_grid = _is_one_grid(kernel)
+    if not kernel.is_function and (_is_by_hand(kernel, options) or (keeps_loops and is_one_grid)):
+        return target.compile(kernel, options)
+    loops_suffice = is_one_grid or target.takes_several_grids
+    try:
+        parts = partition(kernel)
+    except DesignError:
+        if not loops_suffice:
+            raise
+        return target.compile(kernel, options)
+    if loops_suffice and not all(part.graph for part in parts):
+        return target.compile(kernel, options)
+
+    def by_graph() -> Design:
+        return compile_graph(target, kernel, options, parts)
+
+    if kernel.is_function or not loops_suffice or (is_asked and not keeps_loops):
+        return by_graph()
+    if not keeps_loops and _suits_graph(target, kernel, parts):
+        with suppress(DesignError):
+            return by_graph()
+        return target.compile(kernel, options)
+    return _by_loops_or_else(target, kernel, options, by_graph)
+
+
+def _by_loops_or_else(
+    target: Target, kernel: TracedKernel, options: Options, by_graph: Callable[[], Design]
+) -> Design:
+    """Return the design of the loop passes, unless they refuse it or find only tiny tiles."""
+    try:
+        design = target.compile(kernel, options)
+    except DesignError:
+        with suppress(DesignError):
+            return by_graph()
+        raise
+    if _has_tiny_tiles(design):
+        with suppress(DesignError):
+            return by_graph()
+    return design
+
+
+def _is_by_hand(kernel: TracedKernel, options: Options) -> bool:
+    """Return whether the user placed or synchronised a kernel's work."""
+    return bool(options.sync == "manual" or options.mapping) or any(
+        not isinstance(s, n.Let | n.Store | n.If | n.For) or (isinstance(s, n.For) and s.threads)
+        for s in statements(kernel.program.body)
+    )
+
+
+def _is_one_grid(kernel: TracedKernel) -> bool:
+    """Return whether a kernel is one grid or has none, and needs no scratch memory."""
+    body = kernel.program.body
+    has_grid = any(isinstance(s, n.For) and s.parallel for s in statements(body))
+    return not (kernel.is_function or kernel.scratch) and (bool(peel(body)[0]) or not has_grid)
+
+
+def _suits_graph(target: Target, kernel: TracedKernel, parts: Sequence[Part]) -> bool:
+    """Return whether a kernel that was raised is faster as a graph."""
+    ops: list[TensorOp] = [op for part in parts if part.graph for op in part.graph.ops]
+    if any(each.op == "take" for op in ops for each in op.reductions.values()):
+        return False  # the loop passes may fetch only the rows that are needed
+    grids = (s for s in statements(kernel.program.body) if isinstance(s, n.For) and s.parallel)
+    is_serial = not any(steps(loop) and extent(loop) > 1 for loop in grids)
+    is_large = any(math.prod(op.target.shape) > _ELEMENTS_FOR_ONE_CORE for op in ops)
+    return any(op.products for op in ops) or (is_serial and is_large)
+
+
+def _has_tiny_tiles(design: Design) -> bool:
+    """Return whether tiles that must divide their grid are so small that they mostly wait."""
+    if not (design.origin and design.origin.tile) or design.origin.clips or design.origin.windows:
+        return False
+    tiling = LoopSchedule.of(design).tiling
+    return tiling.local_bytes < _LEAST_TILE_BYTES < tiling.group_count
