@@ -30,12 +30,14 @@ from tileviz.findings import DesignError, Finding, error
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import steps
 from tileviz.ir.constants import const_of, fold_apply
+from tileviz.ir.dependence import TooManyPoints
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.ops import signature
 from tileviz.ir.simplify import renumber
 from tileviz.ir.walk import map_operands, refs, rewrite, statements
 
 _MOST_PARTS = 1024
+_MOST_CASES = 2**24  # of an access, to list where strides do not show that steps are independent
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +115,13 @@ class _Partitioner:
         return graph
 
     def _findings(self, grid: n.Block) -> list[Finding]:
-        has_store = any(isinstance(s, n.Store) for s in statements(grid))
-        return check_kernel(Grid.of(self.kernel(grid)), scatters=True) if has_store else []
+        if not any(isinstance(s, n.Store) for s in statements(grid)):
+            return []
+        checked = Grid.of(self.kernel(grid))
+        try:
+            return check_kernel(checked, _MOST_CASES, scatters=True)
+        except TooManyPoints:
+            return check_kernel(checked, scatters=True)
 
     def _unit_parts(self, unit: n.Block) -> list[Part]:
         if graph := self.graph(unit):

@@ -60,7 +60,7 @@ def with_scratch_tensors(kernel: TracedKernel) -> TracedKernel:
 
 
 def all_tensors(kernel: TracedKernel, part: TracedKernel) -> Iterator[Tensor]:
-    """Yield the tensors of a rewritten part of a kernel. Those that the kernel lacks are scratch."""
+    """Yield the tensors of a part of a kernel. Those that the kernel lacks are scratch."""
     for tensor in part.declared():
         yield tensor if tensor.name in kernel.tensors else replace(tensor, role="scratch")
 

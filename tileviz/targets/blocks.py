@@ -110,7 +110,8 @@ def fused_graph(target: Target, graph: KernelGraph, options: Options) -> KernelG
 
     cores = options.cores or target.chip.cores
     graph = with_split_reductions(without_copies(graph), judge, cores)
-    return in_place(graph if options.fuse is False else fused(graph, judge))
+    graph = graph if options.fuse is False else fused(graph, judge)
+    return in_place(graph, target.may_overwrite)
 
 
 def _constraints(op: TensorOp, options: Options) -> Constraints:

@@ -4,23 +4,19 @@ The loop passes keep the kernel's own loops, and are the ones that the lessons f
 taken where it gives a faster design, and each is tried where the other refuses.
 """
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 from tileviz.compiler import LoopSchedule, Options, TracedKernel
-from tileviz.compiler.graph.model import TensorOp
-from tileviz.compiler.nests import extent, peel
-from tileviz.compiler.partition import Part, partition
+from tileviz.compiler.nests import peel
+from tileviz.compiler.partition import partition
 from tileviz.design import Design
 from tileviz.findings import DesignError
 from tileviz.ir import nodes as n
-from tileviz.ir.affine import steps
 from tileviz.ir.walk import statements
 from tileviz.targets.blocks import compile_graph
 from tileviz.targets.target import Target
 
-_ELEMENTS_FOR_ONE_CORE = 1024  # of a result, past which a kernel with no grid is spread
 _LEAST_TILE_BYTES = 256
 
 
@@ -48,10 +44,6 @@ def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> De
 
     if kernel.is_function or not loops_suffice or (is_asked and not keeps_loops):
         return by_graph()
-    if not keeps_loops and _suits_graph(target, kernel, parts):
-        with suppress(DesignError):
-            return by_graph()
-        return target.compile(kernel, options)
     return _by_loops_or_else(target, kernel, options, by_graph)
 
 
@@ -84,17 +76,6 @@ def _is_one_grid(kernel: TracedKernel) -> bool:
     body = kernel.program.body
     has_grid = any(isinstance(s, n.For) and s.parallel for s in statements(body))
     return not (kernel.is_function or kernel.scratch) and (bool(peel(body)[0]) or not has_grid)
-
-
-def _suits_graph(target: Target, kernel: TracedKernel, parts: Sequence[Part]) -> bool:
-    """Return whether a kernel that was raised is faster as a graph."""
-    ops: list[TensorOp] = [op for part in parts if part.graph for op in part.graph.ops]
-    if any(each.op == "take" for op in ops for each in op.reductions.values()):
-        return False  # the loop passes may fetch only the rows that are needed
-    grids = (s for s in statements(kernel.program.body) if isinstance(s, n.For) and s.parallel)
-    is_serial = not any(steps(loop) and extent(loop) > 1 for loop in grids)
-    is_large = any(math.prod(op.target.shape) > _ELEMENTS_FOR_ONE_CORE for op in ops)
-    return any(op.products for op in ops) or (is_serial and is_large)
 
 
 def _has_tiny_tiles(design: Design) -> bool:

@@ -23,7 +23,7 @@ from tileviz.ir.constants import const_of
 from tileviz.ir.dependence import mesh_of
 from tileviz.ir.facts import Facts
 from tileviz.ir.interpreter import value_of
-from tileviz.ir.naming import fresh_identifier
+from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import renumber
 from tileviz.ir.walk import blocks, refs, rewrite, statements, variables
 from tileviz.layout import ArrayType
@@ -132,9 +132,13 @@ def joined_programs(outline: Design, designs: Collection[Design], between: n.Blo
 
     Its Program takes the tensors of `outline`, any other tensors, and then the buffers.
     """
-    own = (each for design in designs for each in design.tensors)
+    taken = set(outline.by_name)
+    distinct = {id(design): design for design in designs}  # one may run several times
+    distinct = {key: _with_own_names(design, outline, taken) for key, design in distinct.items()}
+    own = (each for design in distinct.values() for each in design.tensors)
     tensors = (*outline.tensors, *(each for each in own if each.name not in outline.by_name))
-    buffers = tuple(each for design in designs for each in design.buffers)
+    buffers = tuple(each for design in distinct.values() for each in design.buffers)
+    designs = [distinct[id(design)] for design in designs]
     params: dict[str, str] = {}  # by the part that each stands for
     for part in (*tensors, *buffers):
         wish = part.name if part.name in outline.by_name else part.name.rpartition(".")[2]
@@ -153,6 +157,21 @@ def joined_programs(outline: Design, designs: Collection[Design], between: n.Blo
     program = n.Program(fresh_identifier(outline.name, ()), declared, renumber(tuple(body)))
     sequence = Sequence(program, tuple(params), first[0].source)
     return replace(outline, tensors=tensors, buffers=buffers, sequence=sequence)
+
+
+def _with_own_names(design: Design, outline: Design, taken: set[str]) -> Design:
+    """Return a design whose parts that are not in `outline` have names that were not yet taken."""
+    assert design.sequence
+    names = {name: name for name in design.by_name}
+    for name in (each for each in design.by_name if each not in outline.by_name):
+        names[name] = fresh_name(name, taken)
+        taken.add(names[name])
+    return replace(
+        design,
+        tensors=tuple(replace(each, name=names[each.name]) for each in design.tensors),
+        buffers=tuple(replace(each, name=names[each.name]) for each in design.buffers),
+        sequence=replace(design.sequence, uses=tuple(names[use] for use in design.sequence.uses)),
+    )
 
 
 def as_kernel(design: Design) -> TracedKernel:

@@ -22,6 +22,7 @@ from tileviz.compiler import (
 )
 from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.cost import CostModel
+from tileviz.compiler.graph.model import TensorOp
 from tileviz.compiler.nests import peel
 from tileviz.design import Design
 from tileviz.design.launches import joined_launches, split_launches
@@ -138,6 +139,10 @@ class Target(ABC):
     def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
         """Return the design of one blocked operation, given one that has only its tensors."""
         raise refusal(f"{self.chip.name} takes only functions marked @tv.kernel.", "unsupported")
+
+    def may_overwrite(self, op: TensorOp) -> bool:
+        """Return whether a block that only one core needs is read for that core alone."""
+        return True
 
     def map_loops(self, kernel: TracedKernel, outline: Design, options: Options) -> Design:
         """Return a design for `join` that runs one grid, which could not be raised to a graph."""

@@ -38,7 +38,6 @@ from tileviz.layout import ArrayType, Shape
 
 _LONGEST_UNROLLED = 16
 _MOST_OPERATIONS = 2000
-_CONJUNCTIONS = ("bitwise_and", "logical_and")
 
 
 def raised(kernel: TracedKernel, taken: Collection[str] = ()) -> KernelGraph:
@@ -210,6 +209,9 @@ class _LoopRaiser(Raiser):
     def _reduced(self, op: str, term: Term, axes: list[Axis]) -> tuple[Term, list[_Guard]]:
         """Return a term reduced over some axes, and the guards that do not depend on those."""
         terms, dtype = self.terms, term.dtype
+        if (op, term.op) == ("add", "negative"):
+            total, outside = self._reduced(op, term.args[0], axes)
+            return terms.apply("negative", total), outside
         guards = [each for guard in self.guards for each in self._conjuncts(guard, axes)]
         inside = [guard for guard in guards if not guard.term.axes.isdisjoint(axes)]
         outside = [guard for guard in guards if guard not in inside]
@@ -236,20 +238,15 @@ class _LoopRaiser(Raiser):
 
     def _conjuncts(self, guard: _Guard, axes: list[Axis]) -> Iterator[_Guard]:
         """Yield the parts of a guard that must all hold, if it depends on some axes."""
-        condition = guard.condition
-        is_simple = guard.holds and not self.facts.reads_memory(condition)
-        is_joint = isinstance(condition, n.Apply) and condition.op in _CONJUNCTIONS
-        if (
-            is_simple
-            and is_joint
-            and self._dtype(condition) == "bool"
-            and guard.term.axes & {*axes}
-        ):
-            assert isinstance(condition, n.Apply)
-            for part in condition.args:
-                yield from self._conjuncts(_Guard(part, self._truth(part)), axes)
-        else:
-            yield guard
+        varies = guard.holds and not guard.term.axes.isdisjoint(axes)
+        match guard.condition:
+            case n.Apply("bitwise_and" | "logical_and", parts) as both if (
+                varies and self._dtype(both) == "bool" and not self.facts.reads_memory(both)
+            ):
+                for part in parts:
+                    yield from self._conjuncts(_Guard(part, self._truth(part)), axes)
+            case _:
+                yield guard
 
     def _is_padding(self, guard: _Guard, factor: Term) -> bool:
         """Return whether a guard fails only where a factor leaves its tensor, and so is 0."""
@@ -258,7 +255,9 @@ class _LoopRaiser(Raiser):
             return False
         while factor.op == "cast":
             (factor,) = factor.args
-        dimensions = zip(factor.detail.ranges, factor.detail.shape) if factor.op == "load" else ()  # noqa: B905
+        if factor.op != "load":
+            return False
+        dimensions = zip(factor.detail.ranges, factor.detail.shape, strict=True)
         edges = {e for at, size in dimensions for e in (at, AffineIndex(size - 1).plus(at, -1))}
         found = slacks(condition, self.facts.scope, holds=guard.holds)
         return any(self._affine_form(slack) in edges for slack in found)

@@ -4,12 +4,12 @@ An operation computes a new tensor, so that of `x += 1` is `x_new` for as long a
 still read the old `x`. `KernelGraph.updates` lists such tensors.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.rewriting import rewritten
-from tileviz.ir.tensor import Term
+from tileviz.ir.tensor import TensorSlice, Term
 
 
 def with_results(graph: KernelGraph, needed: Collection[str]) -> KernelGraph:
@@ -21,7 +21,7 @@ def with_results(graph: KernelGraph, needed: Collection[str]) -> KernelGraph:
     return replace(graph, inputs={k: type for k, type in graph.inputs.items() if k in read})
 
 
-def in_place(graph: KernelGraph) -> KernelGraph:
+def in_place(graph: KernelGraph, may_overwrite: Callable[[TensorOp], bool]) -> KernelGraph:
     """Return a graph whose operations overwrite its inputs. It can then be rewritten no further.
 
     Where another block or a later operation still needs the old values, a last copy does so.
@@ -31,10 +31,8 @@ def in_place(graph: KernelGraph) -> KernelGraph:
         if not (old := graph.updates.get(op.name)):
             continue
         target = op.target._replace(tensor=old)
-        is_own = all(load == target for load in op.loads if load.tensor == old)
-        # A reduction along an axis of the result also reads what other blocks write.
-        is_shared = old in op.inputs and any(t.bound_axis in op.axes for t in op.reductions)
-        if is_own and not is_shared and all(old not in op.inputs for op in graph.ops[at + 1 :]):
+        is_own = old not in op.inputs or (_reads_own_block(op, target) and may_overwrite(op))
+        if is_own and all(old not in later.inputs for later in graph.ops[at + 1 :]):
             safe[op.name] = old
         else:
             copies.append(
@@ -43,6 +41,12 @@ def in_place(graph: KernelGraph) -> KernelGraph:
     outputs = tuple(graph.updates.get(name, name) for name in graph.outputs)
     graph = _renamed(graph, safe)
     return replace(graph, ops=(*graph.ops, *copies), outputs=outputs, updates={})
+
+
+def _reads_own_block(op: TensorOp, target: TensorSlice) -> bool:
+    """Return whether each block of an operation's result needs only the elements it replaces."""
+    is_reduced = any(term.bound_axis in op.axes for term in op.reductions)
+    return not is_reduced and all(load == target for load in op.loads if load[0] == target.tensor)
 
 
 def _renamed(graph: KernelGraph, names: Mapping[str, str]) -> KernelGraph:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tileviz.analysis import diagnose
 from tileviz.compiler import TileRule, Tiling
 from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.graph.model import TensorOp
 from tileviz.design import Design
 from tileviz.findings import NOWHERE, Finding, errors
 from tileviz.machine import Lowering
@@ -93,6 +94,12 @@ class Npu(TiledTarget):
 
     def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
         return mapped_blocks(self.cost_model.dataflow(blocking), outline)
+
+    def may_overwrite(self, op: TensorOp) -> bool:
+        """Return False if a block may share a channel with one that goes to several cores."""
+        return len(op.loads) <= self.chip.core_channels or all(
+            {*op.axes} <= {*load.axes} for load in op.loads
+        )
 
     def lower_graph(self, design: Design) -> Lowering:
         found = (*check_rules(design, self.array), *check_patterns(design, self.array))
