@@ -12,7 +12,7 @@ def numbers(*shape, dtype="int32", low=-9, high=9):
 def ran(kernel, *arrays, **options):
     """Only the tensors that the design takes as inputs are given."""
     design = tv.compile(kernel, *arrays, **options)
-    pairs = zip(design.tensors, arrays, strict=True)
+    pairs = zip((t for t in design.tensors if t.role != "scratch"), arrays, strict=True)
     return tv.simulate(design, {t.name: array for t, array in pairs if t.role == "input"})
 
 

@@ -296,7 +296,8 @@ def chase(a, ids, out):
     ],
 )
 def test_a_limit_of_tileviz_is_not_blamed_on_the_chip(kernel, target, cause):
-    finding = refusal(kernel, HUGE, IDS[:32], ArrayType((32, 128), "float32"), target=target)
+    out = ArrayType((32, 128), "float32")
+    finding = refusal(kernel, HUGE, IDS[:32], out, target=target, vectorize=False)
     assert finding.code == "limit" and "limit of tileviz" in finding.message
     assert cause in finding.message
 

@@ -30,7 +30,7 @@ def test_the_last_window_may_overhang(chip):
 
 def test_the_npu_cannot_clip_a_window():
     with pytest.raises(tv.DesignError, match="overhangs"):
-        tv.compile(negate, *numbers(2, 100), target="npu1")
+        tv.compile(negate, *numbers(2, 100), target="npu1", vectorize=False)
 
 
 def test_an_overhang_reads_as_undefined():
