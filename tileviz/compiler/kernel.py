@@ -164,7 +164,7 @@ class KernelFunction:
         require_no_result(function_name(self.function), result)
 
     def __call__(self, /, *args: Any, **named: Any) -> None:
-        if isinstance(recorder := tracing(), _KernelRecorder):
+        if isinstance(recorder := tracing(), KernelRecorder):
             self._inline(recorder, self._bind(args, named))
             return
         kernel, bound = self.trace(*args, **named), self._bind(args, named)
@@ -180,7 +180,7 @@ class KernelFunction:
             if name in written:
                 array[...] = result[tuple(map(slice, array.shape))]
 
-    def _inline(self, recorder: "_KernelRecorder", bound: inspect.BoundArguments) -> None:
+    def _inline(self, recorder: KernelRecorder, bound: inspect.BoundArguments) -> None:
         """Trace a call from a function or another kernel. A computed array is put in memory."""
         name, copies = function_name(self.function), dict[str, tuple[str, Any]]()
 
