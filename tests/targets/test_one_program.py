@@ -51,7 +51,8 @@ def test_any_fusion_and_blocking_equals_numpy(seed, target, monkeypatch):
     lots, estimate = random.Random(seed), model.estimate
 
     def by_lot(*arguments, **options):
-        return estimate(*arguments, **options)._replace(cycles=1 + lots.random())
+        true = estimate(*arguments, **options)
+        return true._replace(cycles=true.cycles * 10 ** lots.random())
 
     monkeypatch.setattr(model, "estimate", by_lot)
     assert_equals_numpy(random_function(seed), target)

@@ -10,6 +10,7 @@ tv.copy(a[i * 32 : i * 32 + 32], block)   →   with tv.when(i * 32 <= 68):
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,6 +28,8 @@ from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import renumber
 from tileviz.ir.walk import blocks, refs, rewrite, statements, variables
 from tileviz.layout import ArrayType
+
+Name = TypeVar("Name")
 
 
 def copies_as_stores(typed: Typed) -> Typed:
@@ -187,9 +190,9 @@ def with_program(design: Design, program: n.Program) -> Design:
     return replace(design, sequence=replace(design.sequence, program=program))
 
 
-def live_ranges(phases: Iterable[Iterable[str]]) -> dict[str, slice]:
+def live_ranges(phases: Iterable[Iterable[Name]]) -> dict[Name, slice]:
     """Return the phases from the first use of each name to its last, given what each one uses."""
-    found: dict[str, slice] = {}
+    found: dict[Name, slice] = {}
     for at, names in enumerate(phases):
         for name in names:
             found[name] = slice(found[name].start if name in found else at, at + 1)

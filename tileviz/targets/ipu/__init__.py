@@ -93,10 +93,10 @@ class Ipu(Target):
     def join(self, outline: Design, launches: Mapping[str, Design], options: Options) -> Design:
         """Return one Program with its syncs, and with a mapping for each tensor."""
         design = joined_programs(outline, launches.values())
-        scratch = [tensor.name for tensor in design.tensors if is_temporary(tensor)]
+        temporary = [tensor.name for tensor in design.tensors if is_temporary(tensor)]
         cores = min(options.cores or self.chip.cores, self.chip.cores)
         schedule = LoopSchedule(as_kernel(design), options._replace(cores=cores))
-        stages = run_passes(passes_for(Capacity.of(self.chip), scratch), schedule)
+        stages = run_passes(passes_for(Capacity.of(self.chip), temporary), schedule)
         maps = next(stage.decision for stage in stages if stage.name == "map")
         tensors = tuple(replace(each, mapping=maps[each.name]) for each in design.tensors)
         design = with_program(replace(design, tensors=tensors), stages[-1].typed.program)

@@ -15,6 +15,7 @@ import copy
 import dataclasses
 import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -36,7 +37,7 @@ from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.walk import refs, statements, subtree
 from tileviz.layout import Array
 from tileviz.machine import MEMORY, Chip, Costs
-from tileviz.targets.ipu.boxes import is_own_row, on_each_tile
+from tileviz.targets.ipu.boxes import buffers_of, is_own_row, on_each_tile
 from tileviz.targets.ipu.chip import DATA_PATH_BYTES, MATRIX_SHARES, TILES
 from tileviz.targets.ipu.exchange_program import receiving_cycles
 from tileviz.targets.ipu.passes.map_blocks import even_share
@@ -51,6 +52,7 @@ from tileviz.targets.one_program import (
 
 _STEPS_TO_DOUBLE = 2000  # a run may have only so many compute sets, so each is counted dearer
 _MOST_FILLED = 0.99  # of a tile, by the tensors
+_FOR_BLOCKS = 0.8  # of the rest, so that tensors need not be spread quite evenly
 _OPERATIONS_TO_WIDEN = 2  # a load and a store
 
 
@@ -76,7 +78,7 @@ class ExchangeCostModel(CostModel):
                 finding.over_limit(MEMORY, int(shares.max()), int(memory * _MOST_FILLED))
             )
         model = copy.copy(self)
-        model.memory = memory - int(shares.max())
+        model.memory = int((memory - shares.max()) * _FOR_BLOCKS)
         return model
 
     def core_counts(self, most: int) -> Iterable[int]:
@@ -102,6 +104,16 @@ class ExchangeCostModel(CostModel):
         if blocking.depth == blocking.outer_depth == 1:
             return blocking
         return dataclasses.replace(blocking, depth=1, outer_depth=1)
+
+    def memory_of(self, blocking: Blocking) -> int:
+        """Return each tile's bytes, with a copy of each computed factor whose padding is masked."""
+        splits, masked = blocking.by_axis, 0
+        for product in blocking.op.products:
+            if any(splits[axis].padded > axis.size for axis in product.axes):
+                for factor in (each for each in product.operands if each.op != "load"):
+                    elements = math.prod(splits[axis].tile for axis in factor.axes)
+                    masked += elements * numpy_dtype(factor.dtype).itemsize
+        return super().memory_of(blocking) + masked
 
     def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
         """Estimate a run, in which each tile fetches all that it reads and holds what it writes."""
@@ -144,7 +156,7 @@ def _is_loop(statement: n.Stmt) -> bool:
 def block_set_cycles(chip: Chip, grid: Grid) -> Array:
     """Return each tile's cycles in a compute set of blocks."""
     prices, positions = _Prices(grid.typed, chip), itertools.count(1)
-    buffers = {param.name for param in grid.typed.program.params[len(grid.kernel.tensors) :]}
+    buffers = buffers_of(grid)
 
     def is_exchanged(statement: n.Stmt) -> bool:
         """Return whether a statement only names a box, which the tile fetches or else holds."""
@@ -208,16 +220,22 @@ def _vector_width(statement: n.Stmt, facts: Facts) -> int:
     parts = list(subtree(statement))
     arrays = [type for type in map(facts.type_of, _operands(statement)) if type.shape]
     dtypes = {type.dtype for type in arrays} | {p.dtype for p in parts if isinstance(p, n.Cast)}
-    if not arrays or not dtypes.issubset(MATRIX_SHARES) or any(map(_is_across_lanes, parts)):
+    if (
+        not arrays
+        or not dtypes.issubset(MATRIX_SHARES)
+        or any(_mixes_lanes(p, facts) for p in parts)
+    ):
         return 1
     return DATA_PATH_BYTES // max(numpy_dtype(dtype).itemsize for dtype in dtypes)
 
 
-def _is_across_lanes(node: n.Node) -> bool:
+def _mixes_lanes(node: n.Node, facts: Facts) -> bool:
     """Return whether an operation combines or reorders adjacent elements."""
     match node:
         case n.Rearrange("transpose", _, order):
             return order[-1] != len(order) - 1
         case n.Rearrange("slice", _, numbers):
             return numbers[-1] != 1
-    return isinstance(node, n.Reduce | n.Take | n.CumulativeSum)
+        case n.Reduce(_, value, axes):
+            return len(facts.type_of(value).shape) - 1 in axes
+    return isinstance(node, n.Take | n.CumulativeSum)

@@ -4,6 +4,7 @@ Step `k` of such a set runs on tile `k`. Whole boxes are intersected with the bl
 so the time that this takes does not depend on the number of elements.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,9 +16,11 @@ from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
 from tileviz.ir.footprint import Access
 from tileviz.ir.interpreter import value_of
+from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.walk import refs, statements, variables
-from tileviz.layout import Array
+from tileviz.layout import Array, ArrayType
 from tileviz.targets.ipu.tensor_mapping import RemoteElements, block_sizes, tiles_of
+from tileviz.targets.one_program import live_ranges, parameters_in
 
 
 class Boxes(NamedTuple):
@@ -88,6 +91,30 @@ def holds(grid: Grid, conditions: Sequence[n.Expr]) -> Array:
 def is_own_row(grid: Grid, ref: n.Ref) -> bool:
     """Return whether each tile uses the row of a tensor that has the tile's number."""
     return ref.index[:1] == tuple(map(n.Var, grid.axes))
+
+
+def buffers_of(grid: Grid) -> dict[str, ArrayType]:
+    """Return the buffers that a compute set uses, of which each tile has its own."""
+    params, used = (
+        grid.typed.program.params[len(grid.kernel.tensors) :],
+        {*parameters_in(grid.step)},
+    )
+    pairs = zip(params, grid.kernel.scratch, strict=True)
+    return {param.name: type for param, type in pairs if param.name in used}
+
+
+def working_bytes(grid: Grid, tiles: int) -> Array:
+    """Return the most that each tile holds at once in a compute set's buffers and variables."""
+    step, type_of = grid.step, grid.typed.facts.type_of
+    lives = live_ranges(
+        [s.var, *variables(s)] if isinstance(s, n.Let) else variables(s) for s in step
+    )
+    held = np.zeros(len(step), np.int64)
+    for let in (each for each in step if isinstance(each, n.Let)):
+        type = type_of(let.value)
+        held[lives[let.var]] += type.size * numpy_dtype(type.dtype).itemsize
+    most = held.max(initial=0) + sum(type.nbytes for type in buffers_of(grid).values())
+    return np.where(np.arange(tiles) < math.prod(grid.axes.values()), most, 0)
 
 
 def overlaps(starts: Array, stops: Array, edges: Sequence[Sequence[int]]) -> Overlaps:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tileviz.compiler import Grid, TracedKernel
 from tileviz.compiler.nests import peel
-from tileviz.design import Buffer, Design, Tensor
+from tileviz.design import Design, Tensor
 from tileviz.design.model import TileMap
 from tileviz.findings import NOWHERE, DesignError, Finding, error
 from tileviz.ir import nodes as n
@@ -33,6 +33,7 @@ from tileviz.machine import (
     Usage,
 )
 from tileviz.targets.ipu.blocks import block_set_cycles
+from tileviz.targets.ipu.boxes import working_bytes
 from tileviz.targets.ipu.chip import (
     DATA_PATH_BYTES,
     LOOKUP_BYTES,
@@ -47,8 +48,10 @@ from tileviz.targets.ipu.lookup import edited_rows, lookup_routine, planned_look
 from tileviz.targets.ipu.passes.compute_sets import has_blocks, occurrences
 from tileviz.targets.ipu.passes.dynamic_slice import after_lookup, is_only_copied
 from tileviz.targets.ipu.passes.exchange import SetPlan, Superstep, plan_exchanges
+from tileviz.targets.ipu.passes.map_blocks import tensor_lives
 from tileviz.targets.ipu.passes.synchronise import races
 from tileviz.targets.ipu.supersteps import (
+    BLOCK_BUFFERS,
     EXCHANGE_BUFFERS,
     SENDERS,
     TILE_GROUP,
@@ -65,7 +68,6 @@ from tileviz.targets.ipu.tensor_mapping import (
     mapping_of,
     tiles_of,
 )
-from tileviz.targets.one_program import live_ranges, parameters_in
 
 _MOST_TILE_PHASES = 2**21  # tiles in use, times the syncs and compute sets of a run
 _RECEIVING = np.array([receiving_cycles(tile) for tile in range(TILES)])
@@ -87,10 +89,9 @@ def lower(design: Design, chip: Chip) -> Lowering:
         name: elements_on(mapping, chip.cores) * type.itemsize
         for (name, type), mapping in zip(kernel.tensors.items(), maps, strict=True)
     }
-    if has_blocks(kernel):
-        held = _at_peaks(
-            design, [each.grid for each in phases if isinstance(each, Superstep)], held
-        )
+    grids = [each.grid for each in phases if isinstance(each, Superstep)]
+    if grids and has_blocks(kernel):
+        held = _at_peaks(design, chip, grids, held)
     else:
         held[EXCHANGE_BUFFERS] = _buffers(chip, sets.values())
     tiles = np.flatnonzero(sum(held.values()))
@@ -164,27 +165,21 @@ def _buffers(chip: Chip, sets: Iterable[ComputeSet]) -> Array:
     return np.asarray(copies + plans)
 
 
-def _at_peaks(design: Design, sets: Sequence[Grid], held: Mapping[str, Array]) -> dict[str, Array]:
-    """Return each tile's bytes of each tensor and buffer, in the compute set that it needs most.
+def _at_peaks(
+    design: Design, chip: Chip, sets: Sequence[Grid], held: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Return each tile's bytes of each tensor, and of buffers, in the set where it needs most.
 
-    An exchange lands in the buffers, so a program of blocks needs no others.
+    An exchange lands in the blocks' buffers, so it needs none of its own.
     """
-    assert design.sequence
-    tiles, lives = len(next(iter(held.values()))), live_ranges(parameters_in(s.step) for s in sets)
-    need, parts = np.zeros((len(sets) or 1, tiles), np.int64), []
-    for param, part in design.bound(design.sequence).items():
-        is_live, life = np.zeros(len(need), bool), lives.get(param, slice(0))
-        if isinstance(part, Buffer):
-            users = max((count for grid in sets[life] for count in grid.axes.values()), default=0)
-            sizes = np.where(np.arange(tiles) < users, part.type.nbytes, 0)
-        else:
-            assert isinstance(part, Tensor)
-            sizes, life = held[part.name], life if is_temporary(part) else slice(None)
-        is_live[life] = True
-        need[life] += sizes
-        parts.append((part.name, sizes, is_live))
-    peaks = need.argmax(axis=0)
-    return {name: sizes * is_live[peaks] for name, sizes, is_live in parts}
+    lives = tensor_lives(sets, [tensor.name for tensor in design.tensors if is_temporary(tensor)])
+    working = np.array([working_bytes(grid, chip.cores) for grid in sets])
+    need = working.copy()
+    for name, life in lives.items():
+        need[life] += held[name]
+    peaks, order = need.argmax(axis=0), np.arange(len(sets))
+    live = {name: held[name] * np.isin(peaks, order[life]) for name, life in lives.items()}
+    return live | {BLOCK_BUFFERS: working[peaks, np.arange(chip.cores)]}
 
 
 def _usage(chip: Chip, holdings: Sequence[tuple[str, Array]], tiles: Array) -> tuple[Usage, ...]:

@@ -21,6 +21,7 @@ from tileviz.targets.ipu.exchange_program import Row
 
 # What findings, waits and pictures call things that are no part of the design.
 TILE_GROUP, SENDERS, EXCHANGE_BUFFERS = "tiles", "senders of lookups", "exchange buffers"
+BLOCK_BUFFERS = "block buffers"
 
 
 class Exchange(NamedTuple):

@@ -11,11 +11,11 @@ from tileviz.targets.ipu.chip import Capacity
 from tileviz.targets.ipu.passes import compute_sets, exchange, map_blocks, map_tensors, synchronise
 
 
-def passes_for(capacity: Capacity, scratch: Collection[str] | None = None) -> tuple[Pass, ...]:
-    """Return the passes for a chip. A program of blocks names its `scratch` tensors."""
+def passes_for(capacity: Capacity, temporary: Collection[str] | None = None) -> tuple[Pass, ...]:
+    """Return the passes for a chip. A program of blocks names its `temporary` tensors."""
     mapper = partial(map_tensors.decide, capacity)
-    if scratch is not None:
-        mapper = partial(map_blocks.decide, capacity, scratch)
+    if temporary is not None:
+        mapper = partial(map_blocks.decide, capacity, temporary)
     return (
         Pass("outline", compute_sets.describe, compute_sets.outline, compute_sets.decide),
         Pass("map", map_tensors.describe, decide=mapper),

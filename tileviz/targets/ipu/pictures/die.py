@@ -26,7 +26,12 @@ from tileviz.findings import plural, refusal
 from tileviz.layout import Array
 from tileviz.machine import Machine
 from tileviz.sim import Run
-from tileviz.targets.ipu.supersteps import EXCHANGE_BUFFERS, Supersteps, supersteps_of
+from tileviz.targets.ipu.supersteps import (
+    BLOCK_BUFFERS,
+    EXCHANGE_BUFFERS,
+    Supersteps,
+    supersteps_of,
+)
 
 _GROUP = 4  # tiles, after which comes a wider gap
 _SHADES = 12
@@ -193,7 +198,7 @@ def tile_memory(run: Run) -> Picture:
     machine, steps = in_supersteps(run)
     design, usage, canvas = run.design, machine.usage, Canvas()
     colours = {tensor.name: worker_colour(at) for at, tensor in enumerate(design.tensors)}
-    colours[EXCHANGE_BUFFERS] = LIGHT.muted
+    colours[EXCHANGE_BUFFERS] = colours[BLOCK_BUFFERS] = LIGHT.muted
     held = [dict(each.users) for each in usage]
     sizes = np.array([[users.get(name, 0) for users in held] for name in colours])
     tops, at = sizes.cumsum(axis=0), int(sizes.sum(axis=0).argmax())
