@@ -2,17 +2,25 @@
 
 import functools
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tileviz.compiler import IndexRule
 from tileviz.compiler.graph import gathers
 from tileviz.compiler.graph.blocking import Blocking, Movement
-from tileviz.compiler.graph.cost import CostModel
-from tileviz.compiler.graph.model import TensorOp
-from tileviz.ir.tensor import Axis
+from tileviz.compiler.graph.cost import CostModel, Estimate
+from tileviz.compiler.graph.loop_tree import operands_of
+from tileviz.compiler.graph.model import Reduction, TensorOp
+from tileviz.ir.tensor import Axis, Term
 from tileviz.machine import Chip
+from tileviz.targets.block_workers import is_multicast, needs_tilizing
 from tileviz.targets.rectangles import Rectangle, core_grid
+
+# Of two designs with one bottleneck, the one that does less elsewhere has more slack.
+_SLACK = 0.01
+# A multicast takes workers for each core, which are slower to simulate and harder to read.
+_LEAST_GAIN_TO_MULTICAST = 0.02
 
 
 class Requests(NamedTuple):
@@ -22,12 +30,27 @@ class Requests(NamedTuple):
     size: int  # of each, in bytes
 
 
+class _Timing(NamedTuple):
+    """The cycles that one block of a movement takes at each stage."""
+
+    movement: Movement
+    dram: float  # for the blocks of all the cores, on the banks
+    network: float  # the same, on the links to and from the banks
+    copying: float  # of its reader or writer, without the latency
+    sending: float  # of its multicast, or 0
+
+
 class CopyingCostModel(CostModel):
     """The costs of a chip whose readers and writers copy boxes of tensors, and rows by index."""
+
+    route_cycles = 0.0  # on the way between a core and DRAM
+    sending_latency = 0.0  # of a multicast
+    shared_with_writes = 0.0  # the share of the time to write, in which no multicast moves
 
     def __init__(self, chip: Chip, memory: int, indexing: IndexRule) -> None:
         super().__init__(chip, memory)
         self.granule_bytes, self.can_index = indexing
+        self.dram_rate = chip.dram_bandwidth / chip.clock_hz
         self._forms = functools.lru_cache(maxsize=256)(self._made_forms)
 
     def forms(self, op: TensorOp) -> Sequence[TensorOp]:
@@ -42,13 +65,56 @@ class CopyingCostModel(CostModel):
         )
         return [gathering] if is_sparse or gathering is op else [gathering, op]
 
-    def rows(self, op: TensorOp, movement: Movement) -> int:
-        """Return the copies that one block takes, which is more than one only in a gather."""
-        gather = op.gathers.get(movement.box.part.tensor)
-        return math.prod(gathers.row_counts(gather, movement.type.shape)) if gather else 1
+    # Memory
+
+    def memory_of(self, blocking: Blocking) -> int:
+        needed, op = self.held_bytes(blocking), blocking.op
+        for each in blocking.movements:
+            # A core that sends a block on has buffers to send from as well.
+            copies = each.depth * (1 + self._is_sent(blocking, each)) + needs_tilizing(op, each)
+            needed += copies * each.type.nbytes
+            if gather := op.gathers.get(each.box.part.tensor):
+                needed += sum(type.nbytes for type in gathers.index_types(gather, each.type.shape))
+        return needed
+
+    # Arithmetic
+
+    def compute_cycles(self, blocking: Blocking, without: tuple[Term, ...] = ()) -> float:
+        op = blocking.op
+        if not (self.chip.costs.macs and op.products):
+            return super().compute_cycles(blocking, without)
+        cycles = super().compute_cycles(blocking, (*without, *_left_to_the_matrix_unit(op)))
+        for step, loops in blocking.tree.steps():
+            product = op.reductions.get(step.term)
+            if product and product.op == "matmul" and step.kind in ("compute", "update"):
+                cycles += blocking.count(loops) * self._product_cycles(blocking, product)
+        return cycles + self._tilizing_cycles(blocking)
+
+    def exact_compute_cycles(self, blocking: Blocking) -> float:
+        return super().exact_compute_cycles(blocking) + self._tilizing_cycles(blocking)
+
+    def _product_cycles(self, blocking: Blocking, product: Reduction) -> float:
+        """Return the time to multiply two blocks, after copying out any windows of them."""
+        costs, tiles = self.chip.costs, blocking.by_axis
+        assert costs.macs
+        left, right = (factor.axes for factor in product.operands)
+        groups = left - right, product.axes, right - left, (left & right) - {*product.axes}
+        *sides, batch = (math.prod([tiles[axis].tile for axis in each]) for each in groups)
+        macs = batch * math.prod([side + -side % costs.matrix_side for side in sides])
+        loads = (each for each in product.operands if each.op == "load")
+        windows = (each for each in loads if any(i.overlaps_itself for i in each.detail.ranges))
+        copied = sum(math.prod([tiles[axis].tile for axis in each.axes]) for each in windows)
+        return macs / costs.macs + 2 * copied / costs.lanes
+
+    def _tilizing_cycles(self, blocking: Blocking) -> float:
+        """Return the time to load and store each element of the factors that come in rows."""
+        moved = (each for each in blocking.movements if needs_tilizing(blocking.op, each))
+        return 2 * sum(each.type.size * each.blocks for each in moved) / self.chip.costs.lanes
+
+    # Moving blocks
 
     def requests(self, op: TensorOp, movement: Movement) -> Requests:
-        size = movement.type.nbytes // (rows := self.rows(op, movement))
+        size = movement.type.nbytes // (rows := _copies(op, movement))
         return Requests(rows, size + -size % self.granule_bytes)
 
     def issue_cycles(self, op: TensorOp, movement: Movement) -> float:
@@ -56,38 +122,95 @@ class CopyingCostModel(CostModel):
         costs = self.chip.costs
         if movement.box.part.tensor not in op.gathers:
             return costs.task
-        indices = costs.task + costs.read_start
-        return indices + self.rows(op, movement) * (costs.task + 1)
-
-    def transfer_cycles(self, blocking: Blocking, movement: Movement) -> float:
-        costs, (number, size) = self.chip.costs, self.requests(blocking.op, movement)
-        flowing = costs.task + number * size / self.chip.link_bandwidth
-        latency = costs.read_start if movement.is_read else costs.write_end
-        return float(max(flowing, self.issue_cycles(blocking.op, movement)) + latency)
-
-    def readers(self, blocking: Blocking, movement: Movement) -> int:
-        """Return the number of cores that copy a movement's blocks."""
-        return blocking.cores
-
-    def dram_bytes(self, blocking: Blocking, movement: Movement) -> float:
-        number, size = self.requests(blocking.op, movement)
-        # The padding past the end of an axis does not move.
-        splits = (blocking.by_axis[axis] for axis in set(movement.box.part.axes))
-        inside = math.prod([self.extent(blocking.op, s.axis) / s.padded for s in splits])
-        return number * size * movement.blocks * self.readers(blocking, movement) * min(inside, 1)
+        # It waits for the indices, and with them for any rows that are under way.
+        indices = costs.task + costs.read_start + self.route_cycles
+        return indices + _copies(op, movement) * costs.task
 
     def extent(self, op: TensorOp, axis: Axis) -> int:
         """Return the indices of an axis that lie in DRAM, with any padding there."""
         return axis.size
 
-    def memory_of(self, blocking: Blocking) -> int:
-        needed = super().memory_of(blocking)
-        for each in blocking.movements:
-            if gather := blocking.op.gathers.get(each.box.part.tensor):
-                needed += gathers.index_type(gather, each.type.shape).nbytes
-            if blocking.multicast and each.sharers > 1:
-                needed += (each.depth - 1) * each.type.nbytes
-        return needed
+    def readers(self, blocking: Blocking, movement: Movement) -> int:
+        """Return the number of cores that copy a movement's blocks."""
+        return blocking.cores
+
+    def network_cycles(self, size: float, cores: int, copies: int) -> float:
+        """Return the time for bytes to go between DRAM and some cores, in some copies of each."""
+        return float(size / min(self.dram_rate, cores * self.chip.link_bandwidth))
+
+    def queueing(self, *stages: float, depth: int = 2) -> float:
+        """Return the time to move all blocks, given what each stage would take alone."""
+        return max(stages)
+
+    def dram_bytes(self, blocking: Blocking, movement: Movement) -> float:
+        number, size = self.requests(blocking.op, movement)
+        # What is past the end of an axis does not move.
+        splits = (blocking.by_axis[axis] for axis in set(movement.box.part.axes))
+        inside = math.prod([min(self.extent(blocking.op, s.axis) / s.padded, 1) for s in splits])
+        return number * size * movement.blocks * self.readers(blocking, movement) * inside
+
+    def _is_sent(self, blocking: Blocking, movement: Movement) -> bool:
+        return blocking.multicast and movement.sharers > 1
+
+    def _timing(self, blocking: Blocking, movement: Movement) -> _Timing:
+        chip, (number, size) = self.chip, self.requests(blocking.op, movement)
+        moved = self.dram_bytes(blocking, movement) / movement.blocks
+        cores, copies = self.readers(blocking, movement), _copies(blocking.op, movement)
+        network = self.network_cycles(moved, cores, copies)
+        flowing = chip.costs.task + number * size / chip.link_bandwidth
+        copying = max(flowing, self.issue_cycles(blocking.op, movement))
+        sent = movement.type.nbytes if self._is_sent(blocking, movement) else 0
+        sending = sent / (chip.link_bandwidth * self.multicast_share)
+        return _Timing(movement, moved / self.dram_rate, network, copying, sending)
+
+    def overlapped(self, blocking: Blocking, compute: float) -> Estimate:
+        costs, timings = self.chip.costs, [self._timing(blocking, m) for m in blocking.movements]
+        # The copies in one loop are under way together.
+        batches = defaultdict[tuple[bool, tuple[Axis, ...]], list[_Timing]](list)
+        for each in timings:
+            batches[each.movement.is_read, each.movement.loops].append(each)
+        workers, network, edges = [0.0, 0.0], [0.0, 0.0], [0.0, 0.0]  # to write, and to read
+        multicasts = exposed = 0.0
+        for (is_read, _), batch in batches.items():
+            latency = self.route_cycles + (costs.read_start if is_read else costs.write_end)
+            # Blocks that are sent on have different senders.
+            sent = max((each.copying for each in batch if each.sending), default=0)
+            copying = latency + sent + sum(each.copying for each in batch if not each.sending)
+            on_links, sending = sum(each.network for each in batch), self._sending(batch)
+            blocks, whole = batch[0].movement.blocks, max(copying, on_links + latency) + sending
+            workers[is_read] += blocks * copying
+            network[is_read] += blocks * on_links
+            multicasts += blocks * sending
+            # Nothing overlaps the first block in or the last out, nor any that has one buffer.
+            edges[is_read] += whole
+            exposed += whole * (blocks - 1) * (batch[0].movement.depth == 1)
+        dram = sum(each.dram * each.movement.blocks for each in timings)
+        links = max(*workers, multicasts)
+        depth = max(blocking.depth, 2) if multicasts else 2  # a reader alone never runs ahead
+        reading = self.queueing(network[True], workers[True], multicasts, depth=depth)
+        last = compute / max(each.blocks for each in blocking.movements)
+        # Cores that begin one after another also write one after another.
+        staggered = 0 if multicasts else min(edges) / 2
+        if multicasts:  # the cores keep in step, so all write at once
+            blocked = network[False] * self.shared_with_writes / (depth - 1)
+            edges[False] = max(edges[False], blocked)
+        steady = max(
+            compute + exposed + sum(edges) - staggered,
+            reading + last + edges[False] - staggered,
+            self.queueing(network[False], workers[False]) + last + edges[True] - staggered,
+            self.queueing(dram, links),
+        )
+        cycles = steady + _SLACK * (compute + dram + links) + costs.start
+        cycles *= 1 + _LEAST_GAIN_TO_MULTICAST * is_multicast(blocking)
+        fields = compute, dram, max(links, *network), self.memory_of(blocking)
+        return Estimate(cycles + self.launch_cycles, *fields, dram * self.dram_rate)
+
+    def _sending(self, batch: Sequence[_Timing]) -> float:
+        """Return the time for the multicasts of some blocks, which may have links in common."""
+        sent = [each.sending for each in batch if each.sending]
+        if not sent:
+            return 0
+        return self.sending_latency + max(*sent, sum(sent) * self.multicast_share)
 
 
 class NocCostModel(CopyingCostModel):
@@ -95,16 +218,33 @@ class NocCostModel(CopyingCostModel):
 
     can_multicast = True
 
+    def __init__(self, chip: Chip, memory: int, indexing: IndexRule) -> None:
+        super().__init__(chip, memory, indexing)
+        self.route_cycles = chip.hop_cycles * (chip.width + chip.height) / 2
+
     def rectangles(self, blocking: Blocking, movement: Movement) -> Sequence[Rectangle]:
         grid = core_grid(blocking, self.chip.columns, self.chip.rows)
         return grid.rectangles[blocking.movements.index(movement)]
 
     def readers(self, blocking: Blocking, movement: Movement) -> int:
-        is_sent = blocking.multicast and movement.sharers > 1
+        is_sent = self._is_sent(blocking, movement)
         return len(self.rectangles(blocking, movement)) if is_sent else blocking.cores
 
-    def transfer_cycles(self, blocking: Blocking, movement: Movement) -> float:
-        cycles = super().transfer_cycles(blocking, movement)
-        if blocking.multicast and movement.sharers > 1:
-            cycles += movement.type.nbytes / (self.chip.link_bandwidth * self.multicast_share)
-        return cycles
+
+def _copies(op: TensorOp, movement: Movement) -> int:
+    """Return the copies that one block takes, which is more than one only in a gather."""
+    gather = op.gathers.get(movement.box.part.tensor)
+    return math.prod(gathers.row_counts(gather, movement.type.shape)) if gather else 1
+
+
+@functools.lru_cache(maxsize=256)
+def _left_to_the_matrix_unit(op: TensorOp) -> tuple[Term, ...]:
+    """Return the products of an operation, and the loads that nothing but those uses."""
+    products, uses, pending = list[Term](), Counter[Term](), [op.value]
+    for term in pending:
+        is_product = term in op.reductions and op.reductions[term].op == "matmul"
+        products += [term] if is_product else []
+        for operand in operands_of(op, term):
+            uses[operand] += not is_product
+            pending += [] if operand in pending else [operand]
+    return *products, *(term for term in uses if term.op == "load" and not uses[term])

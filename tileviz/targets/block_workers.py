@@ -22,6 +22,8 @@ from tileviz.layout import ArrayType
 from tileviz.machine import Tile
 from tileviz.targets.rectangles import CoreGrid, Rectangle, core_grid
 
+_SENDING_NOC = 1  # where there are two, the reads from DRAM have the other to themselves
+
 
 def mapped_blocks(
     blocking: Blocking, outline: Design, cores: Sequence[Tile], columns: int
@@ -101,14 +103,17 @@ class _Programs:
                 return [step]
             assert step.shape
             table, indices = gather.table, gather.indices
+            fetched, rows = gathers.index_types(gather, step.shape)
             own = (
                 self._tensor(table.tensor, gather.table_type),
                 self._tensor(indices.tensor, ArrayType(indices.shape, gather.index_dtype)),
-                self._buffer(f"{indices.tensor}_block", gathers.index_type(gather, step.shape)),
+                self._buffer(f"{indices.tensor}_block", fetched),
+                self._buffer("rows", rows),
             )
             params.pop(n.Param(step.tensor, "tensor"), None)
             params.update(dict.fromkeys(own))
-            return gathers.row_copies(gather, step, [each.name for each in own], variables)
+            names = gathers.GatherNames(*(each.name for each in own))
+            return gathers.row_copies(gather, step, names, variables)
 
         body = renumber(rewrite(program.body, by_rows))
         return replace(program, params=tuple(params), body=body)
@@ -209,7 +214,7 @@ class _Graph:
             type = self.programs.types[param.name]
             fifo = Fifo(name, type, depth=moved.depth, source=self.source)
         if param.role == "writer":
-            fifo = replace(fifo, producer=end)
+            fifo = replace(fifo, producer=replace(end, channel=_SENDING_NOC) if team[1:] else end)
         else:
             fifo = replace(fifo, consumers=(*fifo.consumers, end))
         self.fifos[param.name, team] = fifo

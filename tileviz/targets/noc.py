@@ -345,7 +345,7 @@ class _NocWiring(Wiring):
         return tiles[0] if len(set(tiles)) == 1 and could_share(self.design, fifo) else None
 
     def streams(self, nets: Mapping[str, Net]) -> list[Stream]:
-        trees = {name: self._tree(*net) for name, net in nets.items()}
+        trees = {name: self._tree(*net, self._network_of(name)) for name, net in nets.items()}
         buses, memories = self.network.buses, len(self.target.memories)
         streams, demand = [], Counter[int]()
         for name, routes in trees.items():
@@ -400,10 +400,17 @@ class _NocWiring(Wiring):
             **parts,
         )
 
-    def _tree(self, source: Tile, sinks: Sequence[Tile]) -> list[Route]:
+    def _network_of(self, fifo: str) -> int | None:
+        """Return the network that a fifo's producer asks for, by the number of its channel."""
+        producer = find(self.design, fifo, Fifo).producer
+        return producer.channel if producer else None
+
+    def _tree(self, source: Tile, sinks: Sequence[Tile], noc: int | None = None) -> list[Route]:
         """Add a route to each sink. All go the same way round, so that they share their links."""
         target, roles = self.target, _ROLES
-        if source in target.ports:
+        if noc is not None:
+            roles = (_ROLES[noc % len(_ROLES)],)
+        elif source in target.ports:
             roles = ("reader",)
         elif any(sink in target.ports for sink in sinks):
             roles = ("writer",)

@@ -154,8 +154,12 @@ class CostModel:
         return total / blocking.cores + (costs.release - costs.task) * blocks
 
     def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
-        """Estimate a launch. Its slowest part decides, once the first blocks have arrived."""
+        """Estimate a launch. With `exact`, the cores' time comes from their Program."""
         compute = (self.exact_compute_cycles if exact else self.compute_cycles)(blocking)
+        return self.overlapped(blocking, compute)
+
+    def overlapped(self, blocking: Blocking, compute: float) -> Estimate:
+        """Return a launch's estimate. Its slowest part decides, once the first blocks are in."""
         dram = dram_bytes = exposed = edges = 0.0
         links = [0.0, 0.0]
         for each in blocking.movements:

@@ -5,8 +5,9 @@ other load is, and then each copy from that array becomes a copy of indices and 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -16,8 +17,8 @@ from tileviz.compiler.nests import all_of, apply, counting, wrap
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import Linear, expression, linear
 from tileviz.ir.naming import fresh_identifier
-from tileviz.ir.tensor import AffineIndex, TensorSlice, Term, TermBuilder
-from tileviz.layout import ArrayType, Shape, as_dtype
+from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, TermBuilder
+from tileviz.layout import ArrayType, DType, Shape, as_dtype
 
 # Whether a chip can copy rows of a tensor, at indices of some types.
 CanIndex = Callable[[ArrayType, set[str]], bool]
@@ -61,7 +62,7 @@ def _gather_of(term: Term) -> Gather | None:
     return Gather(table.detail, dimensions.index(whole), index.detail, *dtypes)
 
 
-def _row_dtype(gather: Gather) -> n.Scalar:
+def _row_dtype(gather: Gather) -> DType:
     """Return the type in which a row's number is worked out. It has room for the table's size."""
     is_wide = gather.index_dtype in ("uint32", "int64", "uint64")
     return gather.index_dtype if is_wide else "int32"
@@ -78,70 +79,79 @@ def stacked_type(gather: Gather, block: Shape) -> ArrayType:
     return ArrayType((*block[:at], math.prod(counts), *block[at + len(counts) :]), gather.dtype)
 
 
-def index_type(gather: Gather, block: Shape) -> ArrayType:
-    """Return the type of the box of indices that a block of rows needs."""
+def index_types(gather: Gather, block: Shape) -> tuple[ArrayType, ArrayType]:
+    """Return the types of the indices that a block of rows needs, and of the rows' numbers."""
     counts = dict(zip(gather.axes, row_counts(gather, block), strict=True))
     reaches = ([(counts[a] - 1) * abs(s) for a, s in each.steps] for each in gather.indices.ranges)
-    return ArrayType(tuple(1 + sum(reach) for reach in reaches), gather.index_dtype)
+    shape = tuple(1 + sum(reach) for reach in reaches)
+    return ArrayType(shape, gather.index_dtype), ArrayType(shape, _row_dtype(gather))
+
+
+class GatherNames(NamedTuple):
+    """The parameters that a Program has for one gather."""
+
+    table: str
+    indices: str
+    fetched: str  # a buffer for some of the indices
+    rows: str  # one for the numbers of their rows
 
 
 def row_copies(
-    gather: Gather, whole: n.Copy, params: Sequence[str], variables: Iterator[int]
+    gather: Gather, whole: n.Copy, names: GatherNames, variables: Iterator[int]
 ) -> n.Block:
-    """Return what stands for the copy of a block of rows.
-
-    `params` name the table, the tensor of indices, and a buffer for some of those.
-    """
-    (table, indices, buffer), at, source = params, gather.dimension, whole.source
+    """Return the statements that stand for the copy of a block of rows."""
     assert whole.shape
+    at, source = gather.dimension, whole.source
     counts = dict(zip(gather.axes, row_counts(gather, whole.shape), strict=True))
     origins = dict(zip(gather.axes, map(linear, whole.start[at:]), strict=False))
     loops = {
-        axis: counting(next(variables), count, source, axis.name)
-        for axis, count in counts.items()
-        if count > 1
+        a: counting(next(variables), counts[a], source, a.name) for a in counts if counts[a] > 1
     }
     offsets = {a: Linear(0, {n.Var(loops[a].var): 1} if a in loops else {}) for a in counts}
 
-    corner, place = [], []
-    for index in gather.indices.ranges:
-        back = sum((counts[axis] - 1) * step for axis, step in index.steps if step < 0)
-        first, within = Linear(index.start + back, {}), Linear(-back, {})
-        for axis, step in index.steps:
-            first, within = first.plus(origins[axis], step), within.plus(offsets[axis], step)
-        corner.append(expression(first))
-        place.append(expression(within))
-    fetch = n.Copy(
-        *("read", indices, n.Ref(buffer), tuple(corner), _bounds(gather.indices.shape)),
-        shape=index_type(gather, whole.shape).shape,
-        source=source,
-    )
+    # The box of indices begins at the least of them, which a negative step reaches last.
+    firsts = [
+        sum((counts[axis] - 1) * step for axis, step in index.steps if step < 0)
+        for index in gather.indices.ranges
+    ]
+    dimensions = list(zip(gather.indices.ranges, firsts, strict=True))
+    corner = tuple(_at(index, index.start + first, origins) for index, first in dimensions)
+    place = tuple(_at(index, -first, offsets) for index, first in dimensions)
+    fetched, box = n.Ref(names.fetched), index_types(gather, whole.shape)[0].shape
+    within = _bounds(gather.indices.shape)
+    fetch = n.Copy("read", names.indices, fetched, corner, within, shape=box, source=source)
+    numbering = n.Store(n.Ref(names.rows), _row(gather, fetched), source=source)
 
     slot = Linear(0, {})
     for axis, count in counts.items():
         slot = offsets[axis].plus(slot, count)
     local = n.Ref(whole.local.base, (*[n.Slice()] * at, n.Slice(expression(slot), 1)))
-    given = n.Let(next(variables), n.Ref(buffer, tuple(place)), source=source)
     after = slice(at + len(counts), None)
     copy = structs.replace(
         whole,
-        tensor=table,
+        tensor=names.table,
         local=local,
-        start=(*whole.start[:at], _row(gather, n.Var(given.var)), *whole.start[after]),
+        start=(*whole.start[:at], n.Ref(names.rows, place), *whole.start[after]),
         within=_bounds(gather.table.shape),
         shape=(*whole.shape[:at], 1, *whole.shape[after]),
         indexed=(at,),
     )
-    body: n.Block = (given, copy)
-    # Past the end of an axis, what lies in the buffer is not an index of this gather.
-    inside = [apply("less", expression(origins[a].plus(offsets[a])), a.size) for a in counts]
-    zeros = n.Store(local, n.Const(0), source=source)
-    body = (n.If(all_of(inside), body, (zeros,), source=source),)
-    return fetch, *wrap([*loops.values()], body)
+    # Past the end of an axis, what lies in the buffer is no index of this gather.
+    inside = (apply("less", expression(origins[a].plus(offsets[a])), a.size) for a in counts)
+    row = n.If(all_of(inside), (copy,), (n.Store(local, n.Const(0), source=source),), source=source)
+    return fetch, numbering, *wrap([*loops.values()], (row,))
+
+
+def _at(index: AffineIndex, start: int, values: Mapping[Axis, Linear]) -> n.Expr:
+    """Return an index from another start, at some values of its axes."""
+    total = Linear(start, {})
+    for axis, step in index.steps:
+        total = total.plus(values[axis], step)
+    return expression(total)
 
 
 def _row(gather: Gather, index: n.Expr) -> n.Expr:
-    """Return the row that an index names. One outside the table stays as it is, to be reported."""
+    """Return the rows that some indices name. One outside the table stays, to be reported."""
     size, dtype = gather.table.shape[gather.dimension], _row_dtype(gather)
     index = index if dtype == gather.index_dtype else n.Cast(index, dtype)
     if gather.index_dtype.startswith("uint"):

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from tileviz.compiler.graph.blocking import Blocking, Movement
 from tileviz.compiler.graph.loop_tree import Box, Loop, Step, boxes_of, operands_of
-from tileviz.compiler.graph.model import Reduction, TensorOp
+from tileviz.compiler.graph.model import Reduction, TensorOp, before_widening
 from tileviz.compiler.nests import Typed, apply, counting
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import ZERO, Linear, expression
@@ -74,12 +74,19 @@ def held_terms(op: TensorOp, tree: Loop) -> set[Term]:
             is_product = step.term in op.reductions and op.reductions[step.term].op == "matmul"
             uses.update(operands)
             held.update(each for each in operands if where[each] != loops or is_product)
+            held.update(each for each in operands if _is_recomputed(each, step.term))
             held.update([step.term] if step.term in op.reductions else [])
             where[step.term] = loops
         elif step.kind == "start":
             where[step.term] = loops
     held.update(term for term, count in uses.items() if count > 1)
     return {term for term in held if term.op not in ("load", "const")}
+
+
+def _is_recomputed(operand: Term, term: Term) -> bool:
+    """Return whether a term broadcasts an operand that takes arithmetic, such as a row's scale."""
+    computed = before_widening(operand)
+    return operand.axes < term.axes and any(arg.op != "index" for arg in computed.args)
 
 
 class _Writer:

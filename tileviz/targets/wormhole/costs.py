@@ -15,20 +15,25 @@ from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice
 from tileviz.layout import ArrayType
 from tileviz.machine import Chip
 from tileviz.targets.block_costs import NocCostModel, Requests
-from tileviz.targets.block_workers import needs_tilizing
 from tileviz.targets.wormhole.chip import INTERLEAVING, MOST_BUFFERS, TILE
 
 # A reduction costs far more than an addition, so one over a window this small is written out.
 _MOST_UNROLLED = 16
+# These two are fitted to simulated runs.
+_ONE_WAY_LINKS = 6.4  # as much as one torus carries to or from the banks
+_HOPS_FOR_A_COPY = 0.42  # for as long as even a short copy keeps that torus from the others
 _MOST_PADDING = 2  # times its own size, that a tensor may take up in tiles
 
 
 class WormholeCostModel(NocCostModel):
     """The costs of a chip whose tensors lie in pages, each of which is a tile or a row."""
 
+    shared_with_writes = 1.0
+
     def __init__(self, chip: Chip, memory: int, indexing: IndexRule) -> None:
         super().__init__(chip, memory, indexing)
         self.multicast_share = chip.multicast_share
+        self.sending_latency = 2 * self.route_cycles + chip.task_cycles + chip.write_cycles
         self.row_major = frozenset[str]()  # what any operation of the graph wants in rows
 
     def for_graph(self, graph: KernelGraph, cores: int | None) -> "WormholeCostModel":
@@ -85,35 +90,21 @@ class WormholeCostModel(NocCostModel):
             return max(cycles, self.requests(op, movement).number * self.chip.costs.task)
         return cycles
 
-    def compute_cycles(self, blocking: Blocking) -> float:
-        """Add the time that the matrix unit spends on the padding of its tiles."""
-        cycles, op, tiles = super().compute_cycles(blocking), blocking.op, blocking.by_axis
-        for step, loops in blocking.tree.steps() if op.products else ():
-            product = op.reductions.get(step.term)
-            if product and product.op == "matmul" and step.kind in ("compute", "update"):
-                left, right = (factor.axes for factor in product.operands)
-                groups = left - right, product.axes, right - left, left & right - {*product.axes}
-                *sides, batch = (math.prod([tiles[a].tile for a in each]) for each in groups)
-                padded = math.prod([side + -side % TILE[0] for side in sides])
-                unused = blocking.count(loops) * batch * (padded - math.prod(sides))
-                cycles += unused / (self.chip.costs.macs or 1)
-        return cycles + self._tilizing_cycles(blocking)
+    def network_cycles(self, size: float, cores: int, copies: int) -> float:
+        on_torus = size / (_ONE_WAY_LINKS * self.chip.link_bandwidth)
+        gaps = cores * copies * _HOPS_FOR_A_COPY * self.chip.hop_cycles
+        return float(max(super().network_cycles(size, cores, copies), on_torus, gaps))
 
-    def exact_compute_cycles(self, blocking: Blocking) -> float:
-        return super().exact_compute_cycles(blocking) + self._tilizing_cycles(blocking)
-
-    def _tilizing_cycles(self, blocking: Blocking) -> float:
-        """Return the time to load and store each element of the factors that come in rows."""
-        if not blocking.op.row_major:
-            return 0
-        moved = (each for each in blocking.movements if needs_tilizing(blocking.op, each))
-        return 2 * sum(each.type.size * each.blocks for each in moved) / self.chip.costs.lanes
+    def queueing(self, *stages: float, depth: int = 2) -> float:
+        # A worker that waits for one bank asks nothing of the others. More buffers hide more.
+        longest = max(*stages, 1)
+        return float(longest * sum((each / longest) ** depth for each in stages) ** (1 / depth))
 
 
 def _better_in_rows(op: TensorOp) -> Iterator[str]:
     """Yield the tensors that an operation indexes, reads across tiles, or would mostly pad."""
     for name, gather in op.gathers.items():
-        yield from (name, gather.table.tensor)
+        yield from (name, gather.table.tensor, gather.indices.tensor)
     parts = [part for part in (op.target, *op.loads) if part.shape[1:]]
     uneven = {axis for part in parts for axis in _uneven_axes(part)}
     for part in parts:
