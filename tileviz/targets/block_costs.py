@@ -14,13 +14,14 @@ from tileviz.compiler.graph.loop_tree import operands_of
 from tileviz.compiler.graph.model import Reduction, TensorOp
 from tileviz.ir.tensor import Axis, Term
 from tileviz.machine import Chip
-from tileviz.targets.block_workers import is_multicast, needs_tilizing
+from tileviz.targets.block_workers import needs_tilizing
 from tileviz.targets.rectangles import Rectangle, core_grid
 
 # Of two designs with one bottleneck, the one that does less elsewhere has more slack.
 _SLACK = 0.01
 # A multicast takes workers for each core, which are slower to simulate and harder to read.
-_LEAST_GAIN_TO_MULTICAST = 0.02
+# So it must save one of these shares, of the time or else of the bytes.
+_LEAST_GAIN, _LEAST_SAVING = 0.02, 0.25
 
 
 class Requests(NamedTuple):
@@ -201,9 +202,17 @@ class CopyingCostModel(CostModel):
             self.queueing(dram, links),
         )
         cycles = steady + _SLACK * (compute + dram + links) + costs.start
-        cycles *= 1 + _LEAST_GAIN_TO_MULTICAST * is_multicast(blocking)
+        if multicasts and self._saved_by_multicast(blocking, timings) < _LEAST_SAVING * dram:
+            cycles *= 1 + _LEAST_GAIN
         fields = compute, dram, max(links, *network), self.memory_of(blocking)
         return Estimate(cycles + self.launch_cycles, *fields, dram * self.dram_rate)
+
+    def _saved_by_multicast(self, blocking: Blocking, timings: Sequence[_Timing]) -> float:
+        """Return the further time that DRAM would take if each core read for itself."""
+        return sum(
+            dram * moved.blocks * (blocking.cores / self.readers(blocking, moved) - 1)
+            for moved, dram, *_ in timings
+        )
 
     def _sending(self, batch: Sequence[_Timing]) -> float:
         """Return the time for the multicasts of some blocks, which may have links in common."""

@@ -30,18 +30,13 @@ def mapped_blocks(
 ) -> Design:
     """Return the design of a blocked operation, given one that has only its tensors."""
     graph = _Graph(outline, blocking)
-    if is_multicast(blocking):
+    if blocking.multicast and any(each.sharers > 1 for each in blocking.movements):
         grid = core_grid(blocking, columns, len(cores) // columns)
         places = (divmod(core, grid.width) for core in range(blocking.cores))
         graph.add_each_core(grid, [cores[row * columns + column] for row, column in places])
     else:
         graph.add_core([name for name, moved in graph.blocks.items() if moved.is_read])
     return graph.design()
-
-
-def is_multicast(blocking: Blocking) -> bool:
-    """Return whether any block of a blocking goes from one core to others."""
-    return blocking.multicast and any(each.sharers > 1 for each in blocking.movements)
 
 
 def needs_tilizing(op: TensorOp, movement: Movement) -> bool:
