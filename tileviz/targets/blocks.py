@@ -82,7 +82,9 @@ def _with_common_padding(
         return design if is_same else target.map_blocks(blocking, replace(outline, tensors=own))
 
     agreed = {blocking: agreeing(blocking, design) for blocking, design in launches.items()}
-    return replace(outline, tensors=tuple(tensors.values())), agreed
+    common = replace(outline, tensors=tuple(tensors.values()))
+    # A launch that was mapped again may need more.
+    return (common, agreed) if common == outline else _with_common_padding(target, common, agreed)
 
 
 def _scratch(graph: KernelGraph) -> Iterator[Tensor]:

@@ -93,7 +93,7 @@ class Npu(TiledTarget):
         return NpuCostModel(self.array)
 
     def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
-        return mapped_blocks(self.cost_model.dataflow(blocking), outline)
+        return mapped_blocks(self.cost_model.dataflow(blocking, outline), outline)
 
     def may_overwrite(self, op: TensorOp) -> bool:
         """Return False if a block may share a channel with one that goes to several cores."""

@@ -9,13 +9,15 @@ from tileviz.compiler.cycles import program_cycles
 from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.cost import CostModel, Estimate
 from tileviz.compiler.graph.model import TensorOp
+from tileviz.compiler.nests import Typed
+from tileviz.design import Design
 from tileviz.ir.tensor import Axis, Term
 from tileviz.kernels import STOCK
 from tileviz.layout import ArrayType, as_dtype
 from tileviz.machine.dram import cycles_on
 from tileviz.targets.npu import ddr
 from tileviz.targets.npu.blocks.dataflow import Dataflow, Port, dataflows
-from tileviz.targets.npu.blocks.products import SIDE, library_products
+from tileviz.targets.npu.blocks.products import SIDE, is_mixed, library_products, with_split_factors
 from tileviz.targets.npu.blocks.transfers import addresses, needed_padding, walk
 from tileviz.targets.npu.blocks.worker import core_program
 from tileviz.targets.npu.chip import DEFAULT_STACK, MATMUL_STACK, WORD, NpuArray
@@ -23,6 +25,8 @@ from tileviz.targets.npu.patterns import MOST_OUTER_STEPS
 
 _VECTOR = 64  # bytes: a vector register, and a burst of DDR
 _ALIGNMENT = 256  # bytes that are left for aligning a core's buffers
+_SPLIT_FACTOR_BYTES = 10  # for each element: its three terms, and what the first leaves
+_REORDERING = 0.3  # cycles for each byte that a core takes out of the matrix unit's blocks
 _SLACK = 0.03  # of two designs with one bottleneck, prefer the one that does less elsewhere
 
 
@@ -54,6 +58,14 @@ class NpuCostModel(CostModel):
         moved += [(term.detail, term.dtype) for term in op.terms if term.op == "load"]
         lasts = [(part.ranges[-1], ArrayType((1,), as_dtype(t)).itemsize) for part, t in moved]
         steps = [step * item for index, item in lasts for a, step in index.steps if a == axis]
+        # Short rows, such as a pixel's bytes, fill words and vectors together with their neighbours.
+        lasts += [
+            (part.ranges[-2], item)
+            for (part, _), (_, item) in zip(moved, lasts, strict=True)
+            if len(part.shape) > 1
+            and part.shape[-1] * item < _VECTOR // 2
+            and part.shape[-1] * item % WORD
+        ]
         words = max((WORD // math.gcd(WORD, step) for step in steps), default=1)
         factors = (op.reductions[term].operands for term in library_products(op))
         if any((axis in left.axes) != (axis in right.axes) for left, right in factors):
@@ -71,16 +83,24 @@ class NpuCostModel(CostModel):
     def allows(self, blocking: Blocking) -> bool:
         return bool(self._flows(blocking))
 
-    def dataflow(self, blocking: Blocking) -> Dataflow:
-        """Return the fastest way to feed a blocking that the model allows."""
-        flows = self._flows(blocking)
+    def dataflow(self, blocking: Blocking, outline: Design) -> Dataflow:
+        """Return the fastest way to feed a blocking, given a design that has its tensors."""
+        widened = [each.name for each in outline.tensors if each.padding and any(each.padding[-1])]
+        flows = dataflows(blocking, self.array, widened)
         compute = self.compute_cycles(blocking)
         return min(flows, key=lambda flow: self._estimate(flow, compute).cycles)
 
     def memory_of(self, blocking: Blocking) -> int:
         flow = self._flows(blocking)[0]
         held = self.held_bytes(blocking) + sum(p.type.nbytes * p.depth for p in flow.ports)
-        held += sum(each.nbytes for each in flow.accesses if not each.in_place)
+        for port in flow.ports:
+            for each in (access for access in port.accesses if not access.in_place):
+                held += each.copy_type.nbytes + (port.copied_bytes(each) if port.block else 0)
+        for each in (p for p in blocking.op.products if is_mixed(f.dtype for f in p.operands)):
+            wide = next(factor for factor in each.operands if factor.dtype == "float32")
+            result = (each.operands[0].axes | each.operands[1].axes) - {*each.axes}
+            for axes, nbytes in ((wide.axes, _SPLIT_FACTOR_BYTES), (result, 2 * WORD)):
+                held += nbytes * math.prod(blocking.by_axis[axis].tile for axis in axes)
         held += MATMUL_STACK - DEFAULT_STACK if flow.product else 0
         return held - (flow.ports[-1].type.nbytes if flow.sums_in_output else 0)
 
@@ -89,13 +109,22 @@ class NpuCostModel(CostModel):
         if product := flow.product:
             without += (product.term, *blocking.op.reductions[product.term].operands)
         cycles = super().compute_cycles(blocking, without)
-        for each in (access for access in flow.accesses if not access.in_place):
-            calls = each.objects * (unit.call_cycles + self.chip.costs.release)
-            cycles += each.movement.blocks * (calls + each.nbytes / unit.vector_bytes)
+        for port in flow.ports:
+            for each in (access for access in port.accesses if not access.in_place):
+                nbytes = port.copied_bytes(each)
+                one = unit.call_cycles + self.chip.costs.release + nbytes / unit.vector_bytes
+                one += _REORDERING * nbytes if port.block else 0
+                cycles += each.movement.blocks * each.objects * one
         if product:
             calls = max(product.left.blocks, product.right.blocks)
+            tiles = flow.ports[-1].accesses[0].movement.blocks
+            if not product.leaves_blocked:
+                cycles += tiles * _REORDERING * WORD * product.types[-1].size
             cycles += calls * STOCK["matmul"].cycles(product.kernel, product.types, unit)
         return cycles
+
+    def program_cycles(self, typed: Typed, vectorize: bool) -> float:
+        return super().program_cycles(with_split_factors(typed) if vectorize else typed, vectorize)
 
     def exact_compute_cycles(self, blocking: Blocking) -> float:
         (program, types), kernels, _ = core_program(self._flows(blocking)[0])

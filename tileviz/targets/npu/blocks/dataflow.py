@@ -7,7 +7,7 @@ branch is broadcast to the cores that need the same block. Writes are joined, a 
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -32,7 +32,8 @@ class Access(NamedTuple):
     path: Path
     shape: Shape
     chunk: Shape  # the part of `shape` that is one object
-    lead: int  # elements before the block on its last dimension, from the start of their word
+    word_axis: int  # the dimension along which blocks begin and end at whole words
+    lead: int  # indices of that dimension, from the start of a word to the block
     shared_loops: int = 0  # how many of its loops also move another block through its port
     in_place: bool = True  # whether the core uses the object itself, and not a copy
 
@@ -44,6 +45,21 @@ class Access(NamedTuple):
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.movement.type.itemsize
+
+    @property
+    def leads(self) -> Shape:
+        return tuple(self.lead * (at == self.word_axis) for at in range(len(self.shape)))
+
+    @property
+    def copy_type(self) -> ArrayType:
+        """The type of a core's copy. It leaves out the end of an object that the block leaves."""
+        type = self.movement.type
+        first = next((at for at, size in enumerate(self.shape) if size > 1), 0)
+        if self.objects > 1:
+            return ArrayType(self.shape, type.dtype)
+        size = self.leads[first] + type.shape[first]
+        size += -size % per_word(self.movement, first) if first == self.word_axis else 0
+        return ArrayType((*self.shape[:first], size, *self.shape[first + 1 :]), type.dtype)
 
 
 class Staging(NamedTuple):
@@ -70,6 +86,12 @@ class Port(NamedTuple):
     @property
     def is_read(self) -> bool:
         return self.accesses[0].movement.is_read
+
+    def copied_bytes(self, access: Access) -> int:
+        """Return how much a core copies of each object: whole rows of any blocks that it is in."""
+        unit = self.block[0] * self.type.shape[-1] * self.type.itemsize if self.block else WORD
+        nbytes = access.copy_type.nbytes // access.objects
+        return nbytes + -nbytes % unit
 
     @property
     def fanout(self) -> int:
@@ -104,23 +126,33 @@ class Dataflow(NamedTuple):
         return bool(product and product.leaves_blocked and product.term is self.blocking.op.value)
 
 
-def dataflows(blocking: Blocking, array: NpuArray) -> list[Dataflow]:
-    """Return the ways to feed a blocking that are worth comparing. There may be none."""
-    heights = _heights(tuple(split.cores for split in blocking.spread), array)
-    if heights is None or not all(_moves_by_words(each, blocking) for each in blocking.movements):
+def dataflows(blocking: Blocking, array: NpuArray, widened: Collection[str] = ()) -> list[Dataflow]:
+    """Return the ways to feed a blocking that are worth comparing. There may be none.
+
+    They differ only outside the cores. `widened` are tensors whose rows are known to be padded.
+    """
+    layouts = _heights(tuple(split.cores for split in blocking.spread), array)
+    movements, axes = blocking.movements, [split.axis for split in blocking.spread]
+    if not layouts or not all(_moves_by_words(each, -1, blocking) for each in movements):
         return []
-    steps = zip(blocking.movements, _paths(blocking.tree), strict=True)
-    accesses = [_access(movement, path, blocking) for movement, path in steps]
-    by_axis = {split.axis: height for split, height in zip(blocking.spread, heights, strict=True)}
-    reads = [each for each in accesses if each.movement.is_read]
-    writes = [each for each in accesses if not each.movement.is_read]
-    most = min(array.limits["core"].channels, array.limits["interface"].channels, len(reads))
-    for count in range(most, 0, -1) if reads else [0]:
-        groups = (*_grouped(reads, count, blocking), writes)
-        ports = tuple(_port(group, blocking, by_axis) for group in groups)
-        choices = _staged(_with_product(Dataflow(blocking, by_axis, ports, None), array), array)
-        if fitting := list(choices):
-            return fitting
+    count = sum(each.is_read for each in movements)
+    most = min(array.limits["core"].channels, array.limits["interface"].channels, count)
+    product = blocked_product(blocking, array.family)
+    for ports in range(most, 0, -1) if count else [0]:
+        packed = _packed_tensors(blocking) - {*widened} if ports == count else set()
+        accesses = [
+            _access(each, path, blocking, each.box.part.tensor in packed)
+            for each, path in zip(movements, _paths(blocking.tree), strict=True)
+        ]
+        reads = [each for each in accesses if each.movement.is_read]
+        groups = _grouped(reads, ports, blocking), [[a for a in accesses if a not in reads]]
+        found: list[Dataflow] = []
+        for layout in layouts if product else layouts[:1]:
+            heights = dict(zip(axes, layout, strict=True))
+            each = tuple(_port(group, blocking, heights) for group in itertools.chain(*groups))
+            found += _staged(_with_product(Dataflow(blocking, heights, each, None), product), array)
+        if found:
+            return found
     return []
 
 
@@ -132,23 +164,52 @@ def tile_origins(index: AffineIndex, blocking: Blocking) -> tuple[int, list[tupl
     return first, [(count, step) for count, step in moving if count > 1]
 
 
-def _moves_by_words(movement: Movement, blocking: Blocking) -> bool:
-    _, moves = tile_origins(movement.box.part.ranges[-1], blocking)
-    return all(step * movement.type.itemsize % WORD == 0 for _, step in moves)
+def per_word(movement: Movement, at: int) -> int:
+    """Return the fewest indices of a tensor's dimension that take up whole words."""
+    nbytes = math.prod(movement.box.part.shape[at:][1:]) * movement.type.itemsize
+    return WORD // math.gcd(WORD, nbytes)
+
+
+def _moves_by_words(movement: Movement, at: int, blocking: Blocking) -> bool:
+    _, moves = tile_origins(movement.box.part.ranges[at], blocking)
+    return all(step % per_word(movement, at) == 0 for _, step in moves)
+
+
+def _packed_tensors(blocking: Blocking) -> set[str]:
+    """Return the tensors whose rows, such as pixels of three bytes, need no padding to words.
+
+    Every block has their whole rows, and some number of those that does fill whole words.
+    """
+
+    def is_packed(movement: Movement) -> bool:
+        part = movement.box.part
+        return (
+            len(part.shape) > 1
+            and movement.type.shape[-1] == part.shape[-1]
+            and part.shape[-1] * movement.type.itemsize % WORD > 0
+            and tile_origins(part.ranges[-1], blocking) == (0, [])
+            and _moves_by_words(movement, -2, blocking)
+        )
+
+    tensors = {each.box.part.tensor for each in blocking.movements}
+    return tensors - {each.box.part.tensor for each in blocking.movements if not is_packed(each)}
 
 
 @lru_cache(maxsize=1024)
-def _heights(cores: tuple[int, ...], array: NpuArray) -> tuple[int, ...] | None:
-    """Return the factor of each axis's cores that lies within a column. Most columns is best."""
+def _heights(cores: tuple[int, ...], array: NpuArray) -> list[tuple[int, ...]]:
+    """Return the factor of each axis's cores that lies within a column, for the most columns.
+
+    Where there is a choice, the first result stacks the first axes, and the second the last.
+    """
     chip = array.chip
     tallest = min(chip.rows, chip.streams)
     factors = ([part for part in range(count, 0, -1) if count % part == 0] for count in cores)
-    fitting = (
+    fitting = [
         each
         for each in itertools.product(*factors)
         if math.prod(cores) / chip.columns <= math.prod(each) <= tallest
-    )
-    return min(fitting, key=math.prod, default=None)
+    ]
+    return [*dict.fromkeys(min(each, key=math.prod) for each in (fitting, fitting[::-1]) if each)]
 
 
 @lru_cache(maxsize=1024)
@@ -161,12 +222,12 @@ def _paths(loop: Loop) -> list[Path]:
     return paths
 
 
-def _access(movement: Movement, path: Path, blocking: Blocking) -> Access:
-    per_word = max(WORD // movement.type.itemsize, 1)
-    lead = tile_origins(movement.box.part.ranges[-1], blocking)[0] % per_word
-    *outer, width = movement.type.shape
-    shape = (*outer, lead + width + -(lead + width) % per_word)
-    return Access(movement, path, shape, shape, lead)
+def _access(movement: Movement, path: Path, blocking: Blocking, is_packed: bool) -> Access:
+    shape, at = list(movement.type.shape), len(movement.type.shape) - 1 - is_packed
+    unit = per_word(movement, at)
+    lead = tile_origins(movement.box.part.ranges[at], blocking)[0] % unit
+    shape[at] += lead + -(lead + shape[at]) % unit
+    return Access(movement, path, tuple(shape), tuple(shape), at, lead)
 
 
 def _owners(accesses: Sequence[Access], blocking: Blocking) -> dict[Axis, int]:
@@ -244,20 +305,20 @@ def _in_chunks(shape: Shape, size: int, unit: int) -> tuple[Shape, Shape]:
     return (*rest, wider), (*chunk, wider)
 
 
-def _with_product(flow: Dataflow, array: NpuArray) -> Dataflow:
-    """Return a dataflow with its product in the matrix unit's blocks, or else as it is."""
-    product = blocked_product(flow.blocking, array.family)
-    ports = [
-        port._replace(block=product.block_of(port.accesses[0].movement))
-        if product and len(port.accesses) == 1
-        else port
-        for port in flow.ports
-    ]
-    blocked = [port for port in ports if port.block]
-    is_possible = all(max(port.type.shape) <= 4 * LARGEST_LAYOUT for port in blocked)
-    if is_possible and sum(port.is_read for port in blocked) == 2:
-        return flow._replace(ports=tuple(ports), product=product)
-    return flow
+def _with_product(flow: Dataflow, product: Product | None) -> Dataflow:
+    """Return a dataflow with a product in the matrix unit's blocks, if its ports allow that."""
+    if not product:
+        return flow
+    ports = []
+    for port in flow.ports:
+        main = next((a for a in port.accesses if a.in_place and product.block_of(a.movement)), None)
+        if main and max(port.type.shape) <= 4 * LARGEST_LAYOUT:
+            # The layout reorders the port's other blocks too, so the core must copy them back.
+            accesses = tuple(each._replace(in_place=each is main) for each in port.accesses)
+            port = port._replace(accesses=accesses, block=product.block_of(main.movement))
+        ports.append(port)
+    is_whole = sum(bool(port.block) for port in ports) == 2 + product.leaves_blocked
+    return flow._replace(ports=tuple(ports), product=product) if is_whole else flow
 
 
 def _staged(flow: Dataflow, array: NpuArray) -> Iterator[Dataflow]:

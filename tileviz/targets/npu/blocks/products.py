@@ -1,19 +1,28 @@
-"""Finds the matrix product whose factors the DMAs can put in the matrix unit's blocks."""
+"""Puts products on the matrix unit: in blocks that the DMAs make, and in the types that it has."""
 
-from functools import lru_cache
-from typing import NamedTuple
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from tileviz import kernels
 from tileviz.compiler.graph.blocking import Blocking, Movement
 from tileviz.compiler.graph.loop_tree import boxes_of
 from tileviz.compiler.graph.model import TensorOp
+from tileviz.compiler.nests import Typed, apply
+from tileviz.ir import nodes as n
+from tileviz.ir.constants import const_of
 from tileviz.ir.tensor import Axis, Term
 from tileviz.ir.types import Type
+from tileviz.ir.walk import map_operands, rewrite
 from tileviz.kernels import Kernel
 from tileviz.kernels.aie.matrices import MAC_DIMS, PRODUCT_TYPES
 from tileviz.targets.npu.chip import WORD, Family
 
 SIDE = 16  # the library's kernel takes rows and columns in multiples of this
+_LARGEST_BFLOAT16 = 255 * 2.0**120
 
 
 class Product(NamedTuple):
@@ -48,7 +57,7 @@ class Product(NamedTuple):
         return (r, t) if self.leaves_blocked and not movement.is_read else None
 
 
-@lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=256)
 def library_products(op: TensorOp) -> list[Term]:
     """Return the products of two loads, used nowhere else, whose types the kernel takes."""
     boxes = boxes_of(op)
@@ -112,10 +121,64 @@ def _matrix_axes(blocking: Blocking, movement: Movement) -> tuple[Axis, ...]:
     return tuple(axis for axis, _, _ in tiled) if is_dense and is_aligned and is_matrix else ()
 
 
-@lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=4096)
 def _is_pointwise(term: Term, source: Term) -> bool:
     """Return whether each element of a term depends only on the same element of `source`."""
     if term is source or term.op == "const":
         return True
     is_elementwise = bool(term.args) and term.detail is None
     return is_elementwise and all(_is_pointwise(arg, source) for arg in term.args)
+
+
+def is_mixed(dtypes: Iterable[str]) -> bool:
+    """Return whether a product's factors are one of float32 and one of bfloat16."""
+    return sorted(dtypes) == ["bfloat16", "float32"]
+
+
+def with_split_factors(typed: Typed) -> Typed:
+    """Return a Program that does each product of float32 and bfloat16 as three of bfloat16.
+
+    Three bfloat16 numbers add up to any float32 exactly, and so no precision is lost.
+    """
+    type_of = typed.facts.type_of
+    fresh = itertools.count(sum(isinstance(key, int) for key in typed.facts.scope) + 1)
+    lets: list[n.Let] = []
+
+    def named(value: n.Expr) -> n.Var:
+        lets.append(n.Let(next(fresh), value))
+        return n.Var(lets[-1].var)
+
+    def terms(factor: n.Expr) -> Iterator[n.Expr]:
+        for _ in range(2):
+            # Clipping keeps an infinity for the last term, where rounding would leave NaN.
+            factor = factor if isinstance(factor, n.Ref | n.Var) else named(factor)
+            least, most = (const_of(sign * _LARGEST_BFLOAT16, "float32") for sign in (-1, 1))
+            clipped = apply("minimum", apply("maximum", factor, least), most)
+            yield (term := n.Cast(named(n.Cast(clipped, "bfloat16")), "float32"))
+            factor = apply("subtract", factor, term)
+        yield n.Cast(named(n.Cast(factor, "bfloat16")), "float32")
+
+    def split(node: Any) -> Any:
+        dtypes = []
+        if is_product(node):
+            dtypes = [type_of(a.value if isinstance(a, n.Cast) else a).dtype for a in node.args]
+        node = map_operands(node, split)
+        if not is_mixed(dtypes):
+            return node
+        at = dtypes.index("float32")
+        pairs = ((*node.args[:at], term, *node.args[at + 1 :]) for term in terms(node.args[at]))
+        return functools.reduce(
+            functools.partial(apply, "add"), (apply("matmul", *p) for p in pairs)
+        )
+
+    def changed(statement: n.Stmt) -> list[n.Stmt]:
+        lets.clear()
+        statement = split(statement)
+        return [*(replace(let, source=statement.source) for let in lets), statement]
+
+    has_bfloat16 = any(type.dtype == "bfloat16" for type in typed.types)
+    return typed.with_body(rewrite(typed.body, changed)) if has_bfloat16 else typed
+
+
+def is_product(node: n.Node) -> bool:
+    return isinstance(node, n.Apply) and node.op == "matmul"

@@ -10,7 +10,7 @@ from tileviz.compiler.graph.blocking import Blocking
 from tileviz.design.model import Padding
 from tileviz.ir.tensor import Axis
 from tileviz.layout import Shape
-from tileviz.targets.npu.blocks.dataflow import Access, Port, continues_rows, tile_origins
+from tileviz.targets.npu.blocks.dataflow import Access, Port, continues_rows, per_word, tile_origins
 from tileviz.targets.npu.chip import LIMITS, WORD
 from tileviz.targets.npu.patterns import MOST_OUTER_STEPS, Dimension, merged
 
@@ -50,16 +50,13 @@ class Addresses(NamedTuple):
 def needed_padding(access: Access, blocking: Blocking) -> Padding:
     """Return the padding that keeps every block within its tensor, and its rows whole words."""
     part, padding = access.movement.box.part, []
-    for at, (index, size, length) in enumerate(
-        zip(part.ranges, part.shape, access.shape, strict=True), 1
-    ):
+    for at, (index, size) in enumerate(zip(part.ranges, part.shape, strict=True)):
         first, moves = tile_origins(index, blocking)
-        is_last = at == len(part.shape)
-        first -= access.lead if is_last else 0
+        first -= access.leads[at]
         low = first + sum((count - 1) * step for count, step in moves if step < 0)
-        high = first + sum((count - 1) * step for count, step in moves if step > 0) + length
-        stop = max(high, size)
-        stop += -stop % max(WORD // access.movement.type.itemsize, 1) if is_last else 0
+        high = first + sum((count - 1) * step for count, step in moves if step > 0)
+        stop = max(high + access.shape[at], size)
+        stop += -stop % per_word(access.movement, at) if at == access.word_axis else 0
         padding.append((max(-low, 0), stop - size))
     return tuple(padding)
 
@@ -68,7 +65,7 @@ def addresses(access: Access, blocking: Blocking, padding: Padding) -> Addresses
     part = access.movement.box.part
     stored = [size + sum(pair) for size, pair in zip(part.shape, padding, strict=True)]
     strides = tuple(math.prod(stored[at + 1 :]) for at in range(len(stored)))
-    first, moves = -access.lead, dict[Axis, int]()
+    first, moves = -access.lead * strides[access.word_axis], dict[Axis, int]()
     for index, (before, _), stride in zip(part.ranges, padding, strides, strict=True):
         first += (before + tile_origins(index, blocking)[0]) * stride
         for axis, step in index.steps:

@@ -1,6 +1,7 @@
 """Turns a block program into the one Program that all the cores run."""
 
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -12,14 +13,15 @@ from tileviz.compiler.graph.workers import computing
 from tileviz.compiler.nests import Typed, apply, counting, peel, substituted, wrap
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import Linear, expression, linear
+from tileviz.ir.arrays import sliced
 from tileviz.ir.constants import const_of
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.simplify import renumber, without_unused
 from tileviz.ir.walk import map_operands, refs, rewrite, statements, subtree, variables
 from tileviz.kernels import STOCK, Kernel
 from tileviz.layout import ArrayType, Shape, as_dtype
-from tileviz.targets.npu.blocks.dataflow import Access, Dataflow, Port, tile_origins
-from tileviz.targets.npu.blocks.products import Product
+from tileviz.targets.npu.blocks.dataflow import Dataflow, Port, tile_origins
+from tileviz.targets.npu.blocks.products import Product, is_product, with_split_factors
 from tileviz.targets.npu.chip import WORD
 
 # It copies words, whatever their type, so tensors of different types can share a port.
@@ -70,7 +72,7 @@ class _Writer:
         body = self.blocks.typed.body
         if self.flow.product:
             body = self._with_kernel(body, self.flow.product)
-        body = self._with_objects(rewrite_operands(body, self._within_enlarged))
+        body = self._with_objects(_rewritten(body, self._within_enlarged))
         in_place = {k: v for k, v in self.blocks.blocks.items() if self.accesses[k].in_place}
         typed = self.blocks.typed._replace(program=replace(self.blocks.typed.program, body=body))
         program = computing(self.blocks._replace(typed=typed, blocks=in_place))
@@ -87,6 +89,7 @@ class _Writer:
         params |= {n.Param(name, "buffer"): t for name, t in self.types.items() if name in used}
         body = renumber((n.Forever(body, source=self.source),))
         typed = Typed(n.Program(program.name, tuple(params), body), tuple(params.values()))
+        typed = with_split_factors(typed) if self.flow.blocking.vectorize else typed
         return CoreProgram(typed, tuple(self.kernels.values()), index)
 
     def _declare(self, wish: str, type: ArrayType) -> str:
@@ -117,11 +120,10 @@ class _Writer:
         name = str(total.base) if total else self._declare("total", ArrayType(shape, dtype))
         self.types[name] = ArrayType(shape, dtype)
         sums = n.Ref(out if self.flow.sums_in_output else name)
-        in_rows = n.Rearrange("reshape", n.Rearrange("transpose", sums, (0, 2, 1, 3)), (m, columns))
-        result = sums if product.leaves_blocked else in_rows
+        result = sums if product.leaves_blocked else _in_rows(sums, (m, columns))
 
         def with_result(node: Any) -> Any:
-            if node == total or (_is_product(node) and left in refs(node)):
+            if node == total or (is_product(node) and left in refs(node)):
                 return result
             if product.leaves_blocked and isinstance(node, n.Rearrange):
                 return with_result(node.value)  # it only adds dimensions of 1
@@ -144,12 +146,13 @@ class _Writer:
         """Return a reference to a block as one to the same elements of its enlarged block."""
         if not isinstance(node, n.Ref) or not (access := self.accesses.get(str(node.base))):
             return node
-        shape, leads = access.movement.type.shape, _leads(access)
-        if shape == access.shape:
+        shape, leads = access.movement.type.shape, access.leads
+        enlarged = access.shape if access.in_place else access.copy_type.shape
+        if shape == enlarged:
             return node
         index: list[n.Expr | n.Slice] = []
         for entry, size, whole, lead in zip(
-            node.full_index(len(shape)), shape, access.shape, leads, strict=True
+            node.full_index(len(shape)), shape, enlarged, leads, strict=True
         ):
             if size != whole and isinstance(entry, n.Slice):
                 entry = replace(entry, start=_plus(entry.start, lead), size=entry.size or size)
@@ -172,21 +175,32 @@ class _Writer:
 
     def _received(self, name: str, copy: n.Copy) -> n.Block:
         """Return statements that copy a block's objects to a buffer of its own."""
-        access, var = self.accesses[name], next(self._variables)
-        self.types[name] = ArrayType(access.shape, access.movement.type.dtype)
+        access, port, source = self.accesses[name], self.ports[self.port_of[name]], copy.source
+        self.types[name] = type = access.copy_type
         loops, index = [], list[n.Expr | n.Slice]()
         for size, part in zip(access.shape, access.chunk, strict=True):
             if size > part:
-                loops.append(counting(next(self._variables), size // part, copy.source, "part"))
+                loops.append(counting(next(self._variables), size // part, source, "part"))
             start = Linear(0, {n.Var(loops[-1].var): part} if size > part else {})
             index.append(n.Slice(expression(start), part) if size > part else n.Slice())
-        words = n.Const(self.ports[self.port_of[name]].type.nbytes // WORD)
+        target = first = n.Ref(name, tuple(index) if loops else ())
+        var, nbytes, reordering = next(self._variables), port.copied_bytes(access), []
+        if port.block:
+            _, across, height, width = object_type(port).shape
+            count, width = nbytes // type.itemsize, width * port.type.itemsize // type.itemsize
+            blocked = ArrayType(
+                (count // (across * height * width), across, height, width), type.dtype
+            )
+            first = n.Ref(self._declare(f"{name}s", blocked))
+            shape = access.chunk if loops else type.shape
+            rows = sliced(_in_rows(first, (count,)), [range(math.prod(shape))])
+            reordering.append(n.Store(target, n.Rearrange("reshape", rows, shape), source=source))
         steps = (
-            n.Acquire(name, (var,), source=copy.source),
-            self._call(_COPY, copy, n.Ref(var), n.Ref(name, tuple(index) if loops else ()), words),
-            n.Release(name, source=copy.source),
+            n.Acquire(name, (var,), source=source),
+            self._call(_COPY, copy, n.Ref(var), first, n.Const(nbytes // WORD)),
+            n.Release(name, source=source),
         )
-        return wrap(loops, steps)
+        return wrap(loops, (*steps, *reordering))
 
     def _cleared(self, name: str, copy: n.Copy) -> Iterator[n.Stmt]:
         """Yield statements that zero what a block has of padding that an earlier launch wrote."""
@@ -211,12 +225,12 @@ class _Writer:
     def _parts(self, name: str, at: int, span: range) -> Iterator[n.Ref]:
         """Yield references that cover some indices of one dimension of a block."""
         access, port = self.accesses[name], self.ports[self.port_of[name]]
-        if not port.block or access.shape[at] == 1:
-            before = [n.Slice()] * at if not port.block else []
-            first = span.start + _leads(access)[at]
-            yield n.Ref(
-                name, (*before, n.Slice(n.Const(first), len(span))) if not port.block else ()
-            )
+        if not (port.block and access.in_place):
+            part = n.Slice(n.Const(span.start + access.leads[at]), len(span))
+            yield n.Ref(name, (*[n.Slice()] * at, part))
+            return
+        if access.shape[at] == 1:
+            yield n.Ref(name)
             return
         side = int(at == len(access.shape) - 1)
         unit = port.block[side]
@@ -248,23 +262,20 @@ def _overhangs(
         yield apply("greater_equal", start, size), range(length)
 
 
-def _leads(access: Access) -> Shape:
-    return (*[0] * (len(access.shape) - 1), access.lead)
+def _in_rows(blocked: n.Ref, shape: Shape) -> n.Expr:
+    """Return the elements of a matrix that is held in the matrix unit's blocks, row by row."""
+    return n.Rearrange("reshape", n.Rearrange("transpose", blocked, (0, 2, 1, 3)), shape)
 
 
 def _plus(expr: n.Expr, number: int) -> n.Expr:
     return expression(linear(expr).plus(Linear(number, {}))) if number else expr
 
 
-def _is_product(node: n.Node) -> bool:
-    return isinstance(node, n.Apply) and node.op == "matmul"
-
-
 def _has_product(statement: n.Stmt, factor: n.Ref) -> bool:
-    return any(_is_product(node) and factor in refs(node) for node in subtree(statement))
+    return any(is_product(node) and factor in refs(node) for node in subtree(statement))
 
 
-def rewrite_operands(block: n.Block, change: Callable[[Any], Any]) -> n.Block:
+def _rewritten(block: n.Block, change: Callable[[Any], Any]) -> n.Block:
     """Return a block with every expression changed, the innermost first."""
 
     def changed(node: Any) -> Any:
