@@ -354,6 +354,9 @@ class _Estimator:
                 self._visit(expr, nest, self.facts.type_of(expr).dtype)
             case n.Rearrange() | n.Take() | n.Arange() if not nest.loops:
                 self._visit(expr, nest, self.facts.type_of(expr).dtype)
+            case n.Cast(n.Reduce() as total, dtype) if "int" in dtype and self._wraps(total):
+                self._computed(total)
+                nest.loads.append(_dense(dtype, self.facts.type_of(total).shape, nest.sizes))
             case n.Cast():
                 self._visit(expr.value, nest, expr.dtype)
             case n.Apply(op) if op in _MULTIPLYING and (narrow := self._narrow_factors(expr)):
@@ -373,6 +376,10 @@ class _Estimator:
                 nest.arithmetic.append((type(expr).__name__, self.facts.type_of(expr).dtype))
                 for operand in operands(expr):
                     self._computed(operand)
+
+    def _wraps(self, total: n.Reduce) -> bool:
+        """Return whether a reduction is of integers, whose low bits need no 64-bit sum."""
+        return "int" in self.facts.type_of(total).dtype
 
     def _narrow_factors(self, product: n.Apply) -> str | None:
         """Return the type of a product's factors before they were widened for it, or None."""

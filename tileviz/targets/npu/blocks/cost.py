@@ -8,12 +8,12 @@ from typing import NamedTuple
 from tileviz.compiler.cycles import program_cycles
 from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.cost import CostModel, Estimate
-from tileviz.compiler.graph.model import TensorOp
+from tileviz.compiler.graph.model import Reduction, TensorOp
 from tileviz.compiler.nests import Typed
 from tileviz.design import Design
+from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.tensor import Axis, Term
 from tileviz.kernels import STOCK
-from tileviz.layout import ArrayType, as_dtype
 from tileviz.machine.dram import cycles_on
 from tileviz.targets.npu import ddr
 from tileviz.targets.npu.blocks.dataflow import Dataflow, Port, dataflows
@@ -26,7 +26,8 @@ from tileviz.targets.npu.patterns import MOST_OUTER_STEPS
 _VECTOR = 64  # bytes: a vector register, and a burst of DDR
 _ALIGNMENT = 256  # bytes that are left for aligning a core's buffers
 _SPLIT_FACTOR_BYTES = 10  # for each element: its three terms, and what the first leaves
-_REORDERING = 0.3  # cycles for each byte that a core takes out of the matrix unit's blocks
+_REORDERING = 1.2  # cycles for each byte that a core moves to or from the matrix unit's blocks
+_MASKING = 1.0  # cycles for each element
 _SLACK = 0.03  # of two designs with one bottleneck, prefer the one that does less elsewhere
 
 
@@ -54,26 +55,22 @@ class NpuCostModel(CostModel):
 
     def granule(self, op: TensorOp, axis: Axis) -> int:
         """Return whole blocks of the matrix unit, or else whole vectors or words."""
-        moved = [(op.target, op.value.dtype)]
-        moved += [(term.detail, term.dtype) for term in op.terms if term.op == "load"]
-        lasts = [(part.ranges[-1], ArrayType((1,), as_dtype(t)).itemsize) for part, t in moved]
-        steps = [step * item for index, item in lasts for a, step in index.steps if a == axis]
-        # Short rows, such as a pixel's bytes, fill words and vectors together with their neighbours.
-        lasts += [
-            (part.ranges[-2], item)
-            for (part, _), (_, item) in zip(moved, lasts, strict=True)
-            if len(part.shape) > 1
-            and part.shape[-1] * item < _VECTOR // 2
-            and part.shape[-1] * item % WORD
-        ]
-        words = max((WORD // math.gcd(WORD, step) for step in steps), default=1)
+        moved = [(op.target, op.value), *((t.detail, t) for t in op.terms if t.op == "load")]
+        words = lanes = 1
+        for part, term in moved:
+            item = numpy_dtype(term.dtype).itemsize
+            steps = (step for each, step in part.ranges[-1].steps if each == axis)
+            words = max([words, *(WORD // math.gcd(WORD, step * item) for step in steps)])
+            # Short rows, such as a pixel's bytes, fill vectors together with their neighbours.
+            is_short = part.shape[-1] * item % WORD and part.shape[-1] * item < _VECTOR // 2
+            if any(index.axis == axis for index in part.ranges[-2 if is_short else -1 :]):
+                lanes = max(lanes, _VECTOR // item)
         factors = (op.reductions[term].operands for term in library_products(op))
         if any((axis in left.axes) != (axis in right.axes) for left, right in factors):
             return SIDE if axis.size > SIDE // 4 else min(words, axis.size)
         if any(axis in op.reductions[term].axes for term in library_products(op)):
             return min(SIDE // 2, axis.size)
-        lanes = (_VECTOR // item for index, item in lasts if index.axis == axis)
-        return min(max(lanes, default=words), axis.size)
+        return min(max(lanes, words), axis.size)
 
     def core_counts(self, most: int) -> Iterable[int]:
         rows = range(1, min(self.chip.rows, self.chip.streams) + 1)
@@ -96,12 +93,8 @@ class NpuCostModel(CostModel):
         for port in flow.ports:
             for each in (access for access in port.accesses if not access.in_place):
                 held += each.copy_type.nbytes + (port.copied_bytes(each) if port.block else 0)
-        for each in (p for p in blocking.op.products if is_mixed(f.dtype for f in p.operands)):
-            wide = next(factor for factor in each.operands if factor.dtype == "float32")
-            result = (each.operands[0].axes | each.operands[1].axes) - {*each.axes}
-            for axes, nbytes in ((wide.axes, _SPLIT_FACTOR_BYTES), (result, 2 * WORD)):
-                held += nbytes * math.prod(blocking.by_axis[axis].tile for axis in axes)
-        held += MATMUL_STACK - DEFAULT_STACK if flow.product else 0
+        held += sum(_splitting_bytes(each, blocking) for each in blocking.op.products)
+        held += MATMUL_STACK - DEFAULT_STACK + flow.product.reordered_bytes if flow.product else 0
         return held - (flow.ports[-1].type.nbytes if flow.sums_in_output else 0)
 
     def compute_cycles(self, blocking: Blocking, without: tuple[Term, ...] = ()) -> float:
@@ -109,6 +102,7 @@ class NpuCostModel(CostModel):
         if product := flow.product:
             without += (product.term, *blocking.op.reductions[product.term].operands)
         cycles = super().compute_cycles(blocking, without)
+        cycles += sum(_masking_cycles(each, blocking) for each in blocking.op.reductions.values())
         for port in flow.ports:
             for each in (access for access in port.accesses if not access.in_place):
                 nbytes = port.copied_bytes(each)
@@ -118,8 +112,7 @@ class NpuCostModel(CostModel):
         if product:
             calls = max(product.left.blocks, product.right.blocks)
             tiles = flow.ports[-1].accesses[0].movement.blocks
-            if not product.leaves_blocked:
-                cycles += tiles * _REORDERING * WORD * product.types[-1].size
+            cycles += tiles * _REORDERING * product.reordered_bytes
             cycles += calls * STOCK["matmul"].cycles(product.kernel, product.types, unit)
         return cycles
 
@@ -204,3 +197,29 @@ class NpuCostModel(CostModel):
             refills=refills,
             buffered=spare,
         )
+
+
+def _splitting_bytes(product: Reduction, blocking: Blocking) -> int:
+    """Return the memory that a product takes to split its float32 factor, if it does."""
+    if not is_mixed(factor.dtype for factor in product.operands):
+        return 0
+    (wide,) = (factor for factor in product.operands if factor.dtype == "float32")
+    nbytes = _SPLIT_FACTOR_BYTES * _elements(wide.axes, blocking)
+    if all(blocking.by_axis[axis].trips == 1 for axis in product.axes):  # it has no running total
+        result = {axis for factor in product.operands for axis in factor.axes} - {*product.axes}
+        nbytes += 2 * WORD * _elements(result, blocking)
+    return nbytes
+
+
+def _masking_cycles(reduction: Reduction, blocking: Blocking) -> float:
+    """Return the cycles that keep the padding out of a reduction, if it has any."""
+    splits = blocking.by_axis
+    if all(splits[axis].padded == axis.size for axis in reduction.axes):
+        return 0
+    masked = (each for each in reduction.operands if each.args and each.op != "cast")
+    every = (_elements(each.axes, blocking) * blocking.count((*each.axes,)) for each in masked)
+    return _MASKING * sum(every)
+
+
+def _elements(axes: Iterable[Axis], blocking: Blocking) -> int:
+    return math.prod(blocking.by_axis[axis].tile for axis in axes)

@@ -19,7 +19,8 @@ from tileviz.targets.npu.blocks.products import Product, blocked_product
 from tileviz.targets.npu.chip import LARGEST_LAYOUT, LARGEST_LOCK_VALUE, WORD, NpuArray
 
 _LONG_RUN = 512  # bytes; DDR is no faster for longer runs
-_DEEP = 4
+_LONGEST_TURNS = 200_000  # bytes of a memory tile's buffer that holds several tensors
+_DEEP = 4  # buffers
 _MOST_DOUBLE_REPEATS = 4  # of two buffers, each repeat of which takes a descriptor
 
 Path = tuple[int, ...]  # the position of each loop around a step within its own loop, and its own
@@ -105,7 +106,8 @@ class Port(NamedTuple):
     @property
     def staged_bytes(self) -> int:
         """The size of one object of a stream."""
-        return self.fanout * self.staging.blocks * self.type.nbytes
+        turns = len(self.accesses) if self.staging.trips else 1
+        return self.fanout * turns * self.staging.blocks * self.type.nbytes
 
 
 class Dataflow(NamedTuple):
@@ -323,7 +325,8 @@ def _with_product(flow: Dataflow, product: Product | None) -> Dataflow:
 
 def _staged(flow: Dataflow, array: NpuArray) -> Iterator[Dataflow]:
     """Yield a dataflow with no panel kept in the memory tiles, and then with each that could be."""
-    stretched = [_stretched(port, flow.blocking) for port in flow.ports]
+    lengthen = [_interleaved if port.accesses[1:] else _stretched for port in flow.ports]
+    stretched = [each(port, flow.blocking) for each, port in zip(lengthen, flow.ports, strict=True)]
     deep = [_deepened(port) for port in stretched] if flow.product else stretched
     panels = (
         {at: port._replace(staging=staging)}
@@ -344,10 +347,14 @@ def _deepened(port: Port) -> Port:
     return port._replace(staging=port.staging._replace(depth=_DEEP)) if is_streamed else port
 
 
-def continues_rows(access: Access, blocking: Blocking) -> bool:
+def continues_rows(port: Port, blocking: Blocking) -> bool:
     """Return whether each trip of the innermost loop reads on along the same rows."""
-    movement = access.movement
-    if not (movement.loops and movement.is_read) or math.prod(access.shape[:-1]) == 1:
+    access, movement = port.accesses[0], port.accesses[0].movement
+    if (
+        port.accesses[1:]
+        or not (movement.loops and movement.is_read)
+        or math.prod(access.shape[:-1]) == 1
+    ):
         return False
     split, part = blocking.by_axis[movement.loops[-1]], movement.box.part
     step = dict(part.ranges[-1].steps).get(split.axis, 0) * split.tile * split.cores
@@ -359,12 +366,37 @@ def _stretched(port: Port, blocking: Blocking) -> Port:
     """Return a port that reads the blocks of several trips at once, if they share their rows."""
     access = port.accesses[0]
     run = access.shape[-1] * port.type.itemsize
-    if len(port.accesses) > 1 or run >= _LONG_RUN or not continues_rows(access, blocking):
+    if run >= _LONG_RUN or not continues_rows(port, blocking):
         return port
     trips = blocking.by_axis[access.movement.loops[-1]].trips
     counts = [count for count in range(1, 4 * _LONG_RUN // run + 1) if trips % count == 0]
     count = next((count for count in counts if count * run >= _LONG_RUN), counts[-1])
     return port._replace(staging=Staging((count,))) if count > 1 else port
+
+
+def _interleaved(port: Port, blocking: Blocking) -> Port:
+    """Return a shared port that reads each tensor for several trips, which saves the host's tasks.
+
+    The memory tile then sends a block of each in turn. That needs them all in one loop.
+    """
+    loops, turns = port.accesses[0].movement.loops, len(port.accesses)
+    is_regular = all(
+        a.objects == 1 and a.path[:-1] == port.accesses[0].path[:-1] for a in port.accesses
+    )
+    if not (loops and is_regular and block_factors(port.type)) or port.block or port.fanout > 1:
+        return port
+    trips, blocks = blocking.by_axis[loops[-1]].trips, port.accesses[0].movement.blocks
+    most = min(_LONGEST_TURNS // (turns * port.type.nbytes), blocks // 8, LARGEST_LAYOUT)
+    count = max((count for count in range(2, most + 1) if trips % count == 0), default=0)
+    return port._replace(staging=Staging((count,))) if count else port
+
+
+@lru_cache(maxsize=1024)
+def block_factors(type: ArrayType) -> tuple[int, int] | None:
+    """Return two sizes by which a layout can count through an object, or None."""
+    runs = range(LARGEST_LAYOUT, -(-type.size // LARGEST_LAYOUT) - 1, -1)
+    fitting = (run for run in runs if type.size % run == 0 and run * type.itemsize % WORD == 0)
+    return next(((type.size // run, run) for run in fitting), None)
 
 
 def _panels(port: Port, blocking: Blocking) -> Iterator[Staging]:

@@ -13,7 +13,7 @@ from tileviz.design.model import LinkKind
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.tensor import Axis
 from tileviz.layout import ArrayType, Pattern
-from tileviz.targets.npu.blocks.dataflow import Dataflow, Port, continues_rows
+from tileviz.targets.npu.blocks.dataflow import Dataflow, Port, block_factors, continues_rows
 from tileviz.targets.npu.blocks.sequence import Corners, host_sequence
 from tileviz.targets.npu.blocks.transfers import needed_padding
 from tileviz.targets.npu.blocks.worker import core_program, object_type
@@ -114,8 +114,10 @@ class _Graph:
         if not port.has_link:
             return self._add(_fifo(name, type, host, ends[0], port.is_read)).name
         kind: LinkKind = "forward" if len(teams) == 1 else "split" if port.is_read else "join"
-        share = type.size * port.staging.blocks
-        offsets = tuple(range(0, share * len(teams), share)) if share > type.size else None
+        share = port.staged_bytes // type.itemsize // len(teams)
+        offsets = (
+            tuple(range(0, share * len(teams), share)) if share > type.size and teams[1:] else None
+        )
         link = self._add(Link(f"{name}_{kind}", kind, offsets, (column, MEMORY_ROW))).name
         outer, inner = _layouts(port, self.flow)
         for branch, team in enumerate(ends):
@@ -140,10 +142,14 @@ def _layouts(port: Port, flow: Dataflow) -> tuple[Pattern | None, Pattern | None
     """Return the layouts of a memory tile's DMAs: that towards DDR, and those towards the cores."""
     size, columns, trips = port.type.size, port.type.shape[-1], port.staging.trips
     rows, outer, inner = size // columns, None, None
-    if trips and continues_rows(port.accesses[0], flow.blocking):
+    if trips and continues_rows(port, flow.blocking):
         # The rows come whole from DDR, and are stored block by block.
         sizes, strides = (*trips[:-1], rows, trips[-1], columns), (columns, size, 1)
         outer = Pattern(sizes, (*[trips[-1] * size] * len(trips[:-1]), *strides))
+    if trips and port.accesses[1:] and (factors := block_factors(port.type)):
+        inner = Pattern(
+            (*trips, len(port.accesses), *factors), (size, trips[0] * size, factors[1], 1)
+        )
     if port.block:
         height, width = port.block
         down, across = rows // height, columns // width

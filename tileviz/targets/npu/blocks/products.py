@@ -14,6 +14,7 @@ from tileviz.compiler.graph.model import TensorOp
 from tileviz.compiler.nests import Typed, apply
 from tileviz.ir import nodes as n
 from tileviz.ir.constants import const_of
+from tileviz.ir.facts import accumulation
 from tileviz.ir.tensor import Axis, Term
 from tileviz.ir.types import Type
 from tileviz.ir.walk import map_operands, rewrite
@@ -35,6 +36,13 @@ class Product(NamedTuple):
     mac_dims: tuple[int, int, int]  # r, s and t
     is_transposed: bool  # whether the right factor's rows run along k
     leaves_blocked: bool  # whether the result is still in blocks when it leaves the core
+    vectors: int  # such as a bias, that are combined with the result
+
+    @property
+    def reordered_bytes(self) -> int:
+        """About how much of each tile a core itself puts into blocks, or takes out of them."""
+        (m, _, columns), (r, _, _) = self.sizes, self.mac_dims
+        return WORD * (self.vectors * r * max(m, columns) if self.leaves_blocked else m * columns)
 
     @property
     def kernel(self) -> Kernel:
@@ -96,13 +104,16 @@ def blocked_product(blocking: Blocking, family: Family) -> Product | None:
         is_whole = not (m % SIDE or k % s or n % SIDE) and len(matrices[1 - first]) == 2
         if matrices[first] == (rows, *inner) and is_whole:
             (written,) = (each for each in blocking.movements if not each.is_read)
+            operands = _epilogue_operands(op, term)
             leaves_blocked = (
-                _is_pointwise(op.value, term)
+                operands is not None
+                and not any({rows, columns} <= each.axes for each in operands)
                 and _matrix_axes(blocking, written) == (rows, columns)
                 and t * written.type.itemsize % WORD == 0
             )
             sides = moved[first], moved[1 - first], (m, k, n), (r, s, t)
-            return Product(term, *sides, matrices[1 - first][0] == columns, leaves_blocked)
+            is_transposed, vectors = matrices[1 - first][0] == columns, len(operands or ())
+            return Product(term, *sides, is_transposed, leaves_blocked, vectors)
     return None
 
 
@@ -121,13 +132,17 @@ def _matrix_axes(blocking: Blocking, movement: Movement) -> tuple[Axis, ...]:
     return tuple(axis for axis, _, _ in tiled) if is_dense and is_aligned and is_matrix else ()
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_pointwise(term: Term, source: Term) -> bool:
-    """Return whether each element of a term depends only on the same element of `source`."""
-    if term is source or term.op == "const":
-        return True
-    is_elementwise = bool(term.args) and term.detail is None
-    return is_elementwise and all(_is_pointwise(arg, source) for arg in term.args)
+@functools.lru_cache(maxsize=256)
+def _epilogue_operands(op: TensorOp, product: Term) -> list[Term] | None:
+    """Return what an operation combines with a product, or None unless that is elementwise."""
+    later, operands = {product}, list[Term]()
+    for term in op.terms:
+        if not later.isdisjoint(term.args):
+            if term.detail is not None:
+                return None
+            later.add(term)
+            operands += (arg for arg in term.args if arg not in later and arg.axes)
+    return operands
 
 
 def is_mixed(dtypes: Iterable[str]) -> bool:
@@ -158,23 +173,30 @@ def with_split_factors(typed: Typed) -> Typed:
             factor = apply("subtract", factor, term)
         yield n.Cast(named(n.Cast(factor, "bfloat16")), "float32")
 
-    def split(node: Any) -> Any:
-        dtypes = []
-        if is_product(node):
-            dtypes = [type_of(a.value if isinstance(a, n.Cast) else a).dtype for a in node.args]
-        node = map_operands(node, split)
+    def parts(node: n.Node) -> list[n.Expr]:
+        """Return the three products that make up a node, or none if it is no mixed product."""
+        factors = node.args if isinstance(node, n.Apply) and is_product(node) else ()
+        dtypes = [
+            type_of(each.value if isinstance(each, n.Cast) else each).dtype for each in factors
+        ]
         if not is_mixed(dtypes):
-            return node
+            return []
         at = dtypes.index("float32")
-        pairs = ((*node.args[:at], term, *node.args[at + 1 :]) for term in terms(node.args[at]))
-        return functools.reduce(
-            functools.partial(apply, "add"), (apply("matmul", *p) for p in pairs)
-        )
+        return [apply("matmul", *factors[:at], t, *factors[at + 1 :]) for t in terms(factors[at])]
 
-    def changed(statement: n.Stmt) -> list[n.Stmt]:
+    def split(node: Any) -> Any:
+        products = parts(node)
+        add = functools.partial(apply, "add")
+        return functools.reduce(add, products) if products else map_operands(node, split)
+
+    def changed(step: n.Stmt) -> list[n.Stmt]:
         lets.clear()
-        statement = split(statement)
-        return [*(replace(let, source=statement.source) for let in lets), statement]
+        total = accumulation(step, typed.facts) if isinstance(step, n.Store) else None
+        if isinstance(step, n.Store) and total and total[0] == "add" and (found := parts(total[1])):
+            steps = [replace(step, value=apply("add", step.target, each)) for each in found]
+        else:
+            steps = [split(step)]
+        return [*(replace(let, source=step.source) for let in lets), *steps]
 
     has_bfloat16 = any(type.dtype == "bfloat16" for type in typed.types)
     return typed.with_body(rewrite(typed.body, changed)) if has_bfloat16 else typed

@@ -84,7 +84,7 @@ def walk(access: Access, port: Port, blocking: Blocking, where: Addresses) -> Wa
         outer.append((size // trips, stride * trips))
         staged.append((trips, stride))
     block = list(zip(access.chunk, where.strides, strict=True))
-    if staged and continues_rows(access, blocking):
+    if staged and continues_rows(port, blocking):
         block.insert(-1, staged.pop())
     parts = zip(access.shape, access.chunk, where.strides, strict=True)
     chunks = [(size // part, part * stride) for size, part, stride in parts]

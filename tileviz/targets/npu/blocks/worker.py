@@ -113,7 +113,9 @@ class _Writer:
         left, right = (n.Ref(names[id(side)]) for side in (product.left, product.right))
         (out,) = (name for name, access in self.accesses.items() if not access.movement.is_read)
         (m, _, columns), (r, _, t) = product.sizes, product.mac_dims
-        step = next(each for each in statements(body) if _has_product(each, left))
+        step = next(
+            each for each in statements(body) if any(_multiplies(x, left) for x in subtree(each))
+        )
         dtype, shape = as_dtype(product.term.dtype), (m // r, columns // t, r, t)
         is_looped = isinstance(step, n.Store) and step.target in refs(step.value)
         total = step.target if isinstance(step, n.Store) and is_looped else None
@@ -122,11 +124,25 @@ class _Writer:
         sums = n.Ref(out if self.flow.sums_in_output else name)
         result = sums if product.leaves_blocked else _in_rows(sums, (m, columns))
 
+        later: set[n.Expr] = {total} if total else set()  # the values that hold the product's tile
+        steps: list[n.Stmt] = []
+
+        def depends(node: n.Node) -> bool:
+            return any(each in later or _multiplies(each, left) for each in subtree(node))
+
         def with_result(node: Any) -> Any:
-            if node == total or (is_product(node) and left in refs(node)):
+            if node == total or _multiplies(node, left):
                 return result
-            if product.leaves_blocked and isinstance(node, n.Rearrange):
+            if not (product.leaves_blocked and depends(node)):
+                return map_operands(node, with_result)
+            if isinstance(node, n.Rearrange):
                 return with_result(node.value)  # it only adds dimensions of 1
+            if isinstance(node, n.Apply):
+                args = (
+                    with_result(a) if depends(a) else self._blocked(a, shape, steps)
+                    for a in node.args
+                )
+                return replace(node, args=tuple(args))
             return map_operands(node, with_result)
 
         def changed(each: n.Stmt) -> list[n.Stmt]:
@@ -135,10 +151,27 @@ class _Writer:
             target = each.target if isinstance(each, n.Store) else None
             if total and target == total:
                 return [call if each is step else zero]
-            before: list[n.Stmt] = [zero, call] if each is step else []
-            return before if target == sums else [*before, with_result(each)]
+            steps[:] = [zero, call] if each is step else []
+            if isinstance(each, n.Let) and depends(each):
+                later.add(n.Var(each.var))
+            rest = [] if target == sums else [with_result(each)]
+            return [*steps, *rest]
 
         return without_unused(rewrite(body, changed))
+
+    def _blocked(self, vector: n.Expr, shape: Shape, steps: list[n.Stmt]) -> n.Expr:
+        """Return a row or a column so repeated that it lines up with a blocked tile of `shape`."""
+        type, (down, across, height, width) = self.blocks.typed.facts.type_of(vector), shape
+        if type.size == 1:
+            return vector
+        is_row = type.shape[-1] > 1
+        repeated = (across, height, width) if is_row else (down, 1, height, width)
+        buffer = n.Ref(self._declare("repeated", ArrayType(repeated, as_dtype(type.dtype))))
+        parts = n.Rearrange(
+            "reshape", vector, (across, 1, width) if is_row else (down, 1, height, 1)
+        )
+        steps.append(n.Store(buffer, parts, source=self.source))
+        return buffer
 
     # Blocks that are larger than the block program expects
 
@@ -271,8 +304,8 @@ def _plus(expr: n.Expr, number: int) -> n.Expr:
     return expression(linear(expr).plus(Linear(number, {}))) if number else expr
 
 
-def _has_product(statement: n.Stmt, factor: n.Ref) -> bool:
-    return any(is_product(node) and factor in refs(node) for node in subtree(statement))
+def _multiplies(node: n.Node, factor: n.Ref) -> bool:
+    return is_product(node) and factor in refs(node)
 
 
 def _rewritten(block: n.Block, change: Callable[[Any], Any]) -> n.Block:
