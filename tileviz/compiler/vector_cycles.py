@@ -215,7 +215,7 @@ class _Estimator:
             return
         nest.store = self._operand(store.target, nest)
         if isinstance(value, n.Rearrange) and value.op == "reshape" and not store.target.index:
-            value, dtype = self._resolved(value.value), nest.store.dtype
+            value, dtype = self._resolved(value.value), self.facts.type_of(store.target).dtype
             nest = _Nest(self.facts.type_of(value).shape)
             nest.store = _dense(dtype, nest.sizes, nest.sizes)
         self._visit(value, nest, nest.store.dtype)

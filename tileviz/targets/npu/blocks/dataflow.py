@@ -267,7 +267,9 @@ def _grouped(reads: list[Access], count: int, blocking: Blocking) -> list[list[A
 
 def _port(group: list[Access], blocking: Blocking, heights: Mapping[Axis, int]) -> Port:
     """Return the port of some accesses. Its objects are the blocks of the one that moves most."""
-    main, owners = max(group, key=_volume), _owners(group, blocking)
+    # An enlarged block of a tensor that is updated in place would reach into other cores' blocks.
+    updated = [each for each in group if each.movement.box.part.tensor == blocking.op.name]
+    main, owners = max(updated or group, key=_volume), _owners(group, blocking)
     type = ArrayType(main.shape, main.movement.type.dtype)
     branches = {axis: heights[axis] for axis in owners}
     # Where a branch would be broadcast across columns, each of those can bring in a stream.
