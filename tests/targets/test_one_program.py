@@ -95,6 +95,18 @@ def test_coproc_gives_each_operation_all_its_memory():
     assert not tv.check(design)
 
 
+def test_coproc_frees_the_buffers_of_a_grid_between_time_steps():
+    @tv.kernel
+    def steps(a, b):
+        for _ in tv.range(20):
+            for i in tv.grid(a.shape[0] - 1):
+                b[i] = a[i] + a[i + 1]
+            for i in tv.grid(a.shape[0] - 1):
+                a[i] = b[i] - b[i + 1]
+
+    assert cycles(steps, *zeros("f4", 20_000, 20_000), target="coproc(shared_memory=40000)")
+
+
 def test_the_ipu_reuses_the_memory_of_dead_tensors():
     chip = tv.chip("ipu", cores=16, core_memory=40_000)
     design = tv.compile(layers, *zeros("f4", (1024, 32), (32, 32)), target=chip, fuse=False)

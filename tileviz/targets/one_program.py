@@ -136,16 +136,17 @@ def joined_programs(outline: Design, designs: Collection[Design], between: n.Blo
     Its Program takes the tensors of `outline`, any other tensors, and then the buffers.
     """
     taken = set(outline.by_name)
-    distinct = {id(design): design for design in designs}  # one may run several times
-    distinct = {key: _with_own_names(design, outline, taken) for key, design in distinct.items()}
-    own = (each for design in distinct.values() for each in design.tensors)
+    # One that runs several times has new buffers each time, so that they are dead in between.
+    designs = [_with_own_names(design, outline, taken) for design in designs]
+    own = (each for design in designs for each in design.tensors)
     tensors = (*outline.tensors, *(each for each in own if each.name not in outline.by_name))
-    buffers = tuple(each for design in distinct.values() for each in design.buffers)
-    designs = [distinct[id(design)] for design in designs]
+    buffers = tuple(each for design in designs for each in design.buffers)
     params: dict[str, str] = {}  # by the part that each stands for
+    identifiers: set[str] = set()
     for part in (*tensors, *buffers):
         wish = part.name if part.name in outline.by_name else part.name.rpartition(".")[2]
-        params[part.name] = fresh_identifier(wish, params.values())
+        params[part.name] = fresh_identifier(wish, identifiers)
+        identifiers.add(params[part.name])
 
     def renamed(sequence: Sequence) -> n.Block:
         pairs = zip(sequence.program.params, sequence.uses, strict=True)
