@@ -130,8 +130,8 @@ def program_design(
     return joined_programs(outline, [replace(outline, sequence=sequence, **parts)])
 
 
-def joined_programs(outline: Design, designs: Collection[Design], between: n.Block = ()) -> Design:
-    """Return a design that runs the Programs of others in order, with some statements between.
+def joined_programs(outline: Design, designs: Collection[Design]) -> Design:
+    """Return a design that runs the Programs of others in order.
 
     Its Program takes the tensors of `outline`, any other tensors, and then the buffers.
     """
@@ -153,13 +153,10 @@ def joined_programs(outline: Design, designs: Collection[Design], between: n.Blo
         names: dict[str | int, str] = {param.name: params[use] for param, use in pairs}
         return with_refs(sequence.program.body, lambda ref: replace(ref, base=names[ref.base]))
 
-    first, *later = (renamed(design.sequence) for design in designs if design.sequence)
-    body = list(first)
-    for block in later:
-        body += [*(replace(each, source=block[0].source) for each in between), *block]
+    body = tuple(step for design in designs if design.sequence for step in renamed(design.sequence))
     declared = tuple(n.Param(name, "buffer") for name in params.values())
-    program = n.Program(fresh_identifier(outline.name, ()), declared, renumber(tuple(body)))
-    sequence = Sequence(program, tuple(params), first[0].source)
+    program = n.Program(fresh_identifier(outline.name, ()), declared, renumber(body))
+    sequence = Sequence(program, tuple(params), body[0].source)
     return replace(outline, tensors=tensors, buffers=buffers, sequence=sequence)
 
 

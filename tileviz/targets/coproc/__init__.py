@@ -10,6 +10,7 @@ from tileviz.compiler import (
     Grid,
     LoopSchedule,
     Options,
+    Stage,
     TileRule,
     TracedKernel,
     check_kernel,
@@ -40,6 +41,10 @@ _EXPORTS = {
     "program": Export("Synchronised program", "_program.py", program_text, is_vendors=False)
 }
 _WHY_NOT = {"cores": "only one of its queues computes"}
+_OFFLOADED = (
+    "Queue 1 loads the blocks, queue 2 computes and queue 3 stores. Virtual threads share the "
+    "blocks, each with its own copy of the buffers."
+)
 _PICTURES = dict.fromkeys(("graph", "array"), lazy("tileviz.targets.coproc.picture:queue_graph"))
 
 
@@ -98,10 +103,31 @@ class Coprocessor(Target):
         return queued_blocks(blocking, outline)
 
     def join(self, outline: Design, launches: Mapping[str, Design], options: Options) -> Design:
-        """Return one synchronised Program. After a sync, each operation has all the memory."""
-        design = joined_programs(outline, launches.values(), between=(n.Sync(),))
-        stages = run_passes(self.passes, LoopSchedule(as_kernel(design), options))
-        return self.require_fit(with_program(design, stages[-1].typed.program))
+        """Return one Program. Each launch ends in a sync, which frees its buffers for the next."""
+        finals = [stages[-1] for stages in self._synchronised(launches, options)]
+        return self.require_fit(_joined(outline, launches, finals))
+
+    def join_stages(
+        self, outline: Design, launches: Mapping[str, Design], options: Options
+    ) -> list[Stage]:
+        by_pass = list(zip(*self._synchronised(launches, options), strict=True))
+        first = as_kernel(_joined(outline, launches, by_pass[0])).typed
+        stages = [Stage("offload", _OFFLOADED, first)]
+        for before, after in itertools.pairwise(by_pass):
+            changed = (
+                new for old, new in zip(before, after, strict=True) if new.typed != old.typed
+            )
+            typed = as_kernel(_joined(outline, launches, after)).typed
+            stages.append(next(changed, after[0])._replace(typed=typed))
+        return stages
+
+    def _synchronised(self, launches: Mapping[str, Design], options: Options) -> list[list[Stage]]:
+        """Return the stages of each launch. One that is repeated goes through the passes once."""
+        distinct = {
+            id(launch): LoopSchedule(as_kernel(launch), options) for launch in launches.values()
+        }
+        stages = {key: run_passes(self.passes, schedule) for key, schedule in distinct.items()}
+        return [stages[id(launch)] for launch in launches.values()]
 
     def lower(self, design: Design) -> Lowering:
         return lowering.lower(design, self.chip)
@@ -122,6 +148,14 @@ class Coprocessor(Target):
         kernel = kernel._replace(program=replace(kernel.program, body=body))
         design = self.compile(kernel, Options())
         yield Proposal("Let the compiler insert what is missing.", design, kernel.source, change)
+
+
+def _joined(outline: Design, launches: Mapping[str, Design], stages: Iterable[Stage]) -> Design:
+    """Return the design that runs some launches, each as it is at one of its stages."""
+    pairs = zip(launches.values(), stages, strict=True)
+    return joined_programs(
+        outline, [with_program(one, stage.typed.program) for one, stage in pairs]
+    )
 
 
 def _require(*checks: Iterable[Finding]) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from tileviz.analysis.diagnosis import with_value_warnings
-from tileviz.compiler import LoopSchedule, Options, TracedKernel, run_passes
+from tileviz.compiler import LoopSchedule, Options, Stage, TracedKernel, run_passes
 from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.scratch import all_tensors, with_scratch_tensors
 from tileviz.design import Design, Sequence, Tensor
@@ -93,14 +93,23 @@ class Ipu(Target):
     def join(self, outline: Design, launches: Mapping[str, Design], options: Options) -> Design:
         """Return one Program with its syncs, and with a mapping for each tensor."""
         design = joined_programs(outline, launches.values())
-        temporary = [tensor.name for tensor in design.tensors if is_temporary(tensor)]
-        cores = min(options.cores or self.chip.cores, self.chip.cores)
-        schedule = LoopSchedule(as_kernel(design), options._replace(cores=cores))
-        stages = run_passes(passes_for(Capacity.of(self.chip), temporary), schedule)
+        stages = self._mapped(design, options)
         maps = next(stage.decision for stage in stages if stage.name == "map")
         tensors = tuple(replace(each, mapping=maps[each.name]) for each in design.tensors)
         design = with_program(replace(design, tensors=tensors), stages[-1].typed.program)
         return self.require_fit(design)
+
+    def join_stages(
+        self, outline: Design, launches: Mapping[str, Design], options: Options
+    ) -> list[Stage]:
+        return self._mapped(joined_programs(outline, launches.values()), options)[1:]
+
+    def _mapped(self, design: Design, options: Options) -> list[Stage]:
+        """Return the stages of a program of blocks."""
+        temporary = [tensor.name for tensor in design.tensors if is_temporary(tensor)]
+        cores = min(options.cores or self.chip.cores, self.chip.cores)
+        schedule = LoopSchedule(as_kernel(design), options._replace(cores=cores))
+        return run_passes(passes_for(Capacity.of(self.chip), temporary), schedule)
 
     def schedule_of(self, design: Design) -> LoopSchedule:
         schedule = LoopSchedule.of(design)

@@ -13,12 +13,13 @@ from tileviz.targets.ipu.passes import compute_sets, exchange, map_blocks, map_t
 
 def passes_for(capacity: Capacity, temporary: Collection[str] | None = None) -> tuple[Pass, ...]:
     """Return the passes for a chip. A program of blocks names its `temporary` tensors."""
-    mapper = partial(map_tensors.decide, capacity)
+    mapper = Pass("map", map_tensors.describe, decide=partial(map_tensors.decide, capacity))
     if temporary is not None:
-        mapper = partial(map_blocks.decide, capacity, temporary)
+        decide = partial(map_blocks.decide, capacity, temporary)
+        mapper = Pass("map", map_blocks.describe, decide=decide)
     return (
         Pass("outline", compute_sets.describe, compute_sets.outline, compute_sets.decide),
-        Pass("map", map_tensors.describe, decide=mapper),
+        mapper,
         Pass("exchange", exchange.describe, decide=partial(exchange.decide, capacity)),
         Pass("synchronise", synchronise.describe, synchronise.synchronise),
     )

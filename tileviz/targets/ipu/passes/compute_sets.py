@@ -75,9 +75,10 @@ def decide(typed: Typed, schedule: LoopSchedule) -> list[Occurrence]:
 
 def describe(schedule: LoopSchedule) -> str:
     count = len({position for position, grid in schedule.decisions["outline"] if grid})
-    return (
-        f"Makes {plural(count, 'compute set')}. Code outside the grids becomes a grid of one step."
-    )
+    rule = "Code outside the grids becomes a grid of one step."
+    if has_blocks(schedule.kernel):
+        rule = "Each has a step for each tile, and the loops over blocks go around them."
+    return f"Makes {plural(count, 'compute set')}. {rule}"
 
 
 def occurrences(kernel: TracedKernel) -> list[Occurrence]:

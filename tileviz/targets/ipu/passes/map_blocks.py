@@ -14,6 +14,7 @@ import numpy as np
 from tileviz.compiler import Grid, LoopSchedule
 from tileviz.compiler.nests import Typed
 from tileviz.design.model import TileMap
+from tileviz.findings import plural
 from tileviz.ir.footprint import Access
 from tileviz.layout import Array, ArrayType
 from tileviz.targets.ipu.boxes import Boxes, buffers_of, is_own_row, overlaps, working_bytes
@@ -70,6 +71,13 @@ def decide(
                 need[lives[name]] += more
                 maps[name] = mapping
     return {name: maps[name] for name in types}
+
+
+def describe(schedule: LoopSchedule) -> str:
+    return (
+        f"Spreads {plural(len(schedule.decisions['map']), 'tensor')} over the tiles. A block lies "
+        "on the tile that uses it first, unless many tiles share it."
+    )
 
 
 def _in_rows(type: ArrayType, uses: _Uses) -> TileMap | None:
