@@ -99,12 +99,15 @@ def test_coproc_frees_the_buffers_of_a_grid_between_time_steps():
     @tv.kernel
     def steps(a, b):
         for _ in tv.range(20):
-            for i in tv.grid(a.shape[0] - 1):
-                b[i] = a[i] + a[i + 1]
-            for i in tv.grid(a.shape[0] - 1):
-                a[i] = b[i] - b[i + 1]
+            for i in tv.grid(a.shape[0]):
+                b[i] = a[i] + 1
+            for i in tv.grid(a.shape[0]):
+                a[i] = b[i] * 2
 
-    assert cycles(steps, *zeros("f4", 20_000, 20_000), target="coproc(shared_memory=40000)")
+    chip = tv.chip("coproc", shared_memory=4000)
+    design = tv.compile(steps, *zeros("f4", 2000, 2000), target=chip, fuse=False)
+    assert len(design.origin.schedule.groups) == 2
+    assert not tv.check(design)
 
 
 def test_the_ipu_reuses_the_memory_of_dead_tensors():

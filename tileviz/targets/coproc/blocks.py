@@ -55,11 +55,10 @@ class QueueCostModel(CostModel):
         operations = _OPERATIONS_TO_COPY * movement.type.size
         return costs.task + operations * costs.operation / costs.lanes
 
-    def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
+    def overlapped(self, blocking: Blocking, compute: float) -> Estimate:
         """Estimate a run. Threads overlap within an innermost loop, and wait together outside."""
         threads, moves = blocking.cores, blocking.movements
         trips = max(each.blocks for each in moves)
-        compute = (self.exact_compute_cycles if exact else self.compute_cycles)(blocking)
         compute = threads * (compute + trips * self.chip.costs.task)
         overlapped, exposed = [0.0, 0.0], 0.0
         for each in moves:

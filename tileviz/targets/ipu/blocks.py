@@ -115,13 +115,12 @@ class ExchangeCostModel(CostModel):
                     masked += elements * numpy_dtype(factor.dtype).itemsize
         return super().memory_of(blocking) + masked
 
-    def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
-        """Estimate a run, in which each tile fetches all that it reads and holds what it writes."""
+    def overlapped(self, blocking: Blocking, compute: float) -> Estimate:
+        """Estimate a run. Nothing overlaps: a tile fetches all that it reads, and then computes."""
         chip, reads = self.chip, [each for each in blocking.movements if each.is_read]
         steps = sum(map(blocking.count, {each.loops for each in blocking.movements}))
         exchange = sum(each.type.nbytes * each.blocks for each in reads) / chip.link_bandwidth
         exchange += steps * (chip.sync_cycles + receiving_cycles(TILES // 2))
-        compute = (self.exact_compute_cycles if exact else self.compute_cycles)(blocking)
         compute += steps * chip.costs.task
         total = (compute + exchange) * (1 + steps / _STEPS_TO_DOUBLE)
         return Estimate(total, compute, 0, exchange, self.memory_of(blocking), 0)
