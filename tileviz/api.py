@@ -3,22 +3,27 @@
 These functions depend on their arguments alone. Users call them through `tileviz.scripting`.
 """
 
-import math
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 from msgspec import structs
 
 from tileviz.analysis.event_bound import excess_events
-from tileviz.compiler import KernelFunction, Options, Stage, Synchronisation
+from tileviz.compiler import KernelFunction, Options, Stage, Synchronisation, TracedKernel
 from tileviz.compiler.function import NumPyFunction
+from tileviz.compiler.schedule import CHOICES
 from tileviz.design import Design
-from tileviz.findings import DesignError, Finding, errors, not_a, refusal
-from tileviz.layout import ShapeLike, as_shape
+from tileviz.design.schedule import Schedule
+from tileviz.findings import Finding, errors, not_a, refusal
 from tileviz.machine import Chip
 from tileviz.sim import Engine, Inputs, Run, Slices, complete
 from tileviz.targets import compiled, placed, target_named
+
+Sides = int | Sequence[int]
+Switch = bool | Mapping[str, bool] | None
+OPTIONS = ("target", *CHOICES, "sync", "mapping", "schedule")  # the keywords of `compile`
 
 
 def compile(
@@ -26,27 +31,55 @@ def compile(
     /,
     *args: Any,
     target: str | Chip = "npu1",
-    tile: ShapeLike | None = None,
-    cores: int | Sequence[int] | None = None,
-    depth: int = 2,
+    tile: Sides | Mapping[str, Sides | Mapping[str, int]] | None = None,
+    cores: Sides | Mapping[str, Sides | Mapping[str, int]] | None = None,
+    depth: int | Mapping[str, int] | None = None,
     sync: Synchronisation = "auto",
     mapping: Mapping[str, Any] | None = None,
-    stationary: str | None = None,
-    multicast: bool | None = None,
-    fuse: bool | None = None,
-    vectorize: bool | None = None,
+    stationary: str | Mapping[str, str] | None = None,
+    multicast: Switch = None,
+    fuse: Switch = None,
+    vectorize: Switch = None,
+    schedule: Schedule | None = None,
     **named: Any,
 ) -> Design:
-    """Trace a kernel, and run a target's passes on it."""
+    """Trace a function or a kernel, and compile it for a target."""
+    choices = dict(
+        zip(CHOICES, (tile, cores, depth, stationary, multicast, fuse, vectorize), strict=True)
+    )
+    options = Options.parsed(sync, mapping, schedule, **choices)
+    return compiled(traced(kernel, args, named), target, options)
+
+
+def traced(
+    kernel: Callable[..., object], args: Sequence[Any], named: Mapping[str, Any]
+) -> TracedKernel:
+    """Trace a function or a kernel. Refuse one whose argument was taken for an option."""
     if not callable(kernel):
         raise refusal(f"tv.compile needs a function, {not_a(kernel)}")
-    if sync not in get_args(Synchronisation):
-        raise refusal(f"sync is {sync!r}. Use 'auto' or 'manual'.")
-    most = None if cores is None else _count("cores", cores)
+    for parameter in shadowed_parameters(kernel, len(args)):
+        if parameter.default is parameter.empty:
+            raise refusal(shadowing(parameter.name))
     function = kernel if isinstance(kernel, KernelFunction) else NumPyFunction(kernel)
-    choices = stationary, multicast, fuse, vectorize
-    options = Options(tile, most, _count("depth", depth), sync, mapping, *choices)
-    return compiled(function.trace(*args, **named), target, options)
+    return function.trace(*args, **named)
+
+
+def shadowed_parameters(kernel: Callable[..., object], count: int) -> list[inspect.Parameter]:
+    """Return the parameters, after `count` given by position, that are named as options are."""
+    given = getattr(kernel, "keywords", {})  # by functools.partial
+    try:
+        parameters = [*inspect.signature(kernel).parameters.values()][count:]
+    except ValueError:  # some of NumPy's own functions have no signature
+        return []
+    return [each for each in parameters if each.name in OPTIONS and each.name not in given]
+
+
+def shadowing(name: str) -> str:
+    """Return the message for an argument that has the name of an option."""
+    return (
+        f"{name}= is an option of tv.compile, so it does not reach the function's own '{name}'. "
+        f"Pass that by position, or compile functools.partial(function, {name}=...)."
+    )
 
 
 def passes(design: Design) -> list[Stage]:
@@ -132,13 +165,6 @@ def require_design(design: Design) -> Design:
     if not isinstance(design, Design):
         raise refusal(f"This needs a Design, {not_a(design)}")
     return design
-
-
-def _count(option: str, value: ShapeLike) -> int:
-    try:
-        return math.prod(as_shape(value))
-    except DesignError:
-        raise refusal(f"{option} is {value!r}. Give a whole number, 1 or more.") from None
 
 
 def _as_skipped(obstacle: Finding) -> Finding:

@@ -16,15 +16,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from msgspec import structs
 
 from tileviz import api
-from tileviz.compiler import Options, Synchronisation
+from tileviz.api import Sides, Switch
+from tileviz.compiler import Synchronisation
+from tileviz.compiler.schedule import CHOICES
 from tileviz.design import Design
 from tileviz.design.announce import announce, listening
+from tileviz.design.schedule import Schedule
 from tileviz.findings import Finding
-from tileviz.layout import ShapeLike
 from tileviz.machine import Chip
 from tileviz.sim import Inputs, Run, Slices
 from tileviz.targets import chip, target_named
@@ -74,33 +75,39 @@ def compile(
     /,
     *args: Any,
     target: str | Chip = "npu1",
-    tile: ShapeLike | None = None,
-    cores: int | Sequence[int] | None = None,
-    depth: int = 2,
+    tile: Sides | Mapping[str, Sides | Mapping[str, int]] | None = None,
+    cores: Sides | Mapping[str, Sides | Mapping[str, int]] | None = None,
+    depth: int | Mapping[str, int] | None = None,
     sync: Synchronisation = "auto",
     mapping: Mapping[str, Any] | None = None,
-    stationary: str | None = None,
-    multicast: bool | None = None,
-    fuse: bool | None = None,
-    vectorize: bool | None = None,
+    stationary: str | Mapping[str, str] | None = None,
+    multicast: Switch = None,
+    fuse: Switch = None,
+    vectorize: Switch = None,
+    schedule: Schedule | None = None,
     **named: Any,
 ) -> Design:
     """Compile a NumPy function or a kernel for a target, and return the Design.
+
+    The compiler makes each choice that is left out. A choice holds for the whole program, or for
+    some of its operations if it is a dict by their names. `design.schedule` shows the outcome.
 
     Args:
         kernel: A function of NumPy arrays, or one that is marked `@tv.kernel`.
         *args: Its arguments. Arrays give only their shapes and types, and the rest are constants.
         target: The chip to compile for.
-        tile: The side of a tile, or one side for each of the grid's last axes.
-        cores: The most cores to use.
+        tile: The side of a tile, a side for each of a result's last axes, or a dict by axis.
+        cores: The most cores to use, their rows and columns, or a dict by axis.
         depth: The number of copies of each local buffer.
         sync: With "manual", a coprocessor gets only the kernel's own synchronisation.
         mapping: The tiles on which each tensor lies, on a chip that keeps tensors on its tiles.
         stationary: The tensor whose blocks each core fetches only once.
         multicast: Whether cores that need the same block get it from one read.
-        fuse: With False, each operation writes its result to DRAM.
+        fuse: With False, each operation writes its result to DRAM. A dict says of some tensors
+            whether they stay in the cores.
         vectorize: With False, the cores of an NPU compute one element at a time.
-        **named: The kernel's keyword arguments.
+        schedule: The schedule of an earlier design, to follow without a search.
+        **named: Its keyword arguments. Pass one that is named like an option by position.
 
     Example:
         >>> a = np.ones((64, 32), np.float32)
@@ -109,13 +116,27 @@ def compile(
         32.0
     """
     target = script_context().target_for(target)
-    named.update(target=target, tile=tile, cores=cores, depth=depth, sync=sync, mapping=mapping)
-    named.update(stationary=stationary, multicast=multicast, fuse=fuse, vectorize=vectorize)
-    design = api.compile(kernel, *args, **named)
-    for option, reason in target_named(target).unused_options(design).items():
-        if not np.array_equal(named[option], getattr(Options(), option)):
-            warnings.warn(f"{option}= has no effect on {target}, because {reason}.", stacklevel=2)
+    values = tile, cores, depth, stationary, multicast, fuse, vectorize
+    choices = {key: value for key, value in zip(CHOICES, values, strict=True) if value is not None}
+    named.update(target=target, sync=sync, mapping=mapping, schedule=schedule)
+    design = api.compile(kernel, *args, **choices, **named)
+    notes = list(_unused(choices, design))
+    shadowed = api.shadowed_parameters(kernel, len(args))
+    notes += [api.shadowing(each.name) for each in shadowed if each.name in choices]
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
     return announce(design)
+
+
+def _unused(choices: Mapping[str, Any], design: Design) -> Iterator[str]:
+    """Yield a warning for each choice that a design does not follow."""
+    target = target_named(design.target)
+    for option, reason in target.unused_options(design).items():
+        # To switch off what a loop nest never does is to get what was asked.
+        is_kept = choices.get(option) is False and option not in target.lacking_options
+        if option in choices and not is_kept:
+            yield f"{option}= has no effect on {design.target}, because {reason}."
+    yield from (note for group in design.schedule or () for note in group.explanation.warnings)
 
 
 class Device(api.Simulator):

@@ -23,7 +23,7 @@ from tileviz.design.annotations import (
     Settings,
     Values,
 )
-from tileviz.design.schedule import Schedule
+from tileviz.design.schedule import Schedule, loop_schedule
 from tileviz.findings import NOWHERE, Source, plural
 from tileviz.ir import Program
 from tileviz.ir.nodes import Launch
@@ -315,6 +315,14 @@ class Design(Part, frozen=True, dict=True):
     def by_name(self) -> dict[str, Element]:
         """The elements, by their names."""
         return {element.name: element for element in self.elements}
+
+    @property
+    def schedule(self) -> Schedule | None:
+        """What the compiler chose, and why. A design that was built or edited has None."""
+        if not (origin := self.origin):
+            return None
+        choices = origin.tile or origin.blocks, origin.trips, origin.cores, origin.depth
+        return origin.schedule or loop_schedule(origin.program, *choices)
 
     @property
     def launches(self) -> tuple[str, ...]:

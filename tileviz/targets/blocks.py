@@ -1,62 +1,79 @@
 """Compiles a kernel graph for any target that has a cost model and can map a blocked operation."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tileviz.compiler import Options, TracedKernel
 from tileviz.compiler.graph.blocking import Blocking
-from tileviz.compiler.graph.cost import CostModel
-from tileviz.compiler.graph.fusion import fused, without_copies
-from tileviz.compiler.graph.model import KernelGraph, TensorOp
-from tileviz.compiler.graph.search import Candidate, Constraints, candidates
-from tileviz.compiler.graph.splitting import with_split_reductions
-from tileviz.compiler.graph.updates import in_place
+from tileviz.compiler.graph.model import KernelGraph
 from tileviz.compiler.partition import Part
 from tileviz.compiler.scratch import all_tensors
 from tileviz.design import Design, Origin, Tensor
-from tileviz.design.schedule import AxisSchedule, GroupSchedule, Schedule
-from tileviz.findings import DesignError, error
 from tileviz.ir.naming import fresh_name
-from tileviz.layout import as_shape
+from tileviz.targets.scheduler import Group, Scheduler
 from tileviz.targets.target import Target
-
-_PATIENCE_TO_FUSE, _PATIENCE_TO_CHOOSE = 1, 5
-_PRICED_EXACTLY, _MAPPED = 3, 6
 
 
 def compile_graph(
     target: Target, kernel: TracedKernel, options: Options, parts: Sequence[Part]
 ) -> Design:
     """Return a design with a launch for each group of fused operations, and each other nest."""
-    graphs = {p: p.graph and fused_graph(target, p.graph, options) for p in dict.fromkeys(parts)}
+    scheduler = Scheduler(target, parts, options)
+    outline, launches = mapped_launches(scheduler, kernel)
+    design = target.join(outline, launches, scheduler.options)
+    return replace(design, origin=outline.origin)
+
+
+def mapped_launches(scheduler: Scheduler, kernel: TracedKernel) -> tuple[Design, dict[str, Design]]:
+    """Return a design with only a kernel's tensors and origin, and the launches to join into it."""
+    target, options, parts = scheduler.target, scheduler.options, scheduler.parts
     tensors = {tensor.name: tensor for tensor in kernel.declared()}
-    for part, graph in graphs.items():
+    for part in dict.fromkeys(parts):
+        graph = scheduler.graphs.get(part)
         found = _scratch(graph) if graph else all_tensors(kernel, part.kernel)
         tensors |= {tensor.name: tensor for tensor in found if tensor.name not in tensors}
-    cores, depth = options.cores or target.chip.cores, options.depth
-    windows = tuple(kernel.windows.items())
-    origin = Origin(
-        kernel.program, windows, (), None, True, cores, depth, (), scratch=kernel.scratch
-    )
-    origin = replace(origin, mapped=tuple(options.mapping or ()))
+    origin = _origin(target, kernel, options)
     outline = Design(kernel.program.name, target.chip.name, (*tensors.values(),), origin=origin)
-    chosen: dict[Blocking, Design] = {}
-    blockings: dict[Part, list[Blocking]] = {}
-    for part, graph in graphs.items():
-        if graph:
-            model = target.cost_model.for_graph(graph, options.cores)
-            own = dict(_launch(target, model, outline, op, options) for op in graph.ops)
-            chosen, blockings[part] = chosen | own, list(own)
-    outline, chosen = _with_common_padding(target, outline, chosen)
-    nests = {p: _nest(target, p.kernel, outline, options) for p in graphs if not p.graph}
+    chosen = [scheduler.launch(group, outline) for group in scheduler.groups]
+    designs = {candidate.blocking: design for candidate, design in chosen}
+    outline, designs = _with_common_padding(target, outline, designs)
+    own = {part: list[tuple[str, Design]]() for part in parts}
+    for group, (candidate, _) in zip(scheduler.groups, chosen, strict=True):
+        own[group.part].append((group.op.name, designs[candidate.blocking]))
+    for part in (each for each in own if not each.graph):
+        own[part].append(("grid", _nest(target, part.kernel, outline, options)))
     launches: dict[str, Design] = {}
-    for part in parts:
-        named = [(each.op.name, chosen[each]) for each in blockings.get(part, ())]
-        for name, launch in named or [("grid", nests[part])]:
-            launches[fresh_name(name, launches)] = launch
-    design = target.join(outline, launches, options)
-    return replace(design, origin=replace(origin, schedule=Schedule(tuple(map(_record, chosen)))))
+    for name, launch in (each for part in parts for each in own[part]):
+        launches[fresh_name(name, launches)] = launch
+    schedule = scheduler.schedule([candidate for candidate, _ in chosen])
+    depth = max((group.depth for group in schedule), default=origin.depth)
+    return replace(outline, origin=replace(origin, depth=depth, schedule=schedule)), launches
+
+
+def group_design(
+    scheduler: Scheduler, kernel: TracedKernel, group: Group, blocking: Blocking
+) -> Design:
+    """Return a design that runs one group alone, with all that it reads as inputs."""
+    target, op = scheduler.target, group.op
+    tensors = tuple(
+        replace(each, role="input" if each.name in op.inputs else "output", initial=b"")
+        for each in _scratch(group.graph)
+        if each.name in (op.name, *op.inputs)
+    )
+    origin = _origin(target, kernel, scheduler.options)
+    outline = Design(group.name, target.chip.name, tensors, origin=origin)
+    launch = target.map_blocks(blocking, outline)
+    outline, designs = _with_common_padding(target, outline, {blocking: launch})
+    return target.join(
+        outline, {op.name: designs[blocking]}, scheduler.options._replace(mapping=None)
+    )
+
+
+def _origin(target: Target, kernel: TracedKernel, options: Options) -> Origin:
+    counts = options.cores or target.chip.cores, options.loop_depth
+    origin = Origin(kernel.program, tuple(kernel.windows.items()), (), None, True, *counts, ())
+    return replace(origin, scratch=kernel.scratch, mapped=tuple(options.mapping or ()))
 
 
 def _nest(target: Target, nest: TracedKernel, outline: Design, options: Options) -> Design:
@@ -92,54 +109,3 @@ def _scratch(graph: KernelGraph) -> Iterator[Tensor]:
     for name, type in graph.types.items():
         initial = graph.constants[name].tobytes() if name in graph.constants else b""
         yield Tensor(name, type, "scratch", source=graph.source, initial=initial)
-
-
-def _record(blocking: Blocking) -> GroupSchedule:
-    axes = tuple(AxisSchedule(*split.axis[1:], *split[1:]) for split in blocking.splits)
-    choices = blocking.depth, blocking.outer_depth, blocking.multicast, blocking.vectorize
-    return GroupSchedule(blocking.op.name, blocking.op.parts, axes, *choices)
-
-
-def fused_graph(target: Target, graph: KernelGraph, options: Options) -> KernelGraph:
-    known: dict[Hashable, Candidate | None] = {}
-
-    def judge(op: TensorOp) -> Candidate | None:
-        key = op.structure, tuple(name == options.stationary for name in (op.name, *op.inputs))
-        if key not in known:
-            found = candidates(op, target.cost_model, _constraints(op, options), _PATIENCE_TO_FUSE)
-            known[key] = next(iter(found), None)
-        return known[key]
-
-    cores = options.cores or target.chip.cores
-    graph = with_split_reductions(without_copies(graph), judge, cores)
-    graph = graph if options.fuse is False else fused(graph, judge)
-    return in_place(graph, target.may_overwrite)
-
-
-def _constraints(op: TensorOp, options: Options) -> Constraints:
-    sides = () if options.tile is None else as_shape(options.tile)
-    sides *= len(op.axes[-2:]) if len(sides) == 1 else 1
-    tiles = {axis.name: side for axis, side in zip(op.axes[::-1], sides[::-1], strict=False)}
-    fields = options.stationary, options.multicast, options.vectorize is not False
-    return Constraints(tiles, options.cores, None if options.depth == 2 else options.depth, *fields)
-
-
-def _launch(
-    target: Target, model: CostModel, outline: Design, op: TensorOp, options: Options
-) -> tuple[Blocking, Design]:
-    """Return the best blocking that the chip's rules accept, and its design."""
-    found = candidates(op, model, _constraints(op, options), _PATIENCE_TO_CHOOSE)
-    priced = (
-        Candidate(each.blocking, model.estimate(each.blocking, exact=True))
-        for each in found[:_PRICED_EXACTLY]
-    )
-    found[:_PRICED_EXACTLY] = sorted(priced, key=lambda each: each.estimate.cycles)
-    own = tuple(each for each in outline.tensors if each.name in (op.name, *op.inputs))
-    refusals = []
-    for blocking, _ in found[:_MAPPED]:
-        design = target.map_blocks(blocking, replace(outline, tensors=own))
-        refusals.append(target.launch_errors(design))
-        if not refusals[-1]:
-            return blocking, design
-    message = f"No tiles of '{op.name}' fit in the {model.memory:,} bytes of a core."
-    raise DesignError(*(refusals[0] if refusals else [error("memory", message, at=op.source)]))

@@ -11,7 +11,7 @@ from tileviz.compiler import LoopSchedule, Options, TracedKernel
 from tileviz.compiler.nests import peel
 from tileviz.compiler.partition import partition
 from tileviz.design import Design
-from tileviz.findings import DesignError
+from tileviz.findings import DesignError, refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.walk import statements
 from tileviz.targets.blocks import compile_graph
@@ -22,6 +22,19 @@ _LEAST_TILE_BYTES = 256
 
 def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> Design:
     """Return the design of a kernel or a function."""
+    if options.schedule:
+        if options.schedule.form == "blocks":
+            return compile_graph(target, kernel, options, partition(kernel))
+        if kernel.is_function:
+            raise refusal("This is the schedule of a kernel. Use one of this function, or none.")
+        return target.compile(kernel, options)
+    if options.named:  # only a graph has operations and axes to name
+        if _is_by_hand(kernel, options) and not kernel.is_function:
+            raise refusal(
+                f"This kernel places or synchronises its own work, so {min(options.named)}= has no "
+                "operations to name. Give it one value."
+            )
+        return compile_graph(target, kernel, options, partition(kernel))
     is_asked = (
         options.vectorize or (options.stationary, options.multicast, options.fuse) != (None,) * 3
     )

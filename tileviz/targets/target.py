@@ -168,18 +168,27 @@ class Target(ABC):
         """Return the options that compile a design's kernel to the same design again."""
         return Options.of(design.origin) if design.origin else Options()
 
+    @cached_property
+    def lacking_options(self) -> dict[str, str]:
+        """The options that have no effect on this chip, each with the reason."""
+        lacking = [option for option in ("tile", "cores", "depth") if option not in self.options]
+        lacking += [] if self.cost_model.can_multicast else ["multicast"]
+        lacking += [] if self.chip.vector_unit.issue else ["vectorize"]
+        return {option: self.why_not.get(option, "it has no such choice") for option in lacking}
+
     def unused_options(self, design: Design) -> dict[str, str]:
         """Return the options that played no part in compiling a design, each with the reason."""
-        origin, reasons = design.origin, {}
-        if origin and origin.schedule:
-            return {}
-        if origin and not origin.tile:
-            reasons["depth"] = "this kernel is not cut into tiles, so it has no buffers to copy"
-        has_tiles = origin and origin.tile and (origin.trips or peel(origin.program.body)[0])
-        if origin and not (has_tiles or origin.blocks):
-            reasons["tile"] = "this kernel is not one tv.grid that is cut into tiles"
-        lacking = (option for option in Options._fields[:5] if option not in self.options)
-        return reasons | {o: self.why_not.get(o, "it has no such choice") for o in lacking}
+        origin, reasons = design.origin, dict[str, str]()
+        if origin and not origin.schedule:
+            nest = "this kernel is compiled as one loop nest"
+            reasons = dict.fromkeys(("stationary", "multicast", "fuse", "vectorize"), nest)
+            if not origin.tile:
+                reasons["depth"] = "this kernel is not cut into tiles, so it has no buffers to copy"
+            if not (
+                origin.blocks or (origin.tile and (origin.trips or peel(origin.program.body)[0]))
+            ):
+                reasons["tile"] = "this kernel is not one tv.grid that is cut into tiles"
+        return reasons | self.lacking_options
 
     def diagnose(self, run: Run) -> tuple[Finding, ...]:
         """Return what is wrong with a run that no fault stopped."""

@@ -58,7 +58,7 @@ class TiledTarget(Target):
 
     def compile(self, kernel: TracedKernel, options: Options) -> Design:
         """Compile with the best tiling that the chip accepts, or raise the errors of the best."""
-        grid, tile, depth = Grid.of(kernel), options.tile, options.depth
+        grid, tile, depth = Grid.of(kernel), options.tile, options.loop_depth
         if found := check_kernel(grid, scatters=self.indexing is not None):
             raise DesignError(*found)
         refusals, choices = [], tilings(grid, self.rule, tile, depth, self.indexing)

@@ -2,14 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.online_softmax import with_online_softmax
 from tileviz.compiler.graph.rewriting import inlined
 from tileviz.compiler.graph.search import Candidate
+from tileviz.findings import refusal
+from tileviz.ir.tensor import TermBuilder
 
 Judge = Callable[[TensorOp], Candidate | None]  # the best blocking, if the chip has any
+Merge = Callable[[TermBuilder, TensorOp, TensorOp], TensorOp | None]
 
 
 def total_cycles(judge: Judge, ops: Iterable[TensorOp | None]) -> float:
@@ -33,28 +37,69 @@ def without_copies(graph: KernelGraph) -> KernelGraph:
     return graph
 
 
-def fused(graph: KernelGraph, judge: Judge) -> KernelGraph:
-    """Fuse operations into their consumers for as long as that saves time."""
-    fusion = _Fusion(graph, judge)
+def merged(terms: TermBuilder, producer: TensorOp, consumer: TensorOp) -> TensorOp | None:
+    """Return an operation that does the work of two, or None if there is none."""
+    op = inlined(terms, producer, consumer)
+    return op and with_online_softmax(terms, op)
+
+
+def fused(graph: KernelGraph, judge: Judge, wishes: Mapping[str, bool]) -> KernelGraph:
+    """Fuse operations into their consumers for as long as that saves time.
+
+    `wishes` names those that are to be fused whatever that costs, and those that are not to be.
+    """
+    fusion = _Fusion(graph, judge, {name for name in wishes if not wishes[name]})
     # Chains of elementwise operations nearly always gain, so they need no estimates on the way.
-    if total_cycles(judge, (result := fusion.run(trusts_chains=True)).ops) < math.inf:
-        return result
-    fusion.graph = graph
-    return fusion.run(trusts_chains=False)
+    if total_cycles(judge, fusion.run(trusts_chains=True).ops) == math.inf:
+        fusion.graph = graph
+        fusion.run(trusts_chains=False)
+    if left := [op.name for op in fusion.graph.ops if wishes.get(op.name)]:
+        fusion.graph = with_fused(fusion.graph, left)
+        fusion.run(trusts_chains=False)
+    return fusion.graph
+
+
+def with_fused(graph: KernelGraph, names: Iterable[str], merge: Merge = merged) -> KernelGraph:
+    """Fuse some operations into their consumers, in order. Refuse one that cannot be."""
+    for name in names:
+        inner = {op.name: op for op in graph.ops if op.name not in graph.outputs}
+        if name not in inner:
+            raise refusal(
+                f"The schedule fuses '{name}', which is no intermediate tensor of {graph.name}. "
+                "Use a schedule of this function, or leave schedule= out."
+            )
+        graph = _inlined(graph, inner[name], functools.partial(merge, graph.terms))
+        if left := graph.consumers(inner[name]):
+            raise refusal(
+                f"'{name}' cannot be fused, because '{left[0].name}' cannot compute the elements "
+                "that it needs block by block. Leave it out of fuse=."
+            )
+    return graph
+
+
+def _inlined(
+    graph: KernelGraph, producer: TensorOp, merge: Callable[[TensorOp, TensorOp], TensorOp | None]
+) -> KernelGraph:
+    """Return a graph with an operation fused into all its consumers, if it can be into all."""
+    changed = {op: both for op in graph.consumers(producer) if (both := merge(producer, op))}
+    if len(changed) < len(graph.consumers(producer)):
+        return graph
+    return replace(graph.with_ops(changed), fused=(*graph.fused, producer.name))
 
 
 class _Fusion:
-    def __init__(self, graph: KernelGraph, judge: Judge) -> None:
-        self.graph, self.judge, self.merged = graph, judge, functools.cache(self._merged)
+    def __init__(self, graph: KernelGraph, judge: Judge, stored: set[str]) -> None:
+        self.graph, self.judge, self.stored = graph, judge, stored | {*graph.outputs}
+        self.merged = functools.cache(functools.partial(merged, graph.terms))
 
     def run(self, *, trusts_chains: bool) -> KernelGraph:
         """Take the best step again and again. Repeating an operation comes after all others."""
         while True:
             for name in [op.name for op in reversed(self.graph.ops)] if trusts_chains else ():
                 producer = next(op for op in self.graph.ops if op.name == name)
-                if _is_elementwise_chain(self.graph, producer):
+                if name not in self.stored and _is_elementwise_chain(self.graph, producer):
                     self._inline(producer)
-            inner = [op for op in self.graph.ops if op.name not in self.graph.outputs]
+            inner = [op for op in self.graph.ops if op.name not in self.stored]
             single = [op for op in inner if _is_sole_use(self.graph, op)]
             repeated = [op for op in inner if op.is_elementwise and op not in single]
             bests = (max(ops, key=self._gain) for ops in (single, repeated) if ops)
@@ -62,18 +107,13 @@ class _Fusion:
                 return self.graph
             self._inline(best)
 
-    def _merged(self, producer: TensorOp, consumer: TensorOp) -> TensorOp | None:
-        op = inlined(self.graph.terms, producer, consumer)
-        return op and with_online_softmax(self.graph.terms, op)
-
     def _gain(self, producer: TensorOp) -> float:
         consumers = self.graph.consumers(producer)
         after = total_cycles(self.judge, (self.merged(producer, each) for each in consumers))
         return total_cycles(self.judge, (producer, *consumers)) - after if after < math.inf else 0
 
     def _inline(self, producer: TensorOp) -> None:
-        consumers = self.graph.consumers(producer)
-        self.graph = self.graph.with_ops({op: self.merged(producer, op) or op for op in consumers})
+        self.graph = _inlined(self.graph, producer, self.merged)
 
 
 def _is_sole_use(graph: KernelGraph, op: TensorOp) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tileviz.design.schedule import SplitReduction
 from tileviz.findings import Source
 from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.tensor import Axis, TensorSlice, Term, TermBuilder, use_counts
@@ -161,6 +162,9 @@ class KernelGraph:
     ops: tuple[TensorOp, ...]  # each after those that it reads
     terms: TermBuilder
     source: Source
+    # The rewrites that it has been through, in order, so that a schedule can repeat them.
+    splits: tuple[SplitReduction, ...] = ()
+    fused: tuple[str, ...] = ()
     # For each output that is the new value of an input, that input.
     updates: Mapping[str, str] = field(default_factory=dict)
 

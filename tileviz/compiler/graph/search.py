@@ -32,6 +32,7 @@ class Constraints(NamedTuple):
     stationary: str | None = None  # the tensor whose blocks each core fetches only once
     multicast: bool | None = None
     vectorize: bool = True
+    shares: Mapping[str, int] = {}  # the cores along an axis, by its name
 
 
 class Candidate(NamedTuple):
@@ -51,7 +52,7 @@ def candidates(
 
 
 def _searched(op: TensorOp, model: CostModel, fixed: Constraints, patience: int) -> list[Candidate]:
-    space, seen, found = _Space(op, model, fixed), set[Blocking](), list[Candidate]()
+    space, seen, found = Space(op, model, fixed), set[Blocking](), list[Candidate]()
     frontier: list[tuple[float, int, Blocking]] = []
 
     def consider(blocking: Blocking) -> None:
@@ -75,10 +76,10 @@ def _searched(op: TensorOp, model: CostModel, fixed: Constraints, patience: int)
         for neighbour in space.neighbours(blocking):
             consider(neighbour)
         failures = 0 if frontier and frontier[0][0] < record * (1 - _REAL_GAIN) else failures + 1
-    return found
+    return [each for each in found if fixed.depth in (None, each.blocking.depth)]
 
 
-class _Space:
+class Space:
     """The blockings of one operation that compute its values, and keep the user's choices."""
 
     def __init__(self, op: TensorOp, model: CostModel, fixed: Constraints) -> None:
@@ -86,8 +87,10 @@ class _Space:
         self.most = min(fixed.cores or model.chip.cores, model.chip.cores)
         self.counts = list(model.core_counts(self.most))
         self.count_set = frozenset(self.counts)
-        self.whole = {term.detail for term in op.terms if term.op == "cumsum"}
-        self.whole |= {a for a in op.all_axes if a not in op.axes and a.size <= _SHORT}
+        self.scanned = {term.detail for term in op.terms if term.op == "cumsum"}
+        self.whole = self.scanned | {
+            a for a in op.all_axes if a not in op.axes and a.size <= _SHORT
+        }
         # A tile of one of these must not run on into the elements of the next.
         self.digits = [[axis for axis, _ in each.steps] for each in op.target.ranges]
         self.exact = {axis for digits in self.digits for axis in digits[1:]}
@@ -95,18 +98,31 @@ class _Space:
         self.tiles = functools.cache(self._tiles)
 
     def allows(self, blocking: Blocking) -> bool:
+        # Where depth follows from the cores, the search reaches it by way of smaller ones.
+        is_deeper = self.fixed.depth and blocking.depth > self.fixed.depth
+        return not (is_deeper or self.fault(blocking))
+
+    def fault(self, blocking: Blocking) -> str | None:
+        """Return why a blocking is not in the space, or None if it is."""
         splits = blocking.by_axis
-        if blocking.cores > self.most or any(splits[a].padded != a.size for a in self.exact):
-            return False
-        if self.fixed.depth and blocking.depth > self.fixed.depth:
-            return False
+        if blocking.cores > self.most:
+            return f"it takes {blocking.cores:,} cores, and may have {self.most:,}"
+        for axis, tile, cores in blocking.splits:
+            if axis in self.scanned and (tile < axis.size or cores > 1):
+                return f"a running sum needs all of axis {axis.name} in one tile"
+            if cores > 1 and axis in self.reduced:
+                return f"axis {axis.name} is reduced, so each core needs all of it"
+            if axis in self.exact and splits[axis].padded != axis.size:
+                return f"the tiles of axis {axis.name} must divide its {axis.size:,} evenly"
         # A block that is written has no gaps.
         for outer, inner in (
             pair for each in self.digits for pair in itertools.combinations(each, 2)
         ):
             if splits[outer].tile > 1 and splits[inner].tile != inner.size:
-                return False
-        return self._keeps_stationary(blocking) and self.model.allows(blocking)
+                return f"axis {outer.name} needs tiles of 1, unless a tile has all of {inner.name}"
+        if not self._keeps_stationary(blocking):
+            return f"a core would fetch the blocks of '{self.fixed.stationary}' more than once"
+        return None if self.model.allows(blocking) else "the chip cannot move such blocks"
 
     def _keeps_stationary(self, blocking: Blocking) -> bool:
         """Return whether each loop around the blocks of the stationary tensor changes them."""
@@ -117,14 +133,15 @@ class _Space:
     def _tiles(self, axis: Axis, cores: int) -> list[int]:
         """Return the sizes that an axis's tiles may have, in order."""
         granule = self.model.granule(self.op, axis)
+        if axis.name in self.fixed.tiles:
+            covering = axis.size if axis in self.exact else axis.size + -axis.size % granule
+            return [min(self.fixed.tiles[axis.name], covering)]
         if axis in self.exact and axis in self.whole:
             return [axis.size]
         if axis in self.exact:
             share = axis.size // cores
             sizes = [size for size in range(1, share + 1) if share % size == 0]
             return [size for size in sizes if size % granule == 0 or size == share] or [axis.size]
-        if axis.name in self.fixed.tiles and axis not in self.whole:
-            return [min(self.fixed.tiles[axis.name], axis.size + -axis.size % granule)]
         units = -(-axis.size // (cores * granule))
         trips = [1] if axis in self.whole else [count for count in _LADDER if count <= units]
         small = [] if axis in self.whole else [size for size in (1, 2, 3, 4, 6, 8) if size < units]
@@ -132,7 +149,7 @@ class _Space:
 
     def _split(self, axis: Axis, tile: float, cores: int) -> Split:
         """Return the split whose tile is the largest up to some size, or else the smallest."""
-        sizes = self.tiles(axis, cores)
+        sizes = self.tiles(axis, cores := self.fixed.shares.get(axis.name, cores))
         return Split(axis, sizes[max(bisect.bisect(sizes, tile) - 1, 0)], cores)
 
     def _may_share(self, axis: Axis, cores: int) -> bool:
@@ -153,8 +170,11 @@ class _Space:
         tiles = [dict.fromkeys(order, side) for side in (1, 64)]
         # Whole rows let every pass over them share one block.
         tiles.append({axis: axis.size if axis in self.reduced else 1 for axis in order})
-        for cores, tile in itertools.product(self._sharings(), tiles):
+        for tile in tiles:
             tile |= {axis: axis.size for axis in first if axis not in op.axes}
+        if first:  # a tensor also passes only once if all the axes that it lacks take one trip
+            tiles.append({a: a.size if a in op.axes and a not in first else 1 for a in order})
+        for cores, tile in itertools.product(self._sharings(), tiles):
             splits = tuple(self._split(axis, tile[axis], cores.get(axis, 1)) for axis in order)
             yield Blocking(op, splits, depth, depth, multicast, fixed.vectorize)
 
@@ -165,10 +185,10 @@ class _Space:
         orders = [(axes, self.most), (axes[::-1], self.most)]
         orders += [((*axes[-2:], *axes[:-2]), side), ((*axes[-2:][::-1], *axes[:-2]), side)]
         for order, limit in orders:
-            cores: dict[Axis, int] = {}
-            for axis in order:
+            cores = {a: self.fixed.shares[a.name] for a in axes if a.name in self.fixed.shares}
+            for axis in (each for each in order if each not in cores):
                 room = min(self.most // math.prod(cores.values()), self.most if cores else limit)
-                fitting = self.counts[: bisect.bisect(self.counts, min(room, axis.size))]
+                fitting = self.counts[: bisect.bisect(self.counts, min(room or 1, axis.size))]
                 cores[axis] = next(c for c in reversed(fitting) if self._may_share(axis, c))
             yield cores
 

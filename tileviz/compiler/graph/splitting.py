@@ -7,12 +7,14 @@ The partial results pass through memory, as a tensor of their own.
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tileviz.compiler.graph.fusion import Judge, total_cycles
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.rewriting import digits, fresh_axis, rewritten, substituted
+from tileviz.design.schedule import SplitReduction
+from tileviz.findings import refusal
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, TermBuilder, use_counts
 
@@ -22,21 +24,41 @@ _PARTS = (2, 8, 64, 2048)  # the numbers of parts that are tried
 
 def with_split_reductions(graph: KernelGraph, judge: Judge, cores: int) -> KernelGraph:
     """Split reductions wherever an operation leaves most of some cores idle, if that is faster."""
-    pending, done = list(graph.ops), list[TensorOp]()
-    while pending:
-        op = pending.pop(0)
-        best, choices = judge(op), [[op]]
-        if best is None or 2 * best.blocking.cores <= cores:
-            taken = {*graph.types, *(each.name for each in (*pending, *done))}
-            choices += _splits(graph.terms, op, taken)
-        *partials, last = min(choices, key=lambda ops: total_cycles(judge, ops))
-        done += partials or [last]
-        pending = [last, *pending] if partials else pending
-    return replace(graph, ops=tuple(done))
+    at = 0
+    while at < len(graph.ops):
+        op = graph.ops[at]
+        best = judge(op)
+        is_idle = best is None or 2 * best.blocking.cores <= cores
+        choices = {None: [op], **dict(_splits(graph, op) if is_idle else ())}
+        split = min(choices, key=lambda each: total_cycles(judge, choices[each]))
+        graph = _with_split(graph, split, choices[split]) if split else graph
+        at += len(choices[split]) - 1 or 1  # what is left of a split one may be split again
+    return graph
 
 
-def _splits(terms: TermBuilder, op: TensorOp, taken: set[str]) -> Iterator[list[TensorOp]]:
-    """Yield operations that together do the work of one, for each way to split a long sum."""
+def with_splits(graph: KernelGraph, splits: Iterable[SplitReduction]) -> KernelGraph:
+    """Split the reductions that a schedule names, or refuse it."""
+    for split in splits:
+        ops = (op for op in graph.ops if op.name == split.operation)
+        ways = dict(way for op in ops for way in _splits(graph, op, split.length))
+        if split not in ways:
+            raise refusal(
+                f"The schedule splits a sum in '{split.operation}', which {graph.name} does not "
+                "have. Use a schedule of this function, or leave schedule= out."
+            )
+        graph = _with_split(graph, split, ways[split])
+    return graph
+
+
+def _with_split(graph: KernelGraph, split: SplitReduction, ops: list[TensorOp]) -> KernelGraph:
+    spliced = (new for op in graph.ops for new in (ops if op.name == split.operation else [op]))
+    return replace(graph, ops=tuple(spliced), splits=(*graph.splits, split))
+
+
+def _splits(
+    graph: KernelGraph, op: TensorOp, length: int | None = None
+) -> Iterator[tuple[SplitReduction, list[TensorOp]]]:
+    """Yield each way to split a long sum, with the operations that then do the work of one."""
     scans = (term for term in op.terms if term.op == "cumsum")
     nested = {term.args[0] for term, each in op.reductions.items() if len(each.axes) > 1}
     sums = (term for term in op.reductions if term.op == "reduce" and term not in nested)
@@ -46,9 +68,10 @@ def _splits(terms: TermBuilder, op: TensorOp, taken: set[str]) -> Iterator[list[
         long = [axis for axis in axes if axis.size >= 4 * _SHORTEST_PART and axis not in scanned]
         for axis in long:
             units = {math.ceil(axis.size / count / _SHORTEST_PART) for count in _PARTS}
-            for count in sorted(units):
-                splitter = _Splitter(terms, op, axis, count * _SHORTEST_PART, taken)
-                yield from splitter.scan(term) if term.op == "cumsum" else splitter.reduction(term)
+            for each in [length] if length else sorted(_SHORTEST_PART * count for count in units):
+                splitter = _Splitter(graph.terms, op, axis, each, {*graph.types})
+                ways = splitter.scan(term) if term.op == "cumsum" else splitter.reduction(term)
+                yield from ((SplitReduction(op.name, axis.name, each), ops) for ops in ways)
         if long:
             return
 

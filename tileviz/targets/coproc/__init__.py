@@ -79,8 +79,8 @@ class Coprocessor(Target):
 
     def _tiled(self, kernel: TracedKernel, options: Options) -> LoopSchedule:
         _require(check_kernel(grid := Grid.of(kernel)))
-        tiling = next(tilings(grid, self.rule, options.tile, options.depth))
-        return LoopSchedule.tiled(tiling, 1, options.depth, range(tiling.rank))
+        tiling = next(tilings(grid, self.rule, options.tile, options.loop_depth))
+        return LoopSchedule.tiled(tiling, 1, options.loop_depth, range(tiling.rank))
 
     def map_loops(self, kernel: TracedKernel, outline: Design, options: Options) -> Design:
         _require(check_windows(kernel))

@@ -45,14 +45,15 @@ def recipe_for(design: Design) -> Recipe:
 def with_options_of(recipe: Recipe, design: Design) -> Recipe:
     """Return a recipe with the options that a design was compiled with."""
     assert design.origin
-    options = Options.of(design.origin)._asdict()
-    del options["mapping"]
-    return replace(recipe, **options, mapped=bool(design.origin.mapped))
+    options = Options.of(design.origin)
+    recipe = replace(recipe, tile=options.tile, cores=options.cores, depth=options.loop_depth)
+    return replace(recipe, sync=options.sync, mapped=bool(design.origin.mapped))
 
 
 def options_of(recipe: Recipe, design: Design) -> Options:
     mapping = TARGETS[design.target].options_of(design).mapping if recipe.mapped else None
-    return Options(recipe.tile, recipe.cores, recipe.depth, recipe.sync, mapping or None)
+    depth = None if recipe.depth == NO_RECIPE.depth else recipe.depth  # the field is never empty
+    return Options(recipe.tile, recipe.cores, depth, recipe.sync, mapping or None)
 
 
 def with_arguments(recipe: Recipe, arguments: Mapping[str, object]) -> Recipe:
