@@ -128,7 +128,7 @@ def test_depth_is_exact_where_it_follows_from_the_cores(depth):
         ({"tile": {"out": {"z": 2}}}, "'out' has no axis 'z'. Its axes are 'i', 'j'"),
         ({"stationary": "w"}, "does not read or write. Name one of 'q', 'k', 'v'"),
         ({"tile": (2, 2, 2)}, "name the axes, as in tile="),
-        ({"tile": {"scores": 8}, "fuse": {"scores": True}}, "fuse={'scores': False}"),
+        ({"tile": {"scores": 8}, "fuse": {"scores": True, "weights": True}}, "fuse={'scores': False}"),
         ({"cores": {"scores": {"k": 2}}, "fuse": {"scores": False}}, "axis k is reduced"),
         ({"tile": 96, "depth": 9, "fuse": False}, "bytes, and a core has .* Change tile="),
         ({"multicast": "no"}, "multicast is 'no'. Give True or False."),

@@ -119,7 +119,7 @@ def _with(fixed: Constraints, op: TensorOp, option: str, value: Any) -> Constrai
         return fixed._replace(shares={**fixed.shares, **value}) if value else fixed
     if option == "tile" or isinstance(value, tuple):
         by_axis, unkept = (_tiles if option == "tile" else _shares)(op, value)
-        if len(as_shape(value)) > len(op.target.shape):
+        if option == "tile" and len(as_shape(value)) > len(op.target.shape):
             unkept = [
                 f"'{op.name}' has {plural(len(op.target.shape), 'dimension')}, not {len(value)}."
             ]
@@ -151,7 +151,8 @@ def _tiles(op: TensorOp, tile: Any) -> tuple[dict[str, int], list[str]]:
 
 def _shares(op: TensorOp, grid: Any) -> tuple[dict[str, int], list[str]]:
     """Return the cores of each axis, given rows and columns for the result's last dimensions."""
-    shares = {axes[0]: cores for axes, cores in _last_dimensions(op, grid or ())}
+    counts = (math.prod(grid),) if grid and len(op.target.shape) == 1 else grid or ()
+    shares = {axes[0]: cores for axes, cores in _last_dimensions(op, counts)}
     bound = {term.bound_axis for term in op.reductions} | _scanned(op)
     if math.prod(shares.values()) == math.prod(grid or ()) and all(
         cores == 1 or (axis not in bound and cores <= axis.size) for axis, cores in shares.items()

@@ -6,6 +6,7 @@ barriers and host tensors. `control` and `queues` have the blocks that a user wr
 and `bytecode` check that a block which is traced once means what it would in Python.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -54,14 +55,18 @@ def require_no_result(name: str, result: object) -> None:
         raise refusal(f"{name} returns a value, which goes nowhere. Store it: out[:] = ...")
 
 
+def _unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function.func if isinstance(function, functools.partial) else function
+
+
 def function_name(function: Callable[..., Any]) -> str:
-    name = getattr(function, "__name__", "")
+    name = getattr(_unwrapped(function), "__name__", "")
     return name if name.isidentifier() else "body"
 
 
 def definition(function: Callable[..., Any]) -> Source:
     """Return the line on which a function is defined, or else the user's current line."""
-    code = getattr(function, "__code__", None)
+    code = getattr(_unwrapped(function), "__code__", None)
     return running(code.co_filename, code.co_firstlineno) if code else here()
 
 
