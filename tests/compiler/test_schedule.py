@@ -13,6 +13,7 @@ CHIP = "mesh(rows=2, columns=2, core_memory=40000)"
 RANDOM = np.random.default_rng(0)
 Q, K, V = (RANDOM.standard_normal((96, 32), np.float32) for _ in range(3))
 INPUTS = {"q": Q, "k": K, "v": V}
+FUSED = dict.fromkeys(["scores", "weights", "out_divide"], True)
 
 
 def attention(q, k, v):
@@ -128,7 +129,7 @@ def test_depth_is_exact_where_it_follows_from_the_cores(depth):
         ({"tile": {"out": {"z": 2}}}, "'out' has no axis 'z'. Its axes are 'i', 'j'"),
         ({"stationary": "w"}, "does not read or write. Name one of 'q', 'k', 'v'"),
         ({"tile": (2, 2, 2)}, "name the axes, as in tile="),
-        ({"tile": {"scores": 8}, "fuse": {"scores": True, "weights": True}}, "fuse={'scores': False}"),
+        ({"tile": {"scores": 8}, "fuse": FUSED}, "fuse={'scores': False}"),
         ({"cores": {"scores": {"k": 2}}, "fuse": {"scores": False}}, "axis k is reduced"),
         ({"tile": 96, "depth": 9, "fuse": False}, "bytes, and a core has .* Change tile="),
         ({"multicast": "no"}, "multicast is 'no'. Give True or False."),

@@ -125,10 +125,12 @@ class Space:
         return None if self.model.allows(blocking) else "the chip cannot move such blocks"
 
     def _keeps_stationary(self, blocking: Blocking) -> bool:
-        """Return whether each loop around the blocks of the stationary tensor changes them."""
-        name = self.fixed.stationary
-        moved = (m for m in blocking.movements if m.box.part.tensor == name) if name else ()
-        return all({*each.loops} <= {*each.box.part.axes} for each in moved)
+        """Return whether no loop or second pass moves a block of the stationary tensor again."""
+        if not (name := self.fixed.stationary):
+            return True
+        moved = [each for each in blocking.movements if each.box.part.tensor == name]
+        is_one_pass = len({(each.box, each.is_read) for each in moved}) == len(moved)
+        return is_one_pass and all({*each.loops} <= {*each.box.part.axes} for each in moved)
 
     def _tiles(self, axis: Axis, cores: int) -> list[int]:
         """Return the sizes that an axis's tiles may have, in order."""
