@@ -88,6 +88,19 @@ def test_coproc_overlaps_its_queues_unless_the_depth_is_one():
     assert cycles(add, *arguments, target="coproc") < 0.5 * alone
 
 
+def test_coproc_loads_only_the_rows_that_it_gathers():
+    numbers = np.random.default_rng(0)
+    inputs = {
+        "table": numbers.random((5000, 37), "f4"),
+        "ids": numbers.integers(-5000, 5000, (23, 7)),
+    }
+    bag = tv.examples.functions.embedding_bag
+    run = tv.simulate(tv.compile(bag, **inputs, target="coproc(shared_memory=9000)"), inputs)
+    np.testing.assert_allclose(run["out"], bag(**inputs), 1e-5)
+    assert not run.findings
+    assert run.traffic("dram", "table") == 23 * 7 * 37 * 4
+
+
 def test_coproc_gives_each_operation_all_its_memory():
     chip = tv.chip("coproc", shared_memory=8000)
     design = tv.compile(layers, *zeros("f4", (64, 32), (32, 32)), target=chip, fuse=False)

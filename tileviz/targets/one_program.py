@@ -23,6 +23,7 @@ from tileviz.ir import nodes as n
 from tileviz.ir.constants import const_of
 from tileviz.ir.dependence import mesh_of
 from tileviz.ir.facts import Facts
+from tileviz.ir.footprint import spans
 from tileviz.ir.interpreter import value_of
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import renumber
@@ -33,7 +34,7 @@ Name = TypeVar("Name")
 
 
 def copies_as_stores(typed: Typed) -> Typed:
-    """Return a Program that works on its tensors in place. Its copies must not depend on data."""
+    """Return a Program that works on tensors in place. Only indexed axes may depend on data."""
     facts = typed.facts
     body = rewrite(typed.body, lambda s: _stores(s, facts) if isinstance(s, n.Copy) else [s])
     params = tuple(n.Param(param.name, "buffer") for param in typed.program.params)
@@ -42,7 +43,8 @@ def copies_as_stores(typed: Typed) -> Typed:
 
 def _stores(copy: n.Copy, facts: Facts) -> n.Block:
     type, is_read = facts.type_of(copy.local), copy.direction == "read"
-    starts = [_values(start, facts) for start in copy.start]
+    known = (axis for axis in range(len(type.shape)) if axis not in copy.indexed)
+    starts = {axis: _values(copy.start[axis], facts) for axis in known}
 
     def zeros(here: tuple[n.Slice, ...], first: int, stop: int) -> n.Block:
         if not is_read or first >= stop:
@@ -57,6 +59,8 @@ def _stores(copy: n.Copy, facts: Facts) -> n.Block:
             box = n.Ref(copy.tensor, there)
             return (n.Store(*((local, box) if is_read else (box, local)), source=copy.source),)
         start, side, (first, stop) = copy.start[axis], type.shape[axis], copy.within[axis]
+        if axis in copy.indexed:
+            return moved((*here, spans(copy.local, facts)[axis]), (*there, n.Slice(start, side)))
         values, cases = starts[axis], list[tuple[list[n.Expr], n.Block]]()
         if any(first <= value <= stop - side for value in values):
             tests: list[n.Expr] = []

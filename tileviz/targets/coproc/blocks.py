@@ -9,18 +9,25 @@ The passes that follow a kernel's own threads then add the tokens, and let the t
 """
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from tileviz.compiler.graph import gathers
 from tileviz.compiler.graph.blocking import Blocking, Movement
 from tileviz.compiler.graph.cost import CostModel, Estimate
+from tileviz.compiler.graph.model import TensorOp
 from tileviz.compiler.graph.programs import block_program
-from tileviz.compiler.nests import copy_direction, peel
+from tileviz.compiler.nests import Typed, copy_direction, peel, with_refs
 from tileviz.design import Design
 from tileviz.ir import nodes as n
+from tileviz.ir.naming import fresh_identifier
+from tileviz.ir.simplify import renumber
 from tileviz.ir.tracer.queues import MAX_ISSUED
+from tileviz.ir.walk import rewrite, statements
+from tileviz.layout import ArrayType
 from tileviz.machine import Chip
 from tileviz.targets.coproc.chip import COMPUTE_QUEUE, LOAD_QUEUE, STORE_QUEUE, queue_costs
 from tileviz.targets.one_program import copies_as_stores, program_design, replicated, with_spills
@@ -38,6 +45,13 @@ class QueueCostModel(CostModel):
         computing = dataclasses.replace(chip, costs=queue_costs(chip, COMPUTE_QUEUE))
         super().__init__(computing, chip.shared_memory)
         self._copying = queue_costs(chip, LOAD_QUEUE)
+        self._gathering = functools.lru_cache(maxsize=256)(
+            functools.partial(gathers.with_gathers, can_index=lambda *_: True)
+        )
+
+    def forms(self, op: TensorOp) -> Sequence[TensorOp]:
+        """Return an operation that loads only the rows that it takes from a table."""
+        return [self._gathering(op)]
 
     def core_counts(self, most: int) -> Iterable[int]:
         return range(1, most + 1)
@@ -48,7 +62,13 @@ class QueueCostModel(CostModel):
     def memory_of(self, blocking: Blocking) -> int:
         """Return the bytes that all the threads need. Each has one copy of every buffer."""
         spare = sum(each.type.nbytes * (each.depth - 1) for each in blocking.movements)
-        return blocking.cores * (super().memory_of(blocking) - spare)
+        indices = sum(
+            type.nbytes
+            for each in blocking.movements
+            if (gather := blocking.op.gathers.get(each.box.part.tensor))
+            for type in gathers.index_types(gather, each.type.shape)
+        )
+        return blocking.cores * (super().memory_of(blocking) - spare + indices)
 
     def transfer_cycles(self, blocking: Blocking, movement: Movement) -> float:
         costs = self._copying
@@ -82,10 +102,50 @@ def queued_blocks(blocking: Blocking, outline: Design) -> Design:
     typed = with_spills(blocks.typed, lambda statement: _queue_of(statement) != COMPUTE_QUEUE)
     (cores,), body = peel(typed.body, 1)
     threads = replace(cores, parallel=False, threads=True, label=n.Label("t"))
-    typed = copies_as_stores(typed.with_body((replace(threads, body=tuple(_on_queues(body))),)))
-    buffers = [param.name for param in typed.program.params if param.name not in blocks.tensors]
-    typed = replicated(typed, buffers, n.Var(threads.var), blocking.cores)
-    return program_design(outline, blocking.op.name, typed, blocks.tensors)
+    typed = typed.with_body((replace(threads, body=tuple(_on_queues(body))),))
+    typed, tensors = _with_rows(blocking.op, typed, blocks.tensors)
+    buffers = [param.name for param in typed.program.params if param.name not in tensors]
+    typed = replicated(copies_as_stores(typed), buffers, n.Var(threads.var), blocking.cores)
+    return program_design(outline, blocking.op.name, typed, tensors)
+
+
+def _with_rows(
+    op: TensorOp, typed: Typed, tensors: Mapping[str, str]
+) -> tuple[Typed, Mapping[str, str]]:
+    """Return a Program that loads each gather row by row, and the tensor of each parameter."""
+    types = dict(zip((param.name for param in typed.program.params), typed.types, strict=True))
+    params = {tensor: param for param, tensor in tensors.items()}
+    body, variables = typed.body, typed.fresh_variables()
+
+    def declared(wish: str, type: ArrayType) -> str:
+        types[name := fresh_identifier(wish, types)] = type
+        return name
+
+    for name, gather in op.gathers.items():
+        table, indices = gather.table.tensor, gather.indices.tensor
+        index_type = ArrayType(gather.indices.shape, gather.index_dtype)
+        params[table] = params.get(table) or declared(table, gather.table_type)
+        params[indices] = params.get(indices) or declared(indices, index_type)
+        copies = (step for step in statements(body) if isinstance(step, n.Copy))
+        for copy in [each for each in copies if each.tensor == params[name]]:
+            shape = types[str(copy.local.base)].shape
+            types[str(copy.local.base)] = gathers.stacked_type(gather, shape)
+            fetched, rows = gathers.index_types(gather, shape)
+            buffers = declared(f"{indices}_block", fetched), declared("rows", rows)
+            names = gathers.GatherNames(params[table], params[indices], *buffers)
+            body = _replaced(body, copy, gathers.row_copies(gather, copy, names, variables))
+        del types[params[name]], params[name]
+    roles = (n.Param(name, "tensor" if name in params.values() else "buffer") for name in types)
+    program = replace(typed.program, params=tuple(roles), body=renumber(body))
+    return Typed(program, (*types.values(),)), {param: tensor for tensor, param in params.items()}
+
+
+def _replaced(body: n.Block, copy: n.Copy, rows: n.Block) -> n.Block:
+    """Return a body with the copies of some rows in place of one, whose buffer now stacks them."""
+    assert copy.shape
+    block = n.Rearrange("reshape", copy.local, copy.shape)
+    viewed = with_refs(body, lambda ref: block if ref == copy.local else ref)
+    return rewrite(viewed, lambda s: rows if isinstance(s, n.Copy) and s.local == block else [s])
 
 
 def _on_queues(block: n.Block) -> Iterator[n.Stmt]:
