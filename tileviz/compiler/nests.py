@@ -99,7 +99,7 @@ def substituted(block: n.Block, values: Mapping[int, n.Expr]) -> n.Block:
     return rewrite(block, lambda statement: [substitute(statement, dict(values))])
 
 
-def with_refs(block: n.Block, change: Callable[[n.Ref], n.Ref]) -> n.Block:
+def with_refs(block: n.Block, change: Callable[[n.Ref], n.Expr]) -> n.Block:
     """Return a block with every load and store changed."""
 
     def changed(node: Any) -> Any:

@@ -1,20 +1,27 @@
 """Counts the bytes that a run moved: for each tensor, at each level of the memory hierarchy."""
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+import numpy as np
+
 from tileviz.design import Buffer, Design, Fifo, Link, Tensor, Worker
 from tileviz.findings import refusal
 from tileviz.ir import nodes as n
-from tileviz.ir.facts import facts_of
+from tileviz.ir.affine import steps
+from tileviz.ir.dependence import POINTS_AT_ONCE, mesh_of
+from tileviz.ir.facts import Facts, facts_of
+from tileviz.ir.footprint import Access, accesses_in
+from tileviz.ir.interpreter import value_of
 from tileviz.ir.ops import numpy_dtype
-from tileviz.ir.walk import refs, touched
+from tileviz.ir.walk import refs, touched, variables
 from tileviz.kernels import copy
 from tileviz.machine import HostChannel, Machine, Path, Tile
 from tileviz.sim.log import EventLog
-from tileviz.sim.work import releases, unrolled
+from tileviz.sim.work import releases
 from tileviz.tables import as_html, as_text
 
 Level = Literal["dram", "shared", "network", "local"]
@@ -195,18 +202,35 @@ def _in_place(machine: Machine) -> Iterator[Move]:
                 in_dram[slot] = pool
             else:
                 yield Move("local", pool.node, pool.type.nbytes)
-    for _, statement, times in unrolled(host.program.body) if in_dram else ():
-        every = refs(statement)
-        is_staged = any(facts.slot_of(ref) not in in_dram for ref in every)
-        for at, ref in enumerate(every):
-            if held := in_dram.get(facts.slot_of(ref)):
-                type, is_read = facts.type_of(ref), at > 0 or not isinstance(statement, n.Store)
-                size = times * type.size * numpy_dtype(type.dtype).itemsize
-                yield Move("dram", held.node, size, held.tile, is_read)
-                yield Move("shared", held.node, 2 * size if is_staged else 0)
+    for access in accesses_in(host.program.body) if in_dram else ():
+        if held := in_dram.get(facts.slot_of(access.ref)):
+            is_staged = any(facts.slot_of(ref) not in in_dram for ref in refs(access.statement))
+            type = facts.type_of(access.ref)
+            size = _times_made(access, facts) * type.size * numpy_dtype(type.dtype).itemsize
+            yield Move("dram", held.node, size, held.tile, not access.writes)
+            yield Move("shared", held.node, 2 * size if is_staged else 0)
     for step in machine.lockstep.steps if machine.lockstep else ():
         for tensor, size in step.moved:
             yield from (Move("network", tensor, size), Move("local", tensor, 2 * size))
+
+
+def _times_made(access: Access, facts: Facts) -> int:
+    """Return how often a run makes an access.
+
+    A loop whose trips are not constant counts as one trip. A condition is taken to hold, unless
+    only the indices of the other loops decide it.
+    """
+    loops = {loop.var: trips for loop in access.loops if (trips := steps(loop)) is not None}
+    tests = [t for t in access.conditions if not refs(t) and loops.keys() >= {*variables(t)}]
+    tested = {var: loops[var] for test in tests for var in variables(test)}
+    cases, times = (math.prod(len(v[: 2**62]) for v in each.values()) for each in (tested, loops))
+    if not 0 < cases <= POINTS_AT_ONCE:
+        return times
+    holds = np.ones([*map(len, tested.values())], bool)
+    with np.errstate(all="ignore"):
+        for test in tests:
+            holds &= np.asarray(value_of(test, facts.scope, mesh_of(tested)), bool)
+    return times // cases * int(holds.sum())
 
 
 def _tensors_carried(

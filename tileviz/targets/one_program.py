@@ -70,9 +70,9 @@ def _stores(copy: n.Copy, facts: Facts) -> n.Block:
         for value in values:
             low, high = max(first - value, 0), min(stop - value, side)
             if 0 < high - low < side:
-                part, box = (n.Slice(n.Const(at), high - low) for at in (low, value + low))
+                inner, outer = (n.Slice(n.Const(at), high - low) for at in (low, value + low))
                 padding = zeros(here, 0, low) + zeros(here, high, side)
-                rest = moved((*here, part), (*there, box))
+                rest = moved((*here, inner), (*there, outer))
                 cases.append(([apply("equal", start, value)], padding + rest))
         if values[0] <= first - side or values[-1] >= stop:
             cases.append(([], zeros(here, 0, side)))
@@ -147,10 +147,10 @@ def joined_programs(outline: Design, designs: Collection[Design]) -> Design:
     buffers = tuple(each for design in designs for each in design.buffers)
     params: dict[str, str] = {}  # by the part that each stands for
     identifiers: set[str] = set()
-    for part in (*tensors, *buffers):
-        wish = part.name if part.name in outline.by_name else part.name.rpartition(".")[2]
-        params[part.name] = fresh_identifier(wish, identifiers)
-        identifiers.add(params[part.name])
+    for name in (*(each.name for each in tensors), *(each.name for each in buffers)):
+        wish = name if name in outline.by_name else name.rpartition(".")[2]
+        params[name] = fresh_identifier(wish, identifiers)
+        identifiers.add(params[name])
 
     def renamed(sequence: Sequence) -> n.Block:
         pairs = zip(sequence.program.params, sequence.uses, strict=True)

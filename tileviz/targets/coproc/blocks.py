@@ -144,8 +144,8 @@ def _replaced(body: n.Block, copy: n.Copy, rows: n.Block) -> n.Block:
     """Return a body with the copies of some rows in place of one, whose buffer now stacks them."""
     assert copy.shape
     block = n.Rearrange("reshape", copy.local, copy.shape)
-    viewed = with_refs(body, lambda ref: block if ref == copy.local else ref)
-    return rewrite(viewed, lambda s: rows if isinstance(s, n.Copy) and s.local == block else [s])
+    body = rewrite(body, lambda step: rows if step == copy else [step])
+    return with_refs(body, lambda ref: block if ref == copy.local else ref)
 
 
 def _on_queues(block: n.Block) -> Iterator[n.Stmt]:
