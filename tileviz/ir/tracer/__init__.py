@@ -1,9 +1,10 @@
 """The tracer, which makes a Program by running a Python function once on stand-ins.
 
-`recorder` collects the statements. `values` has the stand-ins for numbers and arrays, `subscript`
-indexes them, `functions` has NumPy's functions of them, and `handles` has the stand-ins for fifos,
-barriers and host tensors. `control` and `queues` have the blocks that a user writes. `snapshot`
-and `bytecode` check that a block which is traced once means what it would in Python.
+`recorder` collects the statements. `values` has the stand-ins for numbers and arrays, and
+`subscript` indexes memory. `shapes` and `arithmetic` have NumPy's functions of them, and `tables`
+has constant arrays. `handles` has the stand-ins for fifos, barriers and host tensors. `control` and
+`queues` have the blocks that a user writes. `snapshot` and `bytecode` check that a block which is
+traced once means what it would in Python.
 """
 
 import functools
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 from tileviz.findings import Source, here, refusal, running
 from tileviz.ir.nodes import Program, Role
-from tileviz.ir.tracer import functions as functions  # it fills in `values.FUNCTIONS`
+from tileviz.ir.tracer import arithmetic as arithmetic  # it fills in `values.FUNCTIONS`
 from tileviz.ir.tracer.handles import parameter
 from tileviz.ir.tracer.recorder import Recorder
 from tileviz.layout import ArrayType

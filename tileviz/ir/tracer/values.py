@@ -31,7 +31,7 @@ _DIVISIONS = ("divide", "floor_divide", "remainder")
 _PYTHON_TYPES = {"bool": bool, "int": int, "float": float}
 # Modules that test a type on behalf of their caller.
 _TYPE_TESTERS = ("abc", "functools", "numpy", "typing")
-_NUMPY_MODULES = ("numpy", "numpy.lib.stride_tricks")
+_NUMPY_MODULES = ("numpy", "numpy.lib.stride_tricks", "numpy.linalg")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 # The size of a result in bits, from the magnitudes of its operands.
 _BITS_OF: dict[str, Callable[[float, float], float]] = {
@@ -281,13 +281,9 @@ class Value:
         return tuple(sorted(int(a) + self.ndim if a < 0 else int(a) for a in chosen))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        if name == "isnan":
-            name, args = "not_equal", args * 2
-        if method != "__call__":
-            cannot_trace(f"np.{ufunc.__name__}.{method}")
+        name = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
         if name not in OPS:
-            cannot_trace(f"np.{name}")
+            return (FUNCTIONS.get(name) or cannot_trace(f"np.{name}"))(*args, **options)
         (out,) = options.pop("out", (None,))
         if (dtype := options.pop("dtype", None)) is not None and name not in COMPARISONS:
             args = tuple(as_value(arg).astype(dtype) for arg in args)
@@ -332,7 +328,7 @@ class Value:
         raise current().refuse(
             "This value is known only when the design runs, so it cannot go into Python's math or "
             "a NumPy array or number. Use NumPy's functions, convert it with .astype(), and store "
-            "it in an output or a buffer."
+            "it in an output, a buffer, or an array from np.zeros_like(x, shape=...)."
         )
 
     __array__ = __trunc__ = __float__
@@ -433,6 +429,8 @@ class View(Array):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _refuse_type_test()
+        if isinstance(key, np.ndarray | Array) and key.dtype == bool:
+            key, value = ..., FUNCTIONS["__setitem__"](self, key, value)
         target = self._narrowed(key, wraps=is_read_by_user())
         if is_read_by_user():
             _require_fit(value, self.type.dtype)
@@ -627,7 +625,7 @@ def _deliver(result: Value, out: Any, casting: Any = "same_kind") -> Value:
     if not isinstance(out, Array):
         raise current().refuse(
             "A traced result cannot go into this. Give out= an object, a buffer, a slice of one, "
-            "or an array that was computed from them."
+            "or an array that was computed from them. In place of np.zeros, use np.zeros_like."
         )
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise refusal(
@@ -688,6 +686,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **optio
 @checked
 def _dot(a: Any, b: Any, out: Any = None) -> Value:
     left, right = as_value(a), as_value(b)
+    if len(right.type.shape) > 2 and left.type.shape:
+        return _deliver(FUNCTIONS["tensordot"](left, right, (-1, -2)), out)
     return _deliver(apply("matmul" if left.shape and right.shape else "multiply", left, right), out)
 
 
@@ -729,6 +729,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def cannot_trace(what: str) -> NoReturn:
     raise current().refuse(
-        f"{what} cannot be traced. Spell it out with tv.range loops and indices. A worker can "
-        "also run any NumPy code, in a function marked @tv.model(cycles=...)."
+        f"{what} cannot be traced. Spell it out with other functions, or with tv.range loops and "
+        "indices. A worker can also run any NumPy code, in a function marked @tv.model(cycles=...)."
     )
