@@ -30,7 +30,7 @@ np.matmul((x * 50).astype(np.int8), (x * 50).astype(np.int8).T, dtype=np.int32)
 np.hstack([x, x[:, :3]])[:2] + np.vstack([x.T, x.T[:3]]).T[:2]
 np.stack(np.split(x, 2, 1), -1)
 np.pad(x, (1, 2), constant_values=7) + np.pad(x, (2, 1), "reflect")
-sliding_window_view(x, (2, 3)).max((2, 3))
+np.lib.stride_tricks.sliding_window_view(x, (2, 3)).max((2, 3))
 x * TABLE + np.arange(8, dtype=np.float32)
 x[[4, 0, -1]][:, np.array([[1, 2], [7, 7]])]
 x[np.arange(6), x.argmax(1)]

@@ -173,7 +173,7 @@ def releasing_an_object(source, sink):
 
 
 def masking(source, sink):
-    sink.acquire()[source.acquire() > 0] = 1
+    sink.acquire()[:] = source.acquire()[source.acquire() > 0]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from tileviz.ir import Program
 from tileviz.ir.nodes import Launch
 from tileviz.ir.verify import ParamTypes
 from tileviz.kernels import Kernel
-from tileviz.layout import ArrayType, Pattern, Positive, Shape
+from tileviz.layout import ArrayType, DType, Pattern, Positive, Shape
 
 # No control characters: XML cannot hold them.
 _PRINTABLE = r"^[^\x00-\x1f\x7f\ufffe\uffff]*\Z"
@@ -120,6 +120,7 @@ class Tensor(Part, frozen=True):
     expected: Expected = NOT_EXPECTED
     initial: bytes = b""  # of a scratch tensor that is a constant
     padding: Padding = ()  # that the host stores it with, and fills with 0 before a run
+    host_dtype: DType | None = None  # NumPy's wider type, where the chip needs only this one
     row_major: bool = False  # on a chip that otherwise keeps its tensors in tiles
 
     @property

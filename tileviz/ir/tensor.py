@@ -170,8 +170,8 @@ class TermBuilder:
         """Return a mask that is False in the padding past the end of `axis`."""
         return self.apply("less", self.index(axis), self.const(axis.size, "int"))
 
-    def load(self, part: TensorSlice, dtype: n.Scalar) -> Term:
-        return self._term("load", (), dtype, part, UNBOUNDED, part.axes)
+    def load(self, part: TensorSlice, dtype: n.Scalar, interval: Interval = UNBOUNDED) -> Term:
+        return self._term("load", (), dtype, part, interval, part.axes)
 
     def opaque(self, detail: Any, dtype: n.Scalar, interval: Interval = UNBOUNDED) -> Term:
         return self._term("opaque", (), dtype, detail, interval)

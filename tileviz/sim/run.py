@@ -167,7 +167,8 @@ class Run:
 
     def __getitem__(self, name: str) -> Array:
         """Return a tensor as the run left it."""
-        return self._cell(name).data
+        data, wide = self._cell(name).data, getattr(self.design.by_name[name], "host_dtype", None)
+        return data.astype(wide) if wide else data
 
     def defined(self, name: str) -> Array:
         """Return which elements of a tensor hold a defined value."""

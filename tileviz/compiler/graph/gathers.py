@@ -32,6 +32,8 @@ def with_gathers(op: TensorOp, can_index: CanIndex) -> TensorOp:
         gather = _gather_of(term)
         if not gather or not can_index(gather.table_type, {_row_dtype(gather)}):
             return term
+        if {gather.table.tensor, gather.indices.tensor} & gathers.keys():  # they are in no memory
+            return term
         name = fresh_identifier(f"{gather.table.tensor}_rows", (op.name, *op.inputs, *gathers))
         gathers[name], (_, shape, ranges), at = gather, gather.table, gather.dimension
         rows = TensorSlice(

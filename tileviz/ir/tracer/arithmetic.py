@@ -81,7 +81,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "isnan": lambda x: np.not_equal(x, x),
     "isinf": lambda x: abs(_floats(x)) == np.inf,
     "isfinite": lambda x: abs(_floats(x)) < np.inf,
-    "logical_xor": lambda x, y: np.logical_not(x) != np.logical_not(y),
+    "logical_xor": lambda x, y: np.not_equal(as_value(x) != 0, as_value(y) != 0),
     "add.reduce": lambda a, axis=0, **options: a.sum(axis, **options),
     "maximum.reduce": lambda a, axis=0, **options: a.max(axis, **options),
     "minimum.reduce": lambda a, axis=0, **options: a.min(axis, **options),
@@ -217,6 +217,7 @@ def outer(a: Any, b: Any) -> Value:
 
 @traces("inner")
 def inner(a: Any, b: Any) -> Value:
+    a, b = as_value(a), as_value(b)
     return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else apply("multiply", a, b)
 
 
