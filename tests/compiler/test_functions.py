@@ -56,3 +56,22 @@ def test_a_long_reduction_is_shared_among_the_cores(function):
     alone, shared = (tv.simulate(design, {"x": x}) for design in designs)
     assert (shared["out"] == function(x)).all()
     assert shared.cycles < alone.cycles
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, ids: x[ids].argmax(1),
+        lambda x, ids: x[ids].astype(np.uint8).sum(1) // 3,
+        lambda x, ids: (x[ids] * 2**20).sum(0).astype(np.int32),
+        lambda x, ids: x[ids].astype(np.int16).max(1) + (x > 0).sum(),
+    ],
+)
+def test_a_chip_with_no_64_bit_integers_computes_those_that_fit(function):
+    numbers = np.random.default_rng(0)
+    x, ids = numbers.integers(-999, 999, (40, 70), np.int32), numbers.integers(0, 40, 9, np.int64)
+    design = tv.compile(function, x, ids, target="sparsecore")
+    run = tv.simulate(design, {"x": x, "ids": ids})
+    np.testing.assert_array_equal(run["out"], function(x, ids), strict=True)
+    with pytest.raises(tv.DesignError, match="ids"):
+        tv.simulate(design, {"x": x, "ids": ids + 2**32})

@@ -52,7 +52,9 @@ class TracedKernel(NamedTuple):
                 "unsupported",
             )
         tensors = {
-            tensor.name: tensor.type for tensor in design.tensors if tensor.role != "scratch"
+            tensor.name: ArrayType(tensor.type.shape, tensor.host_dtype or tensor.type.dtype)
+            for tensor in design.tensors
+            if tensor.role != "scratch"
         }
         if len(origin.program.params) != len(tensors) + len(origin.scratch):
             raise refusal(DAMAGED)

@@ -141,7 +141,7 @@ class Term:
         axis: Axis | None = self.detail[1] if self.op in ("reduce", "take") else None
         return axis
 
-    def is_within(self, least: int, most: int) -> bool:
+    def is_within(self, least: float, most: float) -> bool:
         return least <= self.interval[0] and self.interval[1] <= most
 
 

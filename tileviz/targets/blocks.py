@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tileviz.compiler import Options, TracedKernel
 from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.graph.model import KernelGraph
+from tileviz.compiler.graph.narrowing import first_wide_source
 from tileviz.compiler.partition import Part
 from tileviz.compiler.scratch import all_tensors
 from tileviz.design import Design, Origin, Tensor
@@ -32,7 +33,8 @@ def mapped_launches(scheduler: Scheduler, kernel: TracedKernel) -> tuple[Design,
     for part in dict.fromkeys(parts):
         graph = scheduler.graphs.get(part)
         found = _scratch(graph) if graph else all_tensors(kernel, part.kernel)
-        tensors |= {tensor.name: tensor for tensor in found if tensor.name not in tensors}
+        for tensor in found:
+            tensors[tensor.name] = _as_held(tensors.get(tensor.name, tensor), tensor)
     origin = _origin(target, kernel, options)
     outline = Design(kernel.program.name, target.chip.name, (*tensors.values(),), origin=origin)
     chosen = [scheduler.launch(group, outline) for group in scheduler.groups]
@@ -108,4 +110,12 @@ def _scratch(graph: KernelGraph) -> Iterator[Tensor]:
     """Yield each tensor of a graph as scratch memory."""
     for name, type in graph.types.items():
         initial = graph.constants[name].tobytes() if name in graph.constants else b""
-        yield Tensor(name, type, "scratch", source=graph.source, initial=initial)
+        source = first_wide_source(graph) if type.itemsize > 4 else graph.source
+        yield Tensor(name, type, "scratch", source=source, initial=initial)
+
+
+def _as_held(declared: Tensor, held: Tensor) -> Tensor:
+    """Return a kernel's tensor with the element type that its graph gives it."""
+    if held.type.itemsize < declared.type.itemsize:
+        return replace(declared, type=held.type, host_dtype=declared.type.dtype)
+    return replace(declared, source=held.source) if held.type.itemsize > 4 else declared

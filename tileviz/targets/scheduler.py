@@ -12,6 +12,7 @@ from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.graph.explanation import explained, why_stored
 from tileviz.compiler.graph.fusion import fused, with_fused, without_copies
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
+from tileviz.compiler.graph.narrowing import narrowed
 from tileviz.compiler.graph.search import Candidate, Constraints, Space, candidates
 from tileviz.compiler.graph.splitting import with_split_reductions, with_splits
 from tileviz.compiler.graph.updates import in_place
@@ -49,7 +50,7 @@ class Scheduler:
         self.options = options = options.without(target.lacking_options)
         self._judged: dict[Hashable, Candidate | None] = {}
         self.unfused = {
-            part: self._split(at, without_copies(part.graph))
+            part: self._split(at, without_copies(narrowed(part.graph, is_alone=len(parts) == 1)))
             for at, part in enumerate(dict.fromkeys(parts))
             if part.graph
         }
@@ -97,6 +98,7 @@ class Scheduler:
             graph = with_fused(graph, (name for name in self.given.fused if name not in others))
         elif self.options.fuse is not False:
             graph = fused(graph, self.judge, wishes)
+        graph = narrowed(graph, is_alone=len(self.parts) == 1)
         return in_place(graph, self.target.may_overwrite)
 
     def _groups(self) -> Iterator[Group]:

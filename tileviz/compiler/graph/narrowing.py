@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.rewriting import rewritten
+from tileviz.findings import Source
 from tileviz.ir.affine import Interval, type_interval
 from tileviz.ir.tensor import Term, TermBuilder
 from tileviz.layout import ArrayType
@@ -17,12 +18,15 @@ _INT32 = type_interval("int32")
 _MODULAR = ("add", "subtract", "multiply", "negative", "square", "bitwise_and", "bitwise_or")
 
 
-def narrowed(graph: KernelGraph) -> KernelGraph:
+def narrowed(graph: KernelGraph, *, is_alone: bool) -> KernelGraph:
     """Return a graph in which tensors and terms are int32 wherever their values fit.
 
     So are inputs that serve only as indices. A run refuses a value of those that does not fit.
+    Unless the graph `is_alone` in its design, its inputs and outputs keep their types.
     """
-    indices = [name for name in _only_indices(graph) if name in graph.inputs]
+    kept = {*graph.updates, *graph.updates.values()}
+    kept.update(() if is_alone else (*graph.inputs, *graph.outputs))
+    indices = [name for name in _only_indices(graph) - kept if name in graph.inputs]
     known = {name: _INT32 for name in indices if graph.inputs[name].dtype in _WIDE}
     inputs = {name: ArrayType(graph.inputs[name].shape, "int32") for name in known}
     ops = []
@@ -30,10 +34,20 @@ def narrowed(graph: KernelGraph) -> KernelGraph:
         value = op.value
         if any(term.dtype in _WIDE for term in op.terms):
             value = rewritten(graph.terms, value, lambda term: _narrowed(graph.terms, term, known))
-        if value.dtype in _WIDE and (narrow := _as_int32(graph.terms, value)):
+        if (
+            value.dtype in _WIDE
+            and op.name not in kept
+            and (narrow := _as_int32(graph.terms, value))
+        ):
             value, known[op.name] = narrow, narrow.interval
         ops.append(op if value is op.value else replace(op, value=value))
     return replace(graph, inputs={**graph.inputs, **inputs}, ops=tuple(ops))
+
+
+def first_wide_source(graph: KernelGraph) -> Source:
+    """Return the line at which 64-bit values first appear, which is the one to change."""
+    terms = (term for op in graph.ops for term in op.terms if term.args)
+    return next((t.source for t in terms if t.dtype in (*_WIDE, "float64")), graph.source)
 
 
 def _only_indices(graph: KernelGraph) -> set[str]:
