@@ -58,6 +58,7 @@ class _Writer:
         keep = f"{axis}, keepdims={pick([True, len(shape) == 1])}"
         widths = [(pick([0, 0, 1, 2]), pick([0, 0, 1, 3])) for _ in shape]
         order = self.random.sample(range(len(shape)), len(shape))
+        triangle = f"np.tri({size}, {shape[-1]}, {side - 2}, bool)"
         exp = f"np.exp({a} - {a}.max(-1, keepdims=True))"
         return pick(
             [
@@ -95,9 +96,7 @@ class _Writer:
                 lambda: f"{a}[{before}{self.argument(self.size(), -size, size)}]",
                 lambda: f"{a} + np.arange({shape[-1]}, dtype='float32')",
                 lambda: f"{a} * np.cos(np.arange({shape[-1]}, dtype='float32'))",
-                lambda: (
-                    f"np.where(np.tri({size}, {shape[-1]}, {side - 2}, bool), {a}[..., :1, None], 1)"
-                ),
+                lambda: f"np.where({triangle}, {a}[..., :1, None], 1)",
             ]
         )()
 
