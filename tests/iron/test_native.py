@@ -176,7 +176,7 @@ def test_zig_takes_over_from_a_broken_compiler(tmp_path, monkeypatch):
     monkeypatch.delenv("CXX", raising=False)
     assert run("f", ints(0), text='extern "C" void f(int *out) { *out = 5; }') == [5]
     monkeypatch.setenv("CXX", "c++")
-    assert 'pip install "tileviz[cpp]"' in finding("f", ints(0), text="int f;").message
+    assert "pip install ziglang" in finding("f", ints(0), text="int f;").message
 
 
 def test_a_command_on_windows_keeps_its_backslashes():

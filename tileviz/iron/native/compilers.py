@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 NO_COMPILER = (
-    'there is no compiler for C++20. Install one with pip install "tileviz[cpp]", or name one in '
-    "the environment variable CXX"
+    "there is no compiler for C++20. Get one with `pip install ziglang`, which is what the extra "
+    "tileviz[cpp] installs, or name one in the environment variable CXX"
 )
 
 # By system. They export every symbol, and bind a kernel's own names before those of the C library.
