@@ -55,6 +55,12 @@ def total(*objects):
     objects[-1][:] = sum(each[0] for each in objects[:-1])
 
 
+def swap(a, b, c, d):
+    c.acquire()[:], d.acquire()[:] = b.acquire(), a.acquire()
+    for port in (a, b, c, d):
+        port.release()
+
+
 def gated(x, out, factor, go):
     go.wait(1)
     given, made = x.acquire(), out.acquire()
@@ -66,10 +72,55 @@ def gated(x, out, factor, go):
 def random_design(seed):
     """Return a design, or None if its builder or the kernel compiler refuses it."""
     chance = random.Random(seed)
+    make = chance.choices([_grown, _compiled, _full_core, _full_links, _crossed], [9, 2, 2, 1, 1])
     try:
-        return _compiled(chance) if chance.random() < 0.15 else _Grower(chance).design()
+        return make[0](chance)
     except tv.DesignError:
         return None
+
+
+def _grown(chance):
+    return _Grower(chance).design()
+
+
+def _full_core(chance):
+    """Return one core whose fifos, table and stack come within a few bytes of its memory."""
+    g, stack = tv.Builder(chance.choice(TARGETS)), chance.choice([1024, 1040, 3000])
+    sizes = [chance.randint(1, 3800) for _ in range(2)]
+    spare = 16_384 - stack // 4 - 2 * sum(sizes) + chance.randint(-48, 8)
+    table = g.buffer(spare, initial=np.zeros(spare))
+    a = g.input("a", 2 * sizes[0], chunk=sizes[0])
+    g.output("c", g.map(total, a, table, shape=sizes[1], stack=stack))
+    return g.build()
+
+
+def _full_links(chance):
+    """Return forwards whose buffers fill their memory tiles, and spill into those beside them."""
+    target = chance.choice(TARGETS)
+    g, columns = tv.Builder(target), tv.chip(target).columns
+    for at in range(chance.randint(1, min(2 * columns, 7))):
+        size = chance.choice([10_000, 16_384, 21_845, 32_768, 43_691, 65_536])
+        a = g.input(f"a{at}", 2 * size, chunk=size, depth=chance.randint(1, 4))
+        tile = (chance.randrange(columns), 1) if chance.random() < 0.5 else (None, None)
+        g.output(f"c{at}", g.forward(a, tile=tile))
+    return g.build()
+
+
+def _crossed(chance):
+    """Return chains of workers on scattered cores, whose streams compete for the routes."""
+    target = chance.choice(TARGETS)
+    g, columns = tv.Builder(target), tv.chip(target).columns
+    cores = [(column, row) for column in range(columns) for row in range(2, 6)]
+    chance.shuffle(cores)
+    streams = [g.input(f"a{at}", 16, chunk=8) for at in range(chance.randint(2, 2 * columns))]
+    for tile in cores:
+        pair = [streams.pop(chance.randrange(len(streams))) for _ in range(2)]
+        streams += [g.fifo(8), g.fifo(8)]
+        writers = (fifo.writer() for fifo in streams[-2:])
+        g.worker(swap, *(fifo.reader() for fifo in pair), *writers, tile=tile)
+    for at, fifo in enumerate(streams):
+        g.output(f"c{at}", fifo, 16)
+    return g.build()
 
 
 def _compiled(chance):
