@@ -262,3 +262,12 @@ def test_a_link_on_a_core_is_exported_with_its_pools_depth_and_with_dmas():
     assert [end.depth for end in again.by_name[passed.name].ends] == [4, 2]
     assert again.by_name[made.name].via_dma
     assert placed(again).machine.pools == placed(design).machine.pools
+
+
+def test_a_link_on_a_core_is_placed_apart_from_its_consumer():
+    g = tv.Builder()
+    passed = g.fifo(8)
+    g.link("forward", [g.input("a", 32, chunk=8)], [passed], name="relay", on_core=True)
+    g.output("c", g.map(copy, passed, name="reader", tile=(0, 2)))
+
+    assert placed(g.build()).machine.placement["relay"] != (0, 2)

@@ -239,6 +239,7 @@ class _Guess:
         over = sum(
             max(self.load[tile, way] + n - limit, 0) for way, n in self.channels[site].items()
         )
-        return _ILLEGAL * over + sum(
-            distance(tile, peer) for peer in self._placed(self.peers[site])
-        )
+        peers = self._placed(self.peers[site])
+        # AMD's router can give a stream from a core back to itself a port that is in use.
+        loops_back = kind_of(tile) == "core" and tile in peers
+        return _ILLEGAL * (over + loops_back) + sum(distance(tile, peer) for peer in peers)
