@@ -213,12 +213,12 @@ class _Estimator:
         if _is_product(value) or (isinstance(value, n.Reduce) and nest.size == 1):
             self._computed(value)
             return
-        nest.store = self._operand(store.target, nest)
+        nest.store, dtype = self._operand(store.target, nest), self.facts.type_of(store.target)[1]
         if isinstance(value, n.Rearrange) and value.op == "reshape" and not store.target.index:
-            value, dtype = self._resolved(value.value), self.facts.type_of(store.target).dtype
+            value = self._resolved(value.value)
             nest = _Nest(self.facts.type_of(value).shape)
             nest.store = _dense(dtype, nest.sizes, nest.sizes)
-        self._visit(value, nest, nest.store.dtype)
+        self._visit(value, nest, dtype)
         self._add(nest)
 
     def _computed(self, expr: n.Expr) -> None:

@@ -90,6 +90,10 @@ class CostModel:
         """Return a blocking with the depths that it would have, if the chip leaves no choice."""
         return blocking
 
+    def suggestions(self, op: TensorOp, cores: int) -> Iterable[Blocking]:
+        """Return blockings that suit the chip. The search also starts from those nearest them."""
+        return ()
+
     def allows(self, blocking: Blocking) -> bool:
         """Return whether the target can put a blocking on its chip, memory apart."""
         return True

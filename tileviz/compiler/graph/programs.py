@@ -338,7 +338,8 @@ class _Writer:
         value = self.values[term]
         for axis in (each for each in axes if self.blocking.by_axis[each].padded > each.size):
             if neutral.number or not is_zero_outside(term, AffineIndex.along(axis), axis.size):
-                inside = self._combined("less", self._position(axis), _Value(n.Const(axis.size)))
+                size = _Value(n.Const(axis.size, "int32"))  # a plain int would compare in int64
+                inside = self._combined("less", self._position(axis), size)
                 value = self._combined("where", inside, value, _Value(neutral))
         return value
 

@@ -19,6 +19,8 @@ from tileviz.compiler.graph.model import TensorOp
 from tileviz.ir.tensor import Axis
 
 _SHORT = 8  # a reduction of up to this many elements is never cut
+_SHORT_AXIS = 128
+_WHOLE = 2**62  # a tile that covers any axis, with its padding
 _REAL_GAIN = 0.003
 _LADDER = sorted({base << shift for base in (1, 3, 5, 7) for shift in range(31)})
 
@@ -171,14 +173,20 @@ class Space:
         order = sorted(op.all_axes, key=lambda axis: (axis not in op.axes, axis not in first))
         tiles = [dict.fromkeys(order, side) for side in (1, 64)]
         # Whole rows let every pass over them share one block.
-        tiles.append({axis: axis.size if axis in self.reduced else 1 for axis in order})
+        tiles.append({axis: _WHOLE if axis in self.reduced else 1 for axis in order})
+        # Cutting a short axis, such as a head's, repeats the work that does not depend on it.
+        tiles.append({axis: _WHOLE if axis.size <= _SHORT_AXIS else 1 for axis in order})
         for tile in tiles:
-            tile |= {axis: axis.size for axis in first if axis not in op.axes}
+            tile |= {axis: _WHOLE for axis in first if axis not in op.axes}
         if first:  # a tensor also passes only once if all the axes that it lacks take one trip
-            tiles.append({a: a.size if a in op.axes and a not in first else 1 for a in order})
+            tiles.append({a: _WHOLE if a in op.axes and a not in first else 1 for a in order})
         for cores, tile in itertools.product(self._sharings(), tiles):
             splits = tuple(self._split(axis, tile[axis], cores.get(axis, 1)) for axis in order)
             yield Blocking(op, splits, depth, depth, multicast, fixed.vectorize)
+        for each in self.model.suggestions(op, self.most):
+            if all(self._may_share(split.axis, split.cores) for split in each.splits):
+                splits, outer = tuple(self._split(*s) for s in each.splits), each.outer_depth
+                yield Blocking(op, splits, depth, fixed.depth or outer, multicast, fixed.vectorize)
 
     def _sharings(self) -> Iterator[dict[Axis, int]]:
         """Yield ways to deal the cores to axes: all that fit to the first, or evenly to two."""
@@ -186,6 +194,7 @@ class Space:
         yield {}
         orders = [(axes, self.most), (axes[::-1], self.most)]
         orders += [((*axes[-2:], *axes[:-2]), side), ((*axes[-2:][::-1], *axes[:-2]), side)]
+        orders.append((axes[:1], self.model.chip.columns))  # a few cores may keep DRAM busy
         for order, limit in orders:
             cores = {a: self.fixed.shares[a.name] for a in axes if a.name in self.fixed.shares}
             for axis in (each for each in order if each not in cores):

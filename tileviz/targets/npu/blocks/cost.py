@@ -1,12 +1,13 @@
 """Estimates a tiled operation on an NPU, where the host's tasks and DDR's runs matter most."""
 
 import functools
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tileviz.compiler.cycles import program_cycles
-from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.graph.blocking import Blocking, Split
 from tileviz.compiler.graph.cost import CostModel, Estimate
 from tileviz.compiler.graph.model import Reduction, TensorOp
 from tileviz.compiler.nests import Typed
@@ -28,6 +29,8 @@ _ALIGNMENT = 256  # bytes that are left for aligning a core's buffers
 _SPLIT_FACTOR_BYTES = 10  # for each element: its three terms, and what the first leaves
 _REORDERING = 1.2  # cycles for each byte that a core moves to or from the matrix unit's blocks
 _MASKING = 1.0  # cycles for each element
+_LARGE_SIDE = 512
+_PRODUCT_TILES = ((32, 32), (32, 64), (48, 48), (48, 64), (64, 64), (32, 128), (64, 128))
 _SLACK = 0.03  # of two designs with one bottleneck, prefer the one that does less elsewhere
 
 
@@ -72,10 +75,34 @@ class NpuCostModel(CostModel):
             return min(SIDE // 2, axis.size)
         return min(max(lanes, words), axis.size)
 
-    def core_counts(self, most: int) -> Iterable[int]:
+    def core_counts(self, most: int) -> list[int]:
         rows = range(1, min(self.chip.rows, self.chip.streams) + 1)
         counts = {height * width for height in rows for width in range(1, self.chip.columns + 1)}
         return sorted(count for count in counts if count <= most)
+
+    def suggestions(self, op: TensorOp, cores: int) -> Iterator[Blocking]:
+        """Yield blockings of a large product that fill a core's memory, with k as long as fits.
+
+        Each call of the kernel loads and stores its sums, so small changes seldom lead to these.
+        """
+        products = [op.reductions[term] for term in library_products(op)]
+        if len(op.reductions) != 1 or not products or len(op.axes) < 2:
+            return
+        *batch, rows, columns = op.axes
+        (inner,), item = products[0].axes, numpy_dtype(products[0].operands[0].dtype).itemsize
+        if min(rows.size, columns.size) < _LARGE_SIDE:
+            return
+        counts = self.core_counts(cores)
+        for (outer, other), fewer, (m, n), depth in itertools.product(
+            ((rows, columns), (columns, rows)), {1, 2, 4} & {*counts}, _PRODUCT_TILES, (1, 2)
+        ):
+            most = max(count for count in counts if count * fewer <= cores)
+            k = (self.memory - MATMUL_STACK + DEFAULT_STACK - depth * m * n * WORD) // (
+                2 * (m + n) * item
+            )
+            if k >= min(m, n):
+                sides = Split(outer, m, most), Split(other, n, fewer), Split(inner, k)
+                yield Blocking(op, (*(Split(axis, 1) for axis in batch), *sides), 2, depth)
 
     def allows(self, blocking: Blocking) -> bool:
         return bool(self._flows(blocking))
