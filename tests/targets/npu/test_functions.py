@@ -42,7 +42,7 @@ def test_a_random_function_equals_numpy(seed):
     assert_equals_numpy(random_function(seed), CHIPS[seed % 3], fuse=seed % 4 > 0)
 
 
-@pytest.mark.parametrize("target", [SMALL, "npu2"])
+@pytest.mark.parametrize("target", [SMALL, "npu2(task_cycles=10)"])
 def test_a_product_of_prime_sizes_is_padded_for_the_matrix_kernel(target):
     design = checked(product, integers(131, 211), integers(211, 97), target=target)
     assert uses_matrix_kernel(design)

@@ -194,7 +194,7 @@ class Space:
         yield {}
         orders = [(axes, self.most), (axes[::-1], self.most)]
         orders += [((*axes[-2:], *axes[:-2]), side), ((*axes[-2:][::-1], *axes[:-2]), side)]
-        orders.append((axes[:1], self.model.chip.columns))  # a few cores may keep DRAM busy
+        orders.append((axes[:1], side))  # a few cores may keep DRAM busy
         for order, limit in orders:
             cores = {a: self.fixed.shares[a.name] for a in axes if a.name in self.fixed.shares}
             for axis in (each for each in order if each not in cores):
