@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from tileviz.compiler.graph import gathers
-from tileviz.compiler.graph.blocking import Blocking, Movement
+from tileviz.compiler.graph.blocking import Blocking, Movement, Split
 from tileviz.compiler.graph.cost import CostModel, Estimate
 from tileviz.compiler.graph.model import TensorOp
 from tileviz.compiler.graph.programs import block_program
@@ -25,6 +25,7 @@ from tileviz.design import Design
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.simplify import renumber
+from tileviz.ir.tensor import Axis
 from tileviz.ir.tracer.queues import MAX_ISSUED
 from tileviz.ir.walk import rewrite, statements
 from tileviz.layout import ArrayType
@@ -35,6 +36,7 @@ from tileviz.targets.one_program import copies_as_stores, program_design, replic
 _OPERATIONS_TO_COPY = 2  # a load and a store
 _INSTRUCTIONS_IN_A_STEP = 9  # on each queue, a pop, a block and a push
 _MOST_INSTRUCTIONS = MAX_ISSUED // 2  # of one operation, past which fewer are worth more than speed
+_SIDES = (8, 32, 128)  # of the blocks that the search starts from
 _SLACK = 0.02  # of two designs with one bottleneck, the one that does less elsewhere is better
 
 
@@ -55,6 +57,19 @@ class QueueCostModel(CostModel):
 
     def core_counts(self, most: int) -> Iterable[int]:
         return range(1, most + 1)
+
+    def proposals(self, op: TensorOp, axes: Sequence[Axis], most: int) -> Iterator[list[Split]]:
+        """Yield blocks of several sizes, with and without whole rows, for two threads or three."""
+        reduced = {term.bound_axis for term in op.reductions}
+        longest = sorted(axes, key=lambda axis: -axis.size)[:2]
+        for shared, threads, side in itertools.product(longest, range(2, most + 1), _SIDES):
+            for whole in (set(), reduced):
+                yield [
+                    Split(
+                        axis, axis.size if axis in whole else side, threads if axis == shared else 1
+                    )
+                    for axis in op.all_axes
+                ]
 
     def with_depths(self, blocking: Blocking) -> Blocking:
         return dataclasses.replace(blocking, depth=blocking.cores, outer_depth=blocking.cores)

@@ -1,4 +1,4 @@
-"""Puts a blocked operation on the tiles, and says what its statements cost there.
+"""Partitions an operation among the tiles, and makes compute sets of it.
 
 Tiles exchange only between compute sets, so the loops of a block program go outside its grid:
 
@@ -13,32 +13,29 @@ scratch tensor with a row on each tile.
 
 import copy
 import dataclasses
-import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from tileviz.compiler import Grid, cycles
-from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.graph.blocking import Blocking, Split
 from tileviz.compiler.graph.cost import CostModel, Estimate
-from tileviz.compiler.graph.model import KernelGraph
+from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.programs import block_program
-from tileviz.compiler.nests import Typed, extent, peel
-from tileviz.compiler.vectorize import unconverted
+from tileviz.compiler.nests import Typed, peel
 from tileviz.design import Design
 from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
-from tileviz.ir.facts import Facts
 from tileviz.ir.ops import numpy_dtype
-from tileviz.ir.walk import refs, statements, subtree
+from tileviz.ir.tensor import Axis
+from tileviz.ir.walk import statements
 from tileviz.layout import Array
-from tileviz.machine import MEMORY, Chip, Costs
-from tileviz.targets.ipu.boxes import buffers_of, is_own_row, on_each_tile
-from tileviz.targets.ipu.chip import DATA_PATH_BYTES, MATRIX_SHARES, TILES
+from tileviz.machine import MEMORY
+from tileviz.targets.ipu.block_cycles import block_program_cycles
+from tileviz.targets.ipu.chip import TILES
 from tileviz.targets.ipu.exchange_program import receiving_cycles
 from tileviz.targets.ipu.passes.map_blocks import even_share
 from tileviz.targets.one_program import (
@@ -53,7 +50,7 @@ from tileviz.targets.one_program import (
 _STEPS_TO_DOUBLE = 2000  # a run may have only so many compute sets, so each is counted dearer
 _MOST_FILLED = 0.99  # of a tile, by the tensors
 _FOR_BLOCKS = 0.8  # of the rest, so that tensors need not be spread quite evenly
-_OPERATIONS_TO_WIDEN = 2  # a load and a store
+_PROPOSED = 2  # partitions that the search starts from
 
 
 class ExchangeCostModel(CostModel):
@@ -85,19 +82,28 @@ class ExchangeCostModel(CostModel):
         return range(1, most + 1)
 
     def program_cycles(self, typed: Typed, vectorize: bool) -> float:
-        prices, positions = _Prices(typed, self.chip), itertools.count()
+        return block_program_cycles(self.chip, typed)
 
-        def spent(block: n.Block) -> float:
-            total = 0.0
-            for statement, position in zip(block, positions, strict=False):
-                if isinstance(statement, n.For):
-                    total += extent(statement) * spent(statement.body)
-                else:
-                    is_copy = isinstance(statement, n.Copy)
-                    total += self.chip.costs.task if is_copy else prices.cycles(position)
-            return total
+    def proposals(self, op: TensorOp, axes: Sequence[Axis], most: int) -> Iterator[list[Split]]:
+        """Yield the best partitions of an operation, with its reductions in one step or more."""
+        whole = Blocking(op, tuple(Split(axis, axis.size) for axis in op.all_axes))
+        cores = _partitions(op, axes, most)
+        shares = {axis: -(-axis.size // cores[axis]) / axis.size for axis in cores}
+        cycles = self.compute_cycles(whole) * math.prod(shares.values())
+        for read in (each for each in whole.movements if each.is_read):
+            share = math.prod(shares[axis] for axis in shares if axis in read.box.part.axes)
+            cycles = cycles + read.type.nbytes * share / self.chip.link_bandwidth
+        for at in np.argsort(cycles, kind="stable")[:_PROPOSED] if cores else ():
+            shared = [Split(axis, axis.size, int(cores[axis][at])) for axis in cores]
+            for steps in (1, 4, 16, 64):
+                yield shared + [
+                    Split(a, -(-a.size // steps)) for a in op.all_axes if a not in cores
+                ]
 
-        return spent(typed.body)
+    def may_gain_by_splitting(self, best: Blocking, estimate: Estimate, cores: int) -> bool:
+        """Return whether tiles idle, or a product's exchange is long beside its arithmetic."""
+        is_exchanging = bool(best.op.products) and estimate.links > estimate.compute / 4
+        return is_exchanging or super().may_gain_by_splitting(best, estimate, cores)
 
     def with_depths(self, blocking: Blocking) -> Blocking:
         """Return it with one copy of each block, as a tile never computes while it exchanges."""
@@ -126,6 +132,31 @@ class ExchangeCostModel(CostModel):
         return Estimate(total, compute, 0, exchange, self.memory_of(blocking), 0)
 
 
+def _partitions(op: TensorOp, axes: Sequence[Axis], most: int) -> dict[Axis, Array]:
+    """Return the cores along each of some axes, in every way that leaves no core without a block.
+
+    The longest axis takes as many as the others leave room for.
+    """
+    digits = [[axis for axis, _ in index.steps] for index in op.target.ranges]
+    cores, used = dict[Axis, Array](), np.ones(1, np.int64)
+    for at, axis in enumerate(sorted(axes, key=lambda axis: axis.size), 1):
+        sides = -(-axis.size // np.arange(1, min(axis.size, most) + 1))
+        counts = np.unique(-(-axis.size // sides))
+        if any(axis in each[1:] for each in digits):  # its blocks must not run on into the next
+            counts = counts[axis.size % counts == 0]
+        fits = used[:, None] * counts <= most
+        ways, picks = (
+            np.nonzero(fits) if at < len(axes) else (np.arange(len(used)), fits.sum(1) - 1)
+        )
+        cores = {other: each[ways] for other, each in cores.items()} | {axis: counts[picks]}
+        used = used[ways] * counts[picks]
+    # A block that is written has no gaps.
+    is_sound = np.ones(len(used), bool)
+    for outer, inner in (pair for each in digits for pair in itertools.combinations(each, 2)):
+        is_sound &= (cores.get(outer, 1) == outer.size) | (cores.get(inner, 1) == 1)
+    return {axis: each[is_sound] for axis, each in cores.items()}
+
+
 def compute_sets_of(blocking: Blocking, outline: Design) -> Design:
     """Return the design of a blocked operation, before its tensors are mapped."""
     blocks = block_program(blocking)
@@ -150,91 +181,3 @@ def compute_sets_of(blocking: Blocking, outline: Design) -> Design:
 
 def _is_loop(statement: n.Stmt) -> bool:
     return isinstance(statement, n.For)
-
-
-def block_set_cycles(chip: Chip, grid: Grid) -> Array:
-    """Return each tile's cycles in a compute set of blocks."""
-    prices, positions = _Prices(grid.typed, chip), itertools.count(1)
-    buffers = buffers_of(grid)
-
-    def is_exchanged(statement: n.Stmt) -> bool:
-        """Return whether a statement only names a box, which the tile fetches or else holds."""
-        if not (isinstance(statement, n.Store) and isinstance(statement.value, n.Ref)):
-            return False
-        return sum(ref.base in buffers or is_own_row(grid, ref) for ref in refs(statement)) == 1
-
-    def spent(block: n.Block) -> Array:
-        total = np.zeros([*grid.axes.values()])
-        for statement, position in zip(block, positions, strict=False):
-            total += 0 if is_exchanged(statement) else prices.cycles(position)
-            if isinstance(statement, n.If):
-                is_taken = on_each_tile(grid, statement.condition)
-                total += np.where(is_taken, spent(statement.body), spent(statement.otherwise))
-        return total
-
-    busy: Array = np.ceil(spent(grid.step)).astype(np.int64) + chip.costs.task
-    return np.pad(busy, (0, chip.cores - len(busy)))
-
-
-class _Prices:
-    """Prices statements on whole blocks, at the rates that a grid of single elements has."""
-
-    def __init__(self, typed: Typed, chip: Chip) -> None:
-        self.facts, self.chip = typed.facts, chip
-        self._on = functools.cache(lambda costs: cycles.CostModel(*typed, costs, (), ()))
-
-    def cycles(self, position: int) -> float:
-        facts, chip = self.facts, self.chip
-        statement = facts.statements[position]
-        width = _vector_width(statement, facts)
-        costs = Costs(operation=1, lanes=width * chip.lanes)
-        factors = [facts.type_of(factor) for factor in _factors(statement)]
-        if factors and all(type.dtype in (*MATRIX_SHARES, "bfloat16") for type in factors):
-            # The matrix unit has no bfloat16, so that is first copied to float32.
-            widened = sum(type.size for type in factors if type.dtype == "bfloat16")
-            share = min(MATRIX_SHARES.get(type.dtype, MATRIX_SHARES["float32"]) for type in factors)
-            own = self._on(costs._replace(macs=chip.macs * share)).own_cycles(position)
-            return (own + _OPERATIONS_TO_WIDEN * widened) / costs.lanes
-        # The six threads share the elements, and some of them idle if there are too few.
-        elements = max((facts.type_of(each).size for each in _operands(statement)), default=1)
-        operations = self._on(costs).own_cycles(position) / chip.lanes
-        return float(operations / min(width, elements / chip.threads))
-
-
-def _operands(statement: n.Stmt) -> list[n.Expr]:
-    return [part for part in subtree(statement) if isinstance(part, n.Ref | n.Var)]
-
-
-def _factors(statement: n.Stmt) -> Iterator[n.Expr]:
-    """Yield the factors of a statement's matrix products, before they are widened to float32."""
-    for part in subtree(statement):
-        for factor in part.args if isinstance(part, n.Apply) and part.op == "matmul" else ():
-            yield unconverted(factor)
-
-
-def _vector_width(statement: n.Stmt, facts: Facts) -> int:
-    """Return the elements that a tile does at once: several if it maps floats or fills, or 1."""
-    if isinstance(statement, n.Store) and isinstance(statement.value, n.Const):
-        return DATA_PATH_BYTES // numpy_dtype(facts.type_of(statement.target).dtype).itemsize
-    parts = list(subtree(statement))
-    arrays = [type for type in map(facts.type_of, _operands(statement)) if type.shape]
-    dtypes = {type.dtype for type in arrays} | {p.dtype for p in parts if isinstance(p, n.Cast)}
-    if (
-        not arrays
-        or not dtypes.issubset(MATRIX_SHARES)
-        or any(_mixes_lanes(p, facts) for p in parts)
-    ):
-        return 1
-    return DATA_PATH_BYTES // max(numpy_dtype(dtype).itemsize for dtype in dtypes)
-
-
-def _mixes_lanes(node: n.Node, facts: Facts) -> bool:
-    """Return whether an operation combines or reorders adjacent elements."""
-    match node:
-        case n.Rearrange("transpose", _, order):
-            return order[-1] != len(order) - 1
-        case n.Rearrange("slice", _, numbers):
-            return numbers[-1] != 1
-        case n.Reduce(_, value, axes):
-            return len(facts.type_of(value).shape) - 1 in axes
-    return isinstance(node, n.Take | n.CumulativeSum)

@@ -32,7 +32,7 @@ from tileviz.machine import (
     Routine,
     Usage,
 )
-from tileviz.targets.ipu.blocks import block_set_cycles
+from tileviz.targets.ipu.block_cycles import block_set_cycles
 from tileviz.targets.ipu.boxes import working_bytes
 from tileviz.targets.ipu.chip import (
     DATA_PATH_BYTES,
@@ -45,7 +45,7 @@ from tileviz.targets.ipu.chip import (
 )
 from tileviz.targets.ipu.exchange_program import ARRIVAL, WORD_BYTES, decoded, receiving_cycles
 from tileviz.targets.ipu.lookup import edited_rows, lookup_routine, planned_lookup
-from tileviz.targets.ipu.passes.compute_sets import has_blocks, occurrences
+from tileviz.targets.ipu.passes.compute_sets import FEWER_BLOCKS, has_blocks, occurrences
 from tileviz.targets.ipu.passes.dynamic_slice import after_lookup, is_only_copied
 from tileviz.targets.ipu.passes.exchange import SetPlan, Superstep, plan_exchanges
 from tileviz.targets.ipu.passes.map_blocks import tensor_lives
@@ -98,7 +98,8 @@ def lower(design: Design, chip: Chip) -> Lowering:
     if len(tiles) * len(phases) > _MOST_TILE_PHASES:
         message = (
             f"{len(tiles):,} tiles would each pass {len(phases):,} grids and syncs, and a trace "
-            f"holds {_MOST_TILE_PHASES:,} in all. Use fewer trips, or fewer cores."
+            f"holds {_MOST_TILE_PHASES:,} in all. "
+            + (FEWER_BLOCKS if has_blocks(kernel) else "Use fewer trips, or fewer cores.")
         )
         return Lowering(None, (error("limit", message, at=kernel.source),))
     ordered = tuple(each if isinstance(each, int) else sets[id(each.grid)] for each in phases)

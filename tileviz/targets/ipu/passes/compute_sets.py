@@ -31,6 +31,11 @@ from tileviz.ir.walk import (
 
 _MOST_OCCURRENCES = 4096  # of syncs and compute sets, in one run
 _MOST_TRIPS = 2**16  # of the loops around them, which may pass neither
+_FEWER_TRIPS = "Use fewer trips."
+FEWER_BLOCKS = (
+    "Blocks are small where the tensors nearly fill the tiles. Use smaller tensors, fewer "
+    "operations or fuse=False, and leave out tile=."
+)
 
 
 class Occurrence(NamedTuple):
@@ -94,7 +99,7 @@ def occurrences(kernel: TracedKernel) -> list[Occurrence]:
                 grids[key] = _grid(kernel, statement, indices)
             found.append(Occurrence(position, grids.get(key)))
             if len(found) > _MOST_OCCURRENCES:
-                raise _too_long(statement)
+                raise _too_long(statement, FEWER_BLOCKS if has_blocks(kernel) else _FEWER_TRIPS)
     return found
 
 
@@ -178,7 +183,7 @@ def _unrolled(
                 start, stop = (int(value(bound, part)) for bound in (part.start, part.stop))
                 for index in range(start, stop, part.step):
                     if next(trips) > _MOST_TRIPS:
-                        raise _too_long(part)
+                        raise _too_long(part, _FEWER_TRIPS)
                     inner = {**indices, part.var: index}
                     yield from _unrolled(part.body, position + 1, inner, facts, trips)
             case n.If():
@@ -208,6 +213,6 @@ def _folded(node: Any) -> Any:
     return node
 
 
-def _too_long(statement: n.Stmt) -> DesignError:
-    message = f"A run may pass {_MOST_OCCURRENCES:,} grids and syncs in all. Use fewer trips."
+def _too_long(statement: n.Stmt, remedy: str) -> DesignError:
+    message = f"A run may pass {_MOST_OCCURRENCES:,} grids and syncs in all. {remedy}"
     return DesignError(error("limit", message, at=statement.source))
