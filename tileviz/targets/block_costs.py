@@ -1,4 +1,4 @@
-"""The cost models of chips whose cores each have a reader, a compute worker and a writer."""
+"""The cost models of cores with a matrix unit, and of those with a reader and a writer too."""
 
 import functools
 import math
@@ -41,7 +41,44 @@ class _Timing(NamedTuple):
     sending: float  # of its multicast, or 0
 
 
-class CopyingCostModel(CostModel):
+class MatrixCostModel(CostModel):
+    """The costs of a chip whose matrix unit loads its own factors, and stores its own sums."""
+
+    def matrix_rate(self, product: Reduction) -> float | None:
+        """Return a product's multiply-adds in a cycle, or None if the unit cannot take it."""
+        return self.chip.costs.macs
+
+    def copy_cycles(self, factor: Term) -> float:
+        """Return the time for each element of a factor that is first copied, as windows are."""
+        is_windows = factor.op == "load" and any(i.overlaps_itself for i in factor.detail.ranges)
+        return 2 / self.chip.costs.lanes if is_windows else 0
+
+    def compute_cycles(self, blocking: Blocking, without: tuple[Term, ...] = ()) -> float:
+        op = blocking.op
+        if not (op.products and all(map(self.matrix_rate, op.products))):
+            return super().compute_cycles(blocking, without)
+        cycles = super().compute_cycles(blocking, (*without, *_left_to_the_matrix_unit(op)))
+        for step, loops in blocking.tree.steps():
+            product = op.reductions.get(step.term)
+            if product and product.op == "matmul" and step.kind in ("compute", "update"):
+                cycles += blocking.count(loops) * self._product_cycles(blocking, product)
+        return cycles
+
+    def _product_cycles(self, blocking: Blocking, product: Reduction) -> float:
+        """Return the time to multiply two blocks."""
+        tiles, rate = blocking.by_axis, self.matrix_rate(product)
+        assert rate
+        left, right = (factor.axes for factor in product.operands)
+        groups = left - right, product.axes, right - left, (left & right) - {*product.axes}
+        *sides, batch = (math.prod([tiles[axis].tile for axis in each]) for each in groups)
+        macs = batch * math.prod([side + -side % self.chip.costs.matrix_side for side in sides])
+        return macs / rate + sum(
+            self.copy_cycles(factor) * math.prod([tiles[axis].tile for axis in factor.axes])
+            for factor in product.operands
+        )
+
+
+class CopyingCostModel(MatrixCostModel):
     """The costs of a chip whose readers and writers copy boxes of tensors, and rows by index."""
 
     route_cycles = 0.0  # on the way between a core and DRAM
@@ -81,31 +118,10 @@ class CopyingCostModel(CostModel):
     # Arithmetic
 
     def compute_cycles(self, blocking: Blocking, without: tuple[Term, ...] = ()) -> float:
-        op = blocking.op
-        if not (self.chip.costs.macs and op.products):
-            return super().compute_cycles(blocking, without)
-        cycles = super().compute_cycles(blocking, (*without, *_left_to_the_matrix_unit(op)))
-        for step, loops in blocking.tree.steps():
-            product = op.reductions.get(step.term)
-            if product and product.op == "matmul" and step.kind in ("compute", "update"):
-                cycles += blocking.count(loops) * self._product_cycles(blocking, product)
-        return cycles + self._tilizing_cycles(blocking)
+        return super().compute_cycles(blocking, without) + self._tilizing_cycles(blocking)
 
     def exact_compute_cycles(self, blocking: Blocking) -> float:
         return super().exact_compute_cycles(blocking) + self._tilizing_cycles(blocking)
-
-    def _product_cycles(self, blocking: Blocking, product: Reduction) -> float:
-        """Return the time to multiply two blocks, after copying out any windows of them."""
-        costs, tiles = self.chip.costs, blocking.by_axis
-        assert costs.macs
-        left, right = (factor.axes for factor in product.operands)
-        groups = left - right, product.axes, right - left, (left & right) - {*product.axes}
-        *sides, batch = (math.prod([tiles[axis].tile for axis in each]) for each in groups)
-        macs = batch * math.prod([side + -side % costs.matrix_side for side in sides])
-        loads = (each for each in product.operands if each.op == "load")
-        windows = (each for each in loads if any(i.overlaps_itself for i in each.detail.ranges))
-        copied = sum(math.prod([tiles[axis].tile for axis in each.axes]) for each in windows)
-        return macs / costs.macs + 2 * copied / costs.lanes
 
     def _tilizing_cycles(self, blocking: Blocking) -> float:
         """Return the time to load and store each element of the factors that come in rows."""

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from tileviz.compiler.graph import gathers
 from tileviz.compiler.graph.blocking import Blocking, Movement, Split
-from tileviz.compiler.graph.cost import CostModel, Estimate
+from tileviz.compiler.graph.cost import Estimate
 from tileviz.compiler.graph.model import TensorOp
 from tileviz.compiler.graph.programs import block_program
 from tileviz.compiler.nests import Typed, copy_direction, peel, with_refs
@@ -30,6 +30,7 @@ from tileviz.ir.tracer.queues import MAX_ISSUED
 from tileviz.ir.walk import rewrite, statements
 from tileviz.layout import ArrayType
 from tileviz.machine import Chip
+from tileviz.targets.block_costs import MatrixCostModel
 from tileviz.targets.coproc.chip import COMPUTE_QUEUE, LOAD_QUEUE, STORE_QUEUE, queue_costs
 from tileviz.targets.one_program import copies_as_stores, program_design, replicated, with_spills
 
@@ -40,7 +41,7 @@ _SIDES = (8, 32, 128)  # of the blocks that the search starts from
 _SLACK = 0.02  # of two designs with one bottleneck, the one that does less elsewhere is better
 
 
-class QueueCostModel(CostModel):
+class QueueCostModel(MatrixCostModel):
     """The costs of three queues, on which each core of a blocking is a virtual thread."""
 
     def __init__(self, chip: Chip) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -19,6 +19,19 @@ from tileviz.targets.ipu.boxes import buffers_of, is_own_row, on_each_tile
 from tileviz.targets.ipu.chip import DATA_PATH_BYTES, MATRIX_SHARES
 
 _OPERATIONS_TO_WIDEN = 2  # a load and a store
+
+
+def matrix_share(dtypes: Iterable[str]) -> float | None:
+    """Return the share of the matrix unit's rate that some factors get, if it takes them."""
+    widened = {"float32" if dtype == "bfloat16" else dtype for dtype in dtypes}
+    if not widened or not widened.issubset(MATRIX_SHARES):
+        return None
+    return min(MATRIX_SHARES[dtype] for dtype in widened)
+
+
+def widening_cycles(chip: Chip, dtype: str) -> float:
+    """Return the time to copy an element of a factor to float32, as the unit has no bfloat16."""
+    return _OPERATIONS_TO_WIDEN / chip.lanes if dtype == "bfloat16" else 0
 
 
 def block_program_cycles(chip: Chip, typed: Typed) -> float:
@@ -75,12 +88,10 @@ class _Prices:
         width = _vector_width(statement, facts)
         costs = Costs(operation=1, lanes=width * chip.lanes)
         factors = [facts.type_of(factor) for factor in _factors(statement)]
-        if factors and all(type.dtype in (*MATRIX_SHARES, "bfloat16") for type in factors):
-            # The matrix unit has no bfloat16, so that is first copied to float32.
-            widened = sum(type.size for type in factors if type.dtype == "bfloat16")
-            share = min(MATRIX_SHARES.get(type.dtype, MATRIX_SHARES["float32"]) for type in factors)
+        if share := matrix_share(type.dtype for type in factors):
             own = self._on(costs._replace(macs=chip.macs * share)).own_cycles(position)
-            return (own + _OPERATIONS_TO_WIDEN * widened) / costs.lanes
+            widening = sum(type.size * widening_cycles(chip, type.dtype) for type in factors)
+            return float(own / costs.lanes + widening)
         # The six threads share the elements, and some of them idle if there are too few.
         elements = max((facts.type_of(each).size for each in _operands(statement)), default=1)
         operations = self._on(costs).own_cycles(position) / chip.lanes

@@ -22,19 +22,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from tileviz.compiler.graph.blocking import Blocking, Split
-from tileviz.compiler.graph.cost import CostModel, Estimate
-from tileviz.compiler.graph.model import KernelGraph, TensorOp
+from tileviz.compiler.graph.cost import Estimate
+from tileviz.compiler.graph.model import KernelGraph, Reduction, TensorOp
 from tileviz.compiler.graph.programs import block_program
 from tileviz.compiler.nests import Typed, peel
 from tileviz.design import Design
 from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
 from tileviz.ir.ops import numpy_dtype
-from tileviz.ir.tensor import Axis
+from tileviz.ir.tensor import Axis, Term
 from tileviz.ir.walk import statements
 from tileviz.layout import Array
 from tileviz.machine import MEMORY
-from tileviz.targets.ipu.block_cycles import block_program_cycles
+from tileviz.targets.block_costs import MatrixCostModel
+from tileviz.targets.ipu.block_cycles import block_program_cycles, matrix_share, widening_cycles
 from tileviz.targets.ipu.chip import TILES
 from tileviz.targets.ipu.exchange_program import receiving_cycles
 from tileviz.targets.ipu.passes.map_blocks import even_share
@@ -53,7 +54,7 @@ _FOR_BLOCKS = 0.8  # of the rest, so that tensors need not be spread quite evenl
 _PROPOSED = 2  # partitions that the search starts from
 
 
-class ExchangeCostModel(CostModel):
+class ExchangeCostModel(MatrixCostModel):
     """The costs of tiles that fetch their blocks from each other, and then compute."""
 
     def for_graph(self, graph: KernelGraph, cores: int | None) -> "ExchangeCostModel":
@@ -83,6 +84,13 @@ class ExchangeCostModel(CostModel):
 
     def program_cycles(self, typed: Typed, vectorize: bool) -> float:
         return block_program_cycles(self.chip, typed)
+
+    def matrix_rate(self, product: Reduction) -> float | None:
+        share = matrix_share(factor.dtype for factor in product.operands)
+        return share and self.chip.macs * share
+
+    def copy_cycles(self, factor: Term) -> float:
+        return super().copy_cycles(factor) + widening_cycles(self.chip, factor.dtype)
 
     def proposals(self, op: TensorOp, axes: Sequence[Axis], most: int) -> Iterator[list[Split]]:
         """Yield the best partitions of an operation, with its reductions in one step or more."""

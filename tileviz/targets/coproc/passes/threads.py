@@ -27,9 +27,19 @@ from tileviz.compiler.nests import Typed, apply, extent, index_definitions, subs
 from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import Linear, expression, linear
+from tileviz.ir.interpreter import value_of
 from tileviz.ir.tracer.recorder import MAX_STATEMENTS
 from tileviz.ir.types import INDEX
-from tileviz.ir.walk import map_operands, refs, rewrite, size_of, statements, substitute, variables
+from tileviz.ir.walk import (
+    map_blocks,
+    map_operands,
+    refs,
+    rewrite,
+    size_of,
+    statements,
+    substitute,
+    variables,
+)
 
 Values = dict[int, n.Expr]  # one thread's index, and its own names for the variables
 
@@ -149,7 +159,7 @@ class _Threads:
     def _copy(self, statement: n.Stmt, values: Values) -> n.Stmt:
         (copy,) = rewrite((statement,), lambda s: [self._filled(s, values)])
         if not isinstance(copy, n.Let):
-            return copy
+            return map_blocks(copy, _without_dead_branches)
         values[copy.var] = n.Var(own := next(self.fresh))
         return replace(copy, var=own)
 
@@ -160,6 +170,18 @@ class _Threads:
         filled = map_operands(node, lambda operand: self._filled(operand, values))
         is_index = isinstance(node, n.Apply) and self.typed.facts.type_of(node) == INDEX
         return expression(linear(filled)) if is_index else filled
+
+
+def _without_dead_branches(block: n.Block) -> n.Block:
+    """Return a block without the conditions that a thread's index alone has decided."""
+
+    def decided(statement: n.Stmt) -> n.Block:
+        if not isinstance(statement, n.If) or refs(statement) or variables(statement):
+            return (statement,)
+        taken = statement.body if value_of(statement.condition, {}, {}) else statement.otherwise
+        return _without_dead_branches(taken)
+
+    return rewrite(block, decided)
 
 
 def queues_work(loop: n.For) -> bool:
