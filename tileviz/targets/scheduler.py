@@ -87,9 +87,8 @@ class Scheduler:
             return with_splits(
                 graph, (replace(s, part=0) for s in self.given.splits if s.part == part)
             )
-        return with_split_reductions(
-            graph, self.judge, self.options.cores or self.target.chip.cores
-        )
+        cores = self.options.cores or self.target.chip.cores
+        return with_split_reductions(graph, self.judge, self.target.cost_model, cores)
 
     def fused(self, graph: KernelGraph, wishes: dict[str, bool]) -> KernelGraph:
         """Return one of the unfused graphs, fused as the schedule says or else as is fastest."""

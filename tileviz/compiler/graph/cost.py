@@ -86,6 +86,10 @@ class CostModel:
         counts = (a * b for a in range(1, rows + 1) for b in range(1, columns + 1))
         return sorted({count for count in counts if count <= most})
 
+    def may_gain_by_splitting(self, best: Blocking, estimate: Estimate, cores: int) -> bool:
+        """Return whether to try an operation's reductions in parts: here, if most cores idle."""
+        return 2 * best.cores <= cores
+
     def with_depths(self, blocking: Blocking) -> Blocking:
         """Return a blocking with the depths that it would have, if the chip leaves no choice."""
         return blocking

@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from tileviz.compiler.graph.cost import CostModel
 from tileviz.compiler.graph.fusion import Judge, total_cycles
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.rewriting import digits, fresh_axis, rewritten, substituted
@@ -22,14 +23,16 @@ _SHORTEST_PART = 32  # a part is a multiple of this, which suits every chip's ti
 _PARTS = (2, 8, 64, 2048)  # the numbers of parts that are tried
 
 
-def with_split_reductions(graph: KernelGraph, judge: Judge, cores: int) -> KernelGraph:
-    """Split reductions wherever an operation leaves most of some cores idle, if that is faster."""
+def with_split_reductions(
+    graph: KernelGraph, judge: Judge, model: CostModel, cores: int
+) -> KernelGraph:
+    """Split reductions wherever the model sees a chance on some cores, if that is faster."""
     at = 0
     while at < len(graph.ops):
         op = graph.ops[at]
         best = judge(op)
-        is_idle = best is None or 2 * best.blocking.cores <= cores
-        choices = {None: [op], **dict(_splits(graph, op) if is_idle else ())}
+        is_tried = best is None or model.may_gain_by_splitting(*best, cores)
+        choices = {None: [op], **dict(_splits(graph, op) if is_tried else ())}
         split = min(choices, key=lambda each: total_cycles(judge, choices[each]))
         graph = _with_split(graph, split, choices[split]) if split else graph
         at += len(choices[split]) - 1 or 1  # what is left of a split one may be split again

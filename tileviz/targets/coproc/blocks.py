@@ -25,14 +25,19 @@ from tileviz.design import Design
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.simplify import renumber
-from tileviz.ir.tensor import Axis
 from tileviz.ir.tracer.queues import MAX_ISSUED
 from tileviz.ir.walk import rewrite, statements
 from tileviz.layout import ArrayType
 from tileviz.machine import Chip
 from tileviz.targets.block_costs import MatrixCostModel
 from tileviz.targets.coproc.chip import COMPUTE_QUEUE, LOAD_QUEUE, STORE_QUEUE, queue_costs
-from tileviz.targets.one_program import copies_as_stores, program_design, replicated, with_spills
+from tileviz.targets.one_program import (
+    copies_as_stores,
+    program_design,
+    replicated,
+    shareable_axes,
+    with_spills,
+)
 
 _OPERATIONS_TO_COPY = 2  # a load and a store
 _INSTRUCTIONS_IN_A_STEP = 9  # on each queue, a pop, a block and a push
@@ -59,18 +64,17 @@ class QueueCostModel(MatrixCostModel):
     def core_counts(self, most: int) -> Iterable[int]:
         return range(1, most + 1)
 
-    def proposals(self, op: TensorOp, axes: Sequence[Axis], most: int) -> Iterator[list[Split]]:
+    def suggestions(self, op: TensorOp, cores: int) -> Iterator[Blocking]:
         """Yield blocks of several sizes, with and without whole rows, for two threads or three."""
         reduced = {term.bound_axis for term in op.reductions}
-        longest = sorted(axes, key=lambda axis: -axis.size)[:2]
-        for shared, threads, side in itertools.product(longest, range(2, most + 1), _SIDES):
+        longest = sorted(shareable_axes(op), key=lambda axis: -axis.size)[:2]
+        for shared, threads, side in itertools.product(longest, range(2, cores + 1), _SIDES):
             for whole in (set(), reduced):
-                yield [
-                    Split(
-                        axis, axis.size if axis in whole else side, threads if axis == shared else 1
-                    )
-                    for axis in op.all_axes
-                ]
+                tiles = {axis: 2 * axis.size if axis in whole else side for axis in op.all_axes}
+                splits = (
+                    Split(a, tile, threads if a == shared else 1) for a, tile in tiles.items()
+                )
+                yield Blocking(op, tuple(splits))
 
     def with_depths(self, blocking: Blocking) -> Blocking:
         return dataclasses.replace(blocking, depth=blocking.cores, outer_depth=blocking.cores)

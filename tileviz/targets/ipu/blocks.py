@@ -16,7 +16,7 @@ import dataclasses
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -45,13 +45,15 @@ from tileviz.targets.one_program import (
     parameters_in,
     program_design,
     replicated,
+    shareable_axes,
     with_spills,
 )
 
 _STEPS_TO_DOUBLE = 2000  # a run may have only so many compute sets, so each is counted dearer
 _MOST_FILLED = 0.99  # of a tile, by the tensors
 _FOR_BLOCKS = 0.8  # of the rest, so that tensors need not be spread quite evenly
-_PROPOSED = 2  # partitions that the search starts from
+_SUGGESTED = 2  # partitions that the search starts from
+_STEPS = (1, 4, 16, 64)  # in which each of those does its reductions
 
 
 class ExchangeCostModel(MatrixCostModel):
@@ -92,21 +94,24 @@ class ExchangeCostModel(MatrixCostModel):
     def copy_cycles(self, factor: Term) -> float:
         return super().copy_cycles(factor) + widening_cycles(self.chip, factor.dtype)
 
-    def proposals(self, op: TensorOp, axes: Sequence[Axis], most: int) -> Iterator[list[Split]]:
+    def suggestions(self, op: TensorOp, cores: int) -> Iterator[Blocking]:
         """Yield the best partitions of an operation, with its reductions in one step or more."""
         whole = Blocking(op, tuple(Split(axis, axis.size) for axis in op.all_axes))
-        cores = _partitions(op, axes, most)
-        shares = {axis: -(-axis.size // cores[axis]) / axis.size for axis in cores}
+        counts = _partitions(op, cores)
+        shares = {axis: -(-axis.size // counts[axis]) / axis.size for axis in counts}
         cycles = self.compute_cycles(whole) * math.prod(shares.values())
         for read in (each for each in whole.movements if each.is_read):
             share = math.prod(shares[axis] for axis in shares if axis in read.box.part.axes)
             cycles = cycles + read.type.nbytes * share / self.chip.link_bandwidth
-        for at in np.argsort(cycles, kind="stable")[:_PROPOSED] if cores else ():
-            shared = [Split(axis, axis.size, int(cores[axis][at])) for axis in cores]
-            for steps in (1, 4, 16, 64):
-                yield shared + [
-                    Split(a, -(-a.size // steps)) for a in op.all_axes if a not in cores
-                ]
+        best = np.argsort(cycles, kind="stable")[:_SUGGESTED] if counts else ()
+        for at, steps in itertools.product(best, _STEPS):
+            splits = (
+                Split(axis, axis.size, int(counts[axis][at]))
+                if axis in counts
+                else Split(axis, -(-axis.size // steps))
+                for axis in op.all_axes
+            )
+            yield Blocking(op, tuple(splits))
 
     def may_gain_by_splitting(self, best: Blocking, estimate: Estimate, cores: int) -> bool:
         """Return whether tiles idle, or a product's exchange is long beside its arithmetic."""
@@ -140,14 +145,15 @@ class ExchangeCostModel(MatrixCostModel):
         return Estimate(total, compute, 0, exchange, self.memory_of(blocking), 0)
 
 
-def _partitions(op: TensorOp, axes: Sequence[Axis], most: int) -> dict[Axis, Array]:
-    """Return the cores along each of some axes, in every way that leaves no core without a block.
+def _partitions(op: TensorOp, most: int) -> dict[Axis, Array]:
+    """Return the cores along each axis, in every way that leaves no core without a block.
 
     The longest axis takes as many as the others leave room for.
     """
     digits = [[axis for axis, _ in index.steps] for index in op.target.ranges]
+    axes = sorted(shareable_axes(op), key=lambda axis: axis.size)
     cores, used = dict[Axis, Array](), np.ones(1, np.int64)
-    for at, axis in enumerate(sorted(axes, key=lambda axis: axis.size), 1):
+    for at, axis in enumerate(axes, 1):
         sides = -(-axis.size // np.arange(1, min(axis.size, most) + 1))
         counts = np.unique(-(-axis.size // sides))
         if any(axis in each[1:] for each in digits):  # its blocks must not run on into the next
