@@ -63,8 +63,10 @@ def test_npu2s_whole_runs_are_as_close_on_held_out_rows_as_stated(shared, work):
 
 
 @pytest.mark.parametrize("work", wormhole.KINDS)
-def test_wormhole_is_as_close_on_held_out_rows_as_stated(shared, work):
-    cases = wormhole.KINDS[work](shared, held_out=True)
+def test_wormhole_is_as_close_as_stated(shared, work):
+    (basis,) = (row.basis for row in tv.chip("wormhole").calibrations if row.work == work)
+    sides = [True] if basis == "held-out" else [False, True]
+    cases = [case for side in sides for case in wormhole.KINDS[work](shared, held_out=side)]
     median, *_ = percentiles(errors(cases, {}))
     assert (median, len(cases)) == stated("wormhole", work)
 

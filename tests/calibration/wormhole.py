@@ -13,6 +13,7 @@ from ml_dtypes import bfloat16
 import tileviz as tv
 from tests.calibration.fitting import Case
 from tests.calibration.measured import rows
+from tileviz.examples.functions import layer_norm, softmax
 
 
 def _case(name, measured, design_on, quantity="cycles", **fixed):
@@ -38,67 +39,46 @@ def products(shared, held_out):
     return cases
 
 
-@tv.kernel
-def add(a, b, out):
-    for i, j in tv.grid(*out.shape):
-        out[i, j] = a[i, j] + b[i, j]
+def add(a, b):
+    return a + b
 
 
-@tv.kernel
-def scale(a, out):
-    for i, j in tv.grid(*out.shape):
-        out[i, j] = a[i, j] * 2
+def scale(a):
+    return a * 2
 
 
-@tv.kernel
-def gelu(a, out):
-    for i, j in tv.grid(*out.shape):
-        x = a[i, j]
-        out[i, j] = 0.5 * x * (1 + np.tanh(0.7979 * (x + 0.044715 * x * x * x)))
+def gelu(x):
+    return 0.5 * x * (1 + np.tanh(0.7979 * (x + 0.044715 * x * x * x)))
 
 
-@tv.kernel
-def softmax(a, out):
-    for i in tv.grid(a.shape[0]):
-        weights = np.exp(a[i] - a[i].max())
-        out[i] = weights / weights.sum()
-
-
-@tv.kernel
-def layer_norm(a, gain, bias, out):
-    for i in tv.grid(a.shape[0]):
-        centred = a[i] - a[i].mean()
-        out[i] = centred / np.sqrt((centred * centred).mean() + 1e-5) * gain[:] + bias[:]
-
-
-def _kernel_for(row):
-    """Return a row's kernel and its tensors' ranks, or None.
+def _function_for(row):
+    """Return a row's function and its arguments' ranks, or None.
 
     Plain arithmetic on tensors in L1 measures L1, and the heading distrusts SegFormer's softmax.
     """
     op, is_in_dram = row["op"], row["in0_memory"].startswith("DRAM")
     if op.startswith("Binary") and is_in_dram:
-        return (add, (2, 2, 2)) if row["in1"] else (scale, (2, 2))
+        return (add, (2, 2)) if row["in1"] else (scale, (2,))
     if op.startswith("Softmax") and is_in_dram:
-        return softmax, (2, 2)
+        return softmax, (2,)
     if op.startswith("LayerNorm"):
-        return layer_norm, (2, 1, 1, 2)
-    return (gelu, (2, 2)) if op.startswith("Unary") else None
+        return layer_norm, (2, 1, 1)
+    return (gelu, (2,)) if op.startswith("Unary") else None
 
 
 def operators(shared, held_out):
     """Kernels' durations on the device. Each is simulated in bfloat16, from DRAM."""
 
-    def compiled(kernel, arrays, cores, chip):
-        return tv.compile(kernel, *arrays, target=chip, cores=cores)
+    def compiled(function, arrays, cores, chip):
+        return tv.compile(function, *arrays, target=chip, cores=cores)
 
     cases = []
     for row in rows(shared, "wormhole operators", held_out):
-        if found := _kernel_for(row):
-            (kernel, ranks), (*outer, width) = found, map(int, row["in0"].split("x"))
+        if found := _function_for(row):
+            (function, ranks), (*outer, width) = found, map(int, row["in0"].split("x"))
             shape = math.prod(outer), width
             arrays = [np.empty(shape[-rank:], bfloat16) for rank in ranks]
-            design_on = functools.partial(compiled, kernel, arrays, int(row["cores"]))
+            design_on = functools.partial(compiled, function, arrays, int(row["cores"]))
             name = f"{row['op']} {row['detail']} {shape}"
             cases.append(_case(name, float(row["median_ns"]), design_on))
     return cases

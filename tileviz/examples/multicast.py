@@ -2,14 +2,14 @@
 
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
+from numpy.typing import DTypeLike
 
 from tileviz.design import Builder, Design
 from tileviz.findings import refusal
 from tileviz.ir.tracer.control import steps
 from tileviz.ir.tracer.copies import copy
 from tileviz.ir.tracer.handles import Port, TensorHandle
-from tileviz.layout import as_shape
+from tileviz.layout import DTYPES, DType, as_dtype, as_shape, is_float
 from tileviz.machine import Chip
 from tileviz.targets import target_named
 
@@ -38,8 +38,11 @@ class _Cut(NamedTuple):
         return steps(core * share, (core + 1) * share, self.side)
 
 
-def _cuts(M: int, K: int, N: int, chip: Chip) -> tuple[_Cut, _Cut, _Cut]:
-    """Return the cuts with the largest blocks of C that fit, and the least padding along K."""
+def _cuts(M: int, K: int, N: int, chip: Chip, sizes: tuple[int, int]) -> tuple[_Cut, _Cut, _Cut]:
+    """Return the cuts with the largest blocks of C that fit, and the least padding along K.
+
+    `sizes` are the bytes in an element of A or B, and in one of C.
+    """
     deepest = -(-K // (TILE * chip.columns))
 
     def cuts(longest: int, depth: int) -> tuple[_Cut, _Cut, _Cut]:
@@ -52,7 +55,7 @@ def _cuts(M: int, K: int, N: int, chip: Chip) -> tuple[_Cut, _Cut, _Cut]:
     def fits(choice: tuple[_Cut, _Cut, _Cut]) -> bool:
         # The first core has three blocks of A and of B, and one of C in each of two types.
         m, k, n = (cut.side for cut in choice)
-        return bool(3 * 2 * (m + n) * k + (4 + 2) * m * n <= chip.core_memory)
+        return bool(3 * sizes[0] * (m + n) * k + (4 + sizes[1]) * m * n <= chip.core_memory)
 
     for longest in range(_LONGEST, 0, -1):
         side = max(cut.side for cut in cuts(longest, 1)) // TILE
@@ -63,12 +66,18 @@ def _cuts(M: int, K: int, N: int, chip: Chip) -> tuple[_Cut, _Cut, _Cut]:
 
 
 def multicast_matmul(
-    M: int = 512, K: int = 512, N: int = 512, target: str | Chip = "wormhole"
+    M: int = 512,
+    K: int = 512,
+    N: int = 512,
+    target: str | Chip = "wormhole",
+    *,
+    dtype: DTypeLike = "bfloat16",
 ) -> Design:
-    """C = A @ B in bfloat16, where each core of a grid makes one part of C, block by block.
+    """C = A @ B, where each core of a grid makes one part of C, block by block.
 
     The first column reads A's blocks and multicasts them along the rows, and the first row does
-    so with B's along the columns. Sums are kept in float32. This is ttnn's 2-D multicast product.
+    so with B's along the columns. This is ttnn's 2-D multicast product. Floats are summed in
+    float32 and then rounded to `dtype`. Integers are summed in int32, which is the type of C.
     """
     (M, K, N), found = as_shape((M, K, N)), target_named(str(target))
     if not (found.workers_copy and found.takes_graphs):
@@ -77,7 +86,11 @@ def multicast_matmul(
             "Use 'wormhole' or 'mesh'."
         )
     chip = found.chip
-    down, deep, across = _cuts(M, K, N, chip)
+    factor = as_dtype(dtype)
+    wide: DType = "float32" if is_float(factor) else "int32"
+    result = factor if is_float(factor) else wide
+    sizes = DTYPES[factor].itemsize, DTYPES[result].itemsize
+    down, deep, across = _cuts(M, K, N, chip, sizes)
     m, k, n = down.side, deep.side, across.side
 
     def read(
@@ -97,7 +110,7 @@ def multicast_matmul(
         total[:] = 0
         for _ in steps(deep.blocks):
             left, right = a.acquire(), b.acquire()
-            total += left.astype(np.float32) @ right.astype(np.float32)
+            total += left.astype(wide) @ right.astype(wide)
             a.release()
             b.release()
         c.acquire()[:] = total
@@ -110,12 +123,10 @@ def multicast_matmul(
                 c.release()
 
     g = Builder(target, name="multicast_matmul")
-    A, B, C = (
-        g.tensor(name, shape, "bfloat16")
-        for name, shape in (("A", (M, K)), ("B", (K, N)), ("C", (M, N)))
-    )
-    rows = [g.fifo((m, k), "bfloat16", name=f"A{row}") for row in range(down.cores)]
-    columns = [g.fifo((k, n), "bfloat16", name=f"B{column}") for column in range(across.cores)]
+    A, B = g.tensor("A", (M, K), factor), g.tensor("B", (K, N), factor)
+    C = g.tensor("C", (M, N), result)
+    rows = [g.fifo((m, k), factor, name=f"A{row}") for row in range(down.cores)]
+    columns = [g.fifo((k, n), factor, name=f"B{column}") for column in range(across.cores)]
     for row, a in enumerate(rows):
         for column, b in enumerate(columns):
             at, tile = f"{row}_{column}", chip.core(column, row)
@@ -127,8 +138,8 @@ def multicast_matmul(
                 noc: Literal[0, 1] = 0 if row == 0 else 1
                 reading = *of_a, *of_b, row, column
                 g.worker(read, *reading, name=f"reader{at}", role="reader", tile=tile, noc=noc)
-            c = g.fifo((m, n), "bfloat16", name=f"C{at}", depth=1)
-            total = g.buffer((m, n), "float32", name=f"total{at}")
+            c = g.fifo((m, n), result, name=f"C{at}", depth=1)
+            total = g.buffer((m, n), wide, name=f"total{at}")
             ends = a.reader(), b.reader(), c.writer()
             g.worker(multiply, *ends, total, name=f"compute{at}", tile=tile)
             # ttnn writes on the NoC that brings B, but for the receivers in the right half.

@@ -78,7 +78,7 @@ def widened(
     return program, tuple(typed.values())
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def has_short_floats(program: n.Program, types: ParamTypes) -> bool:
     parts = (part for statement in statements(program.body) for part in subtree(statement))
     typed = itertools.chain(types, parts)

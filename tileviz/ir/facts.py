@@ -101,7 +101,7 @@ class Facts:
         return sorted({self.slot_of(store.target) for store in stores})
 
 
-facts_of = lru_cache(maxsize=256)(Facts)
+facts_of = lru_cache(maxsize=2048)(Facts)
 
 
 def synchronises(block: n.Block, unless: type | None = None) -> bool:

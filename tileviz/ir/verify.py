@@ -132,7 +132,7 @@ class _Fault(Exception):
     """The position of a bad statement, what is wrong with it, and the finding's code."""
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)  # each core of each launch may have Programs of its own
 def _verified(program: n.Program, types: ParamTypes) -> Scope:
     params = {
         param.name: (param.role, Type.of(type) if type else None)

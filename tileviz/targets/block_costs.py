@@ -15,13 +15,17 @@ from tileviz.compiler.graph.model import Reduction, TensorOp
 from tileviz.ir.tensor import Axis, Term
 from tileviz.machine import Chip
 from tileviz.targets.block_workers import needs_tilizing
-from tileviz.targets.rectangles import Rectangle, core_grid
+from tileviz.targets.rectangles import core_grid
 
 # Of two designs with one bottleneck, the one that does less elsewhere has more slack.
 _SLACK = 0.01
+# On an ideal chip tiny blocks cost nothing, but they are slow to simulate.
+_CYCLES_TO_PREFER_FEWER_BLOCKS = 16
 # A multicast takes workers for each core, which are slower to simulate and harder to read.
 # So it must save one of these shares, of the time or else of the bytes.
 _LEAST_GAIN, _LEAST_SAVING = 0.02, 0.25
+# What a core keeps in all its buffers, for each element of a row, and of a product's result.
+_BYTES_IN_A_ROW, _BYTES_IN_A_RESULT = 64, 16
 
 
 class Requests(NamedTuple):
@@ -103,17 +107,41 @@ class CopyingCostModel(MatrixCostModel):
         )
         return [gathering] if is_sparse or gathering is op else [gathering, op]
 
+    def granule(self, op: TensorOp, axis: Axis) -> int:
+        granule = super().granule(op, axis)
+        # A reduction must mask the padding of a row, so one that fits easily is left as it is.
+        is_reduced = any(term.bound_axis == axis for term in op.reductions)
+        is_short_row = is_reduced and axis.size * _BYTES_IN_A_ROW <= self.memory
+        return axis.size if axis.size % granule and is_short_row and not op.products else granule
+
+    def likely_tiles(self, op: TensorOp) -> list[dict[Axis, int]]:
+        """Return large blocks of a product's result, and blocks of whole rows as attention has."""
+        if not op.products:
+            return []
+        side = math.isqrt(self.memory // _BYTES_IN_A_RESULT)
+        square = {axis: side if axis in op.axes[-2:] else 1 for axis in op.axes}
+        rows = dict.fromkeys(op.axes[:-2], 1) | dict.fromkeys(op.axes[-2:], side // 8)
+        rows |= {axis: axis.size for axis in op.axes[-1:]}
+        inner = [axis for axis in op.all_axes if axis not in op.axes]
+        return [square | dict.fromkeys(inner, side // 4), rows | dict.fromkeys(inner, side // 2)]
+
     # Memory
 
     def memory_of(self, blocking: Blocking) -> int:
         needed, op = self.held_bytes(blocking), blocking.op
         for each in blocking.movements:
-            # A core that sends a block on has buffers to send from as well.
-            copies = each.depth * (1 + self._is_sent(blocking, each)) + needs_tilizing(op, each)
-            needed += copies * each.type.nbytes
+            needed += (each.depth + needs_tilizing(op, each)) * each.type.nbytes
             if gather := op.gathers.get(each.box.part.tensor):
                 needed += sum(type.nbytes for type in gathers.index_types(gather, each.type.shape))
-        return needed
+        # A core that sends blocks on has buffers to send them from as well.
+        sending = (
+            sum(m.depth * m.type.nbytes for m in own) for own in self.sent_together(blocking)
+        )
+        return needed + max(sending)
+
+    def sent_together(self, blocking: Blocking) -> list[list[Movement]]:
+        """Return, for each kind of core, the movements whose blocks it sends to others."""
+        return [[]]
 
     # Arithmetic
 
@@ -131,7 +159,7 @@ class CopyingCostModel(MatrixCostModel):
     # Moving blocks
 
     def requests(self, op: TensorOp, movement: Movement) -> Requests:
-        size = movement.type.nbytes // (rows := _copies(op, movement))
+        size = movement.type.nbytes // (rows := copies_of(op, movement))
         return Requests(rows, size + -size % self.granule_bytes)
 
     def issue_cycles(self, op: TensorOp, movement: Movement) -> float:
@@ -141,7 +169,7 @@ class CopyingCostModel(MatrixCostModel):
             return costs.task
         # It waits for the indices, and with them for any rows that are under way.
         indices = costs.task + costs.read_start + self.route_cycles
-        return indices + _copies(op, movement) * costs.task
+        return indices + copies_of(op, movement) * costs.task
 
     def extent(self, op: TensorOp, axis: Axis) -> int:
         """Return the indices of an axis that lie in DRAM, with any padding there."""
@@ -151,9 +179,10 @@ class CopyingCostModel(MatrixCostModel):
         """Return the number of cores that copy a movement's blocks."""
         return blocking.cores
 
-    def network_cycles(self, size: float, cores: int, copies: int) -> float:
-        """Return the time for bytes to go between DRAM and some cores, in some copies of each."""
-        return float(size / min(self.dram_rate, cores * self.chip.link_bandwidth))
+    def network_cycles(self, blocking: Blocking, movement: Movement, size: float) -> float:
+        """Return the time for one block of each core, `size` bytes in all, to cross the links."""
+        links = self.readers(blocking, movement) * self.chip.link_bandwidth
+        return float(size / min(self.dram_rate, links))
 
     def queueing(self, *stages: float, depth: int = 2) -> float:
         """Return the time to move all blocks, given what each stage would take alone."""
@@ -172,8 +201,7 @@ class CopyingCostModel(MatrixCostModel):
     def _timing(self, blocking: Blocking, movement: Movement) -> _Timing:
         chip, (number, size) = self.chip, self.requests(blocking.op, movement)
         moved = self.dram_bytes(blocking, movement) / movement.blocks
-        cores, copies = self.readers(blocking, movement), _copies(blocking.op, movement)
-        network = self.network_cycles(moved, cores, copies)
+        network = self.network_cycles(blocking, movement, moved)
         flowing = chip.costs.task + number * size / chip.link_bandwidth
         copying = max(flowing, self.issue_cycles(blocking.op, movement))
         sent = movement.type.nbytes if self._is_sent(blocking, movement) else 0
@@ -218,6 +246,7 @@ class CopyingCostModel(MatrixCostModel):
             self.queueing(dram, links),
         )
         cycles = steady + _SLACK * (compute + dram + links) + costs.start
+        cycles += _CYCLES_TO_PREFER_FEWER_BLOCKS * sum(each.blocks for each in blocking.movements)
         if multicasts and self._saved_by_multicast(blocking, timings) < _LEAST_SAVING * dram:
             cycles *= 1 + _LEAST_GAIN
         fields = compute, dram, max(links, *network), self.memory_of(blocking)
@@ -246,17 +275,21 @@ class NocCostModel(CopyingCostModel):
     def __init__(self, chip: Chip, memory: int, indexing: IndexRule) -> None:
         super().__init__(chip, memory, indexing)
         self.route_cycles = chip.hop_cycles * (chip.width + chip.height) / 2
+        grid = functools.partial(core_grid, columns=chip.columns, rows=chip.rows)
+        self._grid = functools.lru_cache(maxsize=1)(grid)
 
-    def rectangles(self, blocking: Blocking, movement: Movement) -> Sequence[Rectangle]:
-        grid = core_grid(blocking, self.chip.columns, self.chip.rows)
-        return grid.rectangles[blocking.movements.index(movement)]
+    def sent_together(self, blocking: Blocking) -> list[list[Movement]]:
+        if not any(self._is_sent(blocking, each) for each in blocking.movements):
+            return [[]]
+        return [[blocking.movements[at] for at in own] for own in set(self._grid(blocking).sends)]
 
     def readers(self, blocking: Blocking, movement: Movement) -> int:
-        is_sent = self._is_sent(blocking, movement)
-        return len(self.rectangles(blocking, movement)) if is_sent else blocking.cores
+        if not self._is_sent(blocking, movement):
+            return blocking.cores
+        return len(self._grid(blocking).rectangles[blocking.movements.index(movement)])
 
 
-def _copies(op: TensorOp, movement: Movement) -> int:
+def copies_of(op: TensorOp, movement: Movement) -> int:
     """Return the copies that one block takes, which is more than one only in a gather."""
     gather = op.gathers.get(movement.box.part.tensor)
     return math.prod(gathers.row_counts(gather, movement.type.shape)) if gather else 1

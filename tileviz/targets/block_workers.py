@@ -1,7 +1,6 @@
 """Puts a blocked operation on cores that each have a reader, a compute worker and a writer."""
 
 import itertools
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,11 +25,14 @@ _SENDING_NOC = 1  # where there are two, the reads from DRAM have the other to t
 
 
 def mapped_blocks(
-    blocking: Blocking, outline: Design, cores: Sequence[Tile], columns: int
+    blocking: Blocking, outline: Design, cores: Sequence[Tile], columns: int, *, pins: bool = False
 ) -> Design:
-    """Return the design of a blocked operation, given one that has only its tensors."""
+    """Return the design of a blocked operation, given one that has only its tensors.
+
+    Each core has workers of its own if any multicasts, or with `pins`. Otherwise they are grids.
+    """
     graph = _Graph(outline, blocking)
-    if blocking.multicast and any(each.sharers > 1 for each in blocking.movements):
+    if pins or (blocking.multicast and any(each.sharers > 1 for each in blocking.movements)):
         grid = core_grid(blocking, columns, len(cores) // columns)
         places = (divmod(core, grid.width) for core in range(blocking.cores))
         graph.add_each_core(grid, [cores[row * columns + column] for row, column in places])
@@ -153,23 +155,18 @@ class _Graph:
 
     def add_each_core(self, grid: CoreGrid, tiles: Sequence[Tile]) -> None:
         """Add workers for each core. One of the cores that share a block reads it for them all."""
-        reads, teams = defaultdict[int, list[str]](list), [dict[str, Rectangle]() for _ in tiles]
-        # Reads share the links of their column or their row, so the senders go on diagonals.
-        in_column, in_row = Counter[int](), Counter[int]()
-
-        def load(core: int) -> tuple[int, int]:
-            return len(reads[core]), in_column[tiles[core][0]] + in_row[tiles[core][1]]
-
-        for (name, moved), rectangles in zip(self.blocks.items(), grid.rectangles, strict=True):
+        teams = [dict[str, Rectangle]() for _ in tiles]
+        for name, rectangles in zip(self.blocks, grid.rectangles, strict=True):
             for rectangle in rectangles:
                 for core in rectangle:
                     teams[core][name] = rectangle
-                if moved.is_read:
-                    reads[sender := min(rectangle, key=load)].append(name)
-                    in_column[tiles[sender][0]] += 1
-                    in_row[tiles[sender][1]] += 1
-        for core, tile in enumerate(tiles):
-            self.add_core(reads[core], core, tile, teams[core])
+        for core, (tile, own) in enumerate(zip(tiles, teams, strict=True)):
+            reads = [
+                name
+                for at, (name, moved) in enumerate(self.blocks.items())
+                if moved.is_read and (at in grid.sends[core] or own[name] == (core,))
+            ]
+            self.add_core(reads, core, tile, own)
 
     def add_core(
         self,

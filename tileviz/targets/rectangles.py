@@ -17,17 +17,19 @@ Rectangle = tuple[int, ...]  # the numbers of its cores
 
 
 class CoreGrid(NamedTuple):
-    """Cores in rows of `width`, and the rectangles of them that share each movement's blocks."""
+    """Cores in rows of `width`. A movement is known by its position among those of a blocking."""
 
     width: int
-    rectangles: tuple[tuple[Rectangle, ...], ...]
+    rectangles: tuple[tuple[Rectangle, ...], ...]  # that share the blocks of each movement
+    sends: tuple[tuple[int, ...], ...]  # the movements whose blocks each core sends to others
 
 
 def core_grid(blocking: Blocking, columns: int, rows: int) -> CoreGrid:
     """Return the grid, on a chip of that size, that takes the fewest reads."""
 
     def changes(movement: Movement) -> Changes:
-        return tuple(split.axis in movement.box.part.axes for split in blocking.spread)
+        axes = movement.box.part.axes if blocking.multicast else blocking.op.axes
+        return tuple(split.axis in axes for split in blocking.spread)
 
     counts = tuple(split.cores for split in blocking.spread)
     return _best_grid(counts, tuple(map(changes, blocking.movements)), columns, rows)
@@ -37,12 +39,23 @@ def core_grid(blocking: Blocking, columns: int, rows: int) -> CoreGrid:
 def _best_grid(
     counts: tuple[int, ...], changes: tuple[Changes, ...], columns: int, rows: int
 ) -> CoreGrid:
-    narrowest = -(-math.prod(counts) // rows)
-    grids = (
-        CoreGrid(width, tuple(_rectangles(counts, each, width) for each in changes))
-        for width in range(columns, narrowest - 1, -1)
-    )
-    return min(grids, key=lambda grid: sum(map(len, grid.rectangles)))
+    cores = math.prod(counts)
+    widths = range(columns, -(-cores // rows) - 1, -1)
+    width = min(widths, key=lambda w: sum(len(_rectangles(counts, each, w)) for each in changes))
+    rectangles = tuple(_rectangles(counts, each, width) for each in changes)
+    sends: list[list[int]] = [[] for _ in range(cores)]
+    # Reads share the links of their column or their row, so the senders go on diagonals.
+    in_column, in_row = [0] * columns, [0] * rows
+
+    def load(core: int) -> tuple[int, int]:
+        return len(sends[core]), in_column[core % width] + in_row[core // width]
+
+    for movement, teams in enumerate(rectangles):
+        for sender in (min(team, key=load) for team in teams if team[1:]):
+            sends[sender].append(movement)
+            in_column[sender % width] += 1
+            in_row[sender // width] += 1
+    return CoreGrid(width, rectangles, tuple(map(tuple, sends)))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -194,8 +194,8 @@ class SpmdTarget(TiledTarget):
         counts = {instances(worker) for worker in design.workers}
         roles = [worker.role for worker in design.workers]
         is_trio = len(counts) == 1 and 0 not in counts and len(set(roles)) == len(roles)
-        extras = design.links or design.barriers or design.sequence
-        extras = extras or any(tensor.mapping for tensor in design.tensors)
+        is_sharded = any(tensor.mapping for tensor in design.tensors)
+        extras = design.links or design.barriers or design.sequence or is_sharded
         is_trio = is_trio and all(map(_keeps_to_its_role, design.workers))
         pinned = any(part.tile != ANYWHERE for part in _placed(design))
         if extras or pinned or not (is_trio and all(_is_plain(design, f) for f in design.fifos)):

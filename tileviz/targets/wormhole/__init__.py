@@ -3,12 +3,16 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from tileviz.compiler import TileRule
+from tileviz.compiler.graph.blocking import Blocking
 from tileviz.design import Design
 from tileviz.design.model import WorkerRole
 from tileviz.findings import Finding, error
 from tileviz.machine import Bus, Pool, Tile
 from tileviz.machine.parameters import Parameters
+from tileviz.targets.block_workers import mapped_blocks
 from tileviz.targets.noc import NocTarget
 from tileviz.targets.target import Export, lazy
 from tileviz.targets.wormhole.chip import (
@@ -20,7 +24,7 @@ from tileviz.targets.wormhole.chip import (
     make_chip,
     tensix_cores,
 )
-from tileviz.targets.wormhole.costs import WormholeCostModel
+from tileviz.targets.wormhole.costs import WormholeCostModel, reads_on_both_tori
 from tileviz.targets.wormhole.noc import Noc
 from tileviz.trace.measured import TraceFormat
 
@@ -63,6 +67,18 @@ class Wormhole(NocTarget):
     @functools.cached_property
     def cost_model(self) -> WormholeCostModel:
         return WormholeCostModel(self.chip, self.rule.memory, self.indexing)
+
+    def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
+        if not reads_on_both_tori(blocking):
+            return super().map_blocks(blocking, outline)
+        design = mapped_blocks(blocking, outline, self.cores, self.chip.columns, pins=True)
+        # The other torus carries about a quarter as much from DRAM. These cores lie on diagonals.
+        turned = {tile for tile in self.cores if sum(tile) % 4 == 0}
+        workers = (
+            replace(each, noc=1) if each.role == "reader" and each.tile in turned else each
+            for each in design.workers
+        )
+        return replace(design, workers=tuple(workers))
 
     def route(self, source: Tile, sink: Tile, role: WorkerRole) -> Iterator[Bus]:
         return self.noc.route(source, sink, _USUAL_NOCS[role])

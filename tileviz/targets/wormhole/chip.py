@@ -94,7 +94,7 @@ _CALIBRATIONS = (
         "multicast products", error=0.089, rows=8, ops=(TRACED_MATMUL,), when=_has_multicast
     ),
     Calibration("uncalibrated for products without multicast", ops=(TRACED_MATMUL,)),
-    Calibration("memory-bound operators", error=0.266, rows=7, ops=(TRACED,)),
+    Calibration("memory-bound operators", error=0.234, rows=17, basis="fitted", ops=(TRACED,)),
     Calibration("writes and multicasts", error=0.021, rows=56, when=_writes),
     Calibration("NoC reads", error=0.056, rows=44),
 )

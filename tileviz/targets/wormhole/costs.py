@@ -11,17 +11,20 @@ from tileviz.compiler.graph import gathers
 from tileviz.compiler.graph.blocking import Blocking, Movement
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.rewriting import unrolled_reductions
+from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice
 from tileviz.layout import ArrayType
 from tileviz.machine import Chip
-from tileviz.targets.block_costs import NocCostModel, Requests
+from tileviz.targets.block_costs import NocCostModel, Requests, copies_of
 from tileviz.targets.wormhole.chip import INTERLEAVING, MOST_BUFFERS, TILE
 
 # A reduction costs far more than an addition, so one over a window this small is written out.
 _MOST_UNROLLED = 16
-# These two are fitted to simulated runs.
-_ONE_WAY_LINKS = 6.4  # as much as one torus carries to or from the banks
-_HOPS_FOR_A_COPY = 0.42  # for as long as even a short copy keeps that torus from the others
+# These are fitted to simulated runs.
+_ONE_TORUS, _BOTH_TORI = 6.4, 7.9  # carry as much as this many links, to or from the banks
+_HOPS_FOR_A_COPY = 0.42  # for as long as even a short copy keeps a torus from the others
+_MANY_CORES, _LARGE = 32, 2**20  # and elements, from which the second torus is worth its while
+_MOST_SCALARS = 256  # in a result that has a page for each, so that any core can write one
 _MOST_PADDING = 2  # times its own size, that a tensor may take up in tiles
 
 
@@ -52,20 +55,14 @@ class WormholeCostModel(NocCostModel):
 
     def allows(self, blocking: Blocking) -> bool:
         # A core that sends a block on has a second circular buffer for it.
-        sent = sum(blocking.multicast and each.sharers > 1 for each in blocking.movements)
+        sent = max(map(len, self.sent_together(blocking)))
         return len(blocking.movements) + sent <= MOST_BUFFERS
 
     def granule(self, op: TensorOp, axis: Axis) -> int:
-        sides = [1]
-        for part in (each for each in (op.target, *op.loads) if each.tensor not in op.row_major):
-            page = INTERLEAVING.page_shape(part.shape)
-            sides += [
-                side for index, side in zip(part.ranges, page, strict=True) if index.axis == axis
-            ]
-        return min(max(sides), TILE[0])
+        return _granule(op, axis)
 
     def extent(self, op: TensorOp, axis: Axis) -> int:
-        return axis.size + -axis.size % self.granule(op, axis)
+        return axis.size + -axis.size % _granule(op, axis)
 
     def requests(self, op: TensorOp, movement: Movement) -> Requests:
         part, (block, dtype) = movement.box.part, (movement.type.shape, movement.type.dtype)
@@ -90,15 +87,47 @@ class WormholeCostModel(NocCostModel):
             return max(cycles, self.requests(op, movement).number * self.chip.costs.task)
         return cycles
 
-    def network_cycles(self, size: float, cores: int, copies: int) -> float:
-        on_torus = size / (_ONE_WAY_LINKS * self.chip.link_bandwidth)
-        gaps = cores * copies * _HOPS_FOR_A_COPY * self.chip.hop_cycles
-        return float(max(super().network_cycles(size, cores, copies), on_torus, gaps))
+    def network_cycles(self, blocking: Blocking, movement: Movement, size: float) -> float:
+        chip, links = self.chip, _BOTH_TORI if reads_on_both_tori(blocking) else _ONE_TORUS
+        copies = self.readers(blocking, movement) * copies_of(blocking.op, movement)
+        bounds = size / (links * chip.link_bandwidth), copies * _HOPS_FOR_A_COPY * chip.hop_cycles
+        return float(max(super().network_cycles(blocking, movement, size), *bounds))
 
     def queueing(self, *stages: float, depth: int = 2) -> float:
         # A worker that waits for one bank asks nothing of the others. More buffers hide more.
         longest = max(*stages, 1)
         return float(longest * sum((each / longest) ** depth for each in stages) ** (1 / depth))
+
+
+@functools.lru_cache(maxsize=4096)
+def _granule(op: TensorOp, axis: Axis) -> int:
+    sides = [1]
+    loads = ((term.detail, term.dtype) for term in op.terms if term.op == "load")
+    for part, dtype in ((op.target, op.value.dtype), *loads):
+        if part.tensor not in op.row_major:
+            page = zip(part.ranges, INTERLEAVING.page_shape(part.shape), strict=True)
+            sides += [min(side, TILE[0]) for index, side in page if index.axis == axis]
+        elif part.shape[1:] and (part.ranges[-1].axis, part.ranges[-1].step) == (axis, 1):
+            # DRAM is read and written at aligned addresses.
+            sides.append(min(INTERLEAVING.granule // numpy_dtype(dtype).itemsize, axis.size))
+    return max(sides)
+
+
+def reads_on_both_tori(blocking: Blocking) -> bool:
+    """Return whether an operation does little but read one large tensor, as a row's sum does.
+
+    One torus cannot carry all that DRAM gives, and the other then has next to nothing to write.
+    """
+    return blocking.cores >= _MANY_CORES and _mostly_reads(blocking.op)
+
+
+@functools.lru_cache(maxsize=256)
+def _mostly_reads(op: TensorOp) -> bool:
+    sizes = {part: math.prod(a.size for a in set(part.axes)) for part in (op.target, *op.loads)}
+    largest = max(sizes, key=lambda part: sizes[part])
+    is_read_once = {*op.axes} <= {*largest.axes} and largest.tensor not in op.row_major
+    others = sum(sizes.values()) - sizes[largest]
+    return largest != op.target and is_read_once and sizes[largest] >= max(_LARGE, 16 * others)
 
 
 def _better_in_rows(op: TensorOp) -> Iterator[str]:
@@ -114,6 +143,9 @@ def _better_in_rows(op: TensorOp) -> Iterator[str]:
         is_uneven = any(axis in uneven for index, *_ in last for axis, _ in index.steps)
         if is_shifted or is_uneven or padding > _MOST_PADDING:
             yield part.tensor
+    if not op.target.shape[1:] and op.target.shape[0] <= _MOST_SCALARS:
+        tied = {part.ranges[at].axis for part in op.loads for at in range(len(part.shape))[-2:]}
+        yield from [op.name] if op.axes and tied.isdisjoint(op.axes) else []
 
 
 def _uneven_axes(part: TensorSlice) -> Iterator[Axis]:
