@@ -58,7 +58,9 @@ def test_any_fusion_and_blocking_equals_numpy(seed, target, monkeypatch):
     assert_equals_numpy(random_function(seed), target)
 
 
-@pytest.mark.parametrize("target", ["coproc(shared_memory=3000)", "ipu(cores=6, core_memory=9000)"])
+@pytest.mark.parametrize(
+    "target", ["coproc(shared_memory=3000)", "ipu(cores=6, core_memory=12000)"]
+)
 def test_a_product_of_prime_sizes_goes_through_a_small_memory_in_steps(target):
     numbers = np.random.default_rng(0)
     a, b = (numbers.integers(-128, 128, shape, np.int8) for shape in ((37, 401), (401, 43)))
@@ -124,10 +126,16 @@ def test_coproc_frees_the_buffers_of_a_grid_between_time_steps():
 
 
 def test_the_ipu_reuses_the_memory_of_dead_tensors():
-    chip = tv.chip("ipu", cores=16, core_memory=40_000)
+    chip = tv.chip("ipu", cores=16, core_memory=46_000)
     design = tv.compile(layers, *zeros("f4", (1024, 32), (32, 32)), target=chip, fuse=False)
-    assert sum(tensor.type.nbytes for tensor in design.tensors) > 16 * 40_000
+    assert sum(tensor.type.nbytes for tensor in design.tensors) > 16 * 46_000
     assert not tv.check(design)
+
+
+def test_the_ipu_fuses_away_a_tensor_that_it_could_not_hold():
+    chip, attention = tv.chip("ipu", cores=16, core_memory=60_000), tv.examples.functions.attention
+    # Its scores would take 1 MiB.
+    assert not tv.check(tv.compile(attention, *zeros("f4", *[(512, 4)] * 3), target=chip))
 
 
 def test_the_ipu_refuses_tensors_that_fill_it():

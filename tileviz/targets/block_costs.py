@@ -26,6 +26,7 @@ _CYCLES_TO_PREFER_FEWER_BLOCKS = 16
 _LEAST_GAIN, _LEAST_SAVING = 0.02, 0.25
 # What a core keeps in all its buffers, for each element of a row, and of a product's result.
 _BYTES_IN_A_ROW, _BYTES_IN_A_RESULT = 64, 16
+_TO_SCALE = 3  # operations: a load, a multiplication and a store
 
 
 class Requests(NamedTuple):
@@ -66,6 +67,9 @@ class MatrixCostModel(CostModel):
             product = op.reductions.get(step.term)
             if product and product.op == "matmul" and step.kind in ("compute", "update"):
                 cycles += blocking.count(loops) * self._product_cycles(blocking, product)
+                if product.running_max and step.kind == "update":  # its sums are scaled each time
+                    sums = math.prod([blocking.by_axis[axis].tile for axis in step.term.axes])
+                    cycles += blocking.count(loops) * _TO_SCALE * sums / self.chip.costs.lanes
         return cycles
 
     def _product_cycles(self, blocking: Blocking, product: Reduction) -> float:

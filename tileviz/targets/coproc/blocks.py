@@ -11,6 +11,7 @@ The passes that follow a kernel's own threads then add the tokens, and let the t
 import dataclasses
 import functools
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ from tileviz.compiler.nests import Typed, copy_direction, peel, with_refs
 from tileviz.design import Design
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier
+from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.simplify import renumber
 from tileviz.ir.tracer.queues import MAX_ISSUED
 from tileviz.ir.walk import rewrite, statements
@@ -40,9 +42,11 @@ from tileviz.targets.one_program import (
 )
 
 _OPERATIONS_TO_COPY = 2  # a load and a store
-_INSTRUCTIONS_IN_A_STEP = 9  # on each queue, a pop, a block and a push
-_MOST_INSTRUCTIONS = MAX_ISSUED // 2  # of one operation, past which fewer are worth more than speed
-_SIDES = (8, 32, 128)  # of the blocks that the search starts from
+_TO_ISSUE = 3  # instructions for a queue's block: a pop, the block and a push
+_MOST_INSTRUCTIONS = 0.9 * MAX_ISSUED  # past these, fewer are worth more than speed
+_SIDES = (8, 32, 96, 128, 192)  # of the blocks that the search starts from
+_RESULT_BYTES = 8  # for an element of a product: its sum, and its copy on the way out
+_WHOLE = sys.maxsize
 _SLACK = 0.02  # of two designs with one bottleneck, the one that does less elsewhere is better
 
 
@@ -65,16 +69,24 @@ class QueueCostModel(MatrixCostModel):
         return range(1, most + 1)
 
     def suggestions(self, op: TensorOp, cores: int) -> Iterator[Blocking]:
-        """Yield blocks of several sizes, with and without whole rows, for two threads or three."""
+        """Yield square blocks whose reductions are whole, or else as long as a product's may be."""
         reduced = {term.bound_axis for term in op.reductions}
         longest = sorted(shareable_axes(op), key=lambda axis: -axis.size)[:2]
-        for shared, threads, side in itertools.product(longest, range(2, cores + 1), _SIDES):
-            for whole in (set(), reduced):
-                tiles = {axis: 2 * axis.size if axis in whole else side for axis in op.all_axes}
+        factors = sum(numpy_dtype(f.dtype).itemsize for each in op.products for f in each.operands)
+        for shared, threads, side in itertools.product(longest, range(1, cores + 1), _SIDES):
+            room = self.memory // threads - side * side * _RESULT_BYTES
+            for length in (room // (side * factors) if factors else side, _WHOLE):
                 splits = (
-                    Split(a, tile, threads if a == shared else 1) for a, tile in tiles.items()
+                    Split(
+                        axis, length if axis in reduced else side, threads if axis == shared else 1
+                    )
+                    for axis in op.all_axes
                 )
                 yield Blocking(op, tuple(splits))
+
+    def may_gain_by_splitting(self, best: Blocking, estimate: Estimate, cores: int) -> bool:
+        """Return whether a result is too small for two threads to share."""
+        return all(axis.size == 1 for axis in shareable_axes(best.op))
 
     def with_depths(self, blocking: Blocking) -> Blocking:
         return dataclasses.replace(blocking, depth=blocking.cores, outer_depth=blocking.cores)
@@ -110,8 +122,10 @@ class QueueCostModel(MatrixCostModel):
                 exposed += one * blocking.count(loops[:-1]) * (threads > 1)
         work, moving = compute + sum(overlapped), max(overlapped)
         cycles = max(compute, moving, work / threads) + exposed + _SLACK * work
-        steps = sum(map(blocking.count, {each.loops for each in moves}))
-        cycles *= max(_INSTRUCTIONS_IN_A_STEP * threads * steps / _MOST_INSTRUCTIONS, 1) ** 2
+        copies = {(each.loops, each.is_read) for each in moves}
+        blocks = [*(loops for loops, _ in copies), *{each.loops for each in moves}]
+        issued = _TO_ISSUE * threads * sum(map(blocking.count, blocks))
+        cycles *= max(issued / _MOST_INSTRUCTIONS, 1) ** 4
         moved = threads * sum(each.type.nbytes * each.blocks for each in moves)
         return Estimate(cycles, compute, moving, 0, self.memory_of(blocking), moved)
 

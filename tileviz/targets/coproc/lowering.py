@@ -71,7 +71,7 @@ def _overruns(sequence: Sequence, usage: Usage) -> Iterator[Finding]:
     if (issued := times_issued(sequence.program.body)) > MAX_ISSUED:
         message = (
             f"The host would issue over {MAX_ISSUED:,} instructions. Put the inner loops inside "
-            "`with tv.queue`, or use larger tiles."
+            "`with tv.queue`, or use larger tiles or smaller tensors."
         )
         finding = error("limit", message, at=sequence.source)
         yield finding.over_limit("instructions", issued, MAX_ISSUED)

@@ -52,12 +52,16 @@ from tileviz.targets.one_program import (
 _STEPS_TO_DOUBLE = 2000  # a run may have only so many compute sets, so each is counted dearer
 _MOST_FILLED = 0.99  # of a tile, by the tensors
 _FOR_BLOCKS = 0.8  # of the rest, so that tensors need not be spread quite evenly
+_CROWDING = 1 / 3  # of the chip, for one tensor
+_PENALTY = 1000  # cycles for each byte that such a tensor has on a tile
 _SUGGESTED = 2  # partitions that the search starts from
 _STEPS = (1, 4, 16, 64)  # in which each of those does its reductions
 
 
 class ExchangeCostModel(MatrixCostModel):
     """The costs of tiles that fetch their blocks from each other, and then compute."""
+
+    _has_room = False  # whether all the tensors are known to fit
 
     def for_graph(self, graph: KernelGraph, cores: int | None) -> "ExchangeCostModel":
         """Return a model with the memory that the tensors leave. Refuse them if that is little."""
@@ -79,6 +83,7 @@ class ExchangeCostModel(MatrixCostModel):
             )
         model = copy.copy(self)
         model.memory = int((memory - shares.max()) * _FOR_BLOCKS)
+        model._has_room = True
         return model
 
     def core_counts(self, most: int) -> Iterable[int]:
@@ -116,6 +121,8 @@ class ExchangeCostModel(MatrixCostModel):
     def may_gain_by_splitting(self, best: Blocking, estimate: Estimate, cores: int) -> bool:
         """Return whether tiles idle, or a product's exchange is long beside its arithmetic."""
         is_exchanging = bool(best.op.products) and estimate.links > estimate.compute / 4
+        # A split would keep fusion from removing a tensor that crowds the chip.
+        is_exchanging &= not self._crowding(best)
         return is_exchanging or super().may_gain_by_splitting(best, estimate, cores)
 
     def with_depths(self, blocking: Blocking) -> Blocking:
@@ -142,7 +149,15 @@ class ExchangeCostModel(MatrixCostModel):
         exchange += steps * (chip.sync_cycles + receiving_cycles(TILES // 2))
         compute += steps * chip.costs.task
         total = (compute + exchange) * (1 + steps / _STEPS_TO_DOUBLE)
+        total += 0 if self._has_room else self._crowding(blocking)
         return Estimate(total, compute, 0, exchange, self.memory_of(blocking), 0)
+
+    def _crowding(self, blocking: Blocking) -> float:
+        """Return a penalty for tensors that would crowd the chip, so that fusion removes them."""
+        chip, moved = self.chip, {each.box.part.tensor: each for each in blocking.movements}
+        sizes = (math.prod(each.box.part.shape) * each.type.itemsize for each in moved.values())
+        shares = (size / chip.cores for size in sizes)
+        return sum(_PENALTY * share for share in shares if share > _CROWDING * chip.core_memory)
 
 
 def _partitions(op: TensorOp, most: int) -> dict[Axis, Array]:
