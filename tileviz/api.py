@@ -83,7 +83,7 @@ def shadowing(name: str) -> str:
 
 
 def passes(design: Design) -> list[Stage]:
-    """Return the kernel of a compiled design, and then its Program after each pass.
+    """Return a compiled design's function or kernel, and then its Program after each pass.
 
     Args:
         design: A design that `tv.compile` made.
@@ -92,7 +92,12 @@ def passes(design: Design) -> list[Stage]:
         >>> len(tv.passes(tv.examples.GALLERY["npu_softmax"].make())) > 1
         True
     """
-    return target_named(design.target).stages(design)
+    target = target_named(require_design(design).target)
+    if design.origin and design.origin.schedule:
+        from tileviz.targets.block_passes import graph_stages  # which compiling does not need
+
+        return graph_stages(design)
+    return target.stages(design)
 
 
 class Simulator:

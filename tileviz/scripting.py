@@ -117,7 +117,9 @@ def compile(
     """
     target = script_context().target_for(target)
     values = tile, cores, depth, stationary, multicast, fuse, vectorize
-    choices = {key: value for key, value in zip(CHOICES, values, strict=True) if value is not None}
+    choices: dict[str, Any] = {
+        key: value for key, value in zip(CHOICES, values, strict=True) if value is not None
+    }
     named.update(target=target, sync=sync, mapping=mapping, schedule=schedule)
     design = api.compile(kernel, *args, **choices, **named)
     notes = list(_unused(choices, design))

@@ -162,6 +162,26 @@ def emit(subject: Subject, language: str, no_pin: bool) -> None:
 
 
 @main.command(cls=Command)
+@takes_subject
+def schedule(subject: Subject) -> None:
+    """Print what the compiler chose for FILE's last design, and why."""
+    try:
+        design, notes = subject.last_design()
+    except BadOption:
+        raise
+    except DesignError as refusal:
+        report.show_findings(refusal.findings)
+        sys.exit(1)
+    report.show_notes(notes)
+    if design.schedule is None:
+        raise click.ClickException(
+            f"'{design.name}' was built or edited, not compiled, so it has no schedule. "
+            "Name a NumPy function or a kernel, as script.py:function."
+        )
+    click.echo(design.schedule)
+
+
+@main.command(cls=Command)
 @click.argument("name")
 @chip_option
 def chip(name: str, changes: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The arguments and options that several commands take."""
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from tileviz.atomic import expanded
 from tileviz.cli.files import ArrayFile, BadOption, Outputs
 from tileviz.cli.subject import Subject
 from tileviz.findings import DesignError
+from tileviz.layout import ArrayType, as_dtype, as_shape
 from tileviz.machine import Chip
 from tileviz.machine.parameters import parse_name
 from tileviz.targets import TARGETS, chip
@@ -98,6 +100,16 @@ def literal(text: str) -> Any:
         return text
 
 
+def setting(text: str) -> Any:
+    """Parse the value of a setting: a Python literal, or an array's type, as in float32[64,32]."""
+    if not (array := re.fullmatch(r"(\w+)\[([\d, ]+)\]", text)):
+        return literal(text)
+    try:
+        return ArrayType(as_shape(literal(array[2])), as_dtype(array[1]))
+    except DesignError as refusal:
+        raise click.UsageError(f"{text}: {refusal.findings[0].message}") from None
+
+
 def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command FILE and the options that go with it, gathered as one Subject."""
 
@@ -111,7 +123,7 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
         multiple=True,
         callback=pairs,
         metavar="NAME=VALUE",
-        help="An argument for script.py:function.",
+        help="An argument for script.py:function, such as x=float32[64,32], or a compiler option.",
     )
     @click.option(
         "--models", type=_EXISTING, help="A Python file that gives kernels models and costs."
@@ -138,7 +150,7 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
             name, function = file, ""
         context = click.get_current_context()
         path = _EXISTING.convert(name, None, context)
-        values = {key: literal(text) for key, text in settings.items()}
+        values = {key: setting(text) for key, text in settings.items()}
         outputs = _outputs(context)
         if device is not None:
             chip_named(device, changes, "'--device'")

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from tileviz import api
+from tileviz import api, scripting
 from tileviz.cli.files import BadOption, Outputs
+from tileviz.compiler import KernelFunction
 from tileviz.design import Design, edits, load
 from tileviz.design.announce import listening
 from tileviz.explore.sweep_points import BadName, Maker
@@ -175,7 +176,7 @@ class Subject:
                 design = Maker(load(self.path)).design(varied)
             elif self.function:
                 with as_script(self.path, self.script_args):
-                    maker = Maker(self._function(), fixed=self.settings)
+                    maker = Maker(self._function(), fixed=self.settings).recognising(varied)
                     maker.require(varied)
                     design = maker.design(varied)
             else:
@@ -264,6 +265,9 @@ class Subject:
                 execute(self.path)
                 return None
             function = self._function()
+            maker = Maker(function, fixed=self.settings).recognising({})
+            if isinstance(maker.source, KernelFunction):
+                return scripting.compile(maker.source, **self.settings)
             made = getattr(function, "generate_mlir", function)(**self._arguments(function))
         design = getattr(made, "design", made)
         return design if isinstance(design, Design) else None

@@ -17,13 +17,13 @@ from tileviz import explore
 from tileviz.analysis.units import in_joules
 from tileviz.cli import report
 from tileviz.cli.files import write
-from tileviz.cli.options import WRITABLE, Command, json_option, literal, pairs, takes_subject
+from tileviz.cli.options import WRITABLE, Command, json_option, pairs, setting, takes_subject
 from tileviz.cli.subject import Subject
 from tileviz.explore.sweep_points import BadName, Maker
 from tileviz.findings import DesignError
 
 _INTERRUPTED = 130
-_COMMA = re.compile(r",(?![^(]*\))")  # that is not within parentheses
+_COMMA = re.compile(r",(?![^(\[]*[)\]])")  # that is not within brackets
 
 
 @click.command(cls=Command)
@@ -55,8 +55,8 @@ def sweep(
     """Time FILE's design for every combination of some settings, the fastest first.
 
     NAME is `target`; an argument or CompileTime parameter of a script, or {NAME} among its SCRIPT
-    ARGS; a parameter of script.py:function; in a design file, `depth` or PART.FIELD; or else a
-    parameter of the chip. chip.NAME is always the chip's.
+    ARGS; a parameter of script.py:function, or an option of the compiler; in a design file,
+    `depth` or PART.FIELD; or else a parameter of the chip. chip.NAME is always the chip's.
     """
     _require_compatible(subject, vary, index)
     maker = Maker(functools.partial(subject.design, index))
@@ -105,7 +105,7 @@ def _values(text: str) -> list[Any]:
     try:
         values = list(ast.literal_eval(f"[{text}]"))
     except (ValueError, SyntaxError):
-        values = [literal(word.strip()) for word in _COMMA.split(text)]
+        values = [setting(word.strip()) for word in _COMMA.split(text)]
     if not values:
         raise click.BadParameter("Give one value or more after the =.", param_hint="--vary")
     return values

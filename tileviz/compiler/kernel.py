@@ -61,7 +61,7 @@ class TracedKernel(NamedTuple):
         source = design.tensors[0].source if tensors else NOWHERE
         kernel = cls(origin.program, tensors, dict(origin.windows), source, origin.scratch)
         verify(kernel.program, kernel.types)
-        return kernel
+        return kernel._replace(is_function=origin.is_function)
 
     @property
     def types(self) -> tuple[ArrayType, ...]:

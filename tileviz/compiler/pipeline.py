@@ -67,6 +67,10 @@ def run_passes(passes: Iterable[Pass], schedule: LoopSchedule) -> list[Stage]:
     require_writes(schedule.kernel)
     typed = schedule.tiling.grid.typed if schedule.is_tiled else schedule.kernel.typed
     stages = [Stage("kernel", "The kernel as it was written.", typed)]
+    if schedule.kernel.is_function:
+        stages = [
+            Stage("function", "The function as it was traced, with its helpers' steps.", typed)
+        ]
     for each in passes:
         if not each.applies(typed, schedule):
             continue

@@ -232,6 +232,7 @@ class Origin(Part, frozen=True):
     mapped: tuple[Name, ...] = ()  # the tensors whose tiles the user chose
     blocks: tuple[Positive, ...] = ()  # the sides that the user asked of the other tensors' blocks
     indexed: tuple[str, ...] = ()  # the parameters that are gathered or scattered row by row
+    is_function: bool = False  # whether it was traced from a NumPy function
     schedule: Schedule | None = None  # if it was compiled as a graph of operations
 
 

@@ -215,12 +215,13 @@ class Schedule(_Choice, frozen=True):
 
     def _repr_html_(self) -> str:
         sections = [f"<p>{escape(self.summary)}</p>"]
+        slowest = max(self.groups, key=lambda each: each.explanation.cycles, default=None)
         for group in self.groups:
             parts = list(_described(group, self))
             first, *rest = (f"<p>{escape(part)}</p>" for part in parts if isinstance(part, str))
             tables = (f"<div>{as_html(*part)}</div>" for part in parts if not isinstance(part, str))
             sections.append(
-                f"<details{' open' if len(self.groups) <= 2 else ''} style='margin:0.5em 0'>"
+                f"<details{' open' if group is slowest else ''} style='margin:0.5em 0'>"
                 f"<summary style='cursor:pointer'><b>{escape(_title(group))}</b></summary>"
                 f"<div style='margin:0.5em 0 0 1.2em;max-width:62em'>{first}"
                 f"<div style='display:flex;flex-wrap:wrap;gap:0 2em'>{''.join(tables)}</div>"

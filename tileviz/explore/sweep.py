@@ -57,7 +57,7 @@ def sweep(
     An interrupt returns the points so far.
 
     Args:
-        source: A function that returns a Design, a Design, or a kernel to give to `tv.compile`.
+        source: A function that returns a Design, a Design, or what `tv.compile` takes.
         args: What every call of `source` gets first.
         points: Combinations that form no grid, each a dict of settings.
         inputs: Arrays by name, or a function from a design to them, where data steers the run.
@@ -104,6 +104,7 @@ class Sweep(Sequence[Point]):
         for name in (*axes, *maker.fixed):
             if (any if name in axes else all)(name in start for start in starts):
                 raise refusal(f"'{name}' is given both in points and by itself. Leave one out.")
+        maker = maker.recognising({**starts[0], **{name: each[0] for name, each in axes.items()}})
         for names in dict.fromkeys(map(tuple, starts)):
             maker.require([*names, *axes])
         grid = itertools.product(starts, *axes.values())

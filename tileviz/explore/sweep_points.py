@@ -1,5 +1,6 @@
 """One point of a sweep: its settings, and what its design takes or why it was refused."""
 
+import dataclasses
 import functools
 import hashlib
 import inspect
@@ -14,11 +15,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from tileviz import api
 from tileviz.compiler import KernelFunction
+from tileviz.compiler.function import NumPyFunction
+from tileviz.compiler.schedule import CHOICES
 from tileviz.design import Design, edits
+from tileviz.design.schedule import Schedule
 from tileviz.findings import (
     DesignError,
     Finding,
@@ -84,6 +89,33 @@ class Maker:
                 'parameter of that name, write points=[{"inputs": 1}, {"inputs": 2}].'
             )
 
+    def recognising(self, settings: Settings) -> "Maker":
+        """Return a maker that compiles `source` if that is a NumPy function, given some settings.
+
+        It is one if it takes an array, and either can be traced or is given the compiler's options.
+        """
+        source, given = self.source, {**self.fixed, **settings}
+        has_arrays = any(getattr(each, "shape", ()) for each in (*self.args, *given.values()))
+        if (
+            not has_arrays
+            or isinstance(source, Design | KernelFunction)
+            or hasattr(source, "generate_mlir")
+        ):
+            return self
+        compiling = dataclasses.replace(self, source=NumPyFunction(source))
+        own = {name: each for name, each in given.items() if not compiling._is_chips(name)}
+        taken = self._signature.parameters
+        takes_any = any(each.kind == each.VAR_KEYWORD for each in taken.values())
+        if not takes_any and any(name in api.OPTIONS[1:] and name not in taken for name in own):
+            return compiling
+        named = {k: v for k, v in own.items() if k not in api.OPTIONS and (takes_any or k in taken)}
+        try:
+            with script_context().for_trial().applied(), _as_findings():
+                api.traced(source, self.args, named)
+        except DesignError:
+            return self
+        return compiling
+
     @property
     def name(self) -> str:
         source = self.source.func if isinstance(self.source, functools.partial) else self.source
@@ -107,8 +139,11 @@ class Maker:
             settings.pop("target", None)
         try:
             self._signature.bind(*self.args, **settings)
+            if isinstance(self.source, KernelFunction):
+                own = {name: None for name in settings if name not in api.OPTIONS}
+                inspect.signature(self.source).bind(*self.args, **own)
         except TypeError as problem:
-            taken = listed(self._signature.parameters or ["target"])
+            taken = listed(self._parameters or ["target"])
             message = (
                 f"Cannot call {self.name}: {problem}. It takes {taken}, and any parameter of its "
                 "chip."
@@ -140,6 +175,12 @@ class Maker:
         with context.applied(), _as_findings():
             made = self._function(*self.args, **self.arguments(settings))
         design = getattr(made, "design", made)
+        if isinstance(design, np.ndarray | tuple | dict) and any(
+            hasattr(a, "shape") for a in self.args
+        ):
+            api.traced(
+                self.source, self.args, self.arguments(settings)
+            )  # which says why it was not compiled
         if not isinstance(design, Design):
             hint = " End it with `return g.build()`." if hasattr(made, "build") else ""
             raise refusal(f"It returned a {type(made).__name__}, not a Design.{hint}")
@@ -166,6 +207,13 @@ class Maker:
     @property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self._function)
+
+    @property
+    def _parameters(self) -> list[str]:
+        if isinstance(self.source, KernelFunction):
+            own = list(inspect.signature(self.source).parameters)[len(self.args) :]
+            return [*own, "target", *CHOICES]
+        return list(self._signature.parameters)
 
     @property
     def _takes_target(self) -> bool:
@@ -411,5 +459,9 @@ def spelled(value: object) -> str:
         return "×".join(map(str, value))
     if isinstance(value, float) and math.isfinite(value) and value and not 1e-3 <= abs(value) < 1e6:
         return parameters.spelled(float(value))
+    if isinstance(value, Schedule):
+        return "; ".join(
+            f"{g.name}: {spelled([*g.tile.values()])} on {g.cores}, depth {g.depth}" for g in value
+        )
     name = getattr(value, "__name__", None) or getattr(value, "name", None)
     return name if isinstance(name, str) else str(value)

@@ -12,6 +12,7 @@ from tileviz.compiler.partition import Part
 from tileviz.compiler.scratch import all_tensors
 from tileviz.design import Design, Origin, Tensor
 from tileviz.ir.naming import fresh_name
+from tileviz.ir.nodes import Param, Program
 from tileviz.targets.scheduler import Group, Scheduler
 from tileviz.targets.target import Target
 
@@ -53,9 +54,7 @@ def mapped_launches(scheduler: Scheduler, kernel: TracedKernel) -> tuple[Design,
     return replace(outline, origin=replace(origin, depth=depth, schedule=schedule)), launches
 
 
-def group_design(
-    scheduler: Scheduler, kernel: TracedKernel, group: Group, blocking: Blocking
-) -> Design:
+def group_design(scheduler: Scheduler, group: Group, blocking: Blocking) -> Design:
     """Return a design that runs one group alone, with all that it reads as inputs."""
     target, op = scheduler.target, group.op
     tensors = tuple(
@@ -63,6 +62,9 @@ def group_design(
         for each in _scratch(group.graph)
         if each.name in (op.name, *op.inputs)
     )
+    # It is a compiled design, but of no kernel that the user wrote.
+    params = tuple(Param(f"tensor{at}", "buffer") for at in range(len(tensors)))
+    kernel = TracedKernel(Program("group", params, ()), {}, {})
     origin = _origin(target, kernel, scheduler.options)
     outline = Design(group.name, target.chip.name, tensors, origin=origin)
     launch = target.map_blocks(blocking, outline)
@@ -75,7 +77,8 @@ def group_design(
 def _origin(target: Target, kernel: TracedKernel, options: Options) -> Origin:
     counts = options.cores or target.chip.cores, options.loop_depth
     origin = Origin(kernel.program, tuple(kernel.windows.items()), (), None, True, *counts, ())
-    return replace(origin, scratch=kernel.scratch, mapped=tuple(options.mapping or ()))
+    mapped = tuple(options.mapping or ())
+    return replace(origin, scratch=kernel.scratch, mapped=mapped, is_function=kernel.is_function)
 
 
 def _nest(target: Target, nest: TracedKernel, outline: Design, options: Options) -> Design:

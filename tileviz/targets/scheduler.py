@@ -194,7 +194,7 @@ class Scheduler:
         op, graph = group.op, group.graph
         if op.name in (*graph.outputs, *self._whole.outputs):
             return ""
-        if record := self._record_of(group):
+        if (record := self._record_of(group)) and record.explanation.storage:
             return record.explanation.storage
         if self.given:
             cause = "the schedule does not fuse it"

@@ -156,6 +156,12 @@ class Target(ABC):
         """Return a design that runs those of `map_blocks` in order. `outline` has the tensors."""
         return joined_launches(outline, launches)
 
+    def join_stages(
+        self, outline: Design, launches: Mapping[str, Design], options: Options
+    ) -> list[Stage]:
+        """Return the stages of the passes that `join` runs, if it runs any."""
+        return []
+
     def schedule_of(self, design: Design) -> LoopSchedule:
         """Return the choices that a design was compiled with. Raises DesignError if it was not."""
         return LoopSchedule.of(design)

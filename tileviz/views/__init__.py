@@ -4,7 +4,9 @@ from tileviz.drawing.arrange import side_by_side, stacked
 from tileviz.drawing.picture import Picture
 from tileviz.views.array import array
 from tileviz.views.array_heatmap import array_heatmap
+from tileviz.views.blocks import blocks
 from tileviz.views.graph import graph
+from tileviz.views.groups import groups
 from tileviz.views.heatmap import heatmap
 from tileviz.views.layout import layout
 from tileviz.views.memory import memory
@@ -22,10 +24,12 @@ __all__ = [
     "Picture",
     "array",
     "array_heatmap",
+    "blocks",
     "comparison",
     "critical_path",
     "die",
     "graph",
+    "groups",
     "heatmap",
     "layout",
     "lookup",

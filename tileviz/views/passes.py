@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tileviz import api
-from tileviz.compiler import LoopSchedule
+from tileviz.compiler import LoopSchedule, Stage
+from tileviz.compiler.graph.blocking import Blocking
 from tileviz.compiler.transforms.stage import buffers
 from tileviz.design import Design
 from tileviz.design.model import WorkerRole
@@ -30,16 +31,21 @@ from tileviz.ir.printer import printed_lines
 from tileviz.layout.tiles import Tiles
 from tileviz.sim import Run
 from tileviz.targets import placed
+from tileviz.targets.block_passes import Fusion
+from tileviz.views.blocks import by_core as blocks_by_core
+from tileviz.views.blocks import by_order, running_maximum, tiles
+from tileviz.views.graph import graph
+from tileviz.views.groups import operation_graph
 from tileviz.views.layout import Panel, by_core
 from tileviz.views.layout_data import Cells, Survey, corners
 
 ROLES: tuple[WorkerRole, ...] = ("reader", "compute", "writer")
 
 _TOKEN = re.compile(r"\w+|\s+|.")
-_SIZE, _LEADING = 10, 15
+_SIZE, _LEADING = 11, 16
 _EM = _SIZE * MONOSPACE_EM
 _GUTTER = 20  # for the sign of a changed line
-_BAND = 50  # for the name of a phase
+_BAND = 54  # for the name of a phase
 _PAD = 8
 _FARTHEST, _LEAST_LIKENESS = 6, 0.45  # for one line to count as an edit of another
 _SKETCH = 210  # its width
@@ -79,6 +85,7 @@ class Story:
             own = palette.colours(design)
             self.colours["reader"] = palette.worker_colour(len(ROLES))
             self.colours |= {worker.role: own[worker.name] for worker in design.workers}
+        self.is_graph = bool(design.origin and design.origin.schedule)
         is_tiled = design.origin and design.origin.tile
         self.sketcher = Sketcher(LoopSchedule.of(design), self.colours) if is_tiled else None
 
@@ -98,6 +105,14 @@ class Story:
         program, colours = stage.typed.program, self.colours
         sketch = self.sketcher and self.sketcher.sketch(stage.name)
         both = 2 * _CODE + _GAP if sketch and room == _FULL else room
+        # The picture of a graph's pass comes first, and the code goes beside it if it is narrow.
+        lead = (
+            _graph_picture(self.stages[at or min(1, len(self.stages) - 1)], room)
+            if self.is_graph
+            else None
+        )
+        if lead and lead.height > lead.width and room - lead.width - _GAP > _CODE:
+            both = room - lead.width - _GAP
         width = (both - _GAP) / 2 if both >= 2 * _CODE else both
         if at:
             old, new = compared(self.stages[at - 1].typed.program, program)
@@ -112,8 +127,31 @@ class Story:
         title = stacked(
             heading(stage.name, detail, room), paragraph(stage.change, room, 12.5, LIGHT.ink), gap=4
         )
-        body = side_by_side(*code, *filter(None, [sketch]), gap=_GAP, wrap_at=room)
+        body = side_by_side(
+            *code, *filter(None, [sketch]), gap=_GAP, wrap_at=both if lead else room
+        )
+        body = side_by_side(lead, body, gap=_GAP, wrap_at=room + 1) if lead else body
         return stacked(title, body, gap=12).described(f"{stage.name}, {detail}. {stage.change}")
+
+
+def _graph_picture(stage: Stage, room: float) -> Picture | None:
+    """Draw what one of the passes on a kernel graph decided."""
+    match stage.name, stage.decision:
+        case "online_softmax", _:
+            return running_maximum(room)
+        case _, Fusion(graphs, fused):
+            return operation_graph(graphs, fused, room=room)
+        case "pad" | "mask", Blocking() as shown:
+            return tiles(shown, f"The tensors of '{shown.op.name}'", is_cut=False, room=room)
+        case "split", Blocking() as shown:
+            return tiles(shown, f"The blocks of '{shown.op.name}'", room=room)
+        case "stage", Blocking() as shown:
+            return by_order(shown, room)
+        case _, Blocking() as shown:
+            return blocks_by_core(shown, room)
+        case _, Design() as design:
+            return graph(design)
+    return None
 
 
 @dataclass
@@ -215,7 +253,7 @@ def listing(
         marks, band = back.group(data_role=role), box._replace(x=width - _BAND, width=_BAND)
         marks.rect(box, colours[role], fill_opacity=0.09)
         marks.rect(band, colours[role])
-        marks.text((band.centre, band.middle), name, 9.5, text_on(colours[role]), anchor="middle")
+        marks.text((band.centre, band.middle), name, 11, text_on(colours[role]), anchor="middle")
     return Picture(canvas, width, y + _PAD, "")
 
 
@@ -342,7 +380,7 @@ class Plate:
         if self.rank > 2:
             caption += " (the last two axes are drawn)"
         drawing = Picture(self.canvas, self.area.width, self.area.height, "")
-        return stacked(drawing, paragraph(caption, _SKETCH, 10.5), gap=3)
+        return stacked(drawing, paragraph(caption, _SKETCH, 11), gap=3)
 
 
 def _last_two(values: Sequence[int], filler: int) -> tuple[int, int]:
@@ -460,11 +498,11 @@ class Sketcher(NamedTuple):
             box, colour = Box(0, at * 76, _SKETCH, 44), self.colours[role]
             canvas.rect(box, colour, 6)
             canvas.text((10, box.middle - 7), role, 12, text_on(colour), bold=True)
-            canvas.text((10, box.middle + 8), job, 10.5, text_on(colour), room=_SKETCH - 20)
+            canvas.text((10, box.middle + 8), job, 11, text_on(colour), room=_SKETCH - 20)
             if at:
                 y = box.y - 16
                 canvas.line([(0, y), (_SKETCH - 42, y)], LIGHT.ink, 1.25, stroke_dasharray="4 3")
-                canvas.text((_SKETCH, y), "barrier", 10.5, anchor="end")
+                canvas.text((_SKETCH, y), "barrier", 11, anchor="end")
                 canvas.arrow([(30, y - 14), (30, y + 14)], LIGHT.muted)
         return _titled("Three phases", Picture(canvas, _SKETCH, 196, ""))
 
@@ -495,4 +533,4 @@ def _titled(title: str, *parts: Picture) -> Picture:
 
 
 def _note(text: str) -> Picture:
-    return paragraph(text, _SKETCH, 10.5)
+    return paragraph(text, _SKETCH, 11)

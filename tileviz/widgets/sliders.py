@@ -69,7 +69,9 @@ class Sliders(Explorer):
             raise refusal("There is nothing to slide. Give a list or a range, as in depth=[1, 2].")
         if long := [name for name, values in self._axes.items() if len(values) > _MOST_VALUES]:
             raise refusal(f"'{long[0]}' has more than {_MOST_VALUES:,} values.", "limit")
-        self._maker, self._view = Maker(source, args, fixed, inputs), view or _heatmap
+        first = {name: values[0] for name, values in self._axes.items()}
+        self._maker = Maker(source, args, fixed, inputs).recognising(first)
+        self._view = view or _heatmap
         self._maker.require(self._axes)
         labels = {name: list(map(spelled, values)) for name, values in self._axes.items()}
         super().__init__(_SlidersPanel(list(labels.items()), self._handle))

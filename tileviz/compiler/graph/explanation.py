@@ -17,7 +17,7 @@ def explained(blocking: Blocking, estimate: Estimate, model: CostModel) -> Expla
     op = blocking.op
     reads = ", ".join(dict.fromkeys(_indexed(m.box.part) for m in blocking.movements if m.is_read))
     formula = f"It computes {_indexed(op.target)}{f' from {reads}' if reads else ''}."
-    if any(term.op == "running_max" for term in op.terms):
+    if op.has_online_softmax:
         formula += " Its softmax takes one pass, with a running maximum."
     meanings = tuple((axis.name, _meaning(op, axis)) for axis in op.all_axes)
     blocks = tuple(

@@ -146,6 +146,10 @@ class TensorOp:
         return not self.reductions and all(term.op != "cumsum" for term in self.terms)
 
     @property
+    def has_online_softmax(self) -> bool:
+        return any(term.op == "running_max" for term in self.terms)
+
+    @property
     def is_copy(self) -> bool:
         """Whether it only moves or widens elements."""
         return before_widening(self.value).op in ("load", "const")

@@ -32,7 +32,8 @@ def with_split_reductions(
         op = graph.ops[at]
         best = judge(op)
         is_tried = best is None or model.may_gain_by_splitting(*best, cores)
-        choices = {None: [op], **dict(_splits(graph, op) if is_tried else ())}
+        choices: dict[SplitReduction | None, list[TensorOp]] = {None: [op]}
+        choices.update(_splits(graph, op) if is_tried else ())
         split = min(choices, key=lambda each: total_cycles(judge, choices[each]))
         graph = _with_split(graph, split, choices[split]) if split else graph
         at += len(choices[split]) - 1 or 1  # what is left of a split one may be split again
