@@ -14,6 +14,7 @@ from tileviz.compiler.graph.model import TensorOp
 from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term
 
 _HALO = 16  # loads that are up to this far apart share a box
+_SHORT_ROW = 128  # so do those of parts of a row that lie side by side, up to this long
 
 
 class Box(NamedTuple):
@@ -70,7 +71,10 @@ def boxes_of(op: TensorOp) -> dict[Term, Box]:
 
 def _are_near(one: TensorSlice, other: TensorSlice) -> bool:
     def is_near(a: AffineIndex, b: AffineIndex, is_last: bool) -> bool:
-        return a.steps == b.steps and abs(a.start - b.start) <= _HALO * bool(a.steps or is_last)
+        low, high = a.bounds
+        adjacent = high + 1 - low if is_last and high - low < _SHORT_ROW else 0
+        most = max(_HALO, adjacent) if a.steps or is_last else 0
+        return a.steps == b.steps and abs(a.start - b.start) <= most
 
     lasts = [*[False] * (len(one.ranges) - 1), True]
     return one.tensor == other.tensor and all(map(is_near, one.ranges, other.ranges, lasts))

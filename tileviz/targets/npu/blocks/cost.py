@@ -31,7 +31,8 @@ _REORDERING = 1.2  # cycles for each byte that a core moves to or from the matri
 _MASKING = 1.0  # cycles for each element
 _LARGE_SIDE = 512
 _PRODUCT_TILES = ((32, 32), (32, 64), (48, 48), (48, 64), (64, 64), (32, 128), (64, 128))
-_SLACK = 0.03  # of two designs with one bottleneck, prefer the one that does less elsewhere
+_MARGIN = 0.1
+_SLACK = 0.02  # of two designs with one bottleneck, prefer the one that does less elsewhere
 
 
 class _Load(NamedTuple):
@@ -41,7 +42,8 @@ class _Load(NamedTuple):
     nbytes: int
     objects: float  # on each stream
     dram: float
-    link: float  # on the busiest stream
+    from_shim: float  # on each stream between a shim and a memory tile
+    to_core: float  # on each stream between that and a core
     latency: float  # of one object, between DDR and a core
     exposed: float  # for which a core waits because it has one buffer
     refills: float  # for which it waits because the memory tile has one
@@ -162,35 +164,26 @@ class NpuCostModel(CostModel):
         loads = [self._load(port, flow.blocking) for port in flow.ports]
         *reads, write = loads
         nbytes = sum(each.nbytes for each in loads)
-        shared = 1 / buses[ddr.BOTH].bandwidth if buses[ddr.BOTH :] else 0
-        dram = max(sum(each.dram for each in reads), write.dram, nbytes * shared)
-        link = max(each.link for each in loads)
+        per_byte = 1 / buses[ddr.BOTH].bandwidth if buses[ddr.BOTH :] else 0
+        dram = max(sum(each.dram for each in reads), write.dram, nbytes * per_byte)
         host = sum(each.tasks for each in loads) * (costs.task + costs.token)
-        # A read runs dry if DDR spends longer on another port's objects than its buffers last.
-        bursts = [(each.dram, each.objects) for each in reads]
-        bursts.append((write.nbytes * shared, write.objects))
-        stalls = max(
-            (
-                sum(
-                    max(busy - compute * read.buffered * objects, 0) * (1 - 1 / objects)
-                    for other, (busy, objects) in zip(loads, bursts, strict=True)
-                    if other is not read and objects < read.objects and not other.refills
-                )
-                for read in reads
-            ),
-            default=0,
-        )
-        stalls += sum(each.exposed + each.refills for each in loads)
+        # The cores and their other streams stand still while a lone panel is refilled.
+        refills = sum(each.refills for each in loads)
+        to_core = max(each.to_core for each in loads) + refills
+        link = max(to_core, *(each.from_shim for each in loads))
+        rivals = [*reads, write._replace(dram=write.nbytes * per_byte)]
+        starved = max((_starved(each, rivals, compute) for each in reads), default=0)
+        busy = compute + starved + refills + sum(each.exposed for each in loads)
         first = max((each.latency for each in reads), default=0)
         starting = costs.task * sum(port.streams for port in flow.ports if port.is_read)
         trips = max(each.blocks for each in flow.blocking.movements)
-        # The other streams stand still while a single buffer of the memory tile is refilled.
-        link += sum(each.refills for each in loads)
         steady = max(
-            first + max(compute + stalls, link - first) + write.latency,
+            first + max(busy, to_core) + write.latency,
             max(dram, link, host - starting) + compute / trips + min(first, write.latency),
         )
         slack = _SLACK * (compute + dram + link + host)
+        # Short rows cost more than the rates say, so it pays to have cores to spare.
+        slack += 0 if flow.product else _MARGIN * min(compute, dram)
         cycles = self.launch_cycles + starting + steady + slack
         return Estimate(cycles, compute, dram, max(link, host), 0, nbytes)
 
@@ -218,12 +211,20 @@ class NpuCostModel(CostModel):
             nbytes=nbytes * port.streams,
             objects=objects,
             dram=dram * port.streams,
-            link=max(nbytes / speed + tasks * self.chip.costs.read_start, on_core * to_core),
+            from_shim=nbytes / speed + tasks * self.chip.costs.read_start,
+            to_core=on_core * to_core,
             latency=filling + port.has_link * to_core,
             exposed=to_core * (on_core - 1) if port.depth == 1 else 0,
             refills=refills,
             buffered=spare,
         )
+
+
+def _starved(read: _Load, rivals: list[_Load], compute: float) -> float:
+    """Return how long a read's buffers are empty, while DDR moves other ports' larger objects."""
+    larger = (each for each in rivals if each.objects < read.objects and not each.refills)
+    lasting = compute * read.buffered
+    return sum(max(each.dram / each.objects - lasting, 0) * (each.objects - 1) for each in larger)
 
 
 def _splitting_bytes(product: Reduction, blocking: Blocking) -> int:
