@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from msgspec.structs import replace
 
 import tileviz as tv
 from tests.compiler.test_functions import assert_equals_numpy
 from tests.strategies.functions import random_function
 from tileviz.examples import functions
 from tileviz.ir import nodes as n
-from tileviz.ir.walk import statements
+from tileviz.ir.walk import rewrite, statements
 
 # With cheap tasks and small memories, small arrays take many cores, trips and transfers.
 SMALL = "npu1(core_memory=6144, task_cycles=10, read_cycles=10)"
@@ -113,3 +114,23 @@ def test_a_padded_design_is_saved_with_its_padding(tmp_path):
     run = tv.simulate(tv.load(path), {"x": x})
     assert not run.findings and run.defined("out").shape == x.shape
     np.testing.assert_allclose(run["out"], functions.softmax(x), rtol=1e-5)
+
+
+def test_a_shim_fault_is_found_in_a_later_launch():
+    def twice(x):
+        return functions.softmax(functions.softmax(x).T)
+
+    design = tv.compile(twice, np.zeros((1024, 512), np.float32), target=SMALL)
+    program, last = design.sequence.program, design.launches[-1]
+    start = max(at for at, step in enumerate(program.body) if isinstance(step, n.Launch))
+
+    def unawaited(step):
+        is_fill = isinstance(step, n.Transfer) and step.direction == "fill"
+        return [replace(step, wait=False) if is_fill else step]
+
+    body = (*program.body[:start], *rewrite(program.body[start:], unawaited))
+    broken = replace(design, sequence=replace(design.sequence, program=replace(program, body=body)))
+    found = tv.simulate(broken, data=False).findings
+    assert not tv.simulate(design, data=False).findings
+    assert "race" in [each.code for each in found]
+    assert all(each.nodes[0].startswith(last) for each in found)

@@ -107,16 +107,21 @@ class NpuCostModel(CostModel):
                 yield Blocking(op, (*(Split(axis, 1) for axis in batch), *sides), 2, depth)
 
     def allows(self, blocking: Blocking) -> bool:
-        return bool(self._flows(blocking))
+        # One that is plainly too large needs no plan, since the search only shrinks it.
+        return self._least_memory(blocking) > self.memory or bool(self._flows(blocking))
+
+    def _least_memory(self, blocking: Blocking) -> int:
+        return sum(each.type.nbytes for each in blocking.movements)
 
     def dataflow(self, blocking: Blocking, outline: Design) -> Dataflow:
         """Return the fastest way to feed a blocking, given a design that has its tensors."""
         widened = [each.name for each in outline.tensors if each.padding and any(each.padding[-1])]
         flows = dataflows(blocking, self.array, widened)
-        compute = self.compute_cycles(blocking)
-        return min(flows, key=lambda flow: self._estimate(flow, compute).cycles)
+        return self._fastest(flows, self.compute_cycles(blocking))[0]
 
     def memory_of(self, blocking: Blocking) -> int:
+        if (least := self._least_memory(blocking)) > self.memory:
+            return least + self.held_bytes(blocking)
         flow = self._flows(blocking)[0]
         held = self.held_bytes(blocking) + sum(p.type.nbytes * p.depth for p in flow.ports)
         for port in flow.ports:
@@ -156,12 +161,17 @@ class NpuCostModel(CostModel):
 
     def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
         compute = (self.exact_compute_cycles if exact else self.compute_cycles)(blocking)
-        each = (self._estimate(flow, compute) for flow in self._flows(blocking))
-        return min(each, key=lambda one: one.cycles)._replace(memory=self.memory_of(blocking))
+        _, estimate = self._fastest(self._flows(blocking), compute)
+        return estimate._replace(memory=self.memory_of(blocking))
 
-    def _estimate(self, flow: Dataflow, compute: float) -> Estimate:
+    def _fastest(self, flows: list[Dataflow], compute: float) -> tuple[Dataflow, Estimate]:
+        ports = {id(port): port for flow in flows for port in flow.ports}  # they share most
+        loads = {key: self._load(port, flows[0].blocking) for key, port in ports.items()}
+        estimates = (self._estimate(f, [loads[id(p)] for p in f.ports], compute) for f in flows)
+        return min(zip(flows, estimates, strict=True), key=lambda pair: pair[1].cycles)
+
+    def _estimate(self, flow: Dataflow, loads: list[_Load], compute: float) -> Estimate:
         costs, buses = self.chip.costs, self.array.buses
-        loads = [self._load(port, flow.blocking) for port in flow.ports]
         *reads, write = loads
         nbytes = sum(each.nbytes for each in loads)
         per_byte = 1 / buses[ddr.BOTH].bandwidth if buses[ddr.BOTH :] else 0

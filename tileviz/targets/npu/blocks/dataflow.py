@@ -140,8 +140,9 @@ def dataflows(blocking: Blocking, array: NpuArray, widened: Collection[str] = ()
     count = sum(each.is_read for each in movements)
     most = min(array.limits["core"].channels, array.limits["interface"].channels, count)
     product = blocked_product(blocking, array.family)
+    packable = _packed_tensors(blocking) - {*widened}
     for ports in range(most, 0, -1) if count else [0]:
-        packed = _packed_tensors(blocking) - {*widened} if ports == count else set()
+        packed = packable if ports == count else set()
         accesses = [
             _access(each, path, blocking, each.box.part.tensor in packed)
             for each, path in zip(movements, _paths(blocking.tree), strict=True)
@@ -160,10 +161,13 @@ def dataflows(blocking: Blocking, array: NpuArray, widened: Collection[str] = ()
 
 def tile_origins(index: AffineIndex, blocking: Blocking) -> tuple[int, list[tuple[int, int]]]:
     """Return where an index's first block starts, and the (count, step) of the others."""
-    splits = [(blocking.by_axis[axis], step) for axis, step in index.steps]
-    first = index.start + sum(step * (split.tile - 1) for split, step in splits if step < 0)
-    moving = [(split.trips * split.cores, step * split.tile) for split, step in splits]
-    return first, [(count, step) for count, step in moving if count > 1]
+    first, moves = index.start, []
+    for axis, step in index.steps:
+        split = blocking.by_axis[axis]
+        first += min(step, 0) * (split.tile - 1)
+        if (count := split.trips * split.cores) > 1:
+            moves.append((count, step * split.tile))
+    return first, moves
 
 
 def per_word(movement: Movement, at: int) -> int:
@@ -173,8 +177,10 @@ def per_word(movement: Movement, at: int) -> int:
 
 
 def _moves_by_words(movement: Movement, at: int, blocking: Blocking) -> bool:
+    if (unit := per_word(movement, at)) == 1:
+        return True
     _, moves = tile_origins(movement.box.part.ranges[at], blocking)
-    return all(step % per_word(movement, at) == 0 for _, step in moves)
+    return all(step % unit == 0 for _, step in moves)
 
 
 def _packed_tensors(blocking: Blocking) -> set[str]:
