@@ -62,13 +62,17 @@ class NpuCostModel(CostModel):
         """Return whole blocks of the matrix unit, or else whole vectors or words."""
         moved = [(op.target, op.value), *((t.detail, t) for t in op.terms if t.op == "load")]
         words = lanes = 1
+        # Only the largest tensors need whole vectors. A running sum leaves no room to insist.
+        rank = max(len(part.axes) for part, _ in moved)
+        rank += any(term.op == "cumsum" and term.detail != axis for term in op.terms)
         for part, term in moved:
             item = numpy_dtype(term.dtype).itemsize
             steps = (step for each, step in part.ranges[-1].steps if each == axis)
             words = max([words, *(WORD // math.gcd(WORD, step * item) for step in steps)])
             # Short rows, such as a pixel's bytes, fill vectors together with their neighbours.
             is_short = part.shape[-1] * item % WORD and part.shape[-1] * item < _VECTOR // 2
-            if any(index.axis == axis for index in part.ranges[-2 if is_short else -1 :]):
+            lasts = part.ranges[-2 if is_short else -1 :] if len(part.axes) == rank else ()
+            if any(index.axis == axis for index in lasts):
                 lanes = max(lanes, _VECTOR // item)
         factors = (op.reductions[term].operands for term in library_products(op))
         if any((axis in left.axes) != (axis in right.axes) for left, right in factors):
