@@ -3,18 +3,18 @@
 import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tileviz.compiler import IndexRule
 from tileviz.compiler.graph import gathers
-from tileviz.compiler.graph.blocking import Blocking, Movement
+from tileviz.compiler.graph.blocking import Blocking, Movement, Split
 from tileviz.compiler.graph.cost import CostModel, Estimate
 from tileviz.compiler.graph.loop_tree import operands_of
 from tileviz.compiler.graph.model import Reduction, TensorOp
 from tileviz.ir.tensor import Axis, Term
 from tileviz.machine import Chip
-from tileviz.targets.block_workers import needs_tilizing
+from tileviz.targets.block_workers import compute_program, needs_tilizing
 from tileviz.targets.rectangles import core_grid
 
 # Of two designs with one bottleneck, the one that does less elsewhere has more slack.
@@ -27,6 +27,7 @@ _LEAST_GAIN, _LEAST_SAVING = 0.02, 0.25
 # What a core keeps in all its buffers, for each element of a row, and of a product's result.
 _BYTES_IN_A_ROW, _BYTES_IN_A_RESULT = 64, 16
 _TO_SCALE = 3  # operations: a load, a multiplication and a store
+_TO_COPY = 2
 
 
 class Requests(NamedTuple):
@@ -118,21 +119,32 @@ class CopyingCostModel(MatrixCostModel):
         is_short_row = is_reduced and axis.size * _BYTES_IN_A_ROW <= self.memory
         return axis.size if axis.size % granule and is_short_row and not op.products else granule
 
-    def likely_tiles(self, op: TensorOp) -> list[dict[Axis, int]]:
-        """Return large blocks of a product's result, and blocks of whole rows as attention has."""
-        if not op.products:
-            return []
-        side = math.isqrt(self.memory // _BYTES_IN_A_RESULT)
-        square = {axis: side if axis in op.axes[-2:] else 1 for axis in op.axes}
-        rows = dict.fromkeys(op.axes[:-2], 1) | dict.fromkeys(op.axes[-2:], side // 8)
-        rows |= {axis: axis.size for axis in op.axes[-1:]}
-        inner = [axis for axis in op.all_axes if axis not in op.axes]
-        return [square | dict.fromkeys(inner, side // 4), rows | dict.fromkeys(inner, side // 2)]
+    def suggestions(self, op: TensorOp, cores: int) -> Iterator[Blocking]:
+        """Yield large squares of a product's result, and blocks of whole rows as attention has."""
+        if not (op.products and op.axes[1:]):
+            return
+        *batch, rows, columns = op.axes
+        side, across = math.isqrt(self.memory // _BYTES_IN_A_RESULT), math.isqrt(cores)
+        for height, width, deep, wanted in (
+            (side, side, side // 4, {columns: across, rows: cores}),
+            (side // 8, columns.size, side // 2, dict.fromkeys((rows, *batch), cores)),
+        ):
+            tiles = dict.fromkeys(batch, 1) | {rows: height, columns: width}
+            shares: dict[Axis, int] = {}
+            for axis, most in wanted.items():
+                units = -(-axis.size // self.granule(op, axis))
+                room = min(most, units, cores // math.prod(shares.values()))
+                shares[axis] = max(self.core_counts(room))
+            yield Blocking(
+                op, tuple(Split(a, tiles.get(a, deep), shares.get(a, 1)) for a in op.all_axes)
+            )
 
     # Memory
 
     def memory_of(self, blocking: Blocking) -> int:
         needed, op = self.held_bytes(blocking), blocking.op
+        if _is_summed_in_place(op):
+            needed -= blocking.movements[-1].type.nbytes
         for each in blocking.movements:
             needed += (each.depth + needs_tilizing(op, each)) * each.type.nbytes
             if gather := op.gathers.get(each.box.part.tensor):
@@ -153,12 +165,14 @@ class CopyingCostModel(MatrixCostModel):
         return super().compute_cycles(blocking, without) + self._tilizing_cycles(blocking)
 
     def exact_compute_cycles(self, blocking: Blocking) -> float:
-        return super().exact_compute_cycles(blocking) + self._tilizing_cycles(blocking)
+        typed = compute_program(blocking)
+        return self.program_cycles(typed, blocking.vectorize) / blocking.cores
 
     def _tilizing_cycles(self, blocking: Blocking) -> float:
         """Return the time to load and store each element of the factors that come in rows."""
         moved = (each for each in blocking.movements if needs_tilizing(blocking.op, each))
-        return 2 * sum(each.type.size * each.blocks for each in moved) / self.chip.costs.lanes
+        size = sum(each.type.size * each.blocks for each in moved)
+        return _TO_COPY * size / self.chip.costs.lanes
 
     # Moving blocks
 
@@ -241,7 +255,8 @@ class CopyingCostModel(MatrixCostModel):
         # Cores that begin one after another also write one after another.
         staggered = 0 if multicasts else min(edges) / 2
         if multicasts:  # the cores keep in step, so all write at once
-            blocked = network[False] * self.shared_with_writes / (depth - 1)
+            ahead = (blocking.movements[-1].blocks - 1) * (depth - 1) * last
+            blocked = network[False] * self.shared_with_writes - ahead
             edges[False] = max(edges[False], blocked)
         steady = max(
             compute + exposed + sum(edges) - staggered,
@@ -297,6 +312,14 @@ def copies_of(op: TensorOp, movement: Movement) -> int:
     """Return the copies that one block takes, which is more than one only in a gather."""
     gather = op.gathers.get(movement.box.part.tensor)
     return math.prod(gathers.row_counts(gather, movement.type.shape)) if gather else 1
+
+
+def _is_summed_in_place(op: TensorOp) -> bool:
+    """Return whether an operation is a plain product, whose sums are the block that it writes."""
+    product = op.reductions.get(op.value)
+    if not (product and product.op == "matmul" and len(op.axes) == len(op.target.shape) == 2):
+        return False
+    return all(len(factor.axes.intersection(op.axes)) == 1 for factor in product.operands)
 
 
 @functools.lru_cache(maxsize=256)

@@ -10,7 +10,8 @@ from tileviz.compiler.graph import gathers
 from tileviz.compiler.graph.blocking import Blocking, Movement
 from tileviz.compiler.graph.model import TensorOp
 from tileviz.compiler.graph.programs import block_program
-from tileviz.compiler.graph.workers import computing, copying, on_core
+from tileviz.compiler.graph.workers import computing, copying, on_core, without_last_copy
+from tileviz.compiler.nests import Typed
 from tileviz.design import Buffer, Design, End, Fifo, Worker
 from tileviz.design.model import ANYWHERE, Pin, WorkerRole
 from tileviz.ir import nodes as n
@@ -41,6 +42,13 @@ def mapped_blocks(
     return graph.design()
 
 
+def compute_program(blocking: Blocking) -> Typed:
+    """Return the Program of a blocked operation's compute worker, as a grid over the cores."""
+    programs = _Programs(blocking)
+    program = programs.compute()
+    return Typed(program, tuple(programs.types[param.name] for param in program.params))
+
+
 def needs_tilizing(op: TensorOp, movement: Movement) -> bool:
     """Return whether a block arrives in rows, and a matrix unit that wants tiles reads it as it is.
 
@@ -57,7 +65,7 @@ class _Programs:
     """Writes the Programs of a blocking's workers, and knows what their parameters stand for."""
 
     def __init__(self, blocking: Blocking) -> None:
-        self.op, self.whole = blocking.op, block_program(blocking)
+        self.op, self.whole = blocking.op, without_last_copy(block_program(blocking))
         params, types = self.whole.typed.program.params, self.whole.typed.types
         self.types = {param.name: type for param, type in zip(params, types, strict=True)}
         self.tensors = dict(self.whole.tensors)  # by parameter

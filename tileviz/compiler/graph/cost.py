@@ -80,10 +80,6 @@ class CostModel:
         is_last = any(part.ranges[-1].axis == axis for part in parts if len(part.axes) == rank)
         return min(self.chip.costs.lanes, axis.size) if is_last else 1
 
-    def likely_tiles(self, op: TensorOp) -> list[dict[Axis, int]]:
-        """Return sizes of tiles that often suit the chip, for the search to start from as well."""
-        return []
-
     def core_counts(self, most: int) -> Iterable[int]:
         """Return the numbers of cores that one axis may be shared among."""
         rows, columns = self.chip.rows, self.chip.columns

@@ -176,7 +176,6 @@ class Space:
         tiles.append({axis: _WHOLE if axis in self.reduced else 1 for axis in order})
         # Cutting a short axis, such as a head's, repeats the work that does not depend on it.
         tiles.append({axis: _WHOLE if axis.size <= _SHORT_AXIS else 1 for axis in order})
-        tiles += self.model.likely_tiles(op)
         for tile in tiles:
             tile |= {axis: _WHOLE for axis in first if axis not in op.axes}
         if first:  # a tensor also passes only once if all the axes that it lacks take one trip

@@ -4,20 +4,57 @@ Each block's buffer becomes a fifo. The compute worker holds an object until its
 """
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeGuard
 
 from msgspec.structs import replace
 
 from tileviz.compiler.graph.programs import BlockProgram
-from tileviz.compiler.nests import copy_direction, peel
+from tileviz.compiler.nests import Typed, copy_direction, peel
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import expression, linear
 from tileviz.ir.constants import fold_apply
 from tileviz.ir.ops import signature
 from tileviz.ir.simplify import renumber, without_unused
 from tileviz.ir.walk import blocks as inner_blocks
-from tileviz.ir.walk import map_blocks, map_operands, refs, rewrite, statements
+from tileviz.ir.walk import map_blocks, map_operands, refs, rewrite, statements, substitute
+
+
+def without_last_copy(blocks: BlockProgram) -> BlockProgram:
+    """Return a block program that makes its result in the block that is written, where it can.
+
+    Otherwise it computes or sums the result elsewhere, and then copies it there.
+    """
+    program, types = blocks.typed
+    (written,) = (name for name, moved in blocks.blocks.items() if not moved.is_read)
+    loop = next(s for s in statements(program.body) if isinstance(s, n.For) and _writes(s, written))
+    *before, store, copy = loop.body
+    params, body = dict(zip(program.params, types, strict=True)), loop.body
+    match store, before[-1:]:
+        case n.Store(value=n.Ref(str(total), ())), _ if _is_started(before, total):
+            if params[n.Param(total, "buffer")] == params[n.Param(written, "buffer")]:
+                del params[n.Param(total, "buffer")]
+                body = (*rewrite(tuple(before), lambda s: [_rebased(s, {total: written})]), copy)
+        case n.Store(value=n.Var(var) | n.Cast(n.Var(var))), [n.Let() as let] if let.var == var:
+            body = (*before[:-1], substitute(store, {var: let.value}), copy)
+    whole = rewrite(program.body, lambda s: [replace(s, body=body) if s == loop else s])
+    program = replace(program, params=tuple(params), body=renumber(whole))
+    return blocks._replace(typed=Typed(program, tuple(params.values())))
+
+
+def _writes(loop: n.For, buffer: str) -> bool:
+    return isinstance(last := loop.body[-1], n.Copy) and _buffer(last) == buffer
+
+
+def _is_started(block: Iterable[n.Stmt], total: str) -> bool:
+    return any(isinstance(s, n.Store) and s.target.base == total for s in block)
+
+
+def _rebased(node: Any, bases: Mapping[Any, str | int]) -> Any:
+    """Return a node that refers to other buffers or objects."""
+    if isinstance(node, n.Ref) and node.base in bases:
+        node = replace(node, base=bases[node.base])
+    return map_operands(node, lambda operand: _rebased(operand, bases))
 
 
 def computing(blocks: BlockProgram) -> n.Program:
@@ -115,9 +152,6 @@ def _acquire(blocks: BlockProgram, copy: n.Copy) -> n.Acquire:
 def _on_objects(
     blocks: BlockProgram, name: str, params: tuple[n.Param, ...], body: n.Block
 ) -> n.Program:
-    def moved(node: Any) -> Any:
-        if isinstance(node, n.Ref) and node.base in blocks.blocks:
-            node = replace(node, base=_object(blocks, str(node.base)))
-        return map_operands(node, moved)
-
-    return n.Program(name, params, renumber(without_unused(rewrite(body, lambda s: [moved(s)]))))
+    objects = {buffer: _object(blocks, buffer) for buffer in blocks.blocks}
+    body = rewrite(body, lambda statement: [_rebased(statement, objects)])
+    return n.Program(name, params, renumber(without_unused(body)))
