@@ -16,7 +16,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from tileviz.compiler import TracedKernel
-from tileviz.compiler.graph.model import TensorOp
 from tileviz.compiler.nests import Typed, all_of, apply, with_refs
 from tileviz.compiler.scratch import spilled
 from tileviz.design import Buffer, Design, Sequence, Tensor
@@ -28,17 +27,10 @@ from tileviz.ir.footprint import spans
 from tileviz.ir.interpreter import value_of
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import renumber
-from tileviz.ir.tensor import Axis
 from tileviz.ir.walk import blocks, refs, rewrite, statements, variables
 from tileviz.layout import ArrayType
 
 Name = TypeVar("Name")
-
-
-def shareable_axes(op: TensorOp) -> list[Axis]:
-    """Return the axes of a result that cores may share, as no reduction or scan runs along them."""
-    whole = {term.detail if term.op == "cumsum" else term.bound_axis for term in op.terms}
-    return [axis for axis in op.axes if axis not in whole]
 
 
 def copies_as_stores(typed: Typed) -> Typed:

@@ -12,7 +12,7 @@ import dataclasses
 import functools
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -31,15 +31,14 @@ from tileviz.ir.tracer.queues import MAX_ISSUED
 from tileviz.ir.walk import rewrite, statements
 from tileviz.layout import ArrayType
 from tileviz.machine import Chip
-from tileviz.targets.block_costs import MatrixCostModel
 from tileviz.targets.coproc.chip import COMPUTE_QUEUE, LOAD_QUEUE, STORE_QUEUE, queue_costs
 from tileviz.targets.one_program import (
     copies_as_stores,
     program_design,
     replicated,
-    shareable_axes,
     with_spills,
 )
+from tileviz.targets.one_program_costs import OneProgramCostModel, shareable_axes
 
 _OPERATIONS_TO_COPY = 2  # a load and a store
 _TO_ISSUE = 3  # instructions for a queue's block: a pop, the block and a push
@@ -50,7 +49,7 @@ _WHOLE = sys.maxsize
 _SLACK = 0.02  # of two designs with one bottleneck, the one that does less elsewhere is better
 
 
-class QueueCostModel(MatrixCostModel):
+class QueueCostModel(OneProgramCostModel):
     """The costs of three queues, on which each core of a blocking is a virtual thread."""
 
     def __init__(self, chip: Chip) -> None:
@@ -64,9 +63,6 @@ class QueueCostModel(MatrixCostModel):
     def forms(self, op: TensorOp) -> Sequence[TensorOp]:
         """Return an operation that loads only the rows that it takes from a table."""
         return [self._gathering(op)]
-
-    def core_counts(self, most: int) -> Iterable[int]:
-        return range(1, most + 1)
 
     def suggestions(self, op: TensorOp, cores: int) -> Iterator[Blocking]:
         """Yield square blocks whose reductions are whole, or else as long as a product's may be."""

@@ -16,7 +16,7 @@ import dataclasses
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,12 +29,10 @@ from tileviz.compiler.nests import Typed, peel
 from tileviz.design import Design
 from tileviz.findings import DesignError, error
 from tileviz.ir import nodes as n
-from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.tensor import Axis, Term
 from tileviz.ir.walk import statements
 from tileviz.layout import Array
 from tileviz.machine import MEMORY
-from tileviz.targets.block_costs import MatrixCostModel
 from tileviz.targets.ipu.block_cycles import block_program_cycles, matrix_share, widening_cycles
 from tileviz.targets.ipu.chip import TILES
 from tileviz.targets.ipu.exchange_program import receiving_cycles
@@ -45,9 +43,9 @@ from tileviz.targets.one_program import (
     parameters_in,
     program_design,
     replicated,
-    shareable_axes,
     with_spills,
 )
+from tileviz.targets.one_program_costs import OneProgramCostModel, shareable_axes
 
 _STEPS_TO_DOUBLE = 2000  # a run may have only so many compute sets, so each is counted dearer
 _MOST_FILLED = 0.99  # of a tile, by the tensors
@@ -58,7 +56,7 @@ _SUGGESTED = 2  # partitions that the search starts from
 _STEPS = (1, 4, 16, 64)  # in which each of those does its reductions
 
 
-class ExchangeCostModel(MatrixCostModel):
+class ExchangeCostModel(OneProgramCostModel):
     """The costs of tiles that fetch their blocks from each other, and then compute."""
 
     _has_room = False  # whether all the tensors are known to fit
@@ -85,9 +83,6 @@ class ExchangeCostModel(MatrixCostModel):
         model.memory = int((memory - shares.max()) * _FOR_BLOCKS)
         model._has_room = True
         return model
-
-    def core_counts(self, most: int) -> Iterable[int]:
-        return range(1, most + 1)
 
     def program_cycles(self, typed: Typed, vectorize: bool) -> float:
         return block_program_cycles(self.chip, typed)
@@ -130,16 +125,6 @@ class ExchangeCostModel(MatrixCostModel):
         if blocking.depth == blocking.outer_depth == 1:
             return blocking
         return dataclasses.replace(blocking, depth=1, outer_depth=1)
-
-    def memory_of(self, blocking: Blocking) -> int:
-        """Return each tile's bytes, with a copy of each computed factor whose padding is masked."""
-        splits, masked = blocking.by_axis, 0
-        for product in blocking.op.products:
-            if any(splits[axis].padded > axis.size for axis in product.axes):
-                for factor in (each for each in product.operands if each.op != "load"):
-                    elements = math.prod(splits[axis].tile for axis in factor.axes)
-                    masked += elements * numpy_dtype(factor.dtype).itemsize
-        return super().memory_of(blocking) + masked
 
     def overlapped(self, blocking: Blocking, compute: float) -> Estimate:
         """Estimate a run. Nothing overlaps: a tile fetches all that it reads, and then computes."""
