@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -52,9 +53,10 @@ def _compiled(
     kernel: KernelFunction,
     arguments: Sequence[object],
     reference: Reference,
+    options: Mapping[str, Any] = {},
     **samplers: Sampler,
 ) -> Example:
-    make = partial(scripting.compile, kernel, *arguments, target=target)
+    make = partial(scripting.compile, kernel, *arguments, target=target, **options)
     return Example(name, title, target, make, reference, samplers, kernel)
 
 
@@ -187,6 +189,7 @@ _EXAMPLES = (
         kernels.matmul,
         [_like(128, 128)] * 3,
         lambda a, b: {"out": a @ b},
+        {"vectorize": False},
     ),
     _compiled(
         "softmax",

@@ -4,20 +4,26 @@ The loop passes keep the kernel's own loops, and are the ones that the lessons f
 taken where it gives a faster design, and each is tried where the other refuses.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from tileviz.compiler import LoopSchedule, Options, TracedKernel
 from tileviz.compiler.nests import peel
-from tileviz.compiler.partition import partition
+from tileviz.compiler.partition import Part, partition
 from tileviz.design import Design
 from tileviz.findings import DesignError, refusal
 from tileviz.ir import nodes as n
+from tileviz.ir.affine import steps
+from tileviz.ir.tensor import Axis
 from tileviz.ir.walk import statements
+from tileviz.machine import Chip
 from tileviz.targets.blocks import compile_graph
 from tileviz.targets.target import Target
 
-_LEAST_TILE_BYTES = 256
+_ELEMENTS_FOR_ONE_CORE = 1024  # of a result, past which a kernel with no grid is spread
+_SMALL_PRODUCT = 2**19  # multiply-accumulates
+_TINY_TILE = 256  # bytes at most, and tiles at least
 
 
 def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> Design:
@@ -57,6 +63,10 @@ def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> De
 
     if kernel.is_function or not loops_suffice or (is_asked and not keeps_loops):
         return by_graph()
+    if not keeps_loops and _suits_graph(target.chip, kernel, parts):
+        with suppress(DesignError):
+            return by_graph()
+        return target.compile(kernel, options)
     return _by_loops_or_else(target, kernel, options, by_graph)
 
 
@@ -91,9 +101,29 @@ def _is_one_grid(kernel: TracedKernel) -> bool:
     return not (kernel.is_function or kernel.scratch) and (bool(peel(body)[0]) or not has_grid)
 
 
+def _suits_graph(chip: Chip, kernel: TracedKernel, parts: Sequence[Part]) -> bool:
+    """Return whether a kernel that was raised is faster as a graph."""
+    ops = [op for part in parts if part.graph for op in part.graph.ops]
+    if chip.costs.lanes == 1 and chip.vector_unit.issue:
+        return True  # only a vectorised worker uses the vector unit, and the loop passes make none
+    if any(each.op == "take" for op in ops for each in op.reductions.values()):
+        return False  # the loop passes may fetch only the rows that are needed
+    grids = (s for s in statements(kernel.program.body) if isinstance(s, n.For) and s.parallel)
+    step_count = math.prod(len(steps(loop) or ()) for loop in grids)
+    if products := [op for op in ops if op.products]:
+        # The loop passes find a product that has a step for each element, and do a small one well.
+        is_found = chip.costs.macs and all(_size(op.axes) == step_count for op in products)
+        return not is_found or sum(_size(op.all_axes) for op in products) > _SMALL_PRODUCT
+    return step_count == 1 and any(_size(op.axes) > _ELEMENTS_FOR_ONE_CORE for op in ops)
+
+
+def _size(axes: Iterable[Axis]) -> int:
+    return math.prod(axis.size for axis in axes)
+
+
 def _has_tiny_tiles(design: Design) -> bool:
     """Return whether tiles that must divide their grid are so small that they mostly wait."""
     if not (design.origin and design.origin.tile) or design.origin.clips or design.origin.windows:
         return False
     tiling = LoopSchedule.of(design).tiling
-    return tiling.local_bytes < _LEAST_TILE_BYTES < tiling.group_count
+    return tiling.local_bytes < _TINY_TILE < tiling.group_count

@@ -143,7 +143,7 @@ class _LoopRaiser(Raiser):
             self.axes += axes
             self._block(loop.body)
             del self.axes[-len(axes) :]
-        elif trips <= _LONGEST_UNROLLED:
+        elif trips <= (1 if self.axes and _has_sums(loop) else _LONGEST_UNROLLED):
             for trip in range(trips):
                 self.indices[loop.var] = AffineIndex(trip)
                 self._block(loop.body)
@@ -173,6 +173,7 @@ class _LoopRaiser(Raiser):
     def _store(self, store: n.Store) -> None:
         param, (shape, dtype) = store.target.base, self.facts.type_of(store.target)
         index, contents = self._index(shape), self.contents[param]
+        self.variable = self.names[str(param)]
         target = [each for each in self._ranges(store.target, index) if each is not None]
         if len(target) < len(contents.shape):
             raise self.terms.refusal("This writes at an index that does not move evenly.")
@@ -338,8 +339,7 @@ class _LoopRaiser(Raiser):
         if isinstance(expr, n.Cast):
             return self._mapped(expr, [self._inlined(expr.value)], self._caster(expr.dtype))
         array = self._array(expr)
-        is_sum = isinstance(expr, n.Reduce) or (isinstance(expr, n.Apply) and expr.op == "matmul")
-        return array._replace(at=self.definitions.get(array, array.at)) if is_sum else array
+        return array._replace(at=self.definitions.get(array, array.at)) if _is_sum(expr) else array
 
     def _mapped(
         self, expr: n.Expr, operands: list[TermArray], function: Callable[..., Term]
@@ -434,6 +434,15 @@ def _substituting(element: Element, ranges: Sequence[AffineIndex | None], own: I
         return element([each.substituted(values) for each in ranges if each is not None])
 
     return at
+
+
+def _has_sums(loop: n.For) -> bool:
+    """Return whether a loop reduces slices, so that each trip would take several launches."""
+    return any(_is_sum(part) for s in statements(loop.body) for part in subtree(s))
+
+
+def _is_sum(node: n.Node) -> bool:
+    return isinstance(node, n.Reduce) or (isinstance(node, n.Apply) and node.op == "matmul")
 
 
 def _digit_sizes(loop: n.For) -> list[int]:
