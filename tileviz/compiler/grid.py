@@ -18,6 +18,7 @@ from tileviz.ir.walk import map_blocks, rewrite, statements
 
 _ALLOWED = (n.Let, n.Store, n.For, n.If)
 _QUEUED = "is for a coprocessor's queues. Compile with target='coproc', or leave it out."
+_BY_COMPILER = "the compiler must order the work itself. Leave out any tv.sync, queue or thread."
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Grid:
         typed = kernel.typed
         body = spelled_out(typed)
         if kernel.scratch:
-            raise _refusal(f"tv.local {_QUEUED}", kernel.source)
+            raise _refusal(f"With tv.local, {_BY_COMPILER}", kernel.source)
         for statement in statements(body):
             if isinstance(statement, QUEUEING):
                 raise _refusal(f"This line {_QUEUED}", statement.source)
@@ -43,10 +44,7 @@ class Grid:
                 )
         if not peel(body)[0]:
             if inner := [s for s in statements(body) if isinstance(s, n.For) and s.parallel]:
-                message = (
-                    "A kernel must be one tv.grid loop, with nothing before, after or around it. "
-                    "Move the rest inside it, or compile two kernels."
-                )
+                message = f"With more than one tv.grid loop, {_BY_COMPILER}"
                 raise _refusal(message, inner[-1].source)
             only = counting(next(typed.fresh_variables()), 1, kernel.source, parallel=True)
             body = wrap([only], body)

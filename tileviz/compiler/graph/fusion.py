@@ -96,8 +96,9 @@ class _Fusion:
         """Take the best step again and again. Repeating an operation comes after all others."""
         while True:
             for name in [op.name for op in reversed(self.graph.ops)] if trusts_chains else ():
-                producer = next(op for op in self.graph.ops if op.name == name)
-                if name not in self.stored and _is_elementwise_chain(self.graph, producer):
+                # A constant that was inlined may have folded away the only use of another.
+                producer = next((op for op in self.graph.ops if op.name == name), None)
+                if producer and name not in self.stored and _is_elementwise_chain(self.graph, producer):
                     self._inline(producer)
             inner = [op for op in self.graph.ops if op.name not in self.stored]
             single = [op for op in inner if _is_sole_use(self.graph, op)]

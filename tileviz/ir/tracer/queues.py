@@ -104,10 +104,12 @@ def write_barrier(tensor: Any, start: Any = 0, count: Any = None) -> None:
 
 
 def local(shape: ShapeLike, dtype: DTypeLike, name: str = "local") -> Any:
-    """Return scratch memory on a coprocessor. Each of the `tv.threads` around it gets its own.
+    """Return scratch memory for a kernel. It starts undefined.
+
+    Each step of a `tv.grid` around it gets its own, and so does each of the `tv.threads`.
 
     Args:
-        shape: The shape that each thread sees.
+        shape: The shape that each step or thread sees.
         dtype: The type of its elements.
         name: Its name in the printed Program and in findings.
 
@@ -115,10 +117,12 @@ def local(shape: ShapeLike, dtype: DTypeLike, name: str = "local") -> Any:
         >>> @tv.kernel
         ... def reverse(a):
         ...     held = tv.local(a.shape, a.dtype)
-        ...     with tv.queue(1):
-        ...         held[:] = a
-        ...     with tv.queue(3):
-        ...         a[:] = held[::-1]
+        ...     held[:] = a
+        ...     for i in tv.grid(len(a)):
+        ...         a[i] = held[len(a) - 1 - i]
+        >>> a = np.arange(3, dtype=np.int32)
+        >>> tv.simulate(tv.compile(reverse, a, target="mesh"), {"a": a})["a"].tolist()
+        [2, 1, 0]
     """
     recorder = current()
     loops = [loop for loop in recorder.open_loops if loop.threads]
