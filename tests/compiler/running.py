@@ -1,4 +1,4 @@
-"""Compiles and runs a kernel whose last array is its output."""
+"""Compiles and runs a kernel whose last array is its output, by the loop passes."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ def numbers(*shape, dtype="int32", low=-9, high=9):
 
 def ran(kernel, *arrays, **options):
     """Only the tensors that the design takes as inputs are given."""
-    design = tv.compile(kernel, *arrays, **options)
+    design = tv.compile(kernel, *arrays, **{"vectorize": False} | options)
     pairs = zip((t for t in design.tensors if t.role != "scratch"), arrays, strict=True)
     return tv.simulate(design, {t.name: array for t, array in pairs if t.role == "input"})
 

@@ -11,7 +11,7 @@ A, B = numbers(64, 96), numbers(96, 128)
 
 
 def matmul(target, **options):
-    return tv.compile(kernels.matmul, A, B, A @ B, target=target, **options)
+    return tv.compile(kernels.matmul, A, B, A @ B, target=target, vectorize=False, **options)
 
 
 def test_it_is_saved_with_its_passes(target, tmp_path):

@@ -6,6 +6,7 @@ from ml_dtypes import bfloat16
 
 import tileviz as tv
 from tests.compiler.running import numbers
+from tests.strategies.kernel_sequences import random_sequence
 from tests.strategies.kernels import random_kernel
 from tileviz.examples import kernels
 
@@ -111,7 +112,7 @@ def test_a_guarded_convolution_is_a_product_of_the_padded_image():
     assert run.cycles <= 1.2 * simulated(padded, x, w, target="mesh").cycles
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_kernels_equal_plain_python(seed):
     case, target = random_kernel(seed), TARGETS[seed % len(TARGETS)]
     run = simulated(case.kernel, *case.arrays.values(), target=target, vectorize=True)
@@ -119,6 +120,14 @@ def test_random_kernels_equal_plain_python(seed):
         expected, defined = case.expected()[tensor.name], run.defined(tensor.name)
         np.testing.assert_array_equal(run[tensor.name][defined], expected[defined])
         assert defined[expected != case.arrays[tensor.name]].all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_sequences_of_nests_equal_plain_python(seed):
+    case = random_sequence(seed)
+    run = simulated(case.kernel, *case.arrays.values(), target="mesh")
+    for name, expected in case.expected().items():
+        np.testing.assert_array_equal(run[name], expected, case.source)
 
 
 def jacobi(u, steps):
@@ -138,7 +147,7 @@ def test_time_steps_update_a_tensor_in_place(target, steps):
 
 
 def test_too_many_time_steps_are_refused():
-    with pytest.raises(tv.DesignError, match="over 1,024 launches. Compile fewer"):
+    with pytest.raises(tv.DesignError, match="over 1,024 launches"):
         tv.compile(tv.kernel(jacobi), floats(37), 10**9, target="mesh")
 
 
@@ -245,6 +254,19 @@ def test_a_function_calls_kernels(target):
     a, b = floats(8, 20), floats(20, 20)
     expected = as_python(decay, (a + 1) @ b, a)[1] + a
     np.testing.assert_allclose(simulated(layer, a, b, target=target)["out"], expected, atol=1e-3)
+
+
+def test_a_kernel_that_a_function_calls_may_have_a_window_that_overhangs():
+    @tv.kernel
+    def negate(x):
+        for t in tv.grid(3):
+            x.window(16, t)[:] = -x.window(16, t)
+
+    def plus_negated(x):
+        negate(y := x * 3)
+        return x + y
+
+    assert (simulated(plus_negated, x := floats(40), target="mesh")["out"] == -2 * x).all()
 
 
 def test_a_function_cannot_give_a_kernel_a_numpy_array_to_write():

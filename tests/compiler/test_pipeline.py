@@ -24,7 +24,8 @@ def whole(a, out):
 
 @pytest.mark.parametrize("target", ["npu1", "wormhole", "coproc", "ipu"])
 def test_the_stages_are_the_targets_passes_in_order(target):
-    names = [stage.name for stage in tv.passes(tv.compile(scale, A, A, target=target))]
+    design = tv.compile(scale, A, A, target=target, vectorize=False)
+    names = [stage.name for stage in tv.passes(design)]
     assert names == ["kernel", *(p.name for p in TARGETS[target].passes if p.name != "align")]
 
 
@@ -71,10 +72,10 @@ def test_each_trace_has_its_own_constants():
 )
 def test_an_option_with_no_effect_warns_at_the_users_line(kernel, target, option, reason):
     with pytest.warns(UserWarning, match=f"{option}= has no effect on {target}.*{reason}") as seen:
-        design = tv.compile(kernel, A, A, target=target, **{option: 4})
+        design = tv.compile(kernel, A, A, target=target, vectorize=False, **{option: 4})
     assert [each.filename for each in seen] == [__file__]
     with warnings.catch_warnings(action="error"):
-        plain = tv.compile(kernel, A, A, target=target)
+        plain = tv.compile(kernel, A, A, target=target, vectorize=False)
         compiled(kernel.trace(A, A), target, Options(**{option: 4}))  # as advice and repair do
     assert (design.sequence, design.workers) == (plain.sequence, plain.workers)
 

@@ -31,7 +31,9 @@ def _nest(chance):
         size = sizes[var]
         step = chance.choice([each for each in (1, 1, 2, 3, -1, -2) if abs(each) * size <= SIDE])
         reach = abs(step) * (size - 1)
-        return f"{chance.randint(0, SIDE - 1 - reach) + (reach if step < 0 else 0)} + {step} * {var}"
+        return (
+            f"{chance.randint(0, SIDE - 1 - reach) + (reach if step < 0 else 0)} + {step} * {var}"
+        )
 
     def load(variables):
         return f"{chance.choice(others)}[{', '.join(map(index, chance.sample(variables, 2)))}]"

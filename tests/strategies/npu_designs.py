@@ -145,7 +145,7 @@ def _compiled(chance):
         arrays[1] = np.zeros(rows, np.int32)
     options = {"cores": chance.choice([None, None, 1, 2, 4]), "depth": chance.choice([1, 2, 2, 3])}
     kernel = getattr(tv.examples.kernels, name)
-    return tv.compile(kernel, *arrays, target=chance.choice(TARGETS), **options)
+    return tv.compile(kernel, *arrays, target=chance.choice(TARGETS), vectorize=False, **options)
 
 
 class _Grower:

@@ -113,8 +113,8 @@ def test_a_higher_rate_shortens_an_ipus_compute(make, rate):
     ],
 )
 def test_the_compiler_tiles_for_a_smaller_memory(name, key, size):
-    design = addition(tv.chip(name, **{key: size}))
-    assert np.prod(design.origin.tile) < np.prod(addition(name).origin.tile)
+    design = addition(tv.chip(name, **{key: size}), vectorize=False)
+    assert np.prod(design.origin.tile) < np.prod(addition(name, vectorize=False).origin.tile)
     run = tv.simulate(design, {"a": A, "b": A})
     assert size in {usage.limit for usage in run.machine.usage if usage.resource == MEMORY}
     np.testing.assert_array_equal(run["out"], A + A)
@@ -146,7 +146,9 @@ def test_an_npu_core_with_more_channels_needs_no_relay():
             out[i, j] = a[i, j] + b[i, j] + c[i, j]
 
     chips = "npu1", tv.chip("npu1", core_channels=3)
-    designs = [tv.compile(total, A, A, A, A, target=chip, cores=1) for chip in chips]
+    designs = [
+        tv.compile(total, A, A, A, A, target=chip, cores=1, vectorize=False) for chip in chips
+    ]
     assert [len(each.workers) + len(each.links) for each in designs] == [6, 5]
 
 

@@ -193,7 +193,7 @@ class KernelFunction:
                 return TensorView(same, recorder.windows)
             type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
             copies[param := recorder.declare(wish, "buffer", type)] = wish, arg
-            recorder.add(n.Store(n.Ref(param), as_expr(arg)))
+            recorder.add(n.Store(_elements(param, arg.shape), as_expr(arg)))
             return TensorView(param, recorder.windows)
 
         wishes = argument_names(self.function, len(bound.args), bound.kwargs)
@@ -211,7 +211,7 @@ class KernelFunction:
                     "np.empty_like(x, shape=...)."
                 )
             if param in written:
-                arg[...] = compute(n.Ref(param))
+                arg[...] = compute(_elements(param, arg.shape))
 
     def _bind(self, args: Sequence[Any], named: Mapping[str, Any]) -> inspect.BoundArguments:
         signature = inspect.signature(self.function)
@@ -219,6 +219,11 @@ class KernelFunction:
             return signature.bind(*args, **named)
         except TypeError as problem:
             raise refusal(f"{function_name(self.function)}{signature}: {problem}.") from None
+
+
+def _elements(param: str, shape: Shape) -> n.Ref:
+    """Return a reference to all of a tensor, without the overhang of any last window."""
+    return n.Ref(param, tuple(n.Slice(size=size) for size in shape))
 
 
 def _is_tensor(arg: Any) -> bool:

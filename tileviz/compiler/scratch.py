@@ -83,8 +83,9 @@ def spilled(
             defined |= {let.var: let for let in part if isinstance(let, n.Let)}
 
     def stored(s: n.Stmt) -> list[n.Stmt]:
-        is_spilled = isinstance(s, n.Let) and s.var in homes
-        return [n.Store(homes[s.var], s.value, source=s.source) if is_spilled else s]
+        if isinstance(s, n.Let) and s.var in homes:
+            return [n.Store(homes[s.var], s.value, source=s.source)]
+        return [s]
 
     return _typed(typed, types, substituted(rewrite(typed.body, stored), homes))
 

@@ -4,6 +4,7 @@ The loop passes keep the kernel's own loops, and are the ones that the lessons f
 taken where it gives a faster design, and each is tried where the other refuses.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -28,25 +29,11 @@ _TINY_TILE = 256  # bytes at most, and tiles at least
 
 def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> Design:
     """Return the design of a kernel or a function."""
-    if options.schedule:
-        if options.schedule.form == "blocks":
-            return compile_graph(target, kernel, options, partition(kernel))
-        if kernel.is_function:
-            raise refusal("This is the schedule of a kernel. Use one of this function, or none.")
-        return target.compile(kernel, options)
-    if options.named:  # only a graph has operations and axes to name
-        if _is_by_hand(kernel, options) and not kernel.is_function:
-            raise refusal(
-                f"This kernel places or synchronises its own work, so {min(options.named)}= has no "
-                "operations to name. Give it one value."
-            )
-        return compile_graph(target, kernel, options, partition(kernel))
-    is_asked = (
-        options.vectorize or (options.stationary, options.multicast, options.fuse) != (None,) * 3
-    )
-    keeps_loops = options.vectorize is False or (options.tile is not None and not is_asked)
-    is_one_grid = _is_one_grid(kernel)
-    if not kernel.is_function and (_is_by_hand(kernel, options) or (keeps_loops and is_one_grid)):
+    if options.schedule or options.named:
+        return _as_named(target, kernel, options)
+    is_one_grid, keeps_loops = _is_one_grid(kernel), _asks_for_loops(kernel, options)
+    needs_loops = _is_by_hand(kernel, options) or not target.maps_blocks
+    if not kernel.is_function and (needs_loops or (keeps_loops and is_one_grid)):
         return target.compile(kernel, options)
     loops_suffice = is_one_grid or target.takes_several_grids
     try:
@@ -57,11 +44,8 @@ def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> De
         return target.compile(kernel, options)
     if loops_suffice and not all(part.graph for part in parts):
         return target.compile(kernel, options)
-
-    def by_graph() -> Design:
-        return compile_graph(target, kernel, options, parts)
-
-    if kernel.is_function or not loops_suffice or (is_asked and not keeps_loops):
+    by_graph = functools.partial(compile_graph, target, kernel, options, parts)
+    if kernel.is_function or not loops_suffice or (_asks_for_graph(options) and not keeps_loops):
         return by_graph()
     if not keeps_loops and _suits_graph(target.chip, kernel, parts):
         with suppress(DesignError):
@@ -70,20 +54,48 @@ def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> De
     return _by_loops_or_else(target, kernel, options, by_graph)
 
 
+def _as_named(target: Target, kernel: TracedKernel, options: Options) -> Design:
+    """Compile with a schedule, or with options that name operations, which only a graph has."""
+    if options.schedule and options.schedule.form != "blocks":
+        if kernel.is_function:
+            raise refusal("This is the schedule of a kernel. Use one of this function, or none.")
+        return target.compile(kernel, options)
+    if options.named and _is_by_hand(kernel, options) and not kernel.is_function:
+        raise refusal(
+            f"This kernel places or synchronises its own work, so {min(options.named)}= has no "
+            "operations to name. Give it one value."
+        )
+    return compile_graph(target, kernel, options, partition(kernel))
+
+
 def _by_loops_or_else(
     target: Target, kernel: TracedKernel, options: Options, by_graph: Callable[[], Design]
 ) -> Design:
     """Return the design of the loop passes, unless they refuse it or find only tiny tiles."""
     try:
         design = target.compile(kernel, options)
-    except DesignError:
-        with suppress(DesignError):
-            return by_graph()
+    except DesignError as refused:
+        # How a window's elements move is the user's choice, and the chip's rules for that stand.
+        if not (kernel.windows and refused.findings[0].code == "pattern"):
+            with suppress(DesignError):
+                return by_graph()
         raise
     if _has_tiny_tiles(design):
         with suppress(DesignError):
             return by_graph()
     return design
+
+
+def _asks_for_graph(options: Options) -> bool:
+    choices = options.stationary, options.multicast, options.fuse
+    return bool(options.vectorize) or any(choice is not None for choice in choices)
+
+
+def _asks_for_loops(kernel: TracedKernel, options: Options) -> bool:
+    """Return whether vectorising is off, or a tile is all that is given for a kernel's loops."""
+    has_loop = any(isinstance(s, n.For) for s in statements(kernel.program.body))
+    is_tiled = has_loop and options.tile is not None and not _asks_for_graph(options)
+    return options.vectorize is False or is_tiled
 
 
 def _is_by_hand(kernel: TracedKernel, options: Options) -> bool:

@@ -1,14 +1,16 @@
 """What the exports of a compiled kernel share: their first checks, and Python for its terms."""
 
+import warnings
 from collections.abc import Sequence
 
-from tileviz.compiler import Grid, LoopSchedule
+from tileviz.compiler import Grid, LoopSchedule, Options, TracedKernel
 from tileviz.compiler.indexing import scattered_across_steps
 from tileviz.design import Design
 from tileviz.findings import unsupported
 from tileviz.ir.printer import Text
 from tileviz.ir.python_source import Names
 from tileviz.ir.tensor import AffineIndex, TensorSlice
+from tileviz.targets import target_named
 
 _LONGEST_OPERAND = 48  # characters that stay in line
 
@@ -19,7 +21,7 @@ def schedule_for(design: Design, language: str, target: str) -> LoopSchedule:
             f"{language} is written from a @tv.kernel that is compiled with target='{target}', "
             f"and this design is for {design.target}."
         )
-    schedule = LoopSchedule.of(design)
+    schedule = LoopSchedule.of(_by_loop_passes(design, language))
     grid = schedule.tiling.grid
     scattered = scattered_across_steps(grid)
     if store := next((a for a in grid.accesses if a.writes and a.tensor in scattered), None):
@@ -30,6 +32,20 @@ def schedule_for(design: Design, language: str, target: str) -> LoopSchedule:
         )
         raise unsupported(message, name, store.statement.source)
     return schedule
+
+
+def _by_loop_passes(design: Design, language: str) -> Design:
+    """Return a design as the loop passes compile it, if its kernel was compiled as a graph."""
+    if not (design.origin and design.origin.schedule):
+        return design
+    kernel, options = TracedKernel.of(design), Options(cores=design.origin.cores)
+    tiled = target_named(design.target).compile(kernel, options)
+    warnings.warn(
+        f"The {language} follows the kernel's own loops, so its time is that of the design that "
+        "vectorize=False gives, and not of this one.",
+        stacklevel=2,
+    )
+    return tiled
 
 
 def require_types(grid: Grid, dtypes: Sequence[str], reason: str) -> None:

@@ -136,6 +136,11 @@ class Target(ABC):
         """What the compiler goes by, when it fuses and tiles the operations of a function."""
         return CostModel(self.chip, self.chip.core_memory)
 
+    @property
+    def maps_blocks(self) -> bool:
+        """Whether it has a `map_blocks`, and so can compile a graph of operations."""
+        return type(self).map_blocks is not Target.map_blocks
+
     def map_blocks(self, blocking: Blocking, outline: Design) -> Design:
         """Return the design of one blocked operation, given one that has only its tensors."""
         raise refusal(f"{self.chip.name} takes only functions marked @tv.kernel.", "unsupported")

@@ -27,7 +27,7 @@ class Case(NamedTuple):
     def compiled(self, target, **options):
         """The design, and an array for each of its tensors."""
         arrays = self.arrays()
-        design = tv.compile(self.kernel, *arrays, target=target, **options)
+        design = tv.compile(self.kernel, *arrays, target=target, **{"vectorize": False} | options)
         return design, {t.name: array for t, array in zip(design.tensors, arrays, strict=True)}
 
 

@@ -75,7 +75,7 @@ def test_examples_keep_their_values_and_cycles(make):
 )
 def test_compiled_kernels_keep_their_values_and_cycles(name, shapes, target):
     arrays = [np.zeros(shape, np.int32) for shape in shapes]
-    design = tv.compile(getattr(tv.examples.kernels, name), *arrays, target=target)
+    design = tv.compile(getattr(tv.examples.kernels, name), *arrays, target=target, vectorize=False)
     assert_round_trip(design, designs.inputs_for(design))
 
 

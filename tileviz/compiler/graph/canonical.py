@@ -5,7 +5,7 @@ out[32 * I + i] = reduce(add, K, reduce(add, k, load a[32 * I + i, 32 * K + k]))
 """
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from tileviz.compiler.graph.model import TensorOp
@@ -41,7 +41,7 @@ def count_together(
     )
 
 
-def _tiled_pairs(op: TensorOp) -> Iterable[tuple[Axis, Axis]]:
+def _tiled_pairs(op: TensorOp) -> Iterator[tuple[Axis, Axis]]:
     for axes in (op.axes, *(each.axes for each in op.reductions.values())):
         for outer, inner in itertools.permutations(axes, 2):
             if count_together(outer, inner, op.value, [op.target]):

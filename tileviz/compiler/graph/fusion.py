@@ -98,7 +98,11 @@ class _Fusion:
             for name in [op.name for op in reversed(self.graph.ops)] if trusts_chains else ():
                 # A constant that was inlined may have folded away the only use of another.
                 producer = next((op for op in self.graph.ops if op.name == name), None)
-                if producer and name not in self.stored and _is_elementwise_chain(self.graph, producer):
+                if (
+                    producer
+                    and name not in self.stored
+                    and _is_elementwise_chain(self.graph, producer)
+                ):
                     self._inline(producer)
             inner = [op for op in self.graph.ops if op.name not in self.stored]
             single = [op for op in inner if _is_sole_use(self.graph, op)]

@@ -379,18 +379,25 @@ class _LoopRaiser(Raiser):
         at, *others = uneven
         if others or isinstance(ref.index[at], n.Slice):
             raise terms.refusal("Only one index of an element may be data, or move unevenly.")
-        size, start = array.shape[at], spans(ref, self.facts)[at].start
-        chosen = terms.cast(self._array(start).at(()), "int32")
-        if not chosen.is_within(0, size - 1):
-            if self.facts.reads_memory(start):
-                raise terms.refusal(f"This index is data, and may leave 0 to {size - 1:,}.")
-            # It is out of bounds only where a condition fails, or in the padding.
-            chosen = terms.apply("maximum", chosen, terms.const(0, "int32"))
-            chosen = terms.apply("minimum", chosen, terms.const(size - 1, "int32"))
+        size = array.shape[at]
+        chosen = self._chosen(spans(ref, self.facts)[at].start, size)
         rows = Axis(False, "row", size)
         ranges[at] = AffineIndex.along(rows)
         element = _substituting(array.at, ranges, index)
         return self._operation("take", shape, lambda i: terms.take(element(i), chosen, rows))
+
+    def _chosen(self, index: n.Expr, size: int) -> Term:
+        """Return the index of a gather, which leaves its axis only where the run should stop."""
+        terms, chosen = self.terms, self.terms.cast(self._array(index).at(()), "int32")
+        first, last, length = (terms.const(each, "int32") for each in (0, size - 1, size))
+        if chosen.is_within(0, size - 1):
+            return chosen
+        if not self.facts.reads_memory(index):  # it was checked, wherever its conditions hold
+            return terms.apply("minimum", terms.apply("maximum", chosen, first), last)
+        # A `take` counts a negative index from the end, and a kernel does not.
+        before = terms.apply("subtract", chosen, length)
+        chosen = terms.apply("where", terms.apply("less", chosen, first), before, chosen)
+        return self._selected(self.guards, chosen, first)
 
     def _operation(self, name: str, shape: Shape, element: Element) -> TermArray:
         array = super()._operation(name, shape, element)

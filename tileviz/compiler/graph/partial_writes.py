@@ -47,7 +47,7 @@ class _Span(NamedTuple):
     @property
     def elements(self) -> Array:
         offsets = sum(np.ix_(*(np.arange(run.count) * run.unit for run in self.runs)), 0)
-        return self.start + self.sign * np.ravel(offsets)
+        return np.ravel(self.start + self.sign * offsets)
 
     @property
     def ends(self) -> list[int]:
