@@ -133,9 +133,12 @@ def compile(
 def _unused(choices: Mapping[str, Any], design: Design) -> Iterator[str]:
     """Yield a warning for each choice that a design does not follow."""
     target = target_named(design.target)
+    is_graph = bool(design.origin and design.origin.schedule)
     for option, reason in target.unused_options(design).items():
         # To switch off what a loop nest never does is to get what was asked.
         is_kept = choices.get(option) is False and option not in target.lacking_options
+        # `vectorize` also chooses between a kernel's loops and its graph.
+        is_kept |= option == "vectorize" and choices.get(option) == is_graph
         if option in choices and not is_kept:
             yield f"{option}= has no effect on {design.target}, because {reason}."
     yield from (note for group in design.schedule or () for note in group.explanation.warnings)

@@ -37,7 +37,7 @@ def square(a, out):
 
 def run_of(target, kernel, dtype):
     x = np.ones((32, 32), dtype)
-    return tv.simulate(tv.compile(kernel, x, x, target=target), data=False)
+    return tv.simulate(tv.compile(kernel, x, x, target=target, vectorize=False), data=False)
 
 
 def says(run, words):

@@ -51,7 +51,7 @@ def test_a_picked_kernel_reads_as_a_user_writes_it_and_runs(name):
 def test_the_controls_give_what_compile_gives():
     driver = Driver(tv.Design(target="wormhole"))
     driver.do("pick", kernel="matmul")
-    assert driver.look(None, "Tile")["hint"] == "32×32, auto"
+    assert driver.look(None, "Tile")["hint"] == "automatic"
     driver.set(None, "Tile", driver.look(None, "Tile")["steps"][1])
     driver.set(None, "Cores", "2")
     driver.set(None, "Depth", "3")

@@ -31,11 +31,11 @@ def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> De
     """Return the design of a kernel or a function."""
     if options.schedule or options.named:
         return _as_named(target, kernel, options)
-    is_one_grid, keeps_loops = _is_one_grid(kernel), _asks_for_loops(kernel, options)
+    loops_suffice = _is_one_grid(kernel) or target.takes_several_grids
+    keeps_loops = _asks_for_loops(kernel, options)
     needs_loops = _is_by_hand(kernel, options) or not target.maps_blocks
-    if not kernel.is_function and (needs_loops or (keeps_loops and is_one_grid)):
+    if not kernel.is_function and (needs_loops or (keeps_loops and loops_suffice)):
         return target.compile(kernel, options)
-    loops_suffice = is_one_grid or target.takes_several_grids
     try:
         parts = partition(kernel)
     except DesignError:
@@ -45,9 +45,9 @@ def compile_kernel(target: Target, kernel: TracedKernel, options: Options) -> De
     if loops_suffice and not all(part.graph for part in parts):
         return target.compile(kernel, options)
     by_graph = functools.partial(compile_graph, target, kernel, options, parts)
-    if kernel.is_function or not loops_suffice or (_asks_for_graph(options) and not keeps_loops):
+    if kernel.is_function or not loops_suffice or _asks_for_graph(options):
         return by_graph()
-    if not keeps_loops and _suits_graph(target.chip, kernel, parts):
+    if _suits_graph(target.chip, kernel, parts):
         with suppress(DesignError):
             return by_graph()
         return target.compile(kernel, options)
@@ -75,8 +75,8 @@ def _by_loops_or_else(
     try:
         design = target.compile(kernel, options)
     except DesignError as refused:
-        # How a window's elements move is the user's choice, and the chip's rules for that stand.
-        if not (kernel.windows and refused.findings[0].code == "pattern"):
+        # The user chose how windows and gathered rows move, so the chip's rules for that stand.
+        if refused.findings[0].code != "pattern":
             with suppress(DesignError):
                 return by_graph()
         raise

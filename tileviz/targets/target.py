@@ -183,7 +183,7 @@ class Target(ABC):
     def lacking_options(self) -> dict[str, str]:
         """The options that have no effect on this chip, each with the reason."""
         lacking = [option for option in ("tile", "cores", "depth") if option not in self.options]
-        lacking += [] if self.cost_model.can_multicast else ["multicast"]
+        lacking += [] if self.maps_blocks and self.cost_model.can_multicast else ["multicast"]
         lacking += [] if self.chip.vector_unit.issue else ["vectorize"]
         return {option: self.why_not.get(option, "it has no such choice") for option in lacking}
 

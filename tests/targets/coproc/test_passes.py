@@ -134,7 +134,7 @@ def test_two_threads_overlap_the_queues_and_one_does_not():
 )
 def test_a_grid_kernel_is_tiled_over_the_three_queues(kernel, shapes, depth):
     arrays = [np.random.default_rng(0).random(shape, np.float32) for shape in shapes]
-    design = tv.compile(kernel, *arrays, target="coproc", depth=depth)
+    design = tv.compile(kernel, *arrays, target="coproc", depth=depth, vectorize=False)
     run = tv.simulate(design, {t.name: a for t, a in zip(design.tensors, arrays, strict=True)})
     kernel(*arrays)
     assert run.findings == () and {"q1", "q2", "q3"} <= set(outline(design))

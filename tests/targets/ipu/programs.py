@@ -97,7 +97,7 @@ def on_ipu(kernel, *args, **options):
 
 def refused(kernel, *args, **options):
     with pytest.raises(tv.DesignError) as caught:
-        on_ipu(kernel, *args, **options)
+        on_ipu(kernel, *args, vectorize=False, **options)
     return caught.value.findings[0]
 
 

@@ -354,16 +354,16 @@ def _option_fields(design: Design) -> Iterator[Field]:
     def choosing(**choice: Any) -> Design:
         return with_options(design, structs.replace(options, **choice))
 
-    def look(label: str, asked: Any, chosen: tuple[int, ...]) -> FieldView:
+    def look(label: str, asked: Any, chosen: tuple[int, ...], usual: int = 1) -> FieldView:
         asked = (asked,) if isinstance(asked, int) else asked
-        now = asked or chosen or (1,)
+        now = asked or chosen or (usual,)
         steps = sides([max(each // 2, 1) for each in now]), sides([each * 2 for each in now])
         hint = f"{sides(chosen)}, auto" if chosen else AUTOMATIC
         return FieldView(label, sides(asked or ()), hint=hint, steps=steps, section="Compiler")
 
     if "tile" in offered:
         yield Field(
-            look("Tile", options.tile, origin.tile if origin else ()),
+            look("Tile", options.tile, origin.tile if origin else (), usual=32),
             lambda text: choosing(tile=read_shape(text) if text.strip() else None),
         )
     if "cores" in offered:
