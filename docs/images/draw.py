@@ -15,7 +15,9 @@ unstarted = tv.edits.update(tv.examples.running_total(), "previous", initial=b""
 a, b = np.zeros((33, 70), "float32"), np.zeros((70, 70), "float32")
 product = tv.compile(tv.examples.kernels.matmul, a, b, a, target="wormhole")
 square = np.zeros((512, 512), "float32")
-large = tv.compile(tv.examples.kernels.matmul, square, square, square, target="wormhole")
+large = tv.compile(
+    tv.examples.kernels.matmul, square, square, square, target="wormhole", vectorize=False
+)
 crowded = tv.simulate(large, data=False)
 systolic = tv.simulate(tv.examples.systolic_array(target="mesh(rows=8, columns=8)"), data=False)
 
