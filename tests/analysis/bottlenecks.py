@@ -88,7 +88,7 @@ def samples(a, out):
 
 def compiled(kernel, shape, target, **options):
     arrays = [np.zeros(shape, np.float32)] * (2 if kernel is polynomial else 3)
-    return tv.compile(kernel, *arrays, target=target, **options)
+    return tv.compile(kernel, *arrays, target=target, vectorize=False, **options)
 
 
 # What limits the cycles, leaving the launch overhead aside.
@@ -128,6 +128,7 @@ BOTTLENECKS = {
             np.zeros(256, np.int32),
             target="sparsecore",
             cores=2,
+            vectorize=False,
         ),
     ),
     "sparsecore latency": (

@@ -20,7 +20,9 @@ def _compiled(target, seed):
     case, chance = random_kernel(seed), random.Random(seed)
     options = {"tile": case.tile, "cores": chance.randint(1, 6), "depth": chance.randint(1, 3)}
     options = {name: options[name] for name in options if name in target_named(target).options}
-    return tv.compile(case.kernel, *case.arrays.values(), target=target, **options), case.arrays
+    return tv.compile(
+        case.kernel, *case.arrays.values(), target=target, vectorize=False, **options
+    ), case.arrays
 
 
 def _written_for(target):

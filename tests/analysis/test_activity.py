@@ -106,7 +106,9 @@ def test_occupancy_goes_on_from_where_the_last_run_left_off():
 @pytest.mark.parametrize("target", ["npu1", "wormhole", "sparsecore", "coproc"])
 def test_an_add_moves_each_tensor_through_dram_once(target):
     a = np.zeros((256, 256), np.float32)
-    run = tv.simulate(tv.compile(tv.examples.kernels.add, a, a, a, target=target), data=False)
+    run = tv.simulate(
+        tv.compile(tv.examples.kernels.add, a, a, a, target=target, vectorize=False), data=False
+    )
     assert run.traffic("dram") == 3 * a.nbytes
 
 

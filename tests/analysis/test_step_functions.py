@@ -24,7 +24,9 @@ SQUARE = np.zeros((64, 64), "float32")
 def runs():
     yield from (tv.simulate(random_case(seed).design, data=False) for seed in range(40))
     for target in ("wormhole", "sparsecore"):
-        design = tv.compile(tv.examples.kernels.matmul, SQUARE, SQUARE, SQUARE, target=target)
+        design = tv.compile(
+            tv.examples.kernels.matmul, SQUARE, SQUARE, SQUARE, target=target, vectorize=False
+        )
         yield tv.simulate(design, data=False)
     yield from (tv.simulate(each(), data=False) for each in (queued_matmul, unbalanced))
     device = tv.Device(tv.examples.running_total(), data=False)

@@ -14,7 +14,7 @@ DESIGNS = {
     "`pipeline(16, 30_000)`": lambda: tv.examples.pipeline(16, 30_000),
     "`running_total(60_000, 16)`": lambda: tv.examples.running_total(60_000, 16),
     "`matmul` of 2048×2048 on `wormhole`": lambda: tv.compile(
-        kernels.matmul, SQUARE, SQUARE, SQUARE, target="wormhole"
+        kernels.matmul, SQUARE, SQUARE, SQUARE, target="wormhole", vectorize=False
     ),
     "`halo_stencil()` on 1,472 tiles": ipu.halo_stencil,
 }

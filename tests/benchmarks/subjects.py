@@ -59,7 +59,7 @@ def arrays(size):
 
 
 def layer(size, target="wormhole"):
-    return tv.compile(dense, *arrays(size), target=target)
+    return tv.compile(dense, *arrays(size), target=target, vectorize=False)
 
 
 def tiles(size):

@@ -18,7 +18,7 @@ def product_errors(shared, held_out):
         m, k, n = (int(row[side] or 0) for side in "mkn")
         if m == (200 if held_out else 1000):
             types = (ArrayType(shape, "float16") for shape in ((m, k), (k, n), (m, n)))
-            design = tv.compile(tv.examples.kernels.matmul, *types, target="ipu")
+            design = tv.compile(tv.examples.kernels.matmul, *types, target="ipu", vectorize=False)
             yield tv.simulate(design, data=False).cycles / int(row["cycles"]) - 1
 
 

@@ -75,7 +75,9 @@ def test_the_gemm_keeps_its_cores_alike_and_gains_no_pins():
 
 def test_single_buffers_on_wormhole_are_doubled():
     a = np.ones((256, 256), "float32")
-    design = tv.compile(tv.examples.kernels.matmul, a, a, a, target="wormhole", cores=4, depth=1)
+    design = tv.compile(
+        tv.examples.kernels.matmul, a, a, a, target="wormhole", cores=4, depth=1, vectorize=False
+    )
     found = smallest_depths(design)
     assert sorted(itertools.chain(*(c.fifos for c in found.changes))) == ["a_in", "b_in"]
     assert found.run.cycles < found.before.cycles

@@ -125,7 +125,7 @@ def test_objects_are_not_resized_where_that_would_reorder_the_output():
 
 def test_too_few_tiles_for_the_cores_are_cut_smaller_and_dealt_to_more():
     a = np.zeros((128, 128), np.float32)
-    best = edits(tv.compile(tv.examples.kernels.matmul, a, a, a, target="npu1"))[0]
+    best = edits(tv.compile(tv.examples.kernels.matmul, a, a, a, target="npu1", vectorize=False))[0]
     assert "tile=(16, 16) and cores=8" in best.description and best.gain > 0.4
 
 
@@ -266,7 +266,8 @@ def test_a_matrix_product_does_two_operations_for_each_term_and_stays_under_its_
     if target == "built":
         design, terms = tv.examples.whole_array_gemm(256, 128, 256), 256 * 128 * 256
     else:
-        design, terms = tv.compile(tv.examples.kernels.matmul, a, a, a, target=target), 64**3
+        design = tv.compile(tv.examples.kernels.matmul, a, a, a, target=target, vectorize=False)
+        terms = 64**3
     found = roofline(tv.simulate(design, data=False))
     assert found.operations == 2 * terms
     assert all(found.rate <= roof.rate for roof in found.compute)

@@ -74,7 +74,7 @@ def kernel_in_python(text, a, out):
 
 
 def kernel_run(text, a, out, target="wormhole"):
-    design = tv.compile(tv.kernel(function_of(text)), a, out, target=target)
+    design = tv.compile(tv.kernel(function_of(text)), a, out, target=target, vectorize=False)
     given = {"a": a, "out": np.zeros_like(out)}
     return tv.simulate(design, {t.name: given[t.name] for t in design.tensors if t.role == "input"})
 

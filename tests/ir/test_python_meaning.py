@@ -701,7 +701,7 @@ def test_a_short_python_range_that_does_not_fit_is_refused_with_the_name_of_the_
     kernel = function_of("def f(a, out):\n    for i in range(len(a)):\n        out[i] = a[i] + 1")
     a = np.empty(size, "float32")
     with pytest.raises(tv.DesignError, match=r"Loop with tv\.grid") as refusal:
-        tv.compile(tv.kernel(kernel), a, a, target="npu1")
+        tv.compile(tv.kernel(kernel), a, a, target="npu1", vectorize=False)
     assert refusal.value.findings[0].line == 3
 
 

@@ -101,6 +101,8 @@ def test_an_exercise_may_be_for_a_changed_chip():
 @pytest.mark.parametrize("name", ["wormhole", "sparsecore", "coproc", "npu1"])
 def test_a_chip_lists_the_energies_of_just_the_levels_that_it_uses(name):
     a = np.ones((64, 64), np.float32)
-    run = tv.simulate(tv.compile(tv.examples.kernels.add, a, a, a, target=name), data=False)
+    run = tv.simulate(
+        tv.compile(tv.examples.kernels.add, a, a, a, target=name, vectorize=False), data=False
+    )
     for level in "dram", "shared", "network", "local":
         assert (f"{level}_energy" in tv.chip(name).parameters) == (run.traffic(level) > 0), level

@@ -56,7 +56,7 @@ def nested(levels):
 
 def product(side, target):
     a = np.broadcast_to(np.float32(0), (side, side))
-    return tv.compile(examples.kernels.matmul, a, a, a, target=target)
+    return tv.compile(examples.kernels.matmul, a, a, a, target=target, vectorize=False)
 
 
 def crowded(count):

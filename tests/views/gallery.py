@@ -92,7 +92,7 @@ def unfinished():
 
 def compiled(kernel, *shapes, target="wormhole", **options):
     arrays = (np.zeros(shape, np.float32) for shape in shapes)
-    return tv.compile(kernel, *arrays, target=target, **options)
+    return tv.compile(kernel, *arrays, target=target, vectorize=False, **options)
 
 
 @tv.kernel

@@ -51,7 +51,9 @@ def test_a_roofline_needs_arithmetic_and_a_profile_does_without_it():
 @pytest.mark.parametrize("target", ["npu1", "wormhole", "sparsecore", "coproc", "ipu"])
 def test_each_axis_of_a_roofline_has_two_ticks_or_more(target):
     a = np.zeros((64, 64), np.float32)
-    run = tv.simulate(tv.compile(tv.examples.kernels.matmul, a, a, a, target=target), data=False)
+    run = tv.simulate(
+        tv.compile(tv.examples.kernels.matmul, a, a, a, target=target, vectorize=False), data=False
+    )
     axes = tv.views.roofline(run).axes[-1]
     for axis in (axes.xaxis, axes.yaxis):
         low, high = axis.get_view_interval()

@@ -146,7 +146,7 @@ def test_a_player_shows_the_views_that_it_is_asked_for():
 @pytest.mark.parametrize("target", ["npu2", "wormhole", "sparsecore", "coproc", "ipu"])
 def test_a_report_is_whole_on_every_target(target):
     a = np.zeros((64, 64), "float32")
-    run = ramped(tv.compile(tv.examples.kernels.add, a, a, a, target=target))
+    run = ramped(tv.compile(tv.examples.kernels.add, a, a, a, target=target, vectorize=False))
     page = Page(tv.report(run).html)
     assert (
         [*page.stills, "code"]

@@ -78,7 +78,7 @@ def test_a_typed_reference_may_use_the_notebook(browser, variables, text, compla
 
 def test_floats_may_differ_by_rounding_and_no_more():
     a = np.zeros((64, 64), "float32")
-    design = tv.compile(tv.examples.kernels.matmul, a, a, a, target="wormhole")
+    design = tv.compile(tv.examples.kernels.matmul, a, a, a, target="wormhole", vectorize=False)
     assert not complaints(Driver(design, reference=lambda a, b: a.astype(float) @ b))
     assert complaints(Driver(design, reference=lambda a, b: a @ b * 1.001))
 

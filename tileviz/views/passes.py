@@ -65,7 +65,7 @@ def passes(subject: Design | Run, step: str | int = -1) -> Picture:
 
     Example:
         >>> a = np.zeros((64, 64), np.float32)
-        >>> design = tv.compile(tv.examples.kernels.add, a, a, a, target="npu1")
+        >>> design = tv.compile(tv.examples.kernels.add, a, a, a, vectorize=False)
         >>> picture = tv.views.passes(design, "split")
     """
     story = Story(subject)

@@ -117,7 +117,9 @@ def window_sums(a, out):
 def test_16_bit_sums_accumulate_in_float32(load, kernel, shapes, dtype):
     arrays = [np.ones(shape, dtype) for shape in shapes]
     arrays[0][:] = 1.03125
-    module = load(tv.emit(tv.compile(kernel, *arrays, target="sparsecore"), "pallas"))
+    module = load(
+        tv.emit(tv.compile(kernel, *arrays, target="sparsecore", vectorize=False), "pallas")
+    )
     out = module["run"](*arrays[:-1], launch=module["portable"](interpret=True))["out"]
 
     assert (np.asarray(out) == np.array(300 * 1.03125, dtype)).all() and out.dtype == dtype

@@ -64,7 +64,9 @@ def test_bfloat16_is_close(load):
 def test_bfloat16_matrices_multiply_into_float32(load):
     a, b, out = TILED["matmul odd"].arrays()
     arrays = {"a": a.astype("bfloat16"), "b": b.astype("bfloat16"), "out": out}
-    design = tv.compile(TILED["matmul odd"].kernel, *arrays.values(), target="wormhole")
+    design = tv.compile(
+        TILED["matmul odd"].kernel, *arrays.values(), target="wormhole", vectorize=False
+    )
 
     judge(load, design, arrays, tolerance=0.02)
 
@@ -102,7 +104,7 @@ def test_random_kernels_are_right_or_refused(load):
     ]
     judged = 0
     for case in cases:
-        design = tv.compile(case.kernel, *case.arrays.values(), target="wormhole")
+        design = tv.compile(case.kernel, *case.arrays.values(), target="wormhole", vectorize=False)
         if text := emitted(design, "ttlang"):
             judge(load, design, case.arrays, text)
             judged += 1
