@@ -3,7 +3,9 @@
 The parts are `products`, `rows` and `attention`. Every time is simulated, so none is noisy.
 """
 
+import contextlib
 import itertools
+import math
 import statistics
 
 import numpy as np
@@ -12,6 +14,8 @@ from ml_dtypes import bfloat16
 import tileviz as tv
 from tests.benchmarks.timing import heading
 from tileviz.examples import functions
+from tileviz.ir.types import Type
+from tileviz.kernels import STOCK
 from tileviz.targets import target_named
 
 NPUS = ("npu1", "npu2")
@@ -33,22 +37,34 @@ def matmul(a, b):
     return a @ b if a.dtype == bfloat16 else np.matmul(a, b, dtype=np.int32)
 
 
-def swept_gemms(sizes, dtype, target):
-    """Yield the seconds of each `whole_array_gemm` that fits, over tiles, depths and columns."""
-    columns = tv.chip(target).columns
-    choices = itertools.product(SIDES, (*SIDES, 256), SIDES, (1, 2), (columns, columns // 2))
-    for m, k, n, c_depth, width in choices:
-        try:
-            design = tv.examples.whole_array_gemm(
-                *sizes, m, k, n, dtype, c_depth, target=target, columns=width
-            )
-        except tv.DesignError:
+def least_seconds(sizes, dtype, chip, m, k, n, width):
+    """Return a bound on `whole_array_gemm`'s time, from its kernel's calls and its reads."""
+    calls = math.prod(sizes) / (m * k * n)
+    types = [Type(shape, np.dtype(dtype).name) for shape in ((m, k), (k, n), (m, n))]
+    each = STOCK["matmul"].cycles(tv.kernels.matmul, types, chip.vector_unit)
+    read = calls * k * (m / width + n / chip.rows) * np.dtype(dtype).itemsize
+    computing = calls * each / (chip.rows * width) / chip.clock_hz
+    return chip.launch_seconds + max(computing, read / chip.dram_bandwidth)
+
+
+def best_gemm(sizes, dtype, target):
+    """Return the least seconds of `whole_array_gemm`, over its tiles, depths and columns."""
+    chip, best = tv.chip(target), math.inf
+    choices = itertools.product(SIDES, (*SIDES, 256), SIDES, (chip.columns, chip.columns // 2))
+    bounds = sorted((least_seconds(sizes, dtype, chip, *each), *each) for each in choices)
+    for (least, m, k, n, width), c_depth in itertools.product(bounds, (2, 1)):
+        nbytes = 2 * (m + n) * k * np.dtype(dtype).itemsize + c_depth * m * n * 4
+        if least >= best or nbytes >= chip.core_memory:
             continue
-        if (run := tv.simulate(design, data=False)).ok:
-            yield run.seconds
+        with contextlib.suppress(tv.DesignError):  # the tiles may not divide the sizes
+            options = {"c_depth": c_depth, "target": target, "columns": width}
+            design = tv.examples.whole_array_gemm(*sizes, m, k, n, dtype, **options)
+            if (run := tv.simulate(design, data=False)).ok:
+                best = min(best, run.seconds)
+    return best
 
 
-def products(sweeps=True):
+def products():
     heading("Products", "Chip", "Type", "M × K × N", "TOPS", "Times the default", "Times the best")
     for target in NPUS:
         gains = []
@@ -57,7 +73,7 @@ def products(sweeps=True):
             seconds = timed(tv.compile(matmul, *factors, target=target)).seconds
             default = tv.examples.whole_array_gemm(m, k, n, dtype=dtype, target=target)
             gains.append(tv.simulate(default, data=False).seconds / seconds)
-            best = min(swept_gemms((m, k, n), dtype, target)) / seconds if sweeps else np.nan
+            best = best_gemm((m, k, n), dtype, target) / seconds
             figures = f"{2e-12 * m * k * n / seconds:.2f} | {gains[-1]:.2f} | {best:.2f}"
             print(f"| {target} | {np.dtype(dtype)} | {m} × {k} × {n} | {figures} |", flush=True)
         print(f"| {target} | | geometric mean | | {statistics.geometric_mean(gains):.2f} | |")

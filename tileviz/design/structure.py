@@ -87,6 +87,12 @@ def _check_names(design: Design) -> Iterator[Finding]:
 
 def _check_tensor(design: Design, tensor: Tensor) -> Iterator[Finding]:
     attached = (*design.inputs(tensor.name), *design.outputs(tensor.name))
+    if len(tensor.padding) not in (0, len(tensor.type.shape)):
+        message = (
+            f"Tensor '{tensor.name}' is {tensor.type} and has padding for "
+            f"{plural(len(tensor.padding), 'dimension')}. Give one pair for each, or none."
+        )
+        yield error("structure", message, [tensor.name], tensor.source)
     if (
         not attached
         and not design.sequence

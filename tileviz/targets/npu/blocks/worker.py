@@ -62,7 +62,7 @@ class _Writer:
         self.port_of: dict[str, str] = {}  # by the buffer of each block
         for port in flow.ports:
             names = [name for name, access in self.accesses.items() if access in port.accesses]
-            name = names[0] if len(names) == 1 else self._declare("blocks", port.type)
+            name = names[0] if len(names) == 1 else self.declare("blocks", port.type)
             self.ports[name] = port
             self.port_of |= dict.fromkeys(names, name)
         self.kernels: dict[str, Kernel] = {}
@@ -71,7 +71,7 @@ class _Writer:
     def program(self) -> CoreProgram:
         body = self.blocks.typed.body
         if self.flow.product:
-            body = self._with_kernel(body, self.flow.product)
+            body = _KernelRewriter(self, self.flow.product).rewritten(body)
         body = self._with_objects(_rewritten(body, self._within_enlarged))
         in_place = {k: v for k, v in self.blocks.blocks.items() if self.accesses[k].in_place}
         typed = self.blocks.typed._replace(program=replace(self.blocks.typed.program, body=body))
@@ -79,7 +79,7 @@ class _Writer:
         (cores,), body = peel(rewrite(program.body, self._on_port), 1)
         index = None
         if any(cores.var in variables(each) for each in statements(body)):
-            index = self._declare("core", ArrayType((1,), "int32"))
+            index = self.declare("core", ArrayType((1,), "int32"))
             body = substituted(body, {cores.var: n.Cast(n.Ref(index, (n.Const(0),)), "int")})
         used = {ref.base for each in statements(body) for ref in refs(each)}
         params = {
@@ -92,86 +92,18 @@ class _Writer:
         typed = with_split_factors(typed) if self.flow.blocking.vectorize else typed
         return CoreProgram(typed, tuple(self.kernels.values()), index)
 
-    def _declare(self, wish: str, type: ArrayType) -> str:
+    def declare(self, wish: str, type: ArrayType) -> str:
         self.types[name := fresh_identifier(wish, self.types)] = type
         return name
 
-    def _call(self, kernel: Kernel, at: n.Stmt, *args: n.Expr) -> n.Call:
+    def call(self, kernel: Kernel, *args: n.Expr) -> n.Call:
         self.kernels[kernel.name] = kernel
-        return n.Call(kernel.name, args, source=at.source)
+        return n.Call(kernel.name, args)
 
     def _on_port(self, statement: n.Stmt) -> list[n.Stmt]:
         if isinstance(statement, n.Acquire | n.Release):
             return [replace(statement, port=self.port_of[statement.port])]
         return [statement]
-
-    # The matrix unit
-
-    def _with_kernel(self, body: n.Block, product: Product) -> n.Block:
-        """Return a body in which the library's kernel does a product."""
-        names = {id(movement): name for name, movement in self.blocks.blocks.items()}
-        left, right = (n.Ref(names[id(side)]) for side in (product.left, product.right))
-        (out,) = (name for name, access in self.accesses.items() if not access.movement.is_read)
-        (m, _, columns), (r, _, t) = product.sizes, product.mac_dims
-        step = next(
-            each for each in statements(body) if any(_multiplies(x, left) for x in subtree(each))
-        )
-        dtype, shape = as_dtype(product.term.dtype), (m // r, columns // t, r, t)
-        is_looped = isinstance(step, n.Store) and step.target in refs(step.value)
-        total = step.target if isinstance(step, n.Store) and is_looped else None
-        name = str(total.base) if total else self._declare("total", ArrayType(shape, dtype))
-        self.types[name] = ArrayType(shape, dtype)
-        sums = n.Ref(out if self.flow.sums_in_output else name)
-        result = sums if product.leaves_blocked else _in_rows(sums, (m, columns))
-
-        later: set[n.Expr] = {total} if total else set()  # the values that hold the product's tile
-        steps: list[n.Stmt] = []
-
-        def depends(node: n.Node) -> bool:
-            return any(each in later or _multiplies(each, left) for each in subtree(node))
-
-        def with_result(node: Any) -> Any:
-            if node == total or _multiplies(node, left):
-                return result
-            if not (product.leaves_blocked and depends(node)):
-                return map_operands(node, with_result)
-            if isinstance(node, n.Rearrange):
-                return with_result(node.value)  # it only adds dimensions of 1
-            if isinstance(node, n.Apply):
-                args = (
-                    with_result(a) if depends(a) else self._blocked(a, shape, steps)
-                    for a in node.args
-                )
-                return replace(node, args=tuple(args))
-            return map_operands(node, with_result)
-
-        def changed(each: n.Stmt) -> list[n.Stmt]:
-            zero = n.Store(sums, const_of(0, dtype), source=each.source)
-            call = self._call(product.kernel, each, left, right, sums)
-            target = each.target if isinstance(each, n.Store) else None
-            if total and target == total:
-                return [call if each is step else zero]
-            steps[:] = [zero, call] if each is step else []
-            if isinstance(each, n.Let) and depends(each):
-                later.add(n.Var(each.var))
-            rest = [] if target == sums else [with_result(each)]
-            return [*steps, *rest]
-
-        return without_unused(rewrite(body, changed))
-
-    def _blocked(self, vector: n.Expr, shape: Shape, steps: list[n.Stmt]) -> n.Expr:
-        """Return a row or a column so repeated that it lines up with a blocked tile of `shape`."""
-        type, (down, across, height, width) = self.blocks.typed.facts.type_of(vector), shape
-        if type.size == 1:
-            return vector
-        is_row = type.shape[-1] > 1
-        repeated = (across, height, width) if is_row else (down, 1, height, width)
-        buffer = n.Ref(self._declare("repeated", ArrayType(repeated, as_dtype(type.dtype))))
-        parts = n.Rearrange(
-            "reshape", vector, (across, 1, width) if is_row else (down, 1, height, 1)
-        )
-        steps.append(n.Store(buffer, parts, source=self.source))
-        return buffer
 
     # Blocks that are larger than the block program expects
 
@@ -216,24 +148,28 @@ class _Writer:
                 loops.append(counting(next(self._variables), size // part, source, "part"))
             start = Linear(0, {n.Var(loops[-1].var): part} if size > part else {})
             index.append(n.Slice(expression(start), part) if size > part else n.Slice())
-        target = first = n.Ref(name, tuple(index) if loops else ())
-        var, nbytes, reordering = next(self._variables), port.copied_bytes(access), []
-        if port.block:
-            _, across, height, width = object_type(port).shape
-            count, width = nbytes // type.itemsize, width * port.type.itemsize // type.itemsize
-            blocked = ArrayType(
-                (count // (across * height * width), across, height, width), type.dtype
-            )
-            first = n.Ref(self._declare(f"{name}s", blocked))
-            shape = access.chunk if loops else type.shape
-            rows = sliced(_in_rows(first, (count,)), [range(math.prod(shape))])
-            reordering.append(n.Store(target, n.Rearrange("reshape", rows, shape), source=source))
-        steps = (
-            n.Acquire(name, (var,), source=source),
-            self._call(_COPY, copy, n.Ref(var), first, n.Const(nbytes // WORD)),
-            n.Release(name, source=source),
-        )
-        return wrap(loops, (*steps, *reordering))
+        target, var = n.Ref(name, tuple(index) if loops else ()), next(self._variables)
+        piece = ArrayType(access.chunk if loops else type.shape, type.dtype)
+        steps = self._copied(var, target, piece, port, port.copied_bytes(access))
+        steps = (n.Acquire(name, (var,)), *steps, n.Release(name))
+        return wrap(loops, tuple(replace(each, source=source) for each in steps))
+
+    def _copied(self, var: int, target: n.Ref, type: ArrayType, port: Port, nbytes: int) -> n.Block:
+        """Return statements that fill `target`, of `type`, from the first bytes of an object."""
+        whole, source, words = object_type(port), n.Ref(var), n.Const(nbytes // WORD)
+        if not port.block:
+            if type.dtype != whole.dtype:
+                return (self.call(_COPY, source, target, words),)
+            return (n.Store(target, _first_elements(source, whole.shape, type.shape)),)
+        _, across, height, width = whole.shape
+        count, width = nbytes // type.itemsize, width * whole.itemsize // type.itemsize
+        shape, steps = (count // (across * height * width), across, height, width), list[n.Stmt]()
+        blocked = n.Ref(var, (n.Slice(size=shape[0]),))
+        if type.dtype != whole.dtype:
+            blocked = n.Ref(self.declare(f"{target.base}s", ArrayType(shape, type.dtype)))
+            steps.append(self.call(_COPY, source, blocked, words))
+        rows = _first_elements(_in_rows(blocked, (count,)), (count,), type.shape)
+        return (*steps, n.Store(target, rows))
 
     def _cleared(self, name: str, copy: n.Copy) -> Iterator[n.Stmt]:
         """Yield statements that zero what a block has of padding that an earlier launch wrote."""
@@ -278,6 +214,79 @@ class _Writer:
             yield n.Ref(name, tuple(index))
 
 
+class _KernelRewriter:
+    """Gives a product to the library's kernel, whose sums are in the matrix unit's blocks."""
+
+    def __init__(self, writer: _Writer, product: Product) -> None:
+        self.writer, self.product = writer, product
+        names = {id(movement): name for name, movement in writer.blocks.blocks.items()}
+        self.factors = [n.Ref(names[id(side)]) for side in (product.left, product.right)]
+        (m, _, columns), (r, _, t) = product.sizes, product.mac_dims
+        self.type = ArrayType((m // r, columns // t, r, t), as_dtype(product.term.dtype))
+        steps = statements(writer.blocks.typed.body)
+        self.step = step = next(s for s in steps if any(map(self._is_product, subtree(s))))
+        # A loop over k adds the product to a total. Without one, it is part of an expression.
+        is_looped = isinstance(step, n.Store) and step.target in refs(step.value)
+        self.total = step.target if isinstance(step, n.Store) and is_looped else None
+        name = str(self.total.base) if self.total else writer.declare("total", self.type)
+        writer.types[name] = self.type
+        self.sums = n.Ref([*writer.ports][-1] if writer.flow.sums_in_output else name)
+        self.result = self.sums if product.leaves_blocked else _in_rows(self.sums, (m, columns))
+        self._later: set[n.Node | None] = {self.total}  # the values that depend on the product
+        self._before: list[n.Stmt] = []  # what the present statement needs done first
+
+    def rewritten(self, body: n.Block) -> n.Block:
+        return without_unused(rewrite(body, self._statement))
+
+    def _statement(self, statement: n.Stmt) -> list[n.Stmt]:
+        source, target = statement.source, getattr(statement, "target", None)
+        zero = n.Store(self.sums, const_of(0, self.type.dtype), source=source)
+        call = replace(
+            self.writer.call(self.product.kernel, *self.factors, self.sums), source=source
+        )
+        if self.total and target == self.total:
+            return [call if statement is self.step else zero]
+        self._before = [zero, call] if statement is self.step else []
+        if isinstance(statement, n.Let) and self._depends(statement):
+            self._later.add(n.Var(statement.var))
+        rest = [] if target == self.sums else [self._expression(statement)]
+        return [*self._before, *rest]
+
+    def _expression(self, node: Any) -> Any:
+        if node == self.total or self._is_product(node):
+            return self.result
+        if self.product.leaves_blocked and self._depends(node):
+            if isinstance(node, n.Rearrange):
+                return self._expression(node.value)  # it only adds dimensions of 1
+            if isinstance(node, n.Apply):
+                return map_operands(node, self._operand)
+        return map_operands(node, self._expression)
+
+    def _operand(self, operand: n.Expr) -> Any:
+        """Return an operand that lines up with the sums. A row or a column is repeated for that."""
+        if self._depends(operand):
+            return self._expression(operand)
+        if (type := self.writer.blocks.typed.facts.type_of(operand)).size == 1:
+            return operand
+        (down, across, height, width), is_row = self.type.shape, type.shape[-1] > 1
+        parts = (across, 1, width) if is_row else (down, 1, height, 1)
+        repeated = ArrayType((*parts[:-2], height, width), as_dtype(type.dtype))
+        buffer = n.Ref(self.writer.declare("repeated", repeated))
+        value = n.Rearrange("reshape", operand, parts)
+        self._before.append(n.Store(buffer, value, source=self.writer.source))
+        return buffer
+
+    def _is_product(self, node: n.Node) -> bool:
+        return is_product(node) and self.factors[0] in refs(node)
+
+    def _depends(self, node: n.Node) -> bool:
+        return any(
+            each in self._later or self._is_product(each)
+            for each in subtree(node)
+            if not isinstance(each, n.Statement)
+        )
+
+
 def _overhangs(
     first: int, moves: list[tuple[int, int]], length: int, size: int, start: n.Expr
 ) -> Iterator[tuple[n.Expr | None, range]]:
@@ -300,12 +309,17 @@ def _in_rows(blocked: n.Ref, shape: Shape) -> n.Expr:
     return n.Rearrange("reshape", n.Rearrange("transpose", blocked, (0, 2, 1, 3)), shape)
 
 
+def _first_elements(array: n.Expr, shape: Shape, wanted: Shape) -> n.Expr:
+    """Return as many of an array's first elements as make up another shape, in that shape."""
+    size, count = math.prod(shape), math.prod(wanted)
+    if count < size:
+        flat = n.Rearrange("reshape", array, (size,)) if shape[1:] else array
+        array, shape = sliced(flat, [range(count)]), (count,)
+    return array if shape == wanted else n.Rearrange("reshape", array, wanted)
+
+
 def _plus(expr: n.Expr, number: int) -> n.Expr:
     return expression(linear(expr).plus(Linear(number, {}))) if number else expr
-
-
-def _multiplies(node: n.Node, factor: n.Ref) -> bool:
-    return is_product(node) and factor in refs(node)
 
 
 def _rewritten(block: n.Block, change: Callable[[Any], Any]) -> n.Block:
