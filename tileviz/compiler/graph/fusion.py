@@ -15,6 +15,8 @@ from tileviz.ir.tensor import TermBuilder
 Judge = Callable[[TensorOp], Candidate | None]  # the best blocking, if the chip has any
 Merge = Callable[[TermBuilder, TensorOp, TensorOp], TensorOp | None]
 
+_STEPS_AHEAD = 4
+
 
 def total_cycles(judge: Judge, ops: Iterable[TensorOp | None]) -> float:
     """Return the estimate for some operations, which is infinite if one cannot be run."""
@@ -108,9 +110,28 @@ class _Fusion:
             single = [op for op in inner if _is_sole_use(self.graph, op)]
             repeated = [op for op in inner if op.is_elementwise and op not in single]
             bests = (max(ops, key=self._gain) for ops in (single, repeated) if ops)
-            if not (best := next((op for op in bests if self._gain(op) > 0), None)):
+            if best := next((op for op in bests if self._gain(op) > 0), None):
+                self._inline(best)
+            elif further := next(filter(None, map(self._after_a_loss, self.graph.ops)), None):
+                self.graph = further
+            else:
                 return self.graph
-            self._inline(best)
+
+    def _after_a_loss(self, product: TensorOp) -> KernelGraph | None:
+        """Return a faster graph with several producers in a product, or None.
+
+        The steps of a softmax may each lose time, until the last lets them take one pass.
+        """
+        graph, before = self.graph, total_cycles(self.judge, self.graph.ops)
+        for step in range(_STEPS_AHEAD if product.products else 0):
+            inner = (op for op in reversed(graph.ops) if op.name not in self.stored)
+            own = (op for op in inner if [c.name for c in graph.consumers(op)] == [product.name])
+            if not (producer := next(own, None)) or (producer.products and not step):
+                return None
+            graph = _inlined(graph, producer, self.merged)
+            if total_cycles(self.judge, graph.ops) < before:
+                return graph
+        return None
 
     def _gain(self, producer: TensorOp) -> float:
         consumers = self.graph.consumers(producer)
