@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from msgspec.structs import replace
 
 import tileviz as tv
@@ -114,3 +115,38 @@ def test_each_multicast_goes_to_a_whole_rectangle(cores):
     for fifo in sent:
         columns, rows = zip(*(design.by_name[end.node].tile for end in fifo.consumers), strict=True)
         assert len(rows) == (np.ptp(rows) + 1) * (np.ptp(columns) + 1)
+
+
+def product(a, b):
+    return (a @ b).astype(a.dtype)
+
+
+def add(a, b):
+    return a + b
+
+
+def timed(function, shapes, target, **options):
+    arguments = (np.empty(shape, bfloat16) for shape in shapes)
+    return tv.simulate(tv.compile(function, *arguments, target=target, **options), data=False)
+
+
+def test_a_compiled_product_beats_the_hand_written_one():
+    by_hand = tv.simulate(tv.examples.multicast_matmul(1024, 1280, 1536), data=False)
+    assert timed(product, [(1024, 1280), (1280, 1536)], "wormhole").cycles < by_hand.cycles
+
+
+@pytest.mark.parametrize("target", ["wormhole", "mesh", "sparsecore"])
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [(add, [(1500, 700)] * 2), (functions.softmax, [(2048, 300)]), (product, [(256, 256)] * 2)],
+)
+def test_the_estimate_is_near_the_simulated_time(function, shapes, target):
+    run = timed(function, shapes, target)
+    (group,) = run.design.origin.schedule.groups
+    assert group.explanation.cycles == pytest.approx(run.cycles, rel=0.2)
+
+
+def test_the_hand_written_product_sums_int8_in_int32():
+    a, b = (RANDOM.integers(-128, 128, shape, np.int8) for shape in ((64, 96), (96, 64)))
+    run = tv.simulate(tv.examples.multicast_matmul(64, 96, 64, dtype=np.int8), {"A": a, "B": b})
+    assert (run["C"] == np.matmul(a, b, dtype=np.int32)).all()

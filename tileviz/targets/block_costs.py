@@ -208,10 +208,13 @@ class CopyingCostModel(MatrixCostModel):
 
     def dram_bytes(self, blocking: Blocking, movement: Movement) -> float:
         number, size = self.requests(blocking.op, movement)
-        # What is past the end of an axis does not move.
+        blocks = movement.blocks * self.readers(blocking, movement)
+        return number * size * blocks * self.inside(blocking, movement)
+
+    def inside(self, blocking: Blocking, movement: Movement) -> float:
+        """Return the share of a movement's blocks that is in its tensor. The rest does not move."""
         splits = (blocking.by_axis[axis] for axis in set(movement.box.part.axes))
-        inside = math.prod([min(self.extent(blocking.op, s.axis) / s.padded, 1) for s in splits])
-        return number * size * movement.blocks * self.readers(blocking, movement) * inside
+        return math.prod([min(self.extent(blocking.op, s.axis) / s.padded, 1) for s in splits])
 
     def _is_sent(self, blocking: Blocking, movement: Movement) -> bool:
         return blocking.multicast and movement.sharers > 1

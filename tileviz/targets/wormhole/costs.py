@@ -89,6 +89,8 @@ class WormholeCostModel(NocCostModel):
 
     def network_cycles(self, blocking: Blocking, movement: Movement, size: float) -> float:
         chip, links = self.chip, _BOTH_TORI if reads_on_both_tori(blocking) else _ONE_TORUS
+        # In a last trip that leaves many cores idle, the others cannot fill the links.
+        links *= math.sqrt(self.inside(blocking, movement))
         copies = self.readers(blocking, movement) * copies_of(blocking.op, movement)
         bounds = size / (links * chip.link_bandwidth), copies * _HOPS_FOR_A_COPY * chip.hop_cycles
         return float(max(super().network_cycles(blocking, movement, size), *bounds))
