@@ -141,7 +141,7 @@ def test_a_compiled_product_beats_the_hand_written_one():
     [(add, [(1500, 700)] * 2), (functions.softmax, [(2048, 300)]), (product, [(256, 256)] * 2)],
 )
 def test_the_estimate_is_near_the_simulated_time(function, shapes, target):
-    run = timed(function, shapes, target)
+    run = timed(function, shapes, tv.chip(target, launch_seconds=0))
     (group,) = run.design.origin.schedule.groups
     assert group.explanation.cycles == pytest.approx(run.cycles, rel=0.2)
 
