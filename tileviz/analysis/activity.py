@@ -43,7 +43,8 @@ def over_time(
 ) -> Array:
     """Return the share of each of `bins` equal stretches that each track spent in each state.
 
-    The result has axes (track, state, bin). With `sets` of tracks, it has the mean of each set.
+    The result has axes (track, state, bin). With `sets` of tracks, it has the mean of each set,
+    in which tracks that take turns on one core count as one.
     """
     trace = trace_of(subject)
     track, phase, first, last, *_ = trace.spans
@@ -62,4 +63,8 @@ def over_time(
     shares = shares.sum(axis=1)
     shares[:, BUSY if trace.end else IDLE] += gaps[:, 0]
     shares[:, IDLE] += gaps[:, 1]
+    if trace.launches:
+        turns = np.array([len(each) / len(set(trace.units[list(each)])) for each in sets])
+        shares *= turns[:, None, None]
+        shares[:, IDLE] -= turns[:, None] - 1
     return np.asarray(shares.clip(0, 1))

@@ -18,10 +18,10 @@ from tileviz.findings import listed, plural
 from tileviz.layout import Array
 from tileviz.machine import HOST, HostChannel
 from tileviz.sim import Run, logged
-from tileviz.trace import BUSY, DDR, KERNEL, LAUNCH, STREAM, SYNC, Carrier, Trace, Track
+from tileviz.trace import BUSY, DDR, KERNEL, LAUNCH, STREAM, SYNC, Carrier, LaunchSpan, Trace, Track
 
 LimitKind = Literal[
-    "kernel", "stream", "DDR", "launch", "buffering", "imbalance", "sync", "unknown"
+    "kernel", "stream", "DDR", "launch", "launches", "buffering", "imbalance", "sync", "unknown"
 ]
 
 _CULPRITS: dict[LimitKind, str] = {
@@ -29,6 +29,7 @@ _CULPRITS: dict[LimitKind, str] = {
     "stream": "a stream or link",
     "DDR": "DDR",
     "launch": "launching transfers",
+    "launches": "the number of launches",
     "buffering": "buffering",
     "imbalance": "imbalance",
     "sync": "synchronisation",
@@ -72,13 +73,31 @@ def limit(subject: Run | Trace) -> Limit:
     trace = trace_of(subject)
     if isinstance(subject, Run) and subject.uncosted:
         return _unknown(subject)
-    found = _Bottleneck(subject).limit()
+    found = _limit_of_cycles(subject, trace)
     launch = trace.chip.launch_of(trace.end)
     seconds = trace.end / trace.chip.clock_hz + launch
     if launch <= seconds / 2:
         return found
     reason = f"{in_seconds(launch)} of {in_seconds(seconds)} passes before the first cycle."
     return Limit("launch", reason, found.nodes, found)
+
+
+def _limit_of_cycles(subject: Run | Trace, trace: Trace) -> Limit:
+    """Return the limit on the chip. Of several launches, that is the limit of the longest."""
+    longest = max(trace.periods, key=lambda launch: launch.end - launch.ready)
+    cycles = longest.end - longest.ready
+    if (starting := sum(launch.ready - launch.start for launch in trace.launches)) > cycles:
+        reason = (
+            f"{percent(starting / trace.end)} of the run goes on starting "
+            f"{len(trace.launches):,} launches, which is more than any of them takes."
+        )
+        return Limit("launches", reason)
+    found = _Bottleneck(subject, longest).limit()
+    if not trace.launches[1:]:
+        return found
+    share = percent(cycles / (trace.end or 1))
+    opening = f"the longest launch, '{longest.name}', takes {share} of the run. In it,"
+    return found._replace(reason=f"{opening} {found.reason}")
 
 
 def _unknown(run: Run) -> Limit:
@@ -95,10 +114,13 @@ def _unknown(run: Run) -> Limit:
 class _Bottleneck:
     """Finds the limit of the cycles from a Trace. A Run only adds details about its transfers."""
 
-    def __init__(self, subject: Run | Trace) -> None:
+    def __init__(self, subject: Run | Trace, launch: LaunchSpan) -> None:
         self.path, self.trace = critical_path(subject), trace_of(subject)
+        self.launch, self.whole = launch, "the launch" if self.trace.launches[1:] else "the run"
+        if self.trace.launches:
+            self.path = self.path.between(launch.ready, launch.end)
         self.run = subject if isinstance(subject, Run) else None
-        self.traffic, self.cycles = self.trace.traffic, self.trace.end or 1
+        self.traffic, self.cycles = self.trace.traffic, (launch.end - launch.ready) or 1
         self.shares = self.path.cycles.sum(axis=0) / self.cycles  # by cause
 
     def limit(self) -> Limit:
@@ -109,7 +131,7 @@ class _Bottleneck:
             return self._buffering(for_buffers, lost)
         if (lost := self._lost_between(for_syncs)) >= max(_NOTABLE, shares[LAUNCH]):
             barriers = plural(self.trace.barriers.syncs, "barrier")
-            reason = f"{barriers} make the host and its queues take turns, {_resting(lost)}"
+            reason = f"{barriers} make the host and its queues take turns, {self._resting(lost)}"
             return Limit("sync", reason)
         _, explain = max(
             (shares[KERNEL], self._computing),
@@ -153,13 +175,13 @@ class _Bottleneck:
         waiter = self.trace.tracks[self.trace.dependencies[counts[0][0]].acquirer or HOST]
         who = f"the two ends of {_some(names)}" if waiter.part else "the queues"
         return Limit(
-            "buffering", f"{who} take turns for want of a free buffer, {_resting(lost)}", names
+            "buffering", f"{who} take turns for want of a free buffer, {self._resting(lost)}", names
         )
 
     def _computing(self) -> Limit:
         chip, share, names = self.trace.chip, self.shares[KERNEL], tuple(self._parts(KERNEL))
         reason = f"{percent(share)} of the critical path is computing in {_some(names)}"
-        cores = [at for at, track in enumerate(self.trace.tracks) if _is_worker(track)]
+        cores = [at for at in self.launch.tracks if _is_worker(self.trace.tracks[at])]
         if not cores:
             return Limit("kernel", f"{reason}.", names)
         busy, title = computing(self.trace)[cores] / self.cycles, chip.titles["core"]
@@ -170,26 +192,27 @@ class _Bottleneck:
         if busy.mean() < _UNEVEN * most:
             who = f"the slowest {title} of each phase" if most > busy.max() else f"'{busiest.name}'"
             reason = (
-                f"{who} computes for {percent(most)} of the run, and the average of the "
+                f"{who} computes for {percent(most)} of {self.whole}, and the average of the "
                 f"{plural(len(cores), title)} for {percent(busy.mean())}."
             )
             return Limit("imbalance", reason, (busiest.part or busiest.name,))
         available = chip.cores
         reason += f", with {len(cores):,} of {plural(available, title)} in use"
         if busy.max() < _SATURATED * share:
-            reason += f" and none busy for over {percent(busy.max())} of the run"
+            reason += f" and none busy for over {percent(busy.max())} of {self.whole}"
         elif (level := np.count_nonzero(busy >= _LEVEL * busy.max())) > 1:
             reason += f" and {'all' if level == len(cores) else f'{level:,}'} about as busy"
         return Limit("kernel", f"{reason}.", names)
 
     def _moving(self) -> Limit:
-        loads, carriers = self.traffic.shares(0, self.cycles), self.traffic.carriers
+        start, carriers = self.launch.ready, self.traffic.carriers
+        loads = self.traffic.shares(start, start + self.cycles)
         moving, highest = self.shares[STREAM] + self.shares[DDR], loads.max(initial=0)
         names = tuple(dict.fromkeys((*self._parts(DDR), *self._parts(STREAM))))
         opening = f"{percent(moving)} of the critical path is moving data"
         if highest < _SATURATED * moving:
             most = percent(max(highest, 0.01))
-            slack = f"Nothing that carries it is busy for over {most} of the run"
+            slack = f"Nothing that carries it is busy for over {most} of {self.whole}"
             if self.shares[DDR] > self.shares[STREAM]:
                 reason = (
                     f"{opening} for {_some(names)}. {slack}: the wait is latency, not bandwidth."
@@ -206,7 +229,7 @@ class _Bottleneck:
 
         at = max(level, key=blame)
         carrier, load = carriers[at], percent(loads[at])
-        reason = f"{opening}, and {self._carrier(carrier)} is busy for {load} of the run."
+        reason = f"{opening}, and {self._carrier(carrier)} is busy for {load} of {self.whole}."
         if carrier.kind == "dram":
             return Limit("DDR", reason + self._waste(at), names)
         others = [carriers[other] for other in level if other != at]
@@ -224,6 +247,7 @@ class _Bottleneck:
         machine, log = logged(self.run)
         channels, bus = machine.channels.items(), carrier - len(machine.streams)
         on_bus = {at for at, each in channels if isinstance(each, HostChannel) and each.bus == bus}
+        on_bus.intersection_update(self.launch.tracks)
         jobs = [job for job in log.transfers if job.channel in on_bus and job.bus_cycles]
         if not jobs:
             return ""
@@ -236,8 +260,9 @@ class _Bottleneck:
     def _launching(self) -> Limit:
         transfers = "transfers"
         if self.run and (log := self.run.log):
-            copies = sum(len(each.entries) // 3 for each in log.copies)
-            transfers = plural(len(log.transfers) + copies, "transfer")
+            own = self.launch.tracks
+            copies = sum(len(each.entries) // 3 for each in log.copies if each.actor in own)
+            transfers = plural(sum(t.channel in own for t in log.transfers) + copies, "transfer")
         work = f"starting and finishing {transfers}, not moving their data"
         if self.trace.chip.costs.start:
             work = f"starting the cores, and {work}"
@@ -265,9 +290,8 @@ class _Bottleneck:
         name = f"'{carrier.name}'"
         return f"the {rate} stream of {name}" if carrier.fifo else f"{name} ({rate})"
 
-
-def _resting(lost: float) -> str:
-    return f"so even the busiest part stands still for {percent(lost)} of the run."
+    def _resting(self, lost: float) -> str:
+        return f"so even the busiest part stands still for {percent(lost)} of {self.whole}."
 
 
 def _is_worker(track: Track) -> bool:

@@ -31,6 +31,14 @@ class CriticalPath(NamedTuple):
     def by_cause(self) -> dict[Cause, int]:
         return dict(zip(CAUSES, self.cycles.sum(axis=0).tolist(), strict=True))
 
+    def between(self, first: int, last: int) -> "CriticalPath":
+        """Return the part in a stretch of time. A step that is cut keeps its mix of causes."""
+        path = CriticalPath(*(each[(self.end >= first) & (self.start <= last)] for each in self))
+        start, end = path.start.clip(min=first), path.end.clip(max=last)
+        kept = (end - start) / (path.end - path.start).clip(1)
+        cycles = np.rint(path.cycles * kept[:, None]).astype(np.int64)
+        return path._replace(start=start, end=end, cycles=cycles)
+
     def by_track(self, trace: Trace) -> Array:
         """Return the cycles by track and by position in CAUSES."""
         columns = [np.bincount(self.track, each, len(trace.tracks)) for each in self.cycles.T]

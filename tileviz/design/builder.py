@@ -21,6 +21,7 @@ from tileviz.design.inference import (
     part_of,
     with_chunks,
 )
+from tileviz.design.launches import steps_by_launch
 from tileviz.design.model import (
     ANYWHERE,
     Barrier,
@@ -40,7 +41,7 @@ from tileviz.findings import DesignError, here, refusal
 from tileviz.ir import Slot, trace
 from tileviz.ir.independence import is_same_for_more_rows
 from tileviz.ir.naming import fresh_name, numbered_name
-from tileviz.ir.nodes import Finish, Role, Transfer
+from tileviz.ir.nodes import Block, Finish, Role, Transfer
 from tileviz.ir.tracer import Traced
 from tileviz.ir.walk import statements
 from tileviz.kernels import Kernel
@@ -335,6 +336,7 @@ class Builder:
         tile: Pin = ANYWHERE,
         stack: int | None = None,
         vectorize: bool = False,
+        launch: str = "",
     ) -> FifoHandle:
         """Add a worker that calls `function(*inputs, out)` on each object, and return its output.
 
@@ -351,6 +353,7 @@ class Builder:
             stack: The bytes of its stack, in place of the target's default.
             vectorize: Whether an NPU runs its array statements and independent loops on the
                 vector unit. Other chips always do.
+            launch: The launch that it is part of, in a design that has several.
 
         Example:
             >>> g = tv.Builder()
@@ -384,7 +387,8 @@ class Builder:
                 return each_object(function, [slot_of(part) for part in parts], window)
 
             traced = trace(self._worker_slot)
-            self._add_worker(traced, parts, worker, tile=tile, stack=stack, vectorize=vectorize)
+            options = {"stack": stack, "vectorize": vectorize, "launch": launch}
+            self._add_worker(traced, parts, worker, tile=tile, **options)
             return _NewWorker(worker, parts, trace)
 
         self._add_safely(add, given)
@@ -402,6 +406,7 @@ class Builder:
         role: model.WorkerRole = "compute",
         noc: Literal[0, 1] | None = None,
         vectorize: bool = False,
+        launch: str = "",
     ) -> Handle:
         """Add a worker whose body does its own acquiring and releasing.
 
@@ -419,6 +424,7 @@ class Builder:
                 reads take 0, and writes 1.
             vectorize: Whether an NPU runs its array statements and independent loops on the
                 vector unit. Other chips always do.
+            launch: The launch that it is part of, in a design that has several.
 
         Example:
             >>> def zeros(port):
@@ -438,6 +444,7 @@ class Builder:
 
         def add() -> _NewWorker:
             options = {"stack": stack, "role": role, "noc": noc, "vectorize": vectorize}
+            options["launch"] = launch
             self._add_worker(trace(self._worker_slot), parts, worker, tile=tile, **options)
             for tensor in tensors:
                 self._set_role(tensor, self._draft.excerpt(worker))
@@ -455,6 +462,7 @@ class Builder:
         depth: int = 2,
         name: str | None = None,
         tile: Pin = ANYWHERE,
+        launch: str = "",
     ) -> list[FifoHandle]:
         """Add a link that cuts each object into slices, and return a fifo for each slice.
 
@@ -464,6 +472,7 @@ class Builder:
             depth: The number of buffers of each new fifo.
             name: Its name. By default it gets a fresh one.
             tile: The column and row to pin it to. None in either leaves that to the placer.
+            launch: The launch that it is part of, in a design that has several.
 
         Example:
             >>> g = tv.Builder()
@@ -491,7 +500,7 @@ class Builder:
             self._new_fifo(f"{name}_out{at}", part_of(whole, size), depth, inferred=even)
             for at, size in enumerate(sizes)
         ]
-        self.link("split", [side], outputs, name=name, tile=tile)
+        self.link("split", [side], outputs, name=name, tile=tile, launch=launch)
         return outputs
 
     @_all_or_nothing
@@ -503,6 +512,7 @@ class Builder:
         depth: int = 2,
         name: str | None = None,
         tile: Pin = ANYWHERE,
+        launch: str = "",
     ) -> FifoHandle:
         """Add a link that puts one object of each source side by side, and return its output.
 
@@ -512,6 +522,7 @@ class Builder:
             depth: The number of buffers of the new fifo.
             name: Its name. By default it gets a fresh one.
             tile: The column and row to pin it to. None in either leaves that to the placer.
+            launch: The launch that it is part of, in a design that has several.
 
         Example:
             >>> g = tv.Builder()
@@ -523,7 +534,7 @@ class Builder:
         name = name or fresh_name("join", self._draft.by_name)
         type = joined([self._type_of(side) for side in sides])
         into = into or self._new_fifo(f"{name}_out", type, depth, inferred=True)
-        self.link("join", sides, [into], name=name, tile=tile)
+        self.link("join", sides, [into], name=name, tile=tile, launch=launch)
         return self._end(into, "writer").fifo
 
     @_all_or_nothing
@@ -537,6 +548,7 @@ class Builder:
         depth: int = 2,
         name: str | None = None,
         tile: Pin = ANYWHERE,
+        launch: str = "",
     ) -> FifoHandle:
         """Add a link that passes objects through a memory tile, and return its output.
 
@@ -548,6 +560,7 @@ class Builder:
             depth: The number of buffers of the new fifo.
             name: Its name. By default it gets a fresh one.
             tile: The column and row to pin it to. None in either leaves that to the placer.
+            launch: The launch that it is part of, in a design that has several.
 
         Example:
             >>> g = tv.Builder()
@@ -557,7 +570,9 @@ class Builder:
         name, given = name or fresh_name("forward", self._draft.by_name), self._type_of(side)
         type = array_type(shape, given.dtype) if shape else given
         output = self._new_fifo(f"{name}_out", type, depth, inferred=not shape, repeat=repeat)
-        self.link("forward", [side], [output.writer(layout=layout)], name=name, tile=tile)
+        self.link(
+            "forward", [side], [output.writer(layout=layout)], name=name, tile=tile, launch=launch
+        )
         return output
 
     # Single parts, for what the steps cannot say.
@@ -598,6 +613,9 @@ class Builder:
         *,
         shards: ShapeLike | None = None,
         row_major: bool = False,
+        scratch: bool = False,
+        initial: ArrayLike | None = None,
+        padding: model.Padding = (),
     ) -> Handle:
         """Add a host tensor, for workers to copy or for a sequence of your own to fill or drain.
 
@@ -608,15 +626,19 @@ class Builder:
             shards: The number of parts along each axis, to keep it in the cores' memories and not
                 in DRAM. Parts along one axis go to the cores row by row, and along two to a grid.
             row_major: Whether it lies in DRAM row by row, on a chip that otherwise uses tiles.
+            scratch: Whether it only passes values between launches, and is no input or output.
+            initial: Its values, if it is a constant. It is then a scratch tensor.
+            padding: The zeros that the host stores before and after each axis.
 
         Example:
             >>> a = tv.Builder().tensor("a", (8, 8), "float32")
         """
         type = array_type(shape, dtype)
         mapping = None if shards is None else even_shards(type.shape, as_shape(shards))
-        self._add(
-            Tensor(name, type, "output", source=here(), mapping=mapping, row_major=bool(row_major))
-        )
+        start = _filled(initial, type, name)
+        tensor = Tensor(name, type, "scratch" if scratch or start else "output", source=here())
+        layout = {"mapping": mapping, "padding": padding, "row_major": bool(row_major)}
+        self._add(replace(tensor, initial=start, **layout))
         return Handle(name, self)
 
     def fifo(
@@ -680,10 +702,7 @@ class Builder:
         """
         type = array_type(shape, dtype)
         name = name or self._numbered("buffer")
-        start = _bytes_of(initial, type, name)
-        if len(start) == type.itemsize:
-            start *= type.size
-        self._add(Buffer(name, type, start, tile, here()))
+        self._add(Buffer(name, type, _filled(initial, type, name), tile, here()))
         return Handle(name, self)
 
     def barrier(self, name: str | None = None) -> Handle:
@@ -732,6 +751,7 @@ class Builder:
         name: str | None = None,
         tile: Pin = ANYWHERE,
         on_core: bool = False,
+        launch: str = "",
     ) -> Handle:
         """Add a split, a join or a forward between fifos that already exist.
 
@@ -743,6 +763,7 @@ class Builder:
             name: Its name. By default it gets a fresh one.
             tile: The column and row to pin it to. None in either leaves that to the placer.
             on_core: Whether a forward goes through a core's memory.
+            launch: The launch that it is part of, in a design that has several.
 
         Example:
             >>> g = tv.Builder()
@@ -750,7 +771,7 @@ class Builder:
         """
         name = name or fresh_name(kind, self._draft.by_name)
         places = None if offsets is None else tuple(offsets)
-        self._add(Link(name, kind, places, tile, on_core, source=here()))
+        self._add(Link(name, kind, places, tile, on_core, source=here(), launch=launch))
         self._attach(name, enumerate(self._ends(inputs, "reader")))
         self._attach(name, enumerate(self._ends(outputs, "writer")))
         return Handle(name, self)
@@ -771,12 +792,11 @@ class Builder:
         """
         parts: list[Handle | FifoEnd] = []
         program = trace(body, self._slots(args, parts, self._host_slot)).program
-        steps = [s for s in statements(program.body) if isinstance(s, Transfer | Finish)]
-        if steps and not any(isinstance(step, Finish) for step in steps):
-            program = replace(program, body=(*program.body, Finish(source=steps[-1].source)))
+        whole = (step for own in steps_by_launch(program.body) for step in _finished(own))
+        program = replace(program, body=tuple(whole))
         bound = {param.name: part for param, part in zip(program.params, parts, strict=True)}
-        seen = set()
-        for step in steps:
+        seen = {tensor.name for tensor in self._design.tensors if tensor.role == "scratch"}
+        for step in statements(program.body):
             if isinstance(step, Transfer):
                 tensor = _name_of(bound[step.tensor])
                 self._add_host_end(bound[step.channel], step, tensor)
@@ -821,7 +841,7 @@ class Builder:
         `latest` holds the newest worker. If that agrees with the role, the others are not asked.
         """
         present = edits.find(self._draft, name, Tensor).role
-        if latest and _role_of(latest, name) in (None, present):
+        if present == "scratch" or (latest and _role_of(latest, name) in (None, present)):
             return
         if (role := _role_of(self._design, name)) not in (None, present):
             self.update(name, role=role)
@@ -1032,6 +1052,14 @@ def array_type(shape: ShapeLike, dtype: DTypeLike) -> ArrayType:
     return ArrayType(as_shape(shape), as_dtype(dtype))
 
 
+def _finished(block: Block) -> Block:
+    """Return a host's statements, and then a Finish if they have transfers and none."""
+    steps = [step for step in statements(block) if isinstance(step, Transfer | Finish)]
+    if steps and not any(isinstance(step, Finish) for step in steps):
+        return (*block, Finish(source=steps[-1].source))
+    return block
+
+
 def _role_of(design: Design, tensor: str) -> str | None:
     directions = copy_directions(design, tensor)
     return "output" if "write" in directions else "input" if directions else None
@@ -1055,6 +1083,12 @@ def _bytes_of(values: ArrayLike | None, type: ArrayType, name: str) -> bytes:
     if values is None:
         return b""
     return convert(values, type.dtype, f"The initial value of '{name}'").tobytes()
+
+
+def _filled(values: ArrayLike | None, type: ArrayType, name: str) -> bytes:
+    """Return the bytes of some values, of which a single one stands for all."""
+    start = _bytes_of(values, type, name)
+    return start * type.size if len(start) == type.itemsize else start
 
 
 def _may_be_about_shapes(problem: DesignError) -> bool:

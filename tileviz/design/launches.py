@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tileviz.design.model import Design, Element, End, Fifo, Link, Sequence, Tensor, Worker
 from tileviz.design.sequence import host_sequence
-from tileviz.findings import Finding, error
+from tileviz.findings import Finding, error, listed
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import renumber
@@ -36,50 +36,102 @@ def launch_of(design: Design) -> dict[str, set[str]]:
     return found
 
 
+def steps_by_launch(body: n.Block) -> list[n.Block]:
+    """Cut the host's statements before each `tv.launch`."""
+    starts = {0, *(at for at, step in enumerate(body) if isinstance(step, n.Launch))}
+    return [body[first:stop] for first, stop in itertools.pairwise([*sorted(starts), None])]
+
+
 def check_launches(design: Design) -> Iterator[Finding]:
     """Yield what keeps a design from being taken apart into its launches."""
-    names, steps = design.launches, design.sequence.program.body if design.sequence else ()
+    for worker in design.workers:
+        for step in statements(worker.program.body):
+            if isinstance(step, n.Launch):
+                message = f"Worker '{worker.name}' calls tv.launch. Only the host's sequence can."
+                yield error("structure", message, [worker.name], step.source)
+    if found := list(_check_starts(design)) or list(_check_members(design)):
+        yield from found
+    elif design.launches:
+        yield from _check_host(design)
+
+
+def _check_starts(design: Design) -> Iterator[Finding]:
+    steps = design.sequence.program.body if design.sequence else ()
     started = [step for step in statements(steps) if isinstance(step, n.Launch)]
-    if started and (len(started) > len({*names}) or steps[0] is not started[0]):
+    if started and (len(started) > len({*design.launches}) or steps[0] is not started[0]):
         message = "Begin the sequence with tv.launch, and start each launch once, outside any loop."
         yield error("structure", message, at=started[-1].source)
-    is_named = any(w.launch for w in design.workers) or any(link.launch for link in design.links)
-    for name, launches in launch_of(design).items() if names or is_named else ():
-        if name not in design.by_name:
+
+
+def _check_members(design: Design) -> Iterator[Finding]:
+    names = {*design.launches} or {""}
+    nodes: tuple[Worker | Link, ...] = (*design.workers, *design.links)
+    strays = [node for node in nodes if node.launch not in names]
+    for node in strays:
+        problem = f"is in no launch. Give it one of {listed(design.launches)}, with launch=."
+        if node.launch:
+            call = f"tv.launch({node.launch!r})"
+            problem = f"is in a launch that never starts. Call {call} in the host's sequence."
+        yield error("structure", f"'{node.name}' {problem}", [node.name], node.source)
+    for name, launches in launch_of(design).items() if design.launches and not strays else ():
+        if name not in design.by_name or len(launches) == 1:
             continue
-        if len(launches) > 1:
-            problem = f"is in launches {sorted(launches)}. Pass data between them in a tensor."
-        elif not launches <= {*names}:
-            problem = f"is in the launch {min(launches)!r}, which the host's sequence never starts."
-        else:
-            continue
+        problem = "joins no worker or link, so it is in no launch. Pass it through a forward."
+        if launches:
+            problem = f"is in the launches {listed(sorted(launches))}. Only tensors can be shared."
         yield error("structure", f"'{name}' {problem}", [name], design.by_name[name].source)
+
+
+def _check_host(design: Design) -> Iterator[Finding]:
+    """Yield where the host reaches into another launch, or leaves one before its results come."""
+    assert design.sequence
+    homes, bound = launch_of(design), design.bound(design.sequence)
+    every = steps_by_launch(design.sequence.program.body)
+    for name, steps in zip(design.launches, every, strict=True):
+        unawaited: dict[int, n.Transfer] = {}
+        for step in statements(steps):
+            for part in filter(None, map(bound.get, _parameters_in(step))):
+                if not isinstance(part, Tensor) and homes.get(part.name) != {name}:
+                    message = f"The host uses '{part.name}' in '{name}', which is not its launch."
+                    yield error("structure", f"{message} Move this line.", [part.name], step.source)
+            if isinstance(step, n.Transfer) and step.wait:
+                unawaited[step.group] = step
+            elif isinstance(step, n.Finish) and step.wait:
+                unawaited.pop(step.group, None)
+        for group, step in unawaited.items() if steps is not every[-1] else ():
+            remedy = f"Call tv.finish({group or ''}) before the next tv.launch."
+            message = f"'{name}' may end before this {step.direction} does. {remedy}"
+            yield error("structure", message, at=step.source)
+
+
+def _parameters_in(step: n.Stmt) -> list[Any]:
+    """Return the names of the parameters that one of the host's statements uses."""
+    fields = (getattr(step, field) for field in _NAMING_FIELDS if hasattr(step, field))
+    return [*fields, *(ref.base for ref in refs(step))]
 
 
 def split_launches(design: Design) -> dict[str, Design]:
     """Return a design for each launch, by its name."""
     assert design.sequence
     sequence, homes = design.sequence, launch_of(design)
-    bound = dict(zip(sequence.program.params, sequence.uses, strict=True))
-    starts = [at for at, step in enumerate(sequence.program.body) if isinstance(step, n.Launch)]
+    bound = dict(zip(sequence.program.params, sequence.uses, strict=False))
     designs = {}
-    for name, (first, stop) in zip(
-        design.launches, itertools.pairwise([*starts, None]), strict=True
-    ):
+    for launch, *steps in steps_by_launch(sequence.program.body):
+        if not isinstance(launch, n.Launch):
+            continue
         parts: dict[str, Any] = {
-            group: tuple(each for each in getattr(design, group) if homes.get(each.name) == {name})
+            group: tuple(p for p in getattr(design, group) if launch.name in homes.get(p.name, ()))
             for group in _GROUPS
         }
-        body = renumber(sequence.program.body[first:stop][1:])
-        named = {getattr(s, field, None) for s in statements(body) for field in _NAMING_FIELDS}
-        named |= {ref.base for step in statements(body) for ref in refs(step)}
+        body = renumber(tuple(steps))
+        named = {name for step in statements(body) for name in _parameters_in(step)}
         uses = {param: use for param, use in bound.items() if param.name in named}
         program = replace(sequence.program, params=tuple(uses), body=body)
         own = replace(sequence, program=program, uses=tuple(uses.values())) if body else None
         reached = {*uses.values(), *(use for worker in parts["workers"] for use in worker.uses)}
         reached |= {end.node for fifo in parts["fifos"] for end in fifo.ends}
         tensors = tuple(tensor for tensor in design.tensors if tensor.name in reached)
-        designs[name] = replace(design, tensors=tensors, sequence=own, **parts)
+        designs[launch.name] = replace(design, tensors=tensors, sequence=own, **parts)
     return designs
 
 

@@ -124,6 +124,13 @@ class Tensor(Part, frozen=True):
     row_major: bool = False  # on a chip that otherwise keeps its tensors in tiles
 
     @property
+    def kind(self) -> str:
+        """What to call it in a message."""
+        return {"scratch": "constant" if self.initial else "scratch tensor"}.get(
+            self.role, self.role
+        )
+
+    @property
     def stored(self) -> ArrayType:
         """Its type in the host's memory, which is what transfers address."""
         pairs = zip(self.type.shape, self.padding, strict=False)

@@ -86,6 +86,15 @@ def _check_names(design: Design) -> Iterator[Finding]:
 
 
 def _check_tensor(design: Design, tensor: Tensor) -> Iterator[Finding]:
+    if tensor.initial and len(tensor.initial) != tensor.type.nbytes:
+        count = plural(len(tensor.initial) / tensor.type.itemsize, "value")
+        message = (
+            f"The constant '{tensor.name}' is {tensor.type}, and has {count}. Make them agree."
+        )
+        yield error("structure", message, [tensor.name], tensor.source)
+    if len(tensor.padding) not in (0, len(tensor.type.shape)):
+        message = f"'{tensor.name}' is {tensor.type}. Give its padding one pair for each axis."
+        yield error("structure", message, [tensor.name], tensor.source)
     attached = (*design.inputs(tensor.name), *design.outputs(tensor.name))
     if len(tensor.padding) not in (0, len(tensor.type.shape)):
         message = (
@@ -99,7 +108,7 @@ def _check_tensor(design: Design, tensor: Tensor) -> Iterator[Finding]:
         and not design.origin
         and not any(design.users(tensor.name))
     ):
-        message = f"The {tensor.role} '{tensor.name}' is not connected. Connect it or remove it."
+        message = f"The {tensor.kind} '{tensor.name}' is not connected. Connect it or remove it."
         yield error("structure", message, [tensor.name], tensor.source).of_kind("unconnected")
     for fifo, _ in attached:
         if fifo.type.dtype != tensor.type.dtype and not design.sequence:

@@ -25,10 +25,11 @@ class Level(NamedTuple):
 
 def tensor_node(tensor: Tensor) -> Picture:
     canvas, detail = Canvas(), str(tensor.type)
+    dashes = "4 3" if tensor.role == "scratch" else None
     box = Box(0, 0, _width(tensor.name, detail) + 24, _HEIGHT)
-    canvas.rect(box, LIGHT.paper, 14, stroke=LIGHT.ink, stroke_width=1.25)
+    canvas.rect(box, LIGHT.paper, 14, stroke=LIGHT.ink, stroke_width=1.25, stroke_dasharray=dashes)
     _caption(canvas, box, tensor.name, detail)
-    return Picture(canvas, box.width, box.height, f"{tensor.role} {tensor.name}: {detail}")
+    return Picture(canvas, box.width, box.height, f"{tensor.kind} {tensor.name}: {detail}")
 
 
 def worker_node(design: Design, worker: Worker, colour: str, tile: Pin, cores: int) -> Picture:

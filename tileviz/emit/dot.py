@@ -5,6 +5,7 @@ import html
 import graphviz
 
 from tileviz.design import Barrier, Buffer, Design, Fifo, Link, Tensor, Worker
+from tileviz.design.launches import launch_of
 from tileviz.design.model import ANYWHERE, Element
 
 _SHAPES = {Tensor: "cylinder", Worker: "box", Link: "hexagon", Buffer: "note", Barrier: "octagon"}
@@ -18,8 +19,16 @@ def write(design: Design) -> str:
     graph.attr("edge", fontname="sans-serif", fontsize="10")
     drawn: list[Element] = [*design.nodes, *design.buffers, *design.barriers]
     ids: dict[str | None, str] = {part.name: f"n{at}" for at, part in enumerate(drawn)}
+    homes = launch_of(design)
+    clusters = {
+        name: graphviz.Digraph(f"cluster{at}", graph_attr={"label": _label(f"launch {name}")})
+        for at, name in enumerate(design.launches)
+    }
     for at, part in enumerate(drawn):
-        graph.node(f"n{at}", _label(part.name, *_facts(part)), shape=_SHAPES[type(part)])
+        owner = clusters.get(min(homes.get(part.name) or {""}), graph)
+        owner.node(f"n{at}", _label(part.name, *_facts(part)), shape=_SHAPES[type(part)])
+    for cluster in clusters.values():
+        graph.subgraph(cluster)
     for at, fifo in enumerate(design.fifos):
         _draw_fifo(graph, fifo, f"f{at}", ids)
     for worker in design.workers:
@@ -57,6 +66,8 @@ def _facts(part: Element) -> list[str]:
             depth = "/".join(depths) if len(set(depths)) > 1 else depths[0]
             facts = [f"{part.type}, depth {depth}"]
             return [*facts, f"sent {part.repeat} times"] if part.repeat > 1 else facts
+        case Tensor(role="scratch"):
+            return [f"{part.kind}, {part.type}"]
         case Tensor():
             return [str(part.type)]
         case Barrier():

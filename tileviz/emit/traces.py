@@ -93,6 +93,7 @@ def _write_events(subject: Run | Trace, file: IO[bytes] | gzip.GzipFile) -> None
     has_path = subject.ok if isinstance(subject, Run) else not subject.is_measured
     path = _path(trace) if has_path else ()
     events = itertools.chain(_names(trace), _spans(trace), _synchronisation(subject), path)
+    events = itertools.chain(events, _launches(trace))
     file.write(b'{"displayTimeUnit":"ns","otherData":%b,"traceEvents":[' % encode(notes))
     comma = b""
     while batch := list(itertools.islice(events, _AT_ONCE)):
@@ -130,6 +131,17 @@ def _spans(trace: Trace) -> Iterator[_Event]:
     rows = _rows(track + _TRACKS, phases, about, *_times(trace, start, end))
     for thread, phase, subject, *times in rows:
         yield _slice(thread, sorts[phase], PHASES[phase], texts[subject], *times)
+
+
+def _launches(trace: Trace) -> Iterator[_Event]:
+    """Yield the launches, on a thread of their own after those of the tracks."""
+    thread = _TRACKS + len(trace.tracks)
+    start, end = np.array([(each.start, each.end) for each in trace.periods]).T
+    if trace.launches:
+        for name, args in (("name", {"name": "launches"}), ("sort_index", {"sort_index": 0})):
+            yield {"ph": "M", "pid": 0, "tid": thread, "name": f"thread_{name}", "args": args}
+    for launch, times in zip(trace.launches, _rows(*_times(trace, start, end)), strict=False):
+        yield _slice(thread, "launch", launch.name, "", *times)
 
 
 def _path(trace: Trace) -> Iterator[_Event]:

@@ -1,7 +1,7 @@
 """Profiles, which say why a run takes as long as it does, and comparisons of two of them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, overload
 
@@ -68,6 +68,12 @@ class Profile:
         parts = self.path.by_part(traced(self.run)[1])
         return {name: cycles / self.path.length for name, cycles in parts.items()}
 
+    @property
+    def launches(self) -> dict[str, float]:
+        """The share of the cycles in each launch, with its start, in the order in which they run."""
+        trace = traced(self.run)[1]
+        return {each.name: (each.end - each.start) / (trace.end or 1) for each in trace.launches}
+
     @cached_property
     def _adviser(self) -> Adviser:
         adviser = Adviser(self.run)
@@ -79,14 +85,13 @@ class Profile:
         if not (length := self.path.length):
             return f"{self.heading}\n{self.limit}"
         causes = sorted(self.path.by_cause.items(), key=lambda pair: -pair[1])
-        parts = [f"'{name}' {percent(share)}" for name, share in self.parts.items()]
-        rest = [f"{len(parts) - _MOST_PARTS} more"] if parts[_MOST_PARTS:] else []
         lines = [
             self.heading,
             str(self.limit),
             "The critical path:",
             "  by cause: " + ", ".join(f"{c} {percent(n / length)}" for c, n in causes if n),
-            "  by part:  " + ", ".join(parts[:_MOST_PARTS] + rest),
+            f"  by part:  {_largest(self.parts)}",
+            *([f"  by launch: {_largest(self.launches)}"] if self.launches else []),
             traffic_and_energy(self.run),
             f"What would help: {self.effort}",
         ]
@@ -96,6 +101,13 @@ class Profile:
                 f"      {advice.instruction}",
             ]
         return "\n".join(lines)
+
+
+def _largest(shares: Mapping[str, float]) -> str:
+    """List the names with the largest shares, and count the others."""
+    names = sorted(shares, key=lambda name: -shares[name])
+    texts = [f"'{name}' {percent(shares[name])}" for name in names[:_MOST_PARTS]]
+    return ", ".join([*texts, f"{len(names) - _MOST_PARTS} more"] if names[_MOST_PARTS:] else texts)
 
 
 def profile(subject: "Profile | Run | Design") -> Profile:

@@ -64,7 +64,8 @@ def provenance(run: Run, tensor: str, index: int | Sequence[int]) -> Provenance:
         >>> tv.provenance(run, "c", 34).inputs["a"].tolist()
         [34]
     """
-    shape = find(run.design, tensor, Tensor).type.shape
+    part = find(run.design, tensor, Tensor)
+    shape = part.type.shape
     try:
         flat = (
             int(np.ravel_multi_index(tuple(index), shape))
@@ -88,7 +89,8 @@ def provenance(run: Run, tensor: str, index: int | Sequence[int]) -> Provenance:
     )
     again.require_ok()
     lineage = _Lineage(again)
-    is_complete = lineage.follow(_InTensor(tensor, len(log.transfers)), np.array([flat]))
+    stored = np.ravel_multi_index(tuple(np.add(position, _corner(part))), part.stored.shape)
+    is_complete = lineage.follow(_InTensor(tensor, len(log.transfers)), np.array([stored]))
     steps = tuple({(step.text, step.source.line): step for step in lineage.steps}.values())
     return Provenance(tensor, position, steps, lineage.inputs, is_complete)
 
@@ -140,7 +142,7 @@ def wrong_elements(
 
 
 class _InTensor(NamedTuple):
-    """A tensor as it was when `before` transfers had been queued. Positions count elements."""
+    """A tensor as it was when `before` transfers had been queued. Positions count padding too."""
 
     name: str
     before: int
@@ -212,11 +214,11 @@ class _Lineage:
                 found, visits, _ = np.intersect1d(backwards, elements, return_indices=True)
                 if found.size:
                     fifo = self.machine.streams[channel.stream].fifo
-                    text = f"{_in_words(found)} of '{name}', drained from '{fifo}'"
+                    text = f"{self._elements_of(name, found)} of '{name}', drained from '{fifo}'"
                     self._tell(name, text, drain.source)
                     elements = np.setdiff1d(elements, found)
                     yield _OnStream(channel.stream), start + (pattern.length - 1 - visits) * item
-        shape, held = find(self.design, name, Tensor).type.shape, self._slicer.shapes[name]
+        shape, held = find(self.design, name, Tensor).stored.shape, self._slicer.shapes[name]
         mask = np.zeros(held, bool)
         mask[np.unravel_index(elements, shape)] = True
         yield from self._from_statements({Storage(name): mask.ravel()})
@@ -305,8 +307,7 @@ class _Lineage:
     def _tell_assigned(self, assignments: Sequence[Assignment]) -> None:
         actor, statement, target, _ = assignments[0]
         core, elements = self.machine.actors[actor], [each.elements for each in assignments]
-        held = self._in_tensor(target.node, np.unique(np.concatenate(elements)))
-        made = _in_words(held) if held.size else "padding"
+        made = self._elements_of(target.node, np.unique(np.concatenate(elements)))
         if target.pool is not None and self.machine.pools[target.pool].full is not None:
             numbers = np.unique([each.target.number for each in assignments])
             made += f" of {_in_words(numbers, 'object')}"
@@ -326,18 +327,32 @@ class _Lineage:
         elif at is not None or storage.scratch:
             self._tell(name, f"{_in_words(elements)} of '{name}', as it was at the start")
         elif (elements := self._in_tensor(name, elements)).size:
-            self.inputs[name] = np.union1d(self.inputs.get(name, elements), elements)
-            is_input = find(self.design, name, Tensor).role == "input"
-            origin = f"the input '{name}'" if is_input else f"'{name}', which nothing had written"
+            tensor, origin = find(self.design, name, Tensor), f"'{name}', which nothing had written"
+            if tensor.role != "scratch":
+                self.inputs[name] = np.union1d(self.inputs.get(name, elements), elements)
+            if tensor.role == "input" or tensor.initial:
+                origin = f"the {tensor.kind} '{name}'"
             self._tell(name, f"{_in_words(elements)} of {origin}")
+
+    def _elements_of(self, name: str, stored: Array) -> str:
+        own = self._in_tensor(name, stored)
+        return _in_words(own) if own.size else "padding"
 
     def _in_tensor(self, name: str, elements: Array) -> Array:
         """Convert positions in a tensor's padded pool to the tensor's. Others stay."""
         if not isinstance(tensor := self.design.by_name.get(name), Tensor):
             return elements
         shape: Shape = tensor.type.shape
-        index = np.array(np.unravel_index(elements, self._slicer.shapes[name]))
-        return np.asarray(np.ravel_multi_index(tuple(index[:, (shape > index.T).all(1)]), shape))
+        index = np.transpose(np.unravel_index(elements, self._slicer.shapes[name])) - _corner(
+            tensor
+        )
+        is_own = ((index >= 0) & (index < shape)).all(1)
+        return np.asarray(np.ravel_multi_index(tuple(index[is_own].T), shape))
+
+
+def _corner(tensor: Tensor) -> Array:
+    """Return the index at which a tensor's first element is stored."""
+    return np.array([before for before, _ in tensor.padding] or 0)
 
 
 def _verb(statement: n.Stmt) -> str:

@@ -40,11 +40,13 @@ def roofline(run: Run) -> Roofline:
     clock, count, found = machine.chip.clock_hz, run.operations, trace.traffic
     moved = run.traffic("network" if machine.lockstep else "dram")
     medium = "exchange" if machine.lockstep else "DRAM"
-    busiest = int(computing(run).max())
+    busy = computing(run)
+    busiest = sum(int(busy[each.tracks].max(initial=0)) for each in trace.periods)
     compute = [Roof("these kernels, never waiting", count * clock / busiest)] if busiest else []
     compute.append(Roof("the chip's peak", _peak(machine) * clock, is_peak=True))
 
-    held = found.shares(0, cycles).max(initial=0) * cycles
+    spans = ((each.start, each.end) for each in trace.periods)
+    held = sum(found.shares(start, end).max(initial=0) * (end - start) for start, end in spans)
     bandwidth = [Roof("these transfers, never waiting", moved * clock / held)] if held else []
     if peak := _peak_bandwidth(machine):
         bandwidth.append(Roof(f"{medium}'s peak", peak * clock, is_peak=True))
@@ -54,7 +56,7 @@ def roofline(run: Run) -> Roofline:
 def _peak(machine: Machine) -> float:
     """Return the chip's most operations in a cycle, on the type of the narrowest tensor."""
     chip, unit = machine.chip, machine.chip.vector_unit
-    types = (tensor.type for tensor in machine.tensors)
+    types = (tensor.type for tensor in machine.tensors if tensor.role != "scratch")
     narrowest = min(types, key=lambda type: type.itemsize, default=None)
     queues = [queue.costs for queue in machine.queues.values()]
     macs = [costs.macs or 0 for costs in (chip.costs, *queues)]

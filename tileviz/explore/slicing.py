@@ -18,6 +18,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tileviz.ir import nodes as n
+from tileviz.ir.arrays import array_result
 from tileviz.ir.facts import Facts, facts_of
 from tileviz.ir.simplify import renumber
 from tileviz.ir.walk import blocks, map_blocks, operands, refs, statements, variables
@@ -326,11 +327,27 @@ class _Walk:
             case n.Reduce(_, value, axes):
                 parts = [(value, np.expand_dims(_unbroadcast(hits, self._shape(expr)), axes))]
             case n.Apply("matmul", (left, right)):
-                rows, columns = self._shape(left)[:-1], self._shape(right)[1:]
-                grid = _unbroadcast(hits, rows + columns).reshape(*rows or [1], *columns or [1])
-                parts = [(left, grid.any(axis=1, keepdims=bool(rows))), (right, grid.any(axis=0))]
+                factors = _factors(self._shape(left), self._shape(right), self._spread(hits, expr))
+                parts = list(zip((left, right), factors, strict=True))
+            case n.Rearrange() | n.Concatenate():
+                shapes = [self._shape(part) for part, _ in parts if not isinstance(part, n.Slice)]
+                masks = _moved_from(expr, shapes, self._spread(hits, expr))
+                parts = list(zip(operands(expr), masks, strict=True))
+            case n.CumulativeSum(value, axis):
+                later = np.logical_or.accumulate(np.flip(self._spread(hits, expr), axis), axis)
+                parts = [(value, np.flip(later, axis))]
+            case n.Take(value, indices, axis):
+                # A Journal holds no values, so any element along the axis may be the one taken.
+                hits, own = self._spread(hits, expr), range(axis, axis + len(self._shape(indices)))
+                others = tuple(at for at in range(hits.ndim) if at not in own)
+                taken = np.expand_dims(hits.any(tuple(own)), axis)
+                parts = [(value, taken), (indices, hits.any(others))]
         for part, mask in parts:
             self._need(part, mask)
+
+    def _spread(self, hits: Array, expr: n.Expr) -> Array:
+        """Return a mask with exactly the shape of an expression."""
+        return np.broadcast_to(_unbroadcast(hits, self._shape(expr)), self._shape(expr))
 
     def _locate(self, ref: n.Ref) -> tuple[Storage, Array | int]:
         """Return the storage that a reference names, and where in it the reference starts."""
@@ -350,6 +367,27 @@ class _Walk:
 
     def _shape(self, expr: n.Expr) -> Shape:
         return self.entry.lanes or self.facts.type_of(expr).shape
+
+
+def _factors(left: Shape, right: Shape, hits: Array) -> tuple[Array, Array]:
+    """Return the rows of a product's left factor and the columns of its right that are hit."""
+    if len(right) == 1:
+        hits = hits[..., None]
+    if len(left) == 1:
+        hits = hits[..., None, :]
+    return hits.any(-1, keepdims=True), hits.any(-2, keepdims=True)
+
+
+def _moved_from(node: n.Rearrange | n.Concatenate, shapes: list[Shape], hits: Array) -> list[Array]:
+    """Return the elements of each operand that an operation moves to the places that are hit."""
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+
+    def cut(flat: Array) -> list[Array]:
+        return list(map(np.reshape, np.split(flat, ends[:-1]), shapes))
+
+    mask = np.zeros(ends[-1], bool)
+    mask[array_result(node, *cut(np.arange(ends[-1])))[hits]] = True
+    return cut(mask)
 
 
 def _unbroadcast(mask: Array, shape: Shape) -> Array:

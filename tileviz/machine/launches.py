@@ -42,12 +42,12 @@ class _Joined:
         self.streams: list[Stream] = []
         self.buses: dict[Bus, int] = {}  # the launches share them
         self.launches: list[LaunchGroup] = []
-        self.machines: list[Machine] = []
         self.params: dict[n.Param, tuple[Binding, object]] = {}
         self.body: list[n.Stmt] = []
 
     def add(self, name: str, machine: Machine, cycles: int) -> None:
         parts, start = self.parts, len(self.actors)
+        pools = range(len(parts.pools), len(parts.pools) + len(machine.pools))
         moved = _Renumbering(self, machine)
         parts.pools += (
             pool._replace(free=moved.semaphore(pool.free), full=moved.semaphore(pool.full))
@@ -67,25 +67,25 @@ class _Joined:
             self.params[param] = moved.binding(binding), type
         self.body += [n.Launch(name, source=machine.host.source), *host.program.body]
         self.launches.append(
-            LaunchGroup(name, range(start, len(self.actors)), cycles, machine.usage)
+            LaunchGroup(name, range(start, len(self.actors)), cycles, pools, machine)
         )
-        self.machines.append(machine)
 
     def machine(self) -> Machine:
         bindings, types = zip(*self.params.values(), strict=True) if self.params else ((), ())
         program = n.Program("sequence", tuple(self.params), renumber(tuple(self.body)))
         host = dataclasses.replace(self.first.host, program=program, types=types, bindings=bindings)
+        machines = [launch.machine for launch in self.launches]
         peaks: dict[object, Usage] = {}
-        for use in (use for machine in self.machines for use in machine.usage):
+        for use in (use for machine in machines for use in machine.usage):
             if use.need >= peaks.setdefault((use.tile, use.resource), use).need:
                 peaks[use.tile, use.resource] = use
-        row_major = frozenset[str]().union(*(m.interleaving.row_major for m in self.machines))
+        row_major = frozenset[str]().union(*(m.interleaving.row_major for m in machines))
         return self.parts.build(
             actors=(host, *self.actors[HOST + 1 :]),
             streams=tuple(self.streams),
             buses=tuple(self.buses),
             interleaving=self.first.interleaving._replace(row_major=row_major),
-            placement={k: tile for m in self.machines for k, tile in m.placement.items()},
+            placement={k: tile for m in machines for k, tile in m.placement.items()},
             usage=tuple(peaks.values()),
             launches=tuple(self.launches),
         )

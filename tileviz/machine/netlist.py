@@ -339,7 +339,8 @@ class LaunchGroup(NamedTuple):
     name: str
     actors: range
     cycles: int  # that the host takes to start it
-    usage: tuple[Usage, ...]
+    pools: range
+    machine: "Machine"  # of this launch alone
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,6 +65,7 @@ class HostState:
     def __init__(self, scheduler: Scheduler, costs: Costs) -> None:
         self.scheduler, self.costs = scheduler, costs
         self.transfers: list[QueuedTransfer] = []
+        self.launched: list[int] = []  # when it began to start each launch
         self._groups: dict[int, list[tuple[TransferQueue, QueuedTransfer]]] = {}
 
     def transfer(

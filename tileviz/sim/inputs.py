@@ -47,9 +47,12 @@ def ramps(design: Design) -> Iterator[tuple[str, Array]]:
 
 def obstacles(machine: Machine, live: Liveness, inputs: Inputs, data: bool) -> Iterator[Finding]:
     """Yield why the values that a run needs cannot be computed. A forgotten input raises."""
-    names = [tensor.name for tensor in machine.tensors]
+    names = [tensor.name for tensor in machine.tensors if tensor.role != "scratch"]
     if not isinstance(inputs, Mapping):
         raise refusal('Give the inputs by name, as in tv.simulate(design, {"a": a}).')
+    for tensor in machine.tensors:
+        if tensor.role == "scratch" and tensor.name in inputs:
+            raise refusal(f"'{tensor.name}' is a {tensor.kind}, and takes no values. Leave it out.")
     if unknown := [name for name in inputs if name not in names]:
         raise refusal(f"There is no tensor {unknown[0]!r}. The design has {', '.join(names)}.")
     if excess := _excess(machine, live):

@@ -89,6 +89,7 @@ class EventLog:
     streams: Sequence[StreamLog]
     copies: Sequence[CopyLog]
     transfers: Sequence[HostTransfer]
+    launched: Sequence[int]  # when the host began to start each launch, as far as it came
     barriers: Sequence[BarrierEvent]
     # Columns: those of `trace.Instructions`, and then the end of the work before any wait.
     instructions: Sequence[Array]

@@ -43,6 +43,7 @@ class Recording:
             streams=list(self._stream_logs()),
             copies=state.copies.logs,
             transfers=list(self._transfers()),
+            launched=[time - origin for time in state.host.launched],
             barriers=state.scheduler.barriers,
             instructions=[*state.queues.instructions(), *state.lockstep.instructions],
             races=(*(state.races.races.values() if state.races else ()), *unfinished),

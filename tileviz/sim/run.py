@@ -181,7 +181,8 @@ class Run:
             message = "This run has no values. Simulate again without data=False."
             raise NoValues(*refusal(message).findings)
         if name not in self.tensors:
-            raise refusal(f"There is no tensor {name!r}. The design has {', '.join(self.tensors)}.")
+            names = ", ".join(each.name for each in self.design.tensors if each.role != "scratch")
+            raise refusal(f"There is no tensor {name!r}. The design has {names}.")
         return self.tensors[name]
 
     def require_ok(self) -> None:

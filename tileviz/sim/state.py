@@ -179,6 +179,7 @@ class SimState:
         at = [launch.name for launch in launches].index(name)
         for tokens in self._endings(launches[at - 1]) if at else ():
             now = yield from self.scheduler.take(tokens, now, me)
+        self.host.launched.append(now)
         now += launches[at].cycles
         for core in map(self.machine.processors.get, launches[at].actors):
             if core and core.start is not None:

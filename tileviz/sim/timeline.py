@@ -28,6 +28,7 @@ from tileviz.trace import (
     Counter,
     Instructions,
     Intervals,
+    LaunchSpan,
     Medium,
     Occupancy,
     Phase,
@@ -69,6 +70,15 @@ class SimulatedTrace(Trace):
     @cached_property
     def tracks(self) -> Sequence[Track]:  # type: ignore[override]
         return [_track(self._machine, actor) for actor in self._machine.actors]
+
+    @cached_property
+    def launches(self) -> Sequence[LaunchSpan]:  # type: ignore[override]
+        groups, end = self._machine.launches, self.end
+        times = [*self._log.launched, *[end] * (len(groups) + 1)]  # a hang leaves some unstarted
+        return [
+            LaunchSpan(each.name, each.actors, start, min(start + each.cycles, stop), stop)
+            for each, start, stop in zip(groups, times, times[1:], strict=False)
+        ]
 
     @cached_property
     def statements(self) -> Sequence[str]:  # type: ignore[override]
@@ -129,7 +139,18 @@ class SimulatedTrace(Trace):
         others = concatenated(Spans, parts)
         others = others._replace(end=others.end.clip(max=self.end))
         others, waits = Spans(*(each[others.start < others.end] for each in others)), self._waits()
-        return Spans(*(np.append(w, o.astype(w.dtype)) for w, o in zip(waits, others, strict=True)))
+        both = zip(waits, others, strict=True)
+        spans = Spans(*(np.append(w, o.astype(w.dtype)) for w, o in both))
+        return self._idle_between_launches(spans) if self.launches else spans
+
+    def _idle_between_launches(self, spans: Spans) -> Spans:
+        """Cut spans to their launches. A track that is not on the chip waits for nothing."""
+        tracks, (first, last) = np.arange(len(self.tracks)), self.lifetimes.T
+        start = np.maximum(spans.start, first[spans.track])
+        own = spans._replace(start=start, end=np.minimum(spans.end, last[spans.track]))
+        before, after = (tracks, _IDLE, 0, first, -1, -1), (tracks, _IDLE, last, self.end, -1, -1)
+        every = concatenated(Spans, [own, before, after])
+        return Spans(*(column[every.start < every.end] for column in every))
 
     def _waits(self) -> Spans:
         """Return the waits for tokens, but for those at barriers that were passed."""

@@ -118,9 +118,8 @@ def count_traffic(design: Design, machine: Machine, log: EventLog) -> TrafficTab
     for each in machine.tensors:
         read, whole = reads[each.name], each.type.nbytes
         written = round(sums["dram", each.name]) - read
-        compulsory[each.name] = min(written, whole) + (
-            min(read, whole) if each.role == "input" else 0
-        )
+        compulsory[each.name] = min(read, whole) if each.role == "input" or each.initial else 0
+        compulsory[each.name] += 0 if each.role == "scratch" else min(written, whole)
     if any(sums[level, OTHER] for level in LEVELS):
         compulsory[OTHER] = 0
     counts = {level: {name: round(sums[level, name]) for name in compulsory} for level in LEVELS}

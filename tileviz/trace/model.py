@@ -49,6 +49,16 @@ class Track(NamedTuple):
     number: int = 0  # among the channels of its tile that go the same way
 
 
+class LaunchSpan(NamedTuple):
+    """The time for which some tracks have the chip to themselves. They are idle outside it."""
+
+    name: str
+    tracks: range
+    start: int
+    ready: int  # when the host has configured the chip for it
+    end: int
+
+
 class Dependency(NamedTuple):
     """Something that one track waits for and another provides, token by token."""
 
@@ -253,6 +263,7 @@ class Trace:
 
     is_measured = False  # whether a chip recorded it
     dependencies: Sequence[Dependency] = ()
+    launches: Sequence[LaunchSpan] = ()  # if there are several
     statements: Sequence[str] = ()  # the text of each statement of the host's Program
     instructions = no_rows(Instructions)
     tokens = no_rows(TokenEvents)
@@ -269,6 +280,28 @@ class Trace:
     def usual_phases(self) -> Array:
         """The position in PHASES of each track's own phase."""
         return np.array([PHASES.index(track.phase) for track in self.tracks], np.int8)
+
+    @property
+    def periods(self) -> Sequence[LaunchSpan]:
+        """Its launches, or else the whole run as one."""
+        return self.launches or [LaunchSpan("", range(len(self.tracks)), 0, 0, self.end)]
+
+    @cached_property
+    def units(self) -> Array:
+        """For each track, the first that runs on its core or channel. Only launches share one."""
+        if not self.launches:
+            return np.arange(len(self.tracks))
+        firsts: dict[object, int] = {}
+        keys = ((each.unit, each.tile, each.phase, each.sends, each.number) for each in self.tracks)
+        return np.array([firsts.setdefault(key, at) for at, key in enumerate(keys)])
+
+    @cached_property
+    def lifetimes(self) -> Array:
+        """For each track, the cycles at which it gets the chip and gives it up."""
+        found = np.tile([0, self.end], (len(self.tracks), 1))
+        for launch in self.launches:
+            found[launch.tracks] = launch.ready, launch.end
+        return found
 
     @cached_property
     def timeline(self) -> Spans:

@@ -57,8 +57,6 @@ def is_traceable(design: Design, owner: Worker | HostSequence) -> bool:
     program = owner.program
     if isinstance(owner, Worker) and any(p.role == "channel" for p in program.params):
         return False  # the builder gives these only to the host
-    if any(isinstance(step, n.Copy) and not step.shape for step in statements(program.body)):
-        return False  # the compiler wrote it
     names = [program.name, *(param.name for param in program.params)]
     if None in design.arguments(owner) or any(fresh_identifier(name, ()) != name for name in names):
         return False

@@ -161,8 +161,10 @@ class _Rebuilder(Builder):
         match node:
             case Tensor() if not self._is_streamed(node):
                 shards = tuple(map(len, node.mapping.edges)) if node.mapping else None
-                layout = {"shards": shards, "row_major": node.row_major or None}
-                self._call("tensor", node.name, *_spelled(node.type), **layout)
+                options: dict[str, Any] = {"shards": shards, "row_major": node.row_major or None}
+                options |= {"scratch": node.role == "scratch" and not node.initial}
+                options |= {"initial": _initial(node), "padding": node.padding}
+                self._call("tensor", node.name, *_spelled(node.type), **options)
             case Tensor(role="input"):
                 self._declare_input(node)
             case Tensor():
@@ -196,7 +198,7 @@ class _Rebuilder(Builder):
     def _declare_worker(self, worker: Worker) -> None:
         goal, usual = self.goal, numbered_name("w", self._design.by_name)
         options: dict[str, Any] = {"tile": worker.tile, "stack": worker.stack}
-        options["vectorize"] = worker.vectorize
+        options |= {"vectorize": worker.vectorize, "launch": worker.launch}
         options["name"] = None if worker.name == usual else worker.name
         if not is_traceable(goal, worker):
             idle = PrintedFunction(n.Program("idle", (), ()))
@@ -255,7 +257,7 @@ class _Rebuilder(Builder):
         inputs, outputs = self.goal.inputs(link.name), self.goal.outputs(link.name)
         usual = fresh_name(link.kind, self._design.by_name)
         options: dict[str, Any] = {"name": None if link.name == usual else link.name}
-        options["tile"] = link.tile
+        options |= {"tile": link.tile, "launch": link.launch}
         sources = self._connections(inputs)
         if not self._makes_outputs(link):
             options |= {"offsets": link.offsets and list(link.offsets), "on_core": link.on_core}
@@ -304,11 +306,11 @@ def _spelled(type: ArrayType) -> tuple[object, str]:
     return type.shape[0] if len(type.shape) == 1 else type.shape, type.dtype
 
 
-def _initial(part: Fifo | Buffer) -> object:
+def _initial(part: Fifo | Buffer | Tensor) -> object:
     """Return the initial values as numbers, or None unless they are whole objects."""
     if not part.initial or len(part.initial) % part.type.nbytes or part.type.dtype == "bfp16":
         return None
     values = np.frombuffer(part.initial, DTYPES[part.type.dtype]).reshape(-1, *part.type.shape)
-    if isinstance(part, Buffer) and is_uniform(values):
+    if not isinstance(part, Fifo) and is_uniform(values):
         return values.reshape(-1)[0, ...]
     return values[0] if len(values) == 1 else values

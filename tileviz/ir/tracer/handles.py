@@ -241,6 +241,26 @@ def finish(group: int = 0, *, wait: bool = True, free: bool = True) -> None:
     current().add(n.Finish(operator.index(group), bool(wait), bool(free)))
 
 
+def launch(name: str) -> None:
+    """Wait until the launch before has ended, and give the chip to the workers of this one.
+
+    Args:
+        name: What its workers and links were given as `launch=`.
+
+    Example:
+        >>> def host():
+        ...     tv.launch("first")
+        ...     tv.launch("second")
+        >>> g = tv.Builder("mesh")
+        >>> g.sequence(host)
+        >>> g.build().launches
+        ('first', 'second')
+    """
+    if not (isinstance(name, str) and name and name.isprintable()):
+        raise refusal(f"A launch needs a name, as in tv.launch('first'), not {name!r}.")
+    current().add(n.Launch(name))
+
+
 def sync() -> None:
     """End one phase of a kernel before the next begins. A coprocessor's host waits for its queues.
 
