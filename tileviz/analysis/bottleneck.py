@@ -86,12 +86,11 @@ def _limit_of_cycles(subject: Run | Trace, trace: Trace) -> Limit:
     """Return the limit on the chip. Of several launches, that is the limit of the longest."""
     longest = max(trace.periods, key=lambda launch: launch.end - launch.ready)
     cycles = longest.end - longest.ready
-    if (starting := sum(launch.ready - launch.start for launch in trace.launches)) > cycles:
-        reason = (
-            f"{percent(starting / trace.end)} of the run goes on starting "
-            f"{len(trace.launches):,} launches, which is more than any of them takes."
-        )
-        return Limit("launches", reason)
+    starting = sum(launch.ready - launch.start for launch in trace.launches)
+    causes = critical_path(subject).cycles.sum(axis=0)
+    if starting > max(causes[KERNEL], causes[STREAM] + causes[DDR]):
+        count, share = len(trace.launches), percent(starting / trace.end)
+        return Limit("launches", f"{share} of the run goes on changing between {count:,} of them.")
     found = _Bottleneck(subject, longest).limit()
     if not trace.launches[1:]:
         return found
