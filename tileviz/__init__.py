@@ -27,7 +27,7 @@ from tileviz.findings import DesignError, Finding
 from tileviz.ir.tracer.control import forever, grid, otherwise, threads, when
 from tileviz.ir.tracer.control import steps as range
 from tileviz.ir.tracer.copies import copy
-from tileviz.ir.tracer.handles import call, finish, launch, sync
+from tileviz.ir.tracer.handles import call, constant, finish, launch, sync
 from tileviz.ir.tracer.queues import local, pop, push, queue, read_barrier, write_barrier
 from tileviz.kernels import model
 from tileviz.layout import Pattern
@@ -73,6 +73,7 @@ __all__ = [
     "chip",
     "compare",
     "compile",
+    "constant",
     "copy",
     "course",
     "edits",

@@ -375,7 +375,7 @@ def _factors(left: Shape, right: Shape, hits: Array) -> tuple[Array, Array]:
         hits = hits[..., None]
     if len(left) == 1:
         hits = hits[..., None, :]
-    return hits.any(-1, keepdims=True), hits.any(-2, keepdims=True)
+    return np.asarray(hits.any(-1, keepdims=True)), np.asarray(hits.any(-2, keepdims=True))
 
 
 def _moved_from(node: n.Rearrange | n.Concatenate, shapes: list[Shape], hits: Array) -> list[Array]:

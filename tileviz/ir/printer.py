@@ -87,7 +87,9 @@ class _Printer:
         match s:
             case n.Let():
                 value, wish = self.expr(s.value), s.label.name or numbered_name("v", self.taken)
-                return f"{self.define(s.var, wish)} = {value}"
+                return (
+                    f"{self.define(s.var, wish)} = {value}{'.copy()' if _is_view(s.value) else ''}"
+                )
             case n.Store():
                 return (
                     f"{self.expr(s.target)}{'' if s.target.index else '[:]'} = {self.expr(s.value)}"
@@ -123,7 +125,7 @@ class _Printer:
                     group=(s.group, 0),
                 )
                 return f"{self.names[s.channel]}.{s.direction}({', '.join(args)})"
-            case n.Copy(shape=tuple()):
+            case n.Copy(shape=tuple()) if _has_subscript(s):
                 ends = [self.expr(s.box), self.expr(s.local)]
                 args = ends if s.direction == "read" else ends[::-1]
                 args += _keywords(clip=(s.clips, False), indexed=(min(s.indexed, default=-1), -1))
@@ -132,6 +134,7 @@ class _Printer:
                 start = f"[{', '.join(map(self.expr, s.start))}]"
                 args = [self.expr(s.local), start, f"within={list(s.within)}"]
                 args += _keywords(zeros=(s.zeros, True), indexed=(list(s.indexed), []))
+                args += _keywords(shape=(s.shape, None), clip=(s.clips, True))
                 return f"{self.names[s.tensor]}.{s.direction}({', '.join(args)})"
             case n.Multicast():
                 return f"tv.copy({self.expr(s.local)}, [{', '.join(map(self.expr, s.targets))}])"
@@ -180,9 +183,9 @@ class _Printer:
     def _array_operation(self, expr: n.ArrayOperation) -> str:
         match expr:
             case n.Arange():
-                return f"np.arange({expr.size}, dtype={expr.dtype!r})"
+                return f"tv.constant(np.arange({expr.size}, dtype={expr.dtype!r}))"
             case n.Table():
-                return f"np.array({numbers(array_result(expr))}, {expr.dtype!r})"
+                return f"tv.constant(np.array({numbers(array_result(expr))}, {expr.dtype!r}))"
             case n.Concatenate():
                 return f"np.concatenate([{', '.join(map(self.expr, expr.values))}], {expr.axis})"
             case n.Take():
@@ -200,6 +203,9 @@ class _Printer:
                 return f"{array}.T"
             case n.Rearrange("slice"):
                 items = (n.Slice(n.Const(s.start), len(s), s.step) for s in spans(expr))
+                array += (
+                    ".copy()" if isinstance(expr.value, n.Ref) else ""
+                )  # or it is a narrower Ref
                 return f"{array}[{', '.join(map(self._index, items))}]"
         return f"{array}.{expr.op}({', '.join(map(str, expr.numbers)) or '()'})"
 
@@ -218,6 +224,19 @@ class _Printer:
                 base, reach = first, reach + more
         end = n.Apply("add", (base, n.Const(reach))) if reach else base
         return f"{self.expr(index.start)} : {self.expr(end)}{step}"
+
+
+def _is_view(expr: n.Expr) -> bool:
+    """Return whether NumPy would share an expression's memory, where a Let takes its values."""
+    if isinstance(expr, n.Ref):
+        return not expr.index or any(isinstance(each, n.Slice) for each in expr.index)
+    return isinstance(expr, n.Rearrange)
+
+
+def _has_subscript(copy: n.Copy) -> bool:
+    """Return whether `tv.copy` can say a copy. To it, a negative index counts from the end."""
+    is_before = any(isinstance(each, n.Const) and each.number < 0 for each in copy.start)
+    return copy.zeros and len(copy.indexed) < 2 and not is_before
 
 
 def _constant(const: n.Const) -> str:

@@ -78,7 +78,7 @@ def _python_would_simplify(node: n.Node) -> bool:
         case n.Ref() | n.Slice() | n.For():
             return any(isinstance(o, n.Const) and o.dtype != "int" for o in operands(node))
         case n.Let():
-            return isinstance(node.value, n.Const | n.Var)
+            return isinstance(node.value, n.Const | n.Var | n.Arange | n.Table)
         case n.Store():
             return node.target == node.value
     return False

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any, Literal, NoReturn
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike
 
 from tileviz.findings import refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.tracer.recorder import current
 from tileviz.ir.tracer.subscript import box_of
-from tileviz.ir.tracer.values import View, as_expr
+from tileviz.ir.tracer.values import View, as_expr, as_value
 from tileviz.layout import DTYPES, ArrayType, Pattern, Shape
 
 Window = Sequence[tuple[int, int]]
@@ -139,26 +139,28 @@ class TensorHandle(TypedHandle):
         spans = box_of(key if isinstance(key, tuple) else (key,), self.shape, as_expr)
         return TensorBox(self, tuple(s.start for s in spans), tuple(s.size or 1 for s in spans))
 
-    def read(
+    def read(self, local: View, start: Sequence[Any], within: Window, **options: Any) -> None:
+        """Copy the box of `local`'s shape at `start` into `local`. See `nodes.Copy`."""
+        self._copy("read", local, start, within, **options)
+
+    def write(self, local: View, start: Sequence[Any], within: Window, **options: Any) -> None:
+        self._copy("write", local, start, within, **options)
+
+    def _copy(
         self,
+        direction: Literal["read", "write"],
         local: View,
         start: Sequence[Any],
         within: Window,
+        *,
         zeros: bool = True,
+        shape: Shape | None = None,
+        clip: bool = True,
         indexed: Sequence[int] = (),
     ) -> None:
-        """Copy the box of `local`'s shape at `start` into `local`. See `nodes.Copy`."""
-        corner = tuple(map(as_expr, start))
-        copy = n.Copy("read", self.name, local.expr, corner, tuple(within), zeros)
-        current().add(replace(copy, indexed=tuple(indexed)))
-
-    def write(
-        self, local: View, start: Sequence[Any], within: Window, indexed: Sequence[int] = ()
-    ) -> None:
-        corner = tuple(map(as_expr, start))
-        current().add(
-            n.Copy("write", self.name, local.expr, corner, tuple(within), indexed=tuple(indexed))
-        )
+        box = tuple(map(as_expr, start)), tuple(within)
+        options = zeros, shape, clip, tuple(indexed)
+        current().add(n.Copy(direction, self.name, local.expr, *box, *options))
 
 
 class TensorBox(TypedHandle):
@@ -290,6 +292,24 @@ def call(kernel: str, args: Sequence[Any], cycles: int | None = None) -> None:
     """
     cycles = None if cycles is None else operator.index(cycles)
     current().add(n.Call(kernel, tuple(map(as_expr, args)), cycles))
+
+
+def constant(array: ArrayLike) -> Any:
+    """Return an array as a traced value, as a printed Program does.
+
+    What is computed from it is then computed on the chip, and not once by NumPy.
+
+    Args:
+        array: Its values.
+
+    Example:
+        >>> def squares(sink):
+        ...     sink.acquire()[:] = tv.constant(np.arange(16, dtype="int32")) ** 2
+        ...     sink.release()
+        >>> g = tv.Builder()
+        >>> worker = g.worker(squares, g.fifo(16).writer())
+    """
+    return as_value(np.asarray(array))
 
 
 def parameter(wish: str, role: n.Role, type: ArrayType | None) -> Any:
