@@ -70,7 +70,7 @@ class Profile:
 
     @property
     def launches(self) -> dict[str, float]:
-        """The share of the cycles in each launch, with its start, in the order in which they run."""
+        """The share of the cycles in each launch, with the time to start it, in their order."""
         trace = traced(self.run)[1]
         return {each.name: (each.end - each.start) / (trace.end or 1) for each in trace.launches}
 

@@ -11,6 +11,7 @@ from tileviz.design.model import Sequence as HostSequence
 from tileviz.findings import DesignError
 from tileviz.ir import nodes as n
 from tileviz.ir import to_python
+from tileviz.ir.facts import Facts, facts_of
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import tidy
 from tileviz.ir.verify import verify
@@ -67,7 +68,20 @@ def is_traceable(design: Design, owner: Worker | HostSequence) -> bool:
     if any(map(_python_would_simplify, (p for s in statements(program.body) for p in subtree(s)))):
         return False
     kinds = set(map(type, statements(program.body)))
-    return tidy(program.body) == program.body and (n.Finish in kinds or n.Transfer not in kinds)
+    is_finished = n.Finish in kinds or n.Transfer not in kinds
+    return is_finished and not _has_inlined_variable(
+        facts_of(program, design.parameter_types(owner))
+    )
+
+
+def _has_inlined_variable(facts: Facts) -> bool:
+    """Return whether tracing would put some variable's value in the places where it is used."""
+    values = (step.value for step in facts.statements if isinstance(step, n.Let))
+    if any(facts.type_of(each).dtype == "int" and not facts.reads_memory(each) for each in values):
+        return True
+    body = facts.program.body
+    unnamed = rewrite(body, lambda s: [replace(s, label=n.UNNAMED) if isinstance(s, n.Let) else s])
+    return tidy(unnamed) != body
 
 
 def _python_would_simplify(node: n.Node) -> bool:

@@ -161,7 +161,7 @@ class _Rebuilder(Builder):
         match node:
             case Tensor() if not self._is_streamed(node):
                 shards = tuple(map(len, node.mapping.edges)) if node.mapping else None
-                options: dict[str, Any] = {"shards": shards, "row_major": node.row_major or None}
+                options: dict[str, Any] = {"shards": shards, "row_major": node.row_major}
                 options |= {"scratch": node.role == "scratch" and not node.initial}
                 options |= {"initial": _initial(node), "padding": node.padding}
                 self._call("tensor", node.name, *_spelled(node.type), **options)
