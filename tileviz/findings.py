@@ -278,7 +278,8 @@ def figure(count: float) -> str:
 
 
 def plural(count: float, noun: str) -> str:
-    return f"{figure(count)} {noun}{'' if count == 1 else 's'}"
+    ending = "es" if noun.endswith("ch") else "s"
+    return f"{figure(count)} {noun}{'' if count == 1 else ending}"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -50,6 +50,9 @@ class Recipe(Code, frozen=True):
     cores: Positive | None = None
     depth: Positive = 2
     sync: Literal["auto", "manual"] = "auto"
+    fuse: bool | None = None
+    multicast: bool | None = None
+    vectorize: bool | None = None
     mapped: bool = False  # whether tensors stay on the tiles that the design gives them
     based_on: str = ""  # the kernel that it was picked from, whose outer names it may use
     # "printed": the text was made from the Program. "unverified": it may not match the Program.

@@ -62,11 +62,21 @@ def add_node(design: Design, kind: Kind, name: str, position: Position | None = 
     return edits.add(design, Link(name, kind, position=position))
 
 
+def with_new_nodes_in(launch: str, old: Design, new: Design) -> Design:
+    """Return `new`, with the workers and links that `old` lacks in a launch."""
+    for node in new.nodes:
+        if not isinstance(node, Tensor) and node.name not in old.by_name and node.launch != launch:
+            new = edits.update(new, node.name, launch=launch)
+    return new
+
+
 def why_not(design: Design, source: str, target: str) -> str | None:
     """Return why `connect` would refuse, or None if it would not."""
     start, stop = find_node(design, source), find_node(design, target)
     if start is stop:
         return "A node cannot feed itself. Send the data round through a forward."
+    if len({node.launch for node in (start, stop) if not isinstance(node, Tensor)}) > 1:
+        return f"'{source}' and '{target}' are in different launches, which share only tensors."
     if design.sequence and (isinstance(start, Tensor) or isinstance(stop, Tensor)):
         return "This design's own host sequence fills and drains its tensors. Change it in Python."
     for tensor in (node for node in (start, stop) if isinstance(node, Tensor)):

@@ -16,7 +16,7 @@ from tileviz.findings import Finding, error, listed
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import renumber
-from tileviz.ir.walk import map_operands, refs, rewrite, statements
+from tileviz.ir.walk import map_operands, refs, rewrite, statements, variables
 from tileviz.kernels import Kernel
 
 _GROUPS = ("workers", "links", "fifos", "buffers", "barriers")
@@ -89,7 +89,11 @@ def _check_host(design: Design) -> Iterator[Finding]:
     every = steps_by_launch(design.sequence.program.body)
     for name, steps in zip(design.launches, every, strict=True):
         unawaited: dict[int, n.Transfer] = {}
+        own = {step.var for step in statements(steps) if isinstance(step, n.Let | n.For)}
         for step in statements(steps):
+            if not own.issuperset(variables(step)):
+                message = f"This uses a value from before the launch '{name}'. Compute it again."
+                yield error("structure", message, at=step.source)
             for part in filter(None, map(bound.get, _parameters_in(step))):
                 if not isinstance(part, Tensor) and homes.get(part.name) != {name}:
                     message = f"The host uses '{part.name}' in '{name}', which is not its launch."
@@ -108,6 +112,36 @@ def _parameters_in(step: n.Stmt) -> list[Any]:
     """Return the names of the parameters that one of the host's statements uses."""
     fields = (getattr(step, field) for field in _NAMING_FIELDS if hasattr(step, field))
     return [*fields, *(ref.base for ref in refs(step))]
+
+
+def only_launch(design: Design, name: str) -> Design:
+    """Return one launch to draw, however unfinished, with any parts that are in none."""
+    homes, others = launch_of(design), {*design.launches} - {name}
+    for node, reached in _tensor_uses(design):
+        homes.setdefault(reached, set()).update(homes[node])
+
+    def is_shown(part: Element) -> bool:
+        return not (homes.get(part.name) or {name}) <= others
+
+    groups: dict[str, Any] = {
+        group: tuple(filter(is_shown, getattr(design, group))) for group in ("tensors", *_GROUPS)
+    }
+    return replace(design, sequence=None, **groups)
+
+
+def _tensor_uses(design: Design) -> Iterator[tuple[str, str]]:
+    """Yield each worker or fifo with each tensor that it reaches."""
+    tensors = {tensor.name for tensor in design.tensors}
+    for worker in design.workers:
+        yield from ((worker.name, name) for name in worker.uses if name in tensors)
+    for fifo in design.fifos:
+        yield from ((fifo.name, end.node) for end in fifo.ends if end.node in tensors)
+    if design.sequence:  # a fifo's end names only the first tensor that it carries
+        bound = design.bound(design.sequence)
+        for step in statements(design.sequence.program.body):
+            if isinstance(step, n.Transfer):
+                fifo, tensor = bound.get(step.channel), bound.get(step.tensor)
+                yield from [(fifo.name, tensor.name)] if fifo and tensor else ()
 
 
 def split_launches(design: Design) -> dict[str, Design]:

@@ -1,12 +1,15 @@
 """The colours of every view. None carries meaning alone: a name or a shape goes with it."""
 
-from collections.abc import Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tileviz.design import Design, Worker
+from tileviz.design.launches import launch_of
 from tileviz.layout import Array
 from tileviz.trace import Cause, Phase, State
 
@@ -123,17 +126,19 @@ def colours(design: Design) -> dict[str, str]:
     """Return the colour of each worker and fifo, by name.
 
     A fifo has the colour of the worker that fills it, or else of the only one that empties it.
+    Each launch starts the colours afresh.
     """
-    found = {worker.name: worker_colour(at) for at, worker in enumerate(design.workers)}
-    shared = 0
+    workers, shared = (defaultdict[str, Iterator[int]](itertools.count) for _ in range(2))
+    found = {each.name: worker_colour(next(workers[each.launch])) for each in design.workers}
+    launches = launch_of(design)
     for fifo in design.fifos:
         ends = (fifo.producer, *(fifo.consumers if len(fifo.consumers) == 1 else ()))
         nodes = (design.by_name.get(end.node or "") for end in ends if end)
         if owner := next((node for node in nodes if isinstance(node, Worker)), None):
             found[fifo.name] = found[owner.name]
         else:
-            found[fifo.name] = _SHARED[shared % len(_SHARED)]
-            shared += 1
+            launch = min(launches[fifo.name], default="")
+            found[fifo.name] = _SHARED[next(shared[launch]) % len(_SHARED)]
     return found
 
 

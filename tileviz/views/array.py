@@ -40,6 +40,7 @@ from tileviz.machine import (
 from tileviz.sim import Run
 from tileviz.targets import placed
 from tileviz.views.floor import HEADER, Floor, LaneAllocation, Spacing, shared_tiles
+from tileviz.views.launches import of_one_launch
 from tileviz.views.target_pictures import own_view
 
 _SPACING = Spacing(empty=(52, 26), gap=12, stub=(16, 10), pitch=5)
@@ -57,16 +58,20 @@ _METER = 18  # the height of a memory's figures and gauge
 _MOST_SWATCHES = 12
 
 
-def array(subject: Design | Run) -> Picture:
+def array(subject: Design | Run, *, launch: str | None = None) -> Picture:
     """Draw the chip's tiles: what is placed on each, the routes between, and how full each is.
 
     Args:
         subject: A Design, or a Run.
+        launch: The launch to draw, in a design that has several. By default it is the first.
 
     Example:
         >>> picture = tv.views.array(tv.examples.split_join())
     """
-    run = placed(subject)
+    return of_one_launch(placed(subject), launch, _array)
+
+
+def _array(run: Run) -> Picture:
     if (machine := run.machine) is None:
         return unplaced(run)
     if own := own_view(run, "array"):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tileviz.analysis import breakdown, trace_of
+from tileviz.analysis import trace_of
 from tileviz.analysis.units import in_bytes, percent
 from tileviz.design.model import WorkerRole
 from tileviz.drawing.canvas import Box, Point
@@ -15,16 +15,15 @@ from tileviz.findings import refusal
 from tileviz.layout import Array
 from tileviz.machine import Hop, Tile
 from tileviz.sim import Run, traced
-from tileviz.trace import STATES, Carrier, Phase, State, Trace, Track
+from tileviz.trace import STATES, Carrier, State, Trace, Track
 from tileviz.views.floor import shared_tiles
 from tileviz.views.gauges import Gauge, Resource, gauge, memory_usages
-from tileviz.views.rows import heatmap_rows
+from tileviz.views.rows import ROLES, heatmap_rows, state_shares
 from tileviz.views.subjects import require_trace, title_of
 
 if TYPE_CHECKING:
     from tileviz.drawing.charts import Chart
 
-_ROLES: dict[Phase, WorkerRole] = {"load": "reader", "store": "writer"}
 _NARROWEST = 520
 _TOPS = (0.0004, 0.001, 0.002, 0.004, 0.01, 0.02, 0.04, 0.1, 0.2, 0.4)  # for a scale of quiet links
 _BAR = 20  # the pitch of what lies below the array
@@ -89,9 +88,10 @@ def array_heatmap(
 
 def _of_state(subject: Run | Trace, gauge: Gauge, state: State, role: WorkerRole) -> Readings:
     trace = trace_of(subject)
-    shares = breakdown(trace)[:, STATES.index(state)] / max(trace.end, 1)
+    rows = heatmap_rows(trace, bands=len(trace.tracks))
+    shares = state_shares(trace, rows)[:, STATES.index(state)]
     cores = [track for track in trace.tracks if track.unit == "core"]
-    roles = {track.part: _ROLES.get(track.phase, "compute") for track in cores if track.part}
+    roles = {track.part: ROLES.get(track.phase, "compute") for track in cores if track.part}
     if isinstance(subject, Run):
         roles |= {worker.name: worker.role for worker in subject.design.workers}
     if role != "compute" and role not in roles.values():
@@ -99,10 +99,9 @@ def _of_state(subject: Run | Trace, gauge: Gauge, state: State, role: WorkerRole
     if roles and role not in roles.values():
         role = min(roles.values())  # where nothing computes, as in a trace of reads
     found = [
-        (track.tile, Reading(shares[row.actors], _name_of(track)))
-        for row in heatmap_rows(trace, bands=len(trace.tracks))
-        if roles.get(row.node or "", role) == role
-        for track in [trace.tracks[row.actors[0]]]
+        (track.tile, Reading(share, row.label if trace.launches else _name_of(track)))
+        for row, share in zip(rows, shares, strict=True)
+        if roles.get((track := trace.tracks[row.actors[0]]).part or "", role) == role
     ]
     note = "Shares of the whole run."
     if any(track.unit == "channel" for track in trace.tracks):
@@ -115,7 +114,8 @@ def _of_state(subject: Run | Trace, gauge: Gauge, state: State, role: WorkerRole
 def _of_memory(run: Run, gauge: Gauge) -> Readings:
     usages = memory_usages(traced(run)[0])
     tiles = {each.tile: Reading(each.need / each.limit, in_bytes(each.need)) for each in usages}
-    note = "The share of each tile's memory that is set aside, for the whole run."
+    when = "by the launch that takes most" if run.design.launches else "for the whole run"
+    note = f"The share of each tile's memory that is set aside, {when}."
     return Readings("Memory allocated", note, gauge.colour, tiles, is_memory=True)
 
 
@@ -155,8 +155,10 @@ def _of_traffic(subject: Run | Trace, gauge: Gauge) -> Readings:
         note += " Sizes are the bytes that went through a tile."
     else:
         cores = (track for track in trace.tracks if track.unit == "core")
-        computing_last = sorted(cores, key=lambda track: track.phase not in _ROLES)
+        computing_last = sorted(cores, key=lambda track: track.phase not in ROLES)
         names = {track.tile: _name_of(track) for track in computing_last if track.tile}
+        if trace.launches:  # each has its own workers there
+            names = dict.fromkeys(names, trace.chip.titles["core"])
     named = {tile: Reading(None, name) for tile, name in names.items()}
     return Readings(gauge.title, note, gauge.colour, named | tiles, hops, rest)
 

@@ -14,7 +14,7 @@ from tileviz.findings import refusal
 from tileviz.layout import Array
 from tileviz.machine import MEMORY, Machine, Usage
 from tileviz.sim import Run, traced
-from tileviz.trace import STATES, Counter, Medium, State, Trace
+from tileviz.trace import STATES, Counter, Intervals, Medium, State, Trace
 from tileviz.views.floor import memory_at
 from tileviz.views.rows import BANDS, Row, heatmap_rows
 
@@ -107,18 +107,21 @@ def _memory(run: Run) -> Gauge:
     machine, trace = traced(run)
     usages = memory_usages(machine)
     places = {usage.tile: at for at, usage in enumerate(usages)}
-    guarded = [
-        (at, pool)
-        for at, pool in enumerate(machine.pools)
-        if pool.full is not None and memory_at(machine.chip, pool.tile) in places
-    ]
+    launches = [(each.machine, each.pools) for each in machine.launches]
+    launches = launches or [(machine, range(len(machine.pools)))]
 
     def shares(bins: int, start: float, end: float) -> Array:
         objects = trace.occupancy.objects.binned(len(trace.occupancy.counters), bins, start, end)
-        held = np.outer([usage.need for usage in usages], np.ones(bins))
-        for at, pool in guarded:
-            empty = (pool.depth - objects[at]) * pool.type.nbytes
-            held[places[memory_at(machine.chip, pool.tile)]] -= empty
+        held = np.zeros((len(usages), bins))
+        for period, (own, pools) in zip(trace.periods, launches, strict=True):
+            span = Intervals.of(0, np.array([period.ready]), period.end if trace.launches else end)
+            (present,) = span.binned(1, bins, start, end)
+            for usage in memory_usages(own):
+                held[places[usage.tile]] += usage.need * present
+            for at, pool in zip(pools, own.pools, strict=True):
+                if pool.full is not None and (tile := memory_at(machine.chip, pool.tile)) in places:
+                    empty = (pool.depth * present - objects[at]).clip(0) * pool.type.nbytes
+                    held[places[tile]] -= empty
         return np.asarray(held / np.array([usage.limit for usage in usages])[:, None])
 
     kinds = [machine.chip.title_of(usage.tile) for usage in usages]
@@ -139,12 +142,13 @@ def _fifos(trace: Trace) -> Gauge:
     longest = max((objects.most(at) for at, c in counted.items() if not c.capacity), default=0)
     capacities = np.array([(each and each.capacity) or longest or 1 for each in counters])
     is_replicated = any(track.instance is not None for track in trace.tracks)
+    is_banded = is_replicated and not trace.launches
 
     def row(at: int, counter: Counter) -> Row:
         name, part, tile, capacity = counter
         if not (capacity and part and tile):
             return Row.single(at, "instructions", tile, name, part)
-        group = part if is_replicated else trace.chip.title_of(tile)
+        group = part if is_banded else trace.chip.title_of(tile)
         return Row.single(at, group, tile, f"{name} ×{capacity}", part)
 
     def shares(bins: int, start: float, end: float) -> Array:
@@ -159,7 +163,7 @@ def _fifos(trace: Trace) -> Gauge:
     note = (
         "The share of each pool's buffers that are written, and not yet released by their reader."
     )
-    return Gauge("Fifo occupancy", note, _FULLNESS, rows, shares, BANDS if is_replicated else None)
+    return Gauge("Fifo occupancy", note, _FULLNESS, rows, shares, BANDS if is_banded else None)
 
 
 def _carried(

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from tileviz.analysis import WaitChain, WaitStep, hang_of, occupancy
 from tileviz.analysis.pools import PoolEnd, pool_ends
 from tileviz.design import Design, Fifo, Link, Tensor, Worker
+from tileviz.design.launches import only_launch
 from tileviz.design.model import ANYWHERE, Element, Pin
 from tileviz.drawing import nodes, palette
-from tileviz.drawing.arrange import PAGE, heading, key, key_entry, stacked
-from tileviz.drawing.canvas import Canvas, Point
+from tileviz.drawing.arrange import PAGE, heading, key, key_entry, paragraph, stacked
+from tileviz.drawing.canvas import Box, Canvas, Point
 from tileviz.drawing.marks import (
     SEVERITY_COLOURS,
     WireEnds,
@@ -28,14 +29,20 @@ from tileviz.targets import placed
 from tileviz.views.array import instances, shared_names, tiles_of
 from tileviz.views.graph_folding import Groups, firsts, folded, must_fold, repeats
 from tileviz.views.graph_layout import Layout, Wire, copies, graph_layout
+from tileviz.views.launches import chosen_launch, launch_title
 from tileviz.views.target_pictures import own_view
 
 _LINE = 17
+_MOST_LAUNCHES = 16
 _ROOM = 10  # around the drawing, for badges
 
 
 def graph(
-    subject: Design | Run, highlight: Iterable[str] = (), notes: Mapping[str, str] | None = None
+    subject: Design | Run,
+    highlight: Iterable[str] = (),
+    notes: Mapping[str, str] | None = None,
+    *,
+    launch: str | None = None,
 ) -> Picture:
     """Draw tensors, workers and links, and the fifos between them. A run that hung shows why.
 
@@ -43,18 +50,20 @@ def graph(
         subject: A Design, or a Run.
         highlight: The names of parts to pick out. All the others are faded.
         notes: A word to tag each of some parts with, by the part's name.
+        launch: The one launch to draw. By default each is drawn below the one before.
 
     Example:
         >>> picture = tv.views.graph(tv.examples.split_join(), ["w0"], {"w0": "slow"})
     """
     run = placed(subject)
     design, chain = run.design, hang_of(run)
-    groups = repeats(design) if must_fold(design) else {}
-    faded = _all_but(design, highlight, groups)
+    picked = {highlight} if isinstance(highlight, str) else set(highlight)
+    if unknown := picked - design.by_name.keys():
+        raise refusal(f"The design has nothing named {min(unknown)!r} to highlight.")
     if unknown := set(notes or ()) - design.by_name.keys():
         raise refusal(f"The design has nothing named {min(unknown)!r} to put a note on.")
     own = own_view(run, "graph")
-    if own and (faded or notes):
+    if own and (picked or notes):
         raise refusal(
             f"{design.target} draws its own graph, which highlight= and notes= cannot mark. "
             "Leave them out."
@@ -65,7 +74,17 @@ def graph(
     # The chain says more than a ring round each part that it names.
     marked = blamed(f for f in run.findings if not (chain and f.code == "deadlock"))
     marked = {name: severity for name, severity in marked.items() if name in design.by_name}
-    drawing = _drawing(run, groups, chain, shared, marked, faded, notes or {})
+    drawings, is_folded = [], False
+    for name in (names := _launches_to_draw(run, launch)):
+        part = only_launch(design, name) if name else design
+        groups = repeats(part, is_launch=bool(name)) if name or must_fold(part) else {}
+        faded, is_folded = _all_but(part, picked, groups), is_folded or bool(groups)
+        drawn = _drawing(run, part, groups, shared, marked, faded, notes or {})
+        title = [paragraph(launch_title(design, name), size=12, fill=LIGHT.ink)] if name else []
+        drawings.append(stacked(*title, drawn, gap=0) if name else drawn)
+    if not launch and (more := len(design.launches[len(names) :])):
+        drawings.append(paragraph(f"{more:,} more are left out. Choose one with launch=."))
+    drawing = stacked(*drawings, gap=12) if drawings[1:] else drawings[0]
     streamed = bool(run.machine and run.machine.streams)
     cascades = [fifo for fifo in design.fifos if fifo.cascade]
     entries = [
@@ -77,6 +96,11 @@ def graph(
         *(_hang_entries() if chain else _pool_entries(design)),
         *(badge_entry(severity, severity) for severity in sorted(set(marked.values()))),
     ]
+    if any(tensor.role == "scratch" for tensor in design.tensors):
+        (outline := Canvas()).rect(
+            Box(0, 1, 22, 12), radius=6, stroke=LIGHT.ink, stroke_dasharray="4 3"
+        )
+        entries.append(key_entry(outline, 22, "scratch tensor or constant"))
     fifos = [fifo for fifo in design.fifos if not fifo.cascade]
     counts: dict[str, Sequence[Element]] = {
         "worker": design.workers,
@@ -86,11 +110,19 @@ def graph(
     }
     census = ", ".join(plural(len(each), noun) for noun, each in counts.items() if each)
     detail = f"for {design.target}: {census or 'no workers yet'}"
-    if groups:
+    if design.launches:
+        detail += f", in {plural(len(design.launches), 'launch')}"
+    if is_folded:
         detail += ". Parts that are alike are drawn once"
     room = max(drawing.width, 500)
     picture = stacked(heading(design.name, detail, room), drawing, key(entries, room), gap=6)
     return picture.described(f"The graph of {design.name} {detail}")
+
+
+def _launches_to_draw(run: Run, launch: str | None) -> Sequence[str]:
+    """Return the one launch that was asked for or is at fault, or else the first few."""
+    first = chosen_launch(run, launch)
+    return run.design.launches[:_MOST_LAUNCHES] if first and run.ok and not launch else [first]
 
 
 def _chain_edges(design: Design, chain: WaitChain) -> set[frozenset[str]]:
@@ -147,9 +179,9 @@ def _caption(hop: WaitStep) -> str:
     return f"{who} {'waits' if hop.wait == 'idle' else hop.wait}"
 
 
-def part_pictures(run: Run, groups: Groups) -> dict[str, Picture]:
+def part_pictures(run: Run, shown: Design, groups: Groups) -> dict[str, Picture]:
     """Draw each element or group by itself. After a hang, fifos show their levels and waits."""
-    design, colours, chain = folded(run.design, groups), palette.colours(run.design), hang_of(run)
+    design, colours, chain = folded(shown, groups), palette.colours(run.design), hang_of(run)
     levels = _pool_levels(run, chain) if chain else {}
     actors, tiles = instances(run.machine), tiles_of(run.machine) if run.machine else {}
     pins: dict[str, Pin] = {**tiles, **dict.fromkeys(groups, ANYWHERE)}
@@ -164,24 +196,22 @@ def part_pictures(run: Run, groups: Groups) -> dict[str, Picture]:
     return parts
 
 
-def _all_but(design: Design, highlight: Iterable[str], groups: Groups) -> set[str]:
-    names = {highlight} if isinstance(highlight, str) else set(highlight)
-    if unknown := names - design.by_name.keys():
-        raise refusal(f"The design has nothing named {unknown.pop()!r} to highlight.")
-    names |= {first for first, members in groups.items() if names.intersection(members)}
+def _all_but(design: Design, names: set[str], groups: Groups) -> set[str]:
+    names = names | {first for first, members in groups.items() if names.intersection(members)}
     return design.by_name.keys() - names if names else set()
 
 
 def _drawing(
     run: Run,
+    shown: Design,
     groups: Groups,
-    chain: WaitChain | None,
     shared: set[str],
     marked: dict[str, Severity],
     faded: set[str],
     notes: Mapping[str, str],
 ) -> Picture:
-    design, parts, first = folded(run.design, groups), part_pictures(run, groups), firsts(groups)
+    design, parts, first = folded(shown, groups), part_pictures(run, shown, groups), firsts(groups)
+    chain, marked = hang_of(run), {k: v for k, v in marked.items() if k in shown.by_name}
     tags = {name: f"× {len(members):,}" for name, members in groups.items()}
     tags |= {name: note for name, note in notes.items() if name not in first}
     sizes = {name: (part.width, part.height) for name, part in parts.items()}

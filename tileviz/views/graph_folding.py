@@ -12,6 +12,7 @@ Groups = Mapping[str, list[str]]  # the members of each, by the name of the firs
 
 _MOST_BODIES = 9  # Programs of one name that are drawn apart, in a graph that is too large
 _MOST_PARTS = 200  # more take seconds to lay out, and are too small to read
+_MOST_IN_LAUNCH = 16
 
 
 def must_fold(design: Design) -> bool:
@@ -19,11 +20,13 @@ def must_fold(design: Design) -> bool:
     return len(design.by_name) > _MOST_PARTS
 
 
-def repeats(design: Design) -> Groups:
+def repeats(design: Design, *, is_launch: bool = False) -> Groups:
     """Group the parts that are alike, and whose neighbours are too, however far off.
 
     Where that leaves too many to draw, as in a systolic array, a node's neighbours do not count.
+    A launch is one of many to look at, so it has less room.
     """
+    most_parts, most_bodies = (_MOST_IN_LAUNCH, 1) if is_launch else (_MOST_PARTS, _MOST_BODIES)
     neighbours = _neighbours(design)
     looks = _numbered({name: _looks(part, neighbours) for name, part in design.by_name.items()})
 
@@ -31,10 +34,10 @@ def repeats(design: Design) -> Groups:
         return kinds[name], *sorted((port, kinds[other]) for port, other in neighbours[name])
 
     kinds, coarser = looks, None
-    while kinds != coarser and len(set(kinds.values())) <= _MOST_PARTS:
+    while kinds != coarser and len(set(kinds.values())) <= most_parts:
         kinds, coarser = _numbered({name: among(kinds, name) for name in kinds}), kinds
-    if kinds != coarser:
-        nodes = _numbered({**looks, **_by_function(design, looks)})
+    if len(set(kinds.values())) > most_parts:
+        nodes = _numbered({**looks, **_by_function(design, looks, most_bodies)})
         kinds = _numbered(
             {**nodes, **{each.name: among(nodes, each.name) for each in design.fifos}}
         )
@@ -44,11 +47,11 @@ def repeats(design: Design) -> Groups:
     return {names[0]: names for names in members.values() if len(names) > 1}
 
 
-def _by_function(design: Design, looks: Mapping[str, int]) -> dict[str, Hashable]:
+def _by_function(design: Design, looks: Mapping[str, int], most: int) -> dict[str, Hashable]:
     """Return one key for all the workers of a function that was traced to many Programs."""
     functions = {worker.name: (worker.program.name, worker.role) for worker in design.workers}
     programs = Counter(function for function, _ in {(f, looks[n]) for n, f in functions.items()})
-    return {name: each for name, each in functions.items() if programs[each] > _MOST_BODIES}
+    return {name: each for name, each in functions.items() if programs[each] > most}
 
 
 def most_copies(design: Design, groups: Groups) -> int:

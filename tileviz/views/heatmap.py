@@ -25,6 +25,7 @@ from tileviz.sim import Run
 from tileviz.trace import BUSY, CAUSES, STATES, State, Trace
 from tileviz.trace.intervals import Intervals
 from tileviz.views.gauges import Gauge, Resource, gauge
+from tileviz.views.launches import NARROWEST_NAME, launch_boxes
 from tileviz.views.rows import (
     BANDS,
     Row,
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
 _SCALE = 150  # the room for a key's bar of shades
 KEY = 22  # the height of one line of a key
 _GROUP = 20  # of a group's heading
+_LAUNCHES = 18  # the height of their names
 _SHARES = 42  # the width of the column of percentages
 _PATH_ROW = Row((), "critical path", (), "by cause", None)
 _STEP = 8  # pixels; where steps are shorter on average, their rows are only underlined
@@ -116,7 +118,7 @@ def states_over_time(
     rows, above = heatmap_rows(trace, channels, bands), [_PATH_ROW] if path else []
     if path and not channels:
         visited = set(path.track.tolist())
-        rows = [r for r in heatmap_rows(trace, True, bands) if r in rows or r.actors[0] in visited]
+        rows = [r for r in heatmap_rows(trace, True, bands) if r in rows or visited & {*r.actors}]
     key = KEY * (1 + len(above))
     frame = TimeRows(subject, title or title_of(trace), above + rows, window, width, key)
     frame.chart.description = f"What each tile of {trace.name} did over time"
@@ -170,12 +172,14 @@ class TimeRows:
         names = min(max(width_of(row.label, 10.5) for row in rows) * WIDER, 0.24 * width)
         left = round(names + self._places) + 28
         self.key = Box(0, 22 + remark_height(length_of(subject), width), width, key)
-        whole = Box(left, self.key.bottom + 3, width - left - _SHARES, self.tops[-1] + self.pitch)
+        top = self.key.bottom + 3 + (_LAUNCHES if trace_of(subject).launches else 0)
+        whole = Box(left, top, width - left - _SHARES, self.tops[-1] + self.pitch)
         start, end, axis_end = window
         self.plot = whole._replace(width=whole.width * (end - start) / (axis_end - start))
         self.bins = max(2 * int(self.plot.width), 1)
         self.chart = Chart.titled(width, whole.bottom + 38, title, length_of(subject))
         self._draw_axis(whole)
+        self._draw_launches()
 
     def middle(self, row: int) -> float:
         return self.plot.y + self.tops[row] + self.pitch / 2 - 1
@@ -212,6 +216,20 @@ class TimeRows:
             self.chart.write((x + 15, y), meaning, 10.5, LIGHT.muted)
             x += width_of(meaning, 10.5) * WIDER + 32
         return x
+
+    def _draw_launches(self) -> None:
+        chart, trace = self.chart, trace_of(self.subject)
+        band = self.plot._replace(y=self.plot.y - _LAUNCHES, height=_LAUNCHES - 2)
+        if trace.launches:
+            chart.write((0, band.middle), "launches", weight="bold")
+        for launch, whole, running in launch_boxes(trace, band, *self.window[:2]):
+            for box in (whole, running):
+                chart.block(box._replace(width=max(box.width - 1, 0)), LIGHT.muted, 0.16)
+            if whole.width > NARROWEST_NAME:
+                middle = whole.centre, whole.middle
+                chart.write(middle, launch.name, 9.5, room=whole.width - 3, ha="center")
+            if launch.start > self.window.start:
+                self.axes.axvline(launch.start, color=LIGHT.muted, linewidth=0.5)
 
     def _draw_axis(self, whole: Box) -> None:
         self.axes = axes = self.chart.axes_at(whole)

@@ -20,6 +20,7 @@ from tileviz.sim import Run
 from tileviz.targets import placed
 from tileviz.views.array import instances
 from tileviz.views.floor import memory_at
+from tileviz.views.launches import of_one_launch
 from tileviz.views.target_pictures import own_view
 
 _WIDTH = 440
@@ -32,7 +33,7 @@ _BAR = 28
 _PORTS = 52  # the height of a fifo's name and arrow
 
 
-def memory(subject: Design | Run, link: str | None = None) -> Picture:
+def memory(subject: Design | Run, link: str | None = None, *, launch: str | None = None) -> Picture:
     """Draw the pool of each link: its buffers, its slices, and who fills each.
 
     A design with no links shows the local buffers of its cores.
@@ -40,11 +41,18 @@ def memory(subject: Design | Run, link: str | None = None) -> Picture:
     Args:
         subject: A Design, or a Run.
         link: The name of one link to draw alone.
+        launch: The launch to draw, in a design that has several. By default it is the first.
 
     Example:
         >>> picture = tv.views.memory(tv.examples.split_join(), "split")
     """
     run = placed(subject)
+    if link is not None and run.design.launches and run.machine:
+        launch = launch or edits.find(run.design, link, Link).launch
+    return of_one_launch(run, launch, lambda alone: _memory(alone, link))
+
+
+def _memory(run: Run, link: str | None) -> Picture:
     design = run.design
     links = design.links if link is None else (edits.find(design, link, Link),)
     if run.machine is None:

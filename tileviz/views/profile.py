@@ -37,6 +37,7 @@ from tileviz.findings import capitalised, plural, refusal
 from tileviz.sim import Run, traced
 from tileviz.views.graph import graph
 from tileviz.views.heatmap import TimeAxis, heatmap, states_over_time
+from tileviz.views.launches import launch_bar
 from tileviz.views.roofline import is_drawable, roofline_chart
 from tileviz.views.rows import heatmap_rows
 from tileviz.views.subjects import require_run, title_of
@@ -76,6 +77,7 @@ def profile(subject: Profile | Run | Design) -> Picture:
     return stacked(
         stacked(paragraph(found.heading, PROSE), *limits, gap=8),
         *([cause_bar(found, PROSE)] if run.cycles else []),
+        *([launch_bar(traced(run)[1], PROSE)] if found.launches else []),
         stacked(
             heading("What would help", found.effort, PROSE), *map(_advice, found.advice), gap=8
         ),
@@ -102,9 +104,11 @@ def critical_path(subject: Profile | Run | Design) -> Picture:
     if own_view(run, "graph") or not shares:
         return timeline
     notes = {name: percent(share) for name, share in shares.items() if share >= _NOTED}
-    drawing = graph(run, highlight=_touched(found), notes=notes)
+    longest = max(found.launches, key=found.launches.__getitem__, default=None)
+    drawing = graph(run, highlight=_touched(found), notes=notes, launch=longest)
     caption = paragraph(
-        "Parts that are off the critical path are faded. A label is a part's share of it.",
+        ("This is the longest launch. " if longest else "")
+        + "Parts that are off the critical path are faded. A label is a part's share of it.",
         PAGE,
         10.5,
     )
@@ -127,7 +131,10 @@ def cause_bar(found: Profile, width: float, full_scale: float | None = None) -> 
         if label := first_that_fits(labels, bar.width, 10.5):
             marks.text((bar.centre, bar.middle), label, 10.5, text_on(colour), anchor="middle")
         x = bar.right
-    entries = (swatch(CAUSE_COLOURS[cause], _CAUSES[cause]) for cause in causes)
+    meanings = _CAUSES | (
+        {"launch": "launch: starting launches and transfers"} if found.launches else {}
+    )
+    entries = (swatch(CAUSE_COLOURS[cause], meanings[cause]) for cause in causes)
     return stacked(Picture(canvas, width, 20, ""), key(entries, width), gap=6)
 
 

@@ -7,13 +7,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from tileviz.analysis import breakdown
+from tileviz.design.model import WorkerRole
 from tileviz.drawing.palette import STATE_COLOURS, opacity_of, rgb
 from tileviz.drawing.text import tile_name
 from tileviz.findings import plural, refusal
 from tileviz.layout import Array
 from tileviz.machine import Chip, Tile
-from tileviz.trace import STATES, Trace, Track
+from tileviz.trace import IDLE, STATES, Phase, Spans, Trace, Track, no_rows
 
+ROLES: dict[Phase, WorkerRole] = {"load": "reader", "store": "writer"}  # any other computes
 BANDS = 8
 MOST_ROWS = 48  # tracks that each have a row; more are shown in bands
 _MOST_CHANNELS = 56  # DMA channels that each have a row of a heatmap
@@ -35,6 +38,7 @@ class Row(NamedTuple):
     label: str
     node: str | None  # the worker or fifo that all of them serve
     unit: str = "core"
+    turns: float = 1  # its tracks for each core or channel, which several launches use in turn
 
     @classmethod
     def single(cls, at: int, group: str, tile: Tile | None, label: str, node: str | None) -> "Row":
@@ -50,9 +54,14 @@ class Row(NamedTuple):
         return cls(tuple(members), group, tiles, label, node, tracks[0].unit)
 
     @property
+    def size(self) -> int:
+        """The number of cores or channels that it shows."""
+        return round(len(self.actors) / self.turns)
+
+    @property
     def place(self) -> str:
-        if len(self.actors) > 1:
-            return plural(len(self.actors), self.unit)
+        if self.size > 1:
+            return plural(self.size, self.unit)
         return tile_name(self.tiles[0]) if self.tiles else ""
 
 
@@ -61,6 +70,8 @@ def heatmap_rows(trace: Trace, channels: bool = True, bands: int = BANDS) -> lis
 
     A worker that runs on many cores has at most `bands` rows, each for some neighbours.
     """
+    if trace.launches:
+        return _across_launches(trace, lambda merged: heatmap_rows(merged, channels, bands))
     tracks, title, rows = trace.tracks, trace.chip.titles["core"], []
     cores = _positions(trace, "core")
     for part, members in _grouped(cores, lambda at: _replicated(tracks[at])).items():
@@ -130,6 +141,8 @@ def timeline_rows(
 
     The first few `notable` tracks get a row to themselves, where a band would hide them.
     """
+    if trace.launches:
+        return _across_launches(trace, lambda merged: timeline_rows(merged, tiles, ()))
     tracks, hosts = trace.tracks, _positions(trace, "host")
     wanted = None if tiles is None else {tuple(np.ravel(tile).tolist()) for tile in tiles}
     shown = [
@@ -163,6 +176,32 @@ def timeline_rows(
     return rows
 
 
+def _across_launches(trace: Trace, rows_of: Callable[[Trace], list[Row]]) -> list[Row]:
+    """Return the rows for a chip's cores and channels, each with the tracks of every launch."""
+    units = _grouped(range(len(trace.tracks)), trace.units.item)
+    firsts = sorted(units, key=lambda at: (trace.tracks[at].tile or ())[::-1])
+    cores = [trace.tracks[at] for at in firsts if trace.tracks[at].unit == "core"]
+    numbers = {tile: at for at, tile in enumerate(dict.fromkeys(core.tile for core in cores))}
+
+    def merged(track: Track) -> Track:
+        if track.unit == "channel":
+            name = f"{'out' if track.sends else 'in'} {track.number} of {track.tile}"
+            return track._replace(name=name, part=None)
+        if track.unit == "host":
+            return track
+        role, number = ROLES.get(track.phase, "compute"), numbers[track.tile]
+        if len(cores) == len(numbers):
+            return track._replace(name=f"core[{number}]", part=None, instance=None)
+        return track._replace(name=f"{role}[{number}]", part=role, instance=number)
+
+    def expanded(row: Row) -> Row:
+        actors = tuple(track for at in row.actors for track in units[firsts[at]])
+        return row._replace(actors=actors, node=None, turns=len(actors) / len(row.actors))
+
+    tracks = [merged(trace.tracks[at]) for at in firsts]
+    return [*map(expanded, rows_of(Trace(trace.name, trace.chip, 0, tracks, no_rows(Spans))))]
+
+
 def row_of_track(trace: Trace, rows: Sequence[Row]) -> Array:
     """Return the position of each track's row, or -1 if it has none."""
     found = np.full(len(trace.tracks), -1)
@@ -174,6 +213,13 @@ def row_of_track(trace: Trace, rows: Sequence[Row]) -> Array:
 def by_row(rows: Sequence[Row], by_track: Array) -> Array:
     """Return the mean over each row's tracks."""
     return np.array([by_track[list(row.actors)].mean(axis=0) for row in rows])
+
+
+def state_shares(trace: Trace, rows: Sequence[Row]) -> Array:
+    """Return the share of the whole run that each row spent in each of STATES."""
+    cycles = by_row(rows, breakdown(trace)) * np.array([row.turns for row in rows])[:, None]
+    cycles[:, IDLE] -= [(row.turns - 1) * trace.end for row in rows]
+    return np.asarray(cycles.clip(0) / max(trace.end, 1))
 
 
 def stacked_image(shares: Array, tops: list[int], pitch: int, inks: Array = _STATE_INKS) -> Array:

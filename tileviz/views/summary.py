@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tileviz.analysis import breakdown
 from tileviz.analysis.units import percent, timing
 from tileviz.design import Design
 from tileviz.drawing import palette
@@ -22,9 +21,10 @@ from tileviz.targets import placed
 from tileviz.trace import State
 from tileviz.trace.measured import MeasuredTrace
 from tileviz.views.graph import graph
+from tileviz.views.launches import launch_bar
 from tileviz.views.measured import overlaid, trace_summary
 from tileviz.views.profile import comparison, profile
-from tileviz.views.rows import by_row, heatmap_rows
+from tileviz.views.rows import heatmap_rows, state_shares
 from tileviz.views.sweep import sweep_summary
 
 _PITCH = 18
@@ -52,6 +52,8 @@ def summary(subject: Design | Run) -> Picture:
         verdict = "" if run.findings else "No findings. "
         limits = f"Not checked: {'; '.join(run.unchecked)}." if run.unchecked else ""
         parts = [title, findings, _state_bars(run), paragraph(verdict + limits, PROSE, 10.5)]
+        if run.trace.launches:
+            parts.insert(2, launch_bar(run.trace, PROSE))
     else:
         outcome = _failure(run)
         title = heading(outcome, where, PROSE, LIGHT.ink if run.ok else LIGHT.error)
@@ -71,7 +73,7 @@ def _state_bars(run: Run) -> Picture:
     rows = [row for row in heatmap_rows(run.trace, channels=False, bands=1) if row.group != "host"]
     if not rows:
         return paragraph("")
-    shares, colours = by_row(rows, breakdown(run)) / max(run.cycles, 1), palette.colours(run.design)
+    shares, colours = state_shares(run.trace, rows), palette.colours(run.design)
     # A core that runs no worker, such as a queue, has a colour by its place.
     colours |= {row.label: palette.worker_colour(at) for at, row in enumerate(rows) if not row.node}
     names = min(max(width_of(row.label, 11) for row in rows), 130)
@@ -89,7 +91,7 @@ def _state_bars(run: Run) -> Picture:
             _draw_shares(marks, Box(names + 22, y - 7, length, 14), parts)
         pictures.append(Picture(canvas, names + 22 + length, down * _PITCH - 4, ""))
     entries = (swatch(STATE_COLOURS[s], MEANINGS[s], opacity_of(s)) for s in STATE_COLOURS)
-    sizes = [len(row.actors) for row in rows]
+    sizes = [row.size for row in rows]
     fewest, most = min(sizes), max(sizes)
     cores = f"{most}" if fewest == most else f"{fewest} to {most}"
     note = paragraph(f"Each bar is the mean of {cores} cores." if most > 1 else "", size=10.5)

@@ -32,6 +32,7 @@ from tileviz.machine import Tile
 from tileviz.sim import Run, logged
 from tileviz.trace import PHASES, WAITS, Spans, Trace
 from tileviz.trace.intervals import Intervals
+from tileviz.views.launches import draw_launches
 from tileviz.views.rows import Row, row_of_track, timeline_rows
 from tileviz.views.subjects import (
     colours_of,
@@ -44,6 +45,7 @@ from tileviz.views.subjects import (
 _LABEL_SIZE = 10
 LEAST_WIDTH, MOST_WIDTH = 360, 4000
 _TOP = 16  # for the names of barriers
+_LAUNCHES = 18  # for their names
 _GAP = 5  # between families of lanes
 _SHARES = 44  # the width of the column of percentages
 MEANINGS = {kind: kind for kind in PHASES} | {
@@ -109,6 +111,11 @@ class Scene:
         return trace_of(self.subject)
 
     @property
+    def top(self) -> int:
+        """The room above the lanes, for the names of barriers and of any launches."""
+        return _TOP + (_LAUNCHES if self.trace.launches else 0)
+
+    @property
     def pitch(self) -> int:
         return 30 if len(self.lanes) <= 8 else 19 if len(self.lanes) <= 20 else 13
 
@@ -121,13 +128,15 @@ class Scene:
     def tops(self) -> Array:
         families = [lane.group for lane in self.lanes]
         gaps = np.cumsum([a != b for a, b in zip([families[0], *families], families, strict=False)])
-        return np.asarray(_TOP + 3 + np.arange(len(families)) * self.pitch + gaps * _GAP)
+        return np.asarray(self.top + 3 + np.arange(len(families)) * self.pitch + gaps * _GAP)
 
     @cached_property
     def plot(self) -> Box:
         names = max(width_of(lane.label, _LABEL_SIZE, bold=True) for lane in self.lanes)
         left = math.ceil(min(names, 0.3 * self.width)) + 18
-        return Box(left, _TOP, self.width - left - _SHARES, self.tops[-1] + self.bar + 4 - _TOP)
+        return Box(
+            left, self.top, self.width - left - _SHARES, self.tops[-1] + self.bar + 4 - self.top
+        )
 
     @cached_property
     def lane_of(self) -> Array:
@@ -139,13 +148,16 @@ class Scene:
         every = self.trace.timeline
         shown = (every.end > self.start) & (every.start < self.end)
         shown &= self.lane_of[every.track] >= 0
+        if self.trace.launches:  # a lane shows each of its tracks only during that one's launch
+            first, last = self.trace.lifetimes[every.track].T
+            shown &= (every.end > first) & (every.start < last)
         return every if shown.all() else Spans(*(column[shown] for column in every))
 
     @cached_property
     def load(self) -> Intervals:
         """The visible stretches, by lane and kind. Each counts as its share of its lane."""
         actor, kind, start, end, *_ = self.visible
-        lane, sizes = self.lane_of[actor], np.array([len(lane.actors) for lane in self.lanes])
+        lane, sizes = self.lane_of[actor], np.array([lane.size for lane in self.lanes])
         return Intervals.of(lane * len(PHASES) + kind, start, end, (1 / sizes)[lane])
 
     @cached_property
@@ -156,12 +168,13 @@ class Scene:
 
     @cached_property
     def exact(self) -> dict[int, Spans]:
-        """The lanes of one actor whose stretches are few enough to be drawn one by one."""
+        """The lanes of one core whose stretches are few enough to be drawn one by one."""
         found, actors = {}, self.visible.track
         for at, lane in enumerate(self.lanes):
-            first, stop = np.searchsorted(actors, [lane.actors[0], lane.actors[0] + 1])
-            if len(lane.actors) == 1 and stop - first <= self.plot.width / 2:
-                found[at] = Spans(*(column[first:stop] for column in self.visible))
+            firsts, stops = (np.searchsorted(actors, lane.actors, end) for end in ("left", "right"))
+            if lane.size == 1 and (stops - firsts).sum() <= self.plot.width / 2:
+                rows = np.concatenate(list(map(np.arange, firsts, stops)))
+                found[at] = Spans(*(column[rows] for column in self.visible))
         return found
 
     def x(self, cycles: Array | float) -> Array:
@@ -231,6 +244,10 @@ def timeline(scene: Scene, critical: bool) -> Picture:
     ticks, moving = (each.group().group(data_moving="") for each in (ruler, canvas))
     _draw_ticks(ticks, scene)
     _draw_bars(moving, scene)
+    if scene.trace.launches:
+        band = plot._replace(y=0, height=_LAUNCHES - 2)
+        canvas.text((plot.x - 16, band.middle), "launches", _LABEL_SIZE, anchor="end")
+        draw_launches(moving, scene.trace, band, scene.start, scene.end)
     entries = list(_key_entries(scene))
     entries += _draw_critical_path(moving, scene, path_of(scene.subject)) if critical else []
     entries += _draw_tokens(moving, scene) + _draw_barriers(moving, scene)
@@ -382,7 +399,7 @@ def _draw_tokens(canvas: Canvas, scene: Scene) -> list[Picture]:
     tokens = scene.passed.passes
     is_seen = (tokens.given >= scene.start) & (tokens.taken <= scene.end)
     rows = np.flatnonzero(is_seen & tokens.is_shown)
-    alone = np.array([*(len(lane.actors) == 1 for lane in scene.lanes), False])[scene.lane_of]
+    alone = np.array([*(lane.size == 1 for lane in scene.lanes), False])[scene.lane_of]
     rows = rows[alone[tokens.giver[rows]] & alone[tokens.taker[rows]]]
     shown = _thinned(rows, tokens.barrier, scene, _FOR_AN_ARROW)
     for at in np.unique(tokens.barrier[shown]).tolist():

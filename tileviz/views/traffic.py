@@ -81,7 +81,10 @@ def traffic(subject: Run | Design) -> Picture:
 
 def _flows(run: Run) -> list[Flow]:
     """Return the flows of inputs and then of the rest. Of many, the smallest are added up."""
-    table, roles = run.traffic(), {each.name: each.role for each in traced(run)[0].tensors}
+    table, roles = (
+        run.traffic(),
+        {each.name: each.kind.split()[0] for each in traced(run)[0].tensors},
+    )
     totals = {name: sum(table.total(level, name) for level in LEVELS) for name in table.compulsory}
     largest = sorted(filter(totals.get, totals), key=lambda name: -totals[name])
     rest = largest[_MOST_FLOWS - 1 :] if largest[_MOST_FLOWS:] else []

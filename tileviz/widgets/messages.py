@@ -131,6 +131,12 @@ class FoldRequest(Request, frozen=True):
     folded: bool
 
 
+class LaunchRequest(Request, frozen=True):
+    """Show another of the design's launches."""
+
+    launch: str
+
+
 class PickRequest(Request, frozen=True):
     """Start from a kernel, or with None from one to write over."""
 
@@ -194,6 +200,7 @@ class ReasonsRequest(Request, frozen=True):
 
 class DrawRequest(Request, frozen=True):
     view: str
+    launch: str | None = None  # for a view that shows one at a time
 
 
 class ShowRequest(Request, frozen=True):
@@ -313,6 +320,7 @@ Command = (
     | RepairRequest
     | CopyRequest
     | FoldRequest
+    | LaunchRequest
     | NewRequest
     | ExampleRequest
     | PickRequest

@@ -158,7 +158,7 @@ def _lanes(scene: Scene) -> Iterator[LaneView]:
         told = LaneView(
             lane.label,
             lane.node,
-            lane.tiles if len(lane.tiles) > 1 or len(lane.actors) > 1 else None,
+            lane.tiles if len(lane.tiles) > 1 or lane.size > 1 else None,
             ", ".join(f"{percent(shares[k])} {MEANINGS[PHASES[k]]}" for k in largest),
         )
         if each := scene.exact.get(at):

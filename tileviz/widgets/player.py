@@ -57,8 +57,8 @@ class Player(RpcWidget):
 
     def _answer(self, request: m.PlaybackRequest | m.DrawRequest | m.CodeRequest) -> object:
         match request:
-            case m.DrawRequest(view):
-                return svg_of(self._playback.run, view)
+            case m.DrawRequest(view, launch):
+                return svg_of(self._playback.run, view, launch)
             case m.CodeRequest():
                 return program_listing(self._playback.run.design)
         return self._playback.answer(request)

@@ -1,6 +1,6 @@
 """Prints a design that is one program as its kernel, and the call that compiles it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from tileviz.findings import unsupported
 from tileviz.ir import nodes as n
 from tileviz.ir import to_python
 from tileviz.ir.naming import fresh_identifier
+from tileviz.ir.printer import printed_lines
 from tileviz.ir.python_source import (
     Code,
     Group,
@@ -53,10 +54,18 @@ def write_compiling(design: Design) -> str:
     )
     body = to_python(program).splitlines()[1:]
     definition = ["@tv.kernel", header.splitlines()[0], *indented([*scratch, *windows]), *body]
+    results = {each.name for each in design.tensors if each.role == "output" and kernel.is_function}
+    if results:
+        named = kernel._replace(program=replace(program, name=name))
+        definition = [*function_text(named, results).splitlines()]
     chosen = options._replace(mapping=None)._asdict().items()
     stated = {key: literal(value) for key, value in chosen if value != getattr(Options(), key)}
     stated |= {"mapping": _mapping(options.mapping)} if options.mapping else {}
-    arrays = (call("np.empty", *_described(type)) for type in kernel.tensors.values())
+    arrays = (
+        call("np.empty", *_described(type))
+        for k, type in kernel.tensors.items()
+        if k not in results
+    )
     compiling = call("tv.compile", name, *arrays, target=target_code(design.target), **stated)
     imports = ["import numpy as np", "import tileviz as tv"]
     if design.name != program.name:
@@ -65,18 +74,43 @@ def write_compiling(design: Design) -> str:
     return render(paragraphs(imports, definition, [assign("design", compiling)], gap=2))
 
 
+def function_text(kernel: TracedKernel, results: Container[str]) -> str:
+    """Return a traced NumPy function as one that returns some of its tensors."""
+    program, count = kernel.program, len(kernel.tensors)
+    params = dict(zip(kernel.tensors, program.params, strict=False))
+    given = tuple(param for name, param in params.items() if name not in results)
+    made = {n.Ref(param.name): name for name, param in params.items() if name in results}
+    lines: list[Code] = [
+        assign(param.name, call("tv.local", *_described(type), literal(param.name)))
+        for param, type in zip(program.params[count:], kernel.scratch, strict=True)
+    ]
+    returned = {}
+    for text, step in printed_lines(program)[1:]:
+        if isinstance(step, n.Store) and step.target in made:
+            returned[made[step.target]] = text.partition(" = ")[2]
+        else:
+            lines.append(text.removeprefix("    "))
+    entries = ", ".join(f"{name!r}: {value}" for name, value in returned.items())
+    lines.append(f"return {returned['out']}" if [*returned] == ["out"] else f"return {{{entries}}}")
+    header = to_python(replace(program, params=given, body=())).splitlines()[0]
+    return render([header, *indented(lines)])
+
+
 def _recipe(design: Design) -> tuple[TracedKernel, Options]:
     """Return the kernel, and the fewest options that compile it to the design again."""
     if design.origin:
         kernel = TracedKernel.of(design)
         full = target_named(design.target).options_of(design)
-        for options in (full._replace(tile=None, cores=None), full._replace(cores=None), full):
+        tries = [full._replace(tile=None, cores=None), full._replace(cores=None), full]
+        if design.origin.schedule:
+            tries += (each._replace(fuse=False) for each in tries[::2])
+        for options in tries:
             again = compiled(kernel, design.target, options)
             if replace(again, name=design.name, origin=design.origin) == design:
                 return kernel, options
     raise unsupported(
-        f"'{design.name}' was changed after it was compiled, so no kernel makes it. Use the format "
-        "'program', or save it as a design file."
+        f"'{design.name}' was changed after it was compiled, or has a schedule of its own, so no "
+        "plain call makes it. Use the format 'program', or save it as a design file."
     )
 
 

@@ -135,8 +135,9 @@ traces("argmin")(functools.partial(_first_extreme, "min"))
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Value:
     a = ravel(a) if axis is None else as_value(a)
     kind = as_dtype(reduced_dtype("sum", as_dtype(a.dtype)) if dtype is None else dtype)
-    wide = a.astype(kind).astype("float32" if kind in ("float16", "bfloat16") else kind)
-    return compute(n.CumulativeSum(as_expr(wide), axis_of(axis or 0, a.ndim))).astype(kind)
+    wide = "float32" if kind in ("float16", "bfloat16") else kind
+    terms = as_expr(a.astype(kind, copy=False).astype(wide, copy=False))
+    return compute(n.CumulativeSum(terms, axis_of(axis or 0, a.ndim))).astype(kind, copy=False)
 
 
 @traces("einsum")

@@ -39,8 +39,11 @@ class Clipboard:
 CLIPBOARD = Clipboard()
 
 
-def edited(document: Document, edit: m.Edit, machine: Machine | None) -> Document:
+def edited(document: Document, edit: m.Edit, machine: Machine | None, launch: str) -> Document:
+    """Return the document after an edit. Any workers and links that it adds go in `launch`."""
     design = _applied(document, edit, machine)
+    if isinstance(edit, m.AddRequest | m.PasteRequest | m.ConnectRequest):
+        design = connect.with_new_nodes_in(launch, document.design, design)
     if isinstance(edit, m.MoveRequest):
         return with_switchboard(document.holding(design))
     if design.origin:  # a kernel's new parameter takes the cell's array of its name

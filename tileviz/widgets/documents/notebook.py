@@ -12,6 +12,8 @@ from IPython.core.getipython import get_ipython
 import tileviz
 from tileviz import examples
 from tileviz.compiler import KernelFunction
+from tileviz.compiler.function import NumPyFunction
+from tileviz.examples import functions
 from tileviz.findings import refusal
 from tileviz.layout import DTYPES, Array, ArrayType
 from tileviz.widgets.documents.texts import Scope
@@ -65,13 +67,19 @@ def stock_kernels() -> dict[str, KernelFunction]:
 
 
 def all_kernels() -> dict[str, KernelFunction]:
-    """Return every kernel, under a name that finds it again after a restart."""
+    """Return every kernel and plain function, under a name that finds it again after a restart."""
     modules = {name: vars(each) for name, each in vars(examples).items() if inspect.ismodule(each)}
-    return own_kernels() | {
-        f"{module}.{name}": kernel
-        for module, scope in modules.items()
-        for name, kernel in _kernels_in(scope).items()
-    }
+    stock = {f"functions.{name}": each for name, each in vars(functions).items()}
+    plain = {k: NumPyFunction(f) for k, f in (variables() | stock).items() if inspect.isfunction(f)}
+    return (
+        plain
+        | own_kernels()
+        | {
+            f"{module}.{name}": kernel
+            for module, scope in modules.items()
+            for name, kernel in _kernels_in(scope).items()
+        }
+    )
 
 
 def source_of(kernel: KernelFunction) -> str:

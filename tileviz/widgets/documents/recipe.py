@@ -11,8 +11,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from tileviz.compiler import KernelFunction, Options, TracedKernel
+from tileviz.compiler.function import NumPyFunction
 from tileviz.design import Design
 from tileviz.design.annotations import NO_RECIPE, TYPED_FILE, Recipe
+from tileviz.emit.python.compiling import function_text
 from tileviz.findings import DesignError, refusal
 from tileviz.ir import to_python
 from tileviz.layout import ArrayType
@@ -31,15 +33,17 @@ def recipe_for(design: Design) -> Recipe:
         traced = TracedKernel.of(design)
     except DesignError:
         return NO_RECIPE
+    results = {each.name for each in design.tensors if each.role == "output" and traced.is_function}
+    tensors = {name: type for name, type in traced.tensors.items() if name not in results}
     for key, kernel in notebook.all_kernels().items():
         if getattr(kernel.function, "__name__", None) == traced.program.name:
-            arguments = {**traced.tensors, **kernel.constants}
+            arguments = {**tensors, **kernel.constants}
             with suppress(DesignError), blaming_the_text():
                 if kernel.trace(**arguments).program == traced.program:
                     recipe = Recipe(notebook.source_of(kernel), based_on=key)
                     return signed(with_options_of(with_arguments(recipe, arguments), design))
-    recipe = Recipe(f"@tv.kernel\n{to_python(traced.program)}", state="printed")
-    return with_options_of(with_arguments(recipe, traced.tensors), design)
+    text = function_text(traced, results) if results else f"@tv.kernel\n{to_python(traced.program)}"
+    return with_options_of(with_arguments(Recipe(text, state="printed"), tensors), design)
 
 
 def with_options_of(recipe: Recipe, design: Design) -> Recipe:
@@ -53,7 +57,10 @@ def with_options_of(recipe: Recipe, design: Design) -> Recipe:
 def options_of(recipe: Recipe, design: Design) -> Options:
     mapping = TARGETS[design.target].options_of(design).mapping if recipe.mapped else None
     depth = None if recipe.depth == NO_RECIPE.depth else recipe.depth  # the field is never empty
-    return Options(recipe.tile, recipe.cores, depth, recipe.sync, mapping or None)
+    options = Options(recipe.tile, recipe.cores, depth, recipe.sync, mapping or None)
+    return options._replace(
+        fuse=recipe.fuse, multicast=recipe.multicast, vectorize=recipe.vectorize
+    )
 
 
 def with_arguments(recipe: Recipe, arguments: Mapping[str, object]) -> Recipe:
@@ -88,7 +95,8 @@ def traced(recipe: Recipe) -> tuple[Recipe, TracedKernel | None]:
             )
             scope = notebook.scope_of(base) if base else {}
             function = last_function(tree, {**notebook.variables(), **scope})
-            kernel = KernelFunction(getattr(function, "function", function))
+            kind = NumPyFunction if _returns_results(tree) else KernelFunction
+            kernel = kind(getattr(function, "function", function))
             *guesses, last = _guesses(kernel, tree, recipe, base)
             for arguments in guesses:
                 with suppress(Exception):
@@ -97,6 +105,16 @@ def traced(recipe: Recipe) -> tuple[Recipe, TracedKernel | None]:
             return recipe, kernel.trace(**last)
     except DesignError as refused:
         return failed(recipe, refused), None
+
+
+def _returns_results(tree: ast.Module) -> bool:
+    """Return whether a text's last function returns a value, as no kernel does."""
+    *_, function = (node for node in tree.body if isinstance(node, ast.FunctionDef))
+    helpers = (
+        each for s in function.body for each in ast.walk(s) if isinstance(each, ast.FunctionDef)
+    )
+    own = {*ast.walk(function)}.difference(*map(ast.walk, helpers))
+    return not function.decorator_list and any(isinstance(s, ast.Return) and s.value for s in own)
 
 
 def _literal(constant: object) -> str:

@@ -64,8 +64,9 @@ class Reference:
 
     def compare(self, run: Run) -> Iterator[ReferenceCheck]:
         """Compare each output of a run, and any tensor updated in place that has a reference."""
-        outputs = [tensor.name for tensor in run.design.tensors if tensor.role == "output"]
-        outputs = outputs or [tensor.name for tensor in run.design.tensors]
+        tensors = [tensor for tensor in run.design.tensors if tensor.role != "scratch"]
+        outputs = [tensor.name for tensor in tensors if tensor.role == "output"]
+        outputs = outputs or [tensor.name for tensor in tensors]
 
         def inputs() -> dict[str, Array]:
             return {name: np.array(values) for name, values in run.inputs.items()}
@@ -76,7 +77,7 @@ class Reference:
                 return {}
             return _by_name(_called(self.function, inputs(), self.constants), outputs, run.design)
 
-        for tensor in run.design.tensors:
+        for tensor in tensors:
             name, text = tensor.name, self.text(tensor.name)
             try:
                 with blaming_the_text():

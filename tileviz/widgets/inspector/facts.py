@@ -17,6 +17,10 @@ Fact = tuple[str, str]
 def facts_of(design: Design, machine: Machine | None, part: Element) -> Iterator[Fact]:
     if isinstance(part, Tensor):
         yield "Size", f"{plural(part.type.size, 'element')}, {in_bytes(part.type.nbytes)}"
+        if part.role == "scratch":
+            yield "Holds", "constant values" if part.initial else "intermediate results"
+        if part.padding:
+            yield "Stored as", f"{part.stored}, with zeros round it"
     elif machine and isinstance(part, Fifo):
         yield from _fifo_facts(design, machine, part)
     elif machine and isinstance(part, Worker | Link):
@@ -27,7 +31,8 @@ def facts_of(design: Design, machine: Machine | None, part: Element) -> Iterator
         if pools := _pools(machine, part.name):
             yield "Holds", _buffers(pools)
             yield "Slices at", listed(pool.offset for pool in pools)
-        for usage in machine.usage:
+        own = next((each.machine for each in machine.launches if each.name == part.launch), machine)
+        for usage in own.usage:
             if (usage.tile, usage.resource) == (tile, MEMORY):
                 yield "Tile memory", f"{in_bytes(usage.need)} of {in_bytes(usage.limit)}"
 
@@ -36,7 +41,7 @@ def _fifo_facts(design: Design, machine: Machine, fifo: Fifo) -> Iterator[Fact]:
     hops = [len(stream.hops) for stream in machine.streams if stream.fifo == fifo.name]
     yield "Travels by", f"DMA, over {plural(hops[0], 'hop')}" if hops else "shared memory"
     pools = _pools(machine, fifo.name)
-    if instances(machine):
+    if any(end.node in instances(machine) for end in fifo.ends):
         yield "On each core", _buffers(pools[:1])
     else:
         yield from ((f"On {tile_name(pool.tile)}", _buffers([pool])) for pool in pools)

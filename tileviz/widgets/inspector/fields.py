@@ -67,6 +67,7 @@ _UNRUN = {
     "unverified": "An earlier tileviz saved this text. Compile it to be sure that it runs.",
 }
 _GIVEN = "as given"
+_SWITCH = {None: AUTOMATIC, True: "on", False: "off"}
 _COMPUTES = {True: "values and times", False: "times only, faster"}
 
 
@@ -101,11 +102,16 @@ def fields_of(document: Document, element: Element) -> list[Field]:
         pin = "" if element.tile == ANYWHERE else listed(element.tile)
         look = FieldView("Tile", pin, hint="any; or pin it: 1, 2")
         fields.append(Field(look, _setter(design, element, "tile", read_pin)))
+    if isinstance(element, Worker | Link) and design.launches:
+        look = FieldView("Launch", element.launch, design.launches)
+        fields.append(Field(look, _setter(design, element, "launch", str)))
     if design.is_one_program:
         fields = []  # its names and places come from its kernel
     match element:
         case Tensor() if design.is_one_program and element.role == "output":
             fields.append(_reference_field(document, element))
+        case Tensor(role="scratch"):
+            pass  # it takes no values, and is no result
         case Tensor(role="input"):
             fields += input_fields(document, element)
         case Tensor():
@@ -199,6 +205,14 @@ def _worker_fields(design: Design, worker: Worker) -> Iterator[Field]:
     formula = (STOCK[stock].function.__doc__ or "") if stock else ""
     choices = [PYTHON, *offered_kernels()]
     yield Field(FieldView("Runs", stock or PYTHON, choices, note=formula), running)
+    if stock is None and design.target in TARGETS and TARGETS[design.target].chip.vector_unit.issue:
+        note = "Runs array statements and independent loops on the vector unit."
+        yield Field(
+            FieldView(
+                "Vectorize", _SWITCH[worker.vectorize], [_SWITCH[False], _SWITCH[True]], note=note
+            ),
+            _setter(design, worker, "vectorize", lambda text: text == _SWITCH[True]),
+        )
     if stock is None:
         errors = errors_of(worker.body) if typed_body(worker) else ()
         yield Field(
@@ -377,6 +391,15 @@ def _option_fields(design: Design) -> Iterator[Field]:
             FieldView("Depth", str(options.depth), steps=steps, section="Compiler"),
             lambda text: choosing(depth=read_count(text, "depth")),
         )
+
+    def switching(option: str, text: str) -> Design:
+        return choosing(**{option: next(key for key, each in _SWITCH.items() if each == text)})
+
+    for option in ("fuse", "multicast", "vectorize") if origin and origin.schedule else ():
+        if option not in TARGETS[design.target].lacking_options:
+            text, choices = _SWITCH[getattr(options, option)], list(_SWITCH.values())
+            view = FieldView(option.capitalize(), text, choices, section="Compiler")
+            yield Field(view, partial(switching, option))
     if "sync" in offered:
         yield Field(
             FieldView("Sync", options.sync, get_args(Synchronisation), section="Compiler"),

@@ -8,15 +8,17 @@ from typing import NamedTuple
 from markupsafe import Markup
 from PIL import Image
 
-from tileviz.analysis import breakdown, over_time
+from tileviz.analysis import over_time
 from tileviz.analysis.units import percent
 from tileviz.drawing import palette
+from tileviz.drawing.canvas import Box
 from tileviz.drawing.palette import PHASE_COLOURS
 from tileviz.drawing.text import MEANINGS, round_ticks
 from tileviz.layout import Array
 from tileviz.sim import Run, traced
-from tileviz.trace import STATES
-from tileviz.views.rows import Row, by_row, heatmap_rows, stacked_image
+from tileviz.trace import STATES, Trace
+from tileviz.views.launches import launch_boxes
+from tileviz.views.rows import Row, heatmap_rows, stacked_image, state_shares
 
 _BINS = 800
 _BANDS = 2  # so that all three workers of a core show without scrolling
@@ -33,10 +35,14 @@ _GLYPHS = {
 }
 
 _STRIP = Markup(
-    '<div class="tv-rows"><div>{buttons}'
+    '{launches}<div class="tv-rows"><div>{buttons}'
     '<div data-timeline><img alt="" draggable="false" src="data:image/png;base64,{png}"></div>'
     '</div></div><div class="tv-axis"><small>cycles</small><div>{ticks}</div></div>'
     '<ul class="tv-key">{key}</ul>'
+)
+_LAUNCHES = Markup('<div class="tv-axis tv-launches"><small>launches</small><div>{}</div></div>')
+_LAUNCH = Markup(
+    '<span data-launch="{0}" title="{0}" style="left:{1:.3%};width:{2:.3%}">{0}</span>'
 )
 _ENTRY = Markup(
     '<li title="{0.meaning}"><svg viewBox="-8 -8 16 16" aria-hidden="true">'
@@ -82,13 +88,22 @@ def heatmap_html(run: Run) -> Markup:
     tick = Markup('<small style="left:{:.3%}">{:,}</small>')
     ticks = round_ticks(0, length, length / _MOST_TICKS)
     return _STRIP.format(
-        buttons=Markup().join(_buttons(run, rows, by_row(rows, breakdown(run)) / length)),
+        buttons=Markup().join(_buttons(run, rows, state_shares(trace, rows))),
+        launches=_launches(trace),
         png=base64.b64encode(png.getvalue()).decode(),
         ticks=Markup().join(tick.format(cycle / length, cycle) for cycle in ticks),
         key=Markup().join(
             map(_entry, STATE_STYLES if machine.lockstep else STATE_STYLES[: len(STATES)])
         ),
     )
+
+
+def _launches(trace: Trace) -> Markup:
+    bars = Markup().join(
+        _LAUNCH.format(launch.name, box.x, box.width)
+        for launch, box, _ in launch_boxes(trace, Box(0, 0, 1, 1), 0, trace.end)
+    )
+    return _LAUNCHES.format(bars) if bars else bars
 
 
 def _entry(look: StateStyle) -> Markup:

@@ -13,10 +13,13 @@ from tileviz.findings import listed, plural, refusal
 from tileviz.ir import Program
 from tileviz.ir.printer import numbered_lines
 from tileviz.sim import Run
+from tileviz.views.launches import chosen_launch
 from tileviz.views.target_pictures import further_views
 from tileviz.widgets.playback.heatmap import heatmap_html
 
 MOST_LINES = 3000
+_BY_LAUNCH = ("graph", "array", "memory")  # the views that show one launch at a time
+_MOST_LAUNCHES = 24  # that a page holds the pictures of
 
 
 class ProgramLine(NamedTuple):
@@ -37,15 +40,18 @@ class PlayerPage(Struct):
     """What a player starts with. It asks for any picture, or for the code, that is left out."""
 
     views: Sequence[str]
-    pictures: Mapping[str, str]  # SVG, by view
+    pictures: Mapping[str, str]  # SVG, by view, or by "view:launch"
+    by_launch: Sequence[str]  # the views that show one of `launches` at a time
+    launches: Sequence[str]
+    launch: str  # to start with
     code: CodeListing | None
     heatmap: str  # HTML
     end: int | None  # the last cycle, or None if the design has not run
 
 
-def views_of(run: Run) -> dict[str, Callable[[Run], views.Picture]]:
+def views_of(run: Run) -> dict[str, Callable[..., views.Picture]]:
     """Return the function that draws each view, by name, with those that the target adds."""
-    usual: dict[str, Callable[[Run], views.Picture]] = {
+    usual: dict[str, Callable[..., views.Picture]] = {
         "graph": views.graph,
         "array": views.array,
         "memory": views.memory,
@@ -55,9 +61,9 @@ def views_of(run: Run) -> dict[str, Callable[[Run], views.Picture]]:
     return usual | further_views(run)
 
 
-def svg_of(run: Run, view: str) -> str:
+def svg_of(run: Run, view: str, launch: str | None = None) -> str:
     if draw := views_of(run).get(view):
-        return draw(run).svg
+        return (draw(run, launch=launch) if launch and view in _BY_LAUNCH else draw(run)).svg
     raise refusal(f"{view!r} is not a view of this run.")
 
 
@@ -72,9 +78,24 @@ def page_of(run: Run, names: Sequence[str] = (), *, whole: bool = True) -> Playe
         )
     shown = list(dict.fromkeys(names or offered))
     drawn = shown if whole else shown[:1]
+    first, launches = chosen_launch(run, None), run.design.launches
+    if whole:
+        launches = tuple(
+            each for at, each in enumerate(launches) if at < _MOST_LAUNCHES or each == first
+        )
+    by_launch, pictures = _BY_LAUNCH if launches else (), {}
+    for name in (name for name in drawn if name != "code"):
+        if name not in by_launch:
+            pictures[name] = svg_of(run, name)
+            continue
+        for launch in launches if whole else [first]:
+            pictures[f"{name}:{launch}"] = svg_of(run, name, launch)
     return PlayerPage(
         shown,
-        {name: svg_of(run, name) for name in drawn if name != "code"},
+        pictures,
+        by_launch,
+        launches,
+        first,
         program_listing(run.design) if "code" in drawn else None,
         str(heatmap_html(run)) if run.trace else "",
         run.trace.end if run.trace else None,

@@ -57,7 +57,7 @@ class Drawing(NamedTuple):
 
 def drawing_of(design: Design, run: Run, groups: Groups) -> Drawing:
     """Return the canvas's figures and wires. `run` may lack the nodes' positions."""
-    pictures, colours = part_pictures(run, groups), palette.colours(design)
+    pictures, colours = part_pictures(run, design, groups), palette.colours(design)
     design = folded(design, groups)
     sizes = {name: (pictures[name].width, pictures[name].height) for name in design.by_name}
     layout = arrange(design, sizes)

@@ -12,6 +12,7 @@ from tileviz.design.files import loads
 from tileviz.findings import DesignError, not_a, refusal
 from tileviz.kernels import Kernel
 from tileviz.sim import Run
+from tileviz.views.launches import chosen_launch
 from tileviz.widgets import messages as m
 from tileviz.widgets.documents import notebook, opening
 from tileviz.widgets.documents.document import Document, is_identical
@@ -58,6 +59,7 @@ class Editor:
         self.typing: m.TypeRequest | None = None  # text that is in a field, and not applied yet
         self.asks_trust = _needs_trust(self.document)
         self.folded: bool | None = None  # None leaves it to the size of the design
+        self._launch: str | None = None  # None leaves it to the findings
         self.past: list[Document] = []
         self.future: list[Document] = []
         self.shown: Run | None = None  # the latest run that has a trace, however old
@@ -74,6 +76,12 @@ class Editor:
     def is_working(self) -> bool:
         """Whether an edit is still being traced or compiled."""
         return self._task is not None
+
+    @property
+    def launch(self) -> str:
+        """The launch that is shown and edited, or "" if the design has none."""
+        run = self.job.latest
+        return chosen_launch(run, self._launch if self._launch in run.design.launches else None)
 
     @property
     def is_saved(self) -> bool:
@@ -95,6 +103,8 @@ class Editor:
                 CLIPBOARD.copy(self.document.design, names)
             case m.FoldRequest(folded):
                 self.folded = folded
+            case m.LaunchRequest(launch):
+                self._launch = chosen_launch(self.job.latest, launch)
             case m.SettleRequest("dismiss"):
                 self.autosave.banner = self.notice = None
             case m.TrustRequest(False):
@@ -167,7 +177,8 @@ class Editor:
                 self._keep_typing()
 
     def _change(self, request: m.Edit | m.Command) -> None:
-        document, job = self.document, self.job
+        document, job, launch = self.document, self.job, self.launch
+        self._launch = launch or None  # it stays, whatever the change does to the findings
         match request:
             case m.UndoRequest() if self.past:
                 self._show(self.past[-1], self.future)
@@ -197,7 +208,8 @@ class Editor:
             ):
                 self._start(lambda: opening.opened(document, self._design_for(request)), self._open)
             case _ if isinstance(request, m.Edit):
-                self._start(lambda: edited(document, request, job.checked.machine), self._edited)
+                machine = job.checked.machine
+                self._start(lambda: edited(document, request, machine, launch), self._edited)
 
     def _design_for(
         self,
@@ -290,7 +302,7 @@ class Editor:
 
     def _adopt(self, document: Document, *, evaluates: bool = False) -> None:
         self._models = (*self._models, *document.design.kernels)
-        self.shown = self.playback = self.folded = self.typing = None
+        self.shown = self.playback = self.folded = self._launch = self.typing = None
         self._show(document, self.past, evaluates=evaluates)
         self.future.clear()
         self.openings += 1

@@ -89,7 +89,7 @@ def answer(editor: Editor, question: m.Question) -> object:
         case m.DrawRequest("traffic") if not (editor.job.latest.ok and editor.job.latest.trace):
             return paragraph("Traffic and energy show here once the design has run to its end.").svg
         case m.DrawRequest(view):
-            return svg_of(editor.job.latest, view)
+            return svg_of(editor.job.latest, view, editor.launch or None)
         case m.ShowRequest():
             return _shown(editor, question).svg
         case m.PhasesRequest(window):
@@ -146,12 +146,13 @@ def _shown(editor: Editor, question: m.ShowRequest) -> views.Picture:
 def _sites(run: Run, name: str) -> list[tuple[Tile, str | None]]:
     """Return each tile, with the reason why a node cannot be pinned there, or None."""
     machine, node = run.machine, run.design.by_name.get(name)
-    if machine is None or not isinstance(node, Worker | Link) or instances(machine):
+    if machine is None or not isinstance(node, Worker | Link) or _is_replicated(run, node.launch):
         return []
     chip = machine.chip
     kind = chip.tiles[machine.placement[name]]
     role = node.role if isinstance(node, Worker) else None  # workers of other roles share a core
-    pinned = {w.tile: w.name for w in run.design.workers if w.role == role and w != node}
+    rivals = (w for w in run.design.workers if (w.role, w.launch) == (role, node.launch))
+    pinned = {w.tile: w.name for w in rivals if w != node}
 
     def objection(tile: Tile) -> str | None:
         if chip.tiles[tile] != kind:
@@ -159,6 +160,11 @@ def _sites(run: Run, name: str) -> list[tuple[Tile, str | None]]:
         return f"'{pinned[tile]}' is pinned there." if tile in pinned else None
 
     return [(tile, objection(tile)) for tile in chip.tiles]
+
+
+def _is_replicated(run: Run, launch: str) -> bool:
+    """Return whether a launch's workers run on a grid of cores."""
+    return any(w.launch == launch and w.name in instances(run.machine) for w in run.design.workers)
 
 
 def _layout(design: Design, run: Run, question: m.LayRequest) -> LayoutTab:

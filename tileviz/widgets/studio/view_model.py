@@ -13,6 +13,7 @@ from tileviz.analysis import hang_of
 from tileviz.design import Buffer, Design, Fifo, Worker
 from tileviz.design.annotations import TYPED_FILE
 from tileviz.design.connect import Kind, kind_of
+from tileviz.design.launches import launch_of, only_launch
 from tileviz.design.model import Element, Node
 from tileviz.design.structure import text_errors
 from tileviz.drawing import palette
@@ -76,6 +77,8 @@ class StudioScene(Struct):
     extensible: bool  # whether its target takes new nodes
     compiled: bool
     folded: bool | None  # None if there is no choice
+    launches: Sequence[str]
+    launch: str  # the one whose parts these are
     languages: Sequence[tuple[str, str]]
     further: Sequence[str]  # the views that its target adds to the usual ones
     serial: int  # two designs may differ only in what a scene does not show
@@ -89,6 +92,7 @@ class Problem(Struct):
     message: str
     notes: Sequence[str]
     nodes: Sequence[str]
+    launch: str  # of the first of them, or ""
     place: str
     lines: Sequence[tuple[str | None, int]]  # of a worker's body, or with None of the kernel
     repairs: Sequence[str]
@@ -131,14 +135,19 @@ class Results(Struct):
     serial: int  # two runs may differ in their values alone
 
 
-def scene_of(document: Document, run: Run, fold: bool | None) -> StudioScene:
+def scene_of(document: Document, run: Run, fold: bool | None, launch: str) -> StudioScene:
     """Return what the browser draws and inspects. `run` may lack the nodes' positions."""
-    design, colours = document.effective, palette.colours(document.effective)
+    whole, colours = document.effective, palette.colours(document.effective)
+    design = only_launch(whole, launch) if launch else whole
     is_large = must_fold(design)
     # A hang is marked on each part that waits.
-    groups = repeats(design) if is_large or not hang_of(run) else {}
+    groups = repeats(design, is_launch=bool(launch)) if is_large or not hang_of(run) else {}
     copies = most_copies(design, groups)
-    folded = (copies > MANY if fold is None else fold) if copies and not is_large else None
+    folded = (
+        (copies > (1 if launch else MANY) if fold is None else fold)
+        if copies and not is_large
+        else None
+    )
     drawn = not design.is_one_program
     drawing = (
         drawing_of(design, run, groups if folded or is_large else {}) if drawn else Drawing([], [])
@@ -162,10 +171,12 @@ def scene_of(document: Document, run: Run, fold: bool | None) -> StudioScene:
         parts,
         *drawing,
         drawn=drawn,
-        extensible=takes_graphs(design),
+        extensible=takes_graphs(whole),
         compiled=document.design.origin is not None,
         folded=folded,
-        languages=languages_of(design, is_placed=run.machine is not None),
+        launches=whole.launches,
+        launch=launch,
+        languages=languages_of(whole, is_placed=run.machine is not None),
         further=list(further_views(run)),
         serial=next(_serials),
     )
@@ -234,6 +245,7 @@ def files_of(editor: Editor) -> Files:
 def problems_of(document: Document, job: Job) -> list[Problem]:
     """Return the findings, errors first, and then the differences from the references."""
     findings = errors_first(job.latest.findings)
+    homes = launch_of(document.design) if findings else {}
     problems = [
         Problem(
             finding.code,
@@ -241,6 +253,7 @@ def problems_of(document: Document, job: Job) -> list[Problem]:
             finding.message,
             [note.text for note in finding.notes],
             finding.nodes,
+            next((each for name in finding.nodes for each in sorted(homes.get(name, ()))), ""),
             _place(finding),
             _lines(document, finding),
             [repair.description for repair in job.repairs if repair.finding == finding],
@@ -248,7 +261,7 @@ def problems_of(document: Document, job: Job) -> list[Problem]:
         for finding in findings
     ]
     problems += (
-        Problem("reference", "warning", each.complaint, (), [each.tensor], "", (), ())
+        Problem("reference", "warning", each.complaint, (), [each.tensor], "", "", (), ())
         for each in job.comparisons
         if each.complaint
     )

@@ -104,7 +104,7 @@ class Studio(RpcWidget):
         given = given_arrays({} if inputs is None else inputs)
         self._prompts = Prompts(prompts)
         self._editor = Editor(Document(start, given, reference), path)
-        self._drawn: tuple[Document, Run, bool | None] | None = None
+        self._drawn: tuple[Document, Run, bool | None, str] | None = None
         self._plotted: Run | None = None
         examples = [(title, example.target) for title, example in EXAMPLES.items()]
         constants = StudioConstants(examples, bool(play), self._prompts.texts)
@@ -151,7 +151,7 @@ class Studio(RpcWidget):
         with self.hold_sync():
             # Only a hang changes the drawing, so other runs need not draw it again.
             marked = job.run if job.run and hang_of(job.run) else job.checked
-            drawn = document, marked, editor.folded
+            drawn = document, marked, editor.folded, editor.launch
             if drawn != self._drawn:
                 self._drawn, self._scene = drawn, as_json(scene_of(*drawn))
             if editor.shown is not self._plotted:

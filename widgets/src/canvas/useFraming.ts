@@ -32,7 +32,7 @@ export function useFraming(frame: RefObject<HTMLElement | null>, { boxes }: Plac
 
   useEffect(() => {
     following.current = true;
-  }, [status.openings, !!scene.folded, width, height]);
+  }, [status.openings, !!scene.folded, scene.launch, width, height]);
 
   useEffect(() => {
     const added = [...boxes.keys()].filter((name) => !seen.current.has(name));

@@ -1,5 +1,6 @@
 import { ReactFlowProvider } from "@xyflow/react";
 import { Canvas } from "../canvas/Canvas";
+import { LaunchPicker } from "../components/LaunchPicker";
 import { TabBar } from "../components/TabBar";
 import { useStudio } from "../context";
 import { Code } from "../panels/Code";
@@ -23,9 +24,10 @@ const VIEWS = {
 };
 export type Tab = keyof typeof VIEWS;
 export const TABS = Object.keys(VIEWS) as Tab[];
+const BY_LAUNCH: Tab[] = ["Graph", "Array", "Memory"];
 
 export function Tabs() {
-  const { scene, status, tab, setTab } = useStudio();
+  const { scene, status, tab, setTab, send } = useStudio();
   // An empty design can only start from a kernel, on a target that takes no drawing.
   const view = tab === "Graph" && !scene.extensible && !scene.parts.length ? "Kernel" : tab;
   const drawing = view === "Graph" && scene.drawn;
@@ -51,6 +53,13 @@ export function Tabs() {
           <Canvas hidden={!drawing} />
         </ReactFlowProvider>
         {!drawing && VIEWS[view]}
+        {BY_LAUNCH.includes(view) && (
+          <LaunchPicker
+            launches={scene.launches}
+            launch={scene.launch}
+            onChoose={(launch) => send({ do: "launch", launch })}
+          />
+        )}
       </div>
     </div>
   );

@@ -5,7 +5,14 @@ import { Remedy } from "./Remedy";
 
 export function Findings() {
   const studio = useStudio();
-  const { scene, status, parts, select } = studio;
+  const { scene, status, parts, select, send } = studio;
+
+  async function show(nodes: string[], launch: string) {
+    const isElsewhere = scene.launches.includes(launch) && launch !== scene.launch;
+    if (isElsewhere) await send({ do: "launch", launch });
+    select(nodes.filter((name) => isElsewhere || parts.has(name)).slice(0, 1));
+  }
+
   if (!status.problems.length || !scene.parts.length) return null;
   return (
     <section className="tv-findings" aria-label="Findings">
@@ -14,12 +21,12 @@ export function Findings() {
         <span>{status.busy && status.ran ? "trying repairs…" : status.problems.length}</span>
       </div>
       <ul className="tv-scroll">
-        {status.problems.map(({ severity, code, place, message, notes, nodes, repairs }, at) => (
+        {status.problems.map(({ severity, code, place, message, notes, nodes, launch, repairs }, at) => (
           <li key={at}>
             <button
               className="tv-finding"
               title="Select what it names"
-              onClick={() => select(nodes.filter((name) => parts.has(name)).slice(0, 1))}
+              onClick={() => show(nodes, launch)}
             >
               {status.unfinished ? (
                 <Icon name="loose" />

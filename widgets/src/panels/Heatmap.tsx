@@ -1,4 +1,5 @@
 import { type MouseEvent, useLayoutEffect, useMemo, useRef } from "react";
+import { launchAt } from "../components/LaunchPicker";
 import { useStudio } from "../context";
 import { Transport } from "../playback/Transport";
 import { reveal } from "../reveal";
@@ -22,7 +23,7 @@ export function Heatmap() {
 }
 
 function Strip({ html }: { html: string }) {
-  const { parts, selection, select } = useStudio();
+  const { parts, selection, select, send } = useStudio();
   const frame = useRef<HTMLDivElement>(null);
   const scrolled = useRef(0);
   const markup = useMemo(() => ({ __html: html }), [html]);
@@ -41,6 +42,8 @@ function Strip({ html }: { html: string }) {
   function onClick({ target }: MouseEvent) {
     const name = (target as Element).closest("button")?.dataset.node;
     if (name !== undefined) select(parts.has(name) ? [name] : []);
+    const launch = launchAt(target);
+    if (launch) send({ do: "launch", launch });
   }
 
   return (

@@ -6,6 +6,7 @@ import {
   useRef,
   useState,
 } from "react";
+import { LaunchPicker, launchAt } from "../components/LaunchPicker";
 import { Python } from "../components/Python";
 import { TabBar } from "../components/TabBar";
 import { Markup, Silence, isNotebooks } from "../components/Widget";
@@ -35,7 +36,10 @@ export function Player({ page, ask, silent, onReady }: Props) {
   const [code, setCode] = useState(page.code);
   const [refusals, setRefusals] = useState<Record<string, string>>({});
   const [selected, select] = useState<string>();
-  const svg = pictures[view];
+  const [launch, setLaunch] = useState(page.launch);
+  const isByLaunch = page.by_launch.includes(view);
+  const shown = isByLaunch ? `${view}:${launch}` : view;
+  const svg = pictures[shown];
   const panel = { role: "tabpanel", "aria-label": capitalised(view), tabIndex: 0 };
 
   useEffect(() => {
@@ -44,7 +48,7 @@ export function Player({ page, ask, silent, onReady }: Props) {
   }, [playback]);
   useEffect(() => {
     if (view === "code" ? !code : !svg) fetchView();
-  }, [view]);
+  }, [shown]);
   useLayoutEffect(() => {
     const picture = root.current!.querySelector<SVGElement>("[role=tabpanel] > svg");
     picture?.style.setProperty("--natural", `${picture.getAttribute("height")}px`);
@@ -60,15 +64,17 @@ export function Player({ page, ask, silent, onReady }: Props) {
 
   async function fetchView() {
     const { answer, refusal } = await ask(
-      view === "code" ? { do: "code", language: "bodies" } : { do: "draw", view },
+      view === "code" ? { do: "code", language: "bodies" } : { do: "draw", view, launch },
     );
     if (refusal) setRefusals((others) => ({ ...others, [view]: refusal.message }));
-    else if (typeof answer === "string") setPictures((others) => ({ ...others, [view]: answer }));
+    else if (typeof answer === "string") setPictures((others) => ({ ...others, [shown]: answer }));
     else setCode(answer!);
   }
 
   function onClick(event: MouseEvent) {
     const target = event.target as Element;
+    const clicked = launchAt(target);
+    if (clicked && page.launches.includes(clicked)) setLaunch(clicked);
     if (!target.closest(".tv-views, .tv-rows") || target.closest("[data-timeline]")) return;
     const name = target.closest<HTMLElement>("[data-node]")?.dataset.node;
     select(name);
@@ -78,6 +84,7 @@ export function Player({ page, ask, silent, onReady }: Props) {
   function onKeyDown(event: KeyboardEvent) {
     if (isNotebooks(event)) return;
     event.stopPropagation();
+    if (event.target instanceof HTMLSelectElement) return;
     if (playback?.key(event)) event.preventDefault();
   }
 
@@ -103,8 +110,11 @@ export function Player({ page, ask, silent, onReady }: Props) {
       <div className="tv-screen">
         {/* Only the chosen view is in the page, so that only that is painted. */}
         <div key={view} className="tv-views">
+          {isByLaunch && (
+            <LaunchPicker launches={page.launches} launch={launch} onChoose={setLaunch} />
+          )}
           {svg ? (
-            <Markup {...panel} html={svg} />
+            <Markup key={shown} {...panel} html={svg} />
           ) : (
             <div {...panel}>
               {view === "code" && code ? (
