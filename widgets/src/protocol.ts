@@ -17,6 +17,7 @@ export type Request =
   | RepairRequest
   | CopyRequest
   | FoldRequest
+  | LaunchRequest
   | NewRequest
   | ExampleRequest
   | PickRequest
@@ -68,6 +69,7 @@ export interface Answers {
   repair: string[];
   copy: string[];
   fold: string[];
+  launch: string[];
   new: string[];
   example: string[];
   pick: string[];
@@ -243,6 +245,7 @@ export interface DraftsRequest {
 export interface DrawRequest {
   do: "draw";
   view: string;
+  launch?: string | null;
 }
 
 export interface Entities {
@@ -313,6 +316,11 @@ export interface LaneView {
   summary: string;
   edges: number[];
   words: string[];
+}
+
+export interface LaunchRequest {
+  do: "launch";
+  launch: string;
 }
 
 export interface LayRequest {
@@ -488,6 +496,9 @@ export interface PieceRequest {
 export interface PlayerPage {
   views: string[];
   pictures: Record<string, string>;
+  by_launch: string[];
+  launches: string[];
+  launch: string;
   code: CodeListing | null;
   heatmap: string;
   end: number | null;
@@ -507,6 +518,7 @@ export interface Problem {
   message: string;
   notes: string[];
   nodes: string[];
+  launch: string;
   place: string;
   lines: ([string | null, number])[];
   repairs: string[];
@@ -669,6 +681,8 @@ export interface StudioScene {
   extensible: boolean;
   compiled: boolean;
   folded: boolean | null;
+  launches: string[];
+  launch: string;
   languages: [string, string][];
   further: string[];
   serial: number;

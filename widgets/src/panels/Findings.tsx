@@ -21,36 +21,38 @@ export function Findings() {
         <span>{status.busy && status.ran ? "trying repairs…" : status.problems.length}</span>
       </div>
       <ul className="tv-scroll">
-        {status.problems.map(({ severity, code, place, message, notes, nodes, launch, repairs }, at) => (
-          <li key={at}>
-            <button
-              className="tv-finding"
-              title="Select what it names"
-              onClick={() => show(nodes, launch)}
-            >
-              {status.unfinished ? (
-                <Icon name="loose" />
-              ) : (
-                <span className={`tv-${severity}`} role="img" aria-label={severity}>
-                  <Icon name={severity} />
+        {status.problems.map(
+          ({ severity, code, place, message, notes, nodes, launch, repairs }, at) => (
+            <li key={at}>
+              <button
+                className="tv-finding"
+                title="Select what it names"
+                onClick={() => show(nodes, launch)}
+              >
+                {status.unfinished ? (
+                  <Icon name="loose" />
+                ) : (
+                  <span className={`tv-${severity}`} role="img" aria-label={severity}>
+                    <Icon name={severity} />
+                  </span>
+                )}
+                <span>
+                  {message} <small>{[code, place].filter(Boolean).join(" · ")}</small>
                 </span>
+              </button>
+              {repairs.map((description) => (
+                <Remedy key={description} description={description} />
+              ))}
+              {notes.length > 0 && (
+                <ol>
+                  {notes.map((note, step) => (
+                    <li key={step}>{note}</li>
+                  ))}
+                </ol>
               )}
-              <span>
-                {message} <small>{[code, place].filter(Boolean).join(" · ")}</small>
-              </span>
-            </button>
-            {repairs.map((description) => (
-              <Remedy key={description} description={description} />
-            ))}
-            {notes.length > 0 && (
-              <ol>
-                {notes.map((note, step) => (
-                  <li key={step}>{note}</li>
-                ))}
-              </ol>
-            )}
-          </li>
-        ))}
+            </li>
+          ),
+        )}
         {!scene.extensible && !scene.fields.some((look) => look.code) && (
           <li className="tv-aside">
             <button className="tv-primary" onClick={() => pickKernel(studio, null)}>
