@@ -267,7 +267,7 @@ def _with_copies(
     design: Design, worker: Worker, parts: Mapping[int, Sequence[ArrayType]], *, inferred: bool
 ) -> Design:
     """Return the design with a copy of `worker` for each of the slices that its ports are given."""
-    ports, workers = design.ports(worker), [worker.name]
+    ports, workers, before = design.ports(worker), [worker.name], design
     copy = replace(worker, tile=ANYWHERE, position=None)
     design = edits.update(design, worker.name, tile=ANYWHERE, position=None)
     for _ in range(1, max(map(len, parts.values()))):
@@ -276,7 +276,7 @@ def _with_copies(
     for port, (fifo, end) in ports.items():
         design = edits.update(design, fifo.name, inferred=inferred)
         design = _fan_out(design, fifo, end, dict(zip(workers, parts[port], strict=True)), inferred)
-    return design
+    return with_new_nodes_in(worker.launch, before, design)
 
 
 def _fan_out(

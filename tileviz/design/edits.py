@@ -197,7 +197,8 @@ def relay(design: Design, fifo: str, end: End) -> Design:
     type, reads = far.type_at(end), end in far.consumers
     name = fresh_name(f"{fifo}_relay", design.by_name)
     body = each_object(copy, [Slot("reader", type), Slot("writer", type)])
-    design = add_worker(design, name, body, source=far.source)
+    launch = find(design, end.node or "", Worker).launch
+    design = add_worker(design, name, body, source=far.source, launch=launch)
     moved = far.consumers.index(end) if reads else None
     design = update_end(design, fifo, moved, node=name, port=int(not reads))
     inner, outer = End(end.node, end.port), End(name, int(reads))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,12 +17,13 @@ from tileviz.compiler.cycles import call_cycles
 from tileviz.design import Design, Fifo, Origin, Worker
 from tileviz.design.connect import spread
 from tileviz.design.edits import find
+from tileviz.design.schedule import Schedule
 from tileviz.explore.depths import Place, alike, buffer_counts
 from tileviz.explore.proposals import change_for, instruction_for, resized, with_objects_of
 from tileviz.explore.repair import count_by_code
 from tileviz.findings import DesignError, Source, listed, plural, refusal
 from tileviz.ir.facts import Facts, facts_of
-from tileviz.ir.nodes import Call
+from tileviz.ir.nodes import Call, Store
 from tileviz.ir.walk import rewrite, statements
 from tileviz.machine import Machine
 from tileviz.sim import Inputs, Run, logged, traced
@@ -36,6 +38,7 @@ _CURES = {"buffering": "depth", "kernel": "cores", "imbalance": "cores"}  # othe
 _WORTHWHILE = 0.02  # of the cycles; likewise what a larger step must add to a milder one
 _EVENTS = 3_000_000  # over all the tries: a few seconds
 _FEWEST_TRIES = 3
+_LONGEST_GROUPS = 2  # of a schedule, whose choices are varied
 _TOLERATED = ("structure", "warning")  # such a finding is passed on with the advice
 
 
@@ -142,7 +145,7 @@ def _rank(advice: Advice) -> tuple[bool, float]:
 
 
 def _tensors(design: Design) -> dict[str, object]:
-    return {tensor.name: tensor.type for tensor in design.tensors}
+    return {tensor.name: tensor.type for tensor in design.tensors if tensor.role != "scratch"}
 
 
 def _speedups(run: Run) -> Iterator[Speedup]:
@@ -155,9 +158,12 @@ def _speedups(run: Run) -> Iterator[Speedup]:
         "cores": _spreadings(run),
         "tile": _regroupings(design, [2, 8, *smaller]),
     }
-    if design.origin:
+    if design.origin and design.origin.schedule:
+        families = {"schedule": _reschedulings(run, design.origin.schedule)}
+    elif design.origin:
         ladders = _recompilations(design, design.origin, [2, 4, *smaller])
         families = {option: [Speedup(steps)] for option, steps in ladders.items()}
+    yield from _vectorisations(run)
     for option in sorted(families, key=lambda option: option != first):
         yield from families[option]
     yield from _faster_kernels(run)
@@ -215,7 +221,7 @@ def _spreadings(run: Run) -> Iterator[Speedup]:
     busy = breakdown(run)[:, BUSY]
     work = {worker.name: busy[machine.core_of(worker.name)] for worker in run.design.workers}
     names = [name for name, cycles in work.items() if cycles >= _AS_BUSY * max(work.values())]
-    spare = machine.chip.cores - len(work)
+    spare = machine.chip.cores - max(Counter(w.launch for w in run.design.workers).values(), default=0)
     counts = [count for count in (2, 4) if names and len(names) * (count - 1) <= spare]
     yield Speedup([partial(_spread, run.design, names, count) for count in counts])
 
@@ -243,6 +249,74 @@ def _regroupings(design: Design, factors: Sequence[float]) -> Iterator[Speedup]:
     is_free = all(fifo.inferred or fifo in inlets for fifo in design.fifos)
     if is_free and len({fifo.type.nbytes for fifo in inlets}) == 1:
         yield Speedup([partial(regrouped, factor) for factor in factors])
+
+
+def _vectorisations(run: Run) -> Iterator[Speedup]:
+    """Yield the use of the vector unit, by all the workers that compute without it."""
+    design, origin = run.design, run.design.origin
+    scalar = [
+        worker
+        for worker in design.workers
+        if not worker.vectorize
+        and any(isinstance(step, Store) for step in statements(worker.program.body))
+    ]
+
+    def switched() -> Proposal:
+        names = listed(worker.name for worker in scalar)
+        workers = (replace(w, vectorize=True) if w in scalar else w for w in design.workers)
+        change = f"pass `vectorize=True`{', and likewise for the others' if scalar[1:] else ''}"
+        iron = "call a kernel that uses the vector unit, in place of this body's loops"
+        changed = replace(design, workers=tuple(workers))
+        return Proposal(f"Vectorise {names}.", changed, scalar[0].source, change, iron)
+
+    def recompiled() -> Proposal:
+        assert origin
+        options = Options(cores=origin.cores, vectorize=True)
+        code = f"`cores={origin.cores}, vectorize=True`"
+        return _compiling(design, options, "Compile with vectorize=True.", f"only {code}")
+
+    if scalar and traced(run)[0].chip.vector_unit.issue and not (origin and origin.schedule):
+        yield Speedup([recompiled if origin else switched])
+
+
+def _reschedulings(run: Run, schedule: Schedule) -> Iterator[Speedup]:
+    """Yield the compiler's own schedule, and then changes to the groups that take longest."""
+    design, trace = run.design, traced(run)[1]
+    lacking = TARGETS[design.target].lacking_options
+
+    def edit(text: str, *group: str, **changes: Any) -> Callable[[], Proposal]:
+        arguments = [*map(repr, group), *(f"{key}={value!r}" for key, value in changes.items())]
+        code = f"only `schedule=design.schedule.edited({', '.join(arguments)})`"
+        return lambda: _compiling(
+            design, Options().following(schedule.edited(*group, **changes)), text, code
+        )
+
+    text = "Leave every choice to the compiler."
+    yield Speedup([partial(_compiling, design, Options(), text, "no options")])
+    if "vectorize" not in lacking and not all(group.vectorize for group in schedule):
+        yield Speedup([edit("Vectorise every group.", vectorize=True)])
+    cycles = {launch.name: launch.end - launch.ready for launch in trace.launches}
+    groups = sorted(schedule, key=lambda group: -cycles.get(group.name, group.explanation.cycles))
+    for group in groups[:_LONGEST_GROUPS]:
+        name, depths = group.name, (group.depth + 1, 2 * group.depth + 2)
+        if "depth" not in lacking:
+            texts = (f"Give '{name}' a depth of {each}, not {group.depth}." for each in depths)
+            yield Speedup([edit(t, name, depth=d) for t, d in zip(texts, depths, strict=True)])
+        if "multicast" not in lacking and group.cores > 1:
+            verb = "Stop multicasting" if group.multicast else "Multicast"
+            text = f"{verb} the blocks that the cores of '{name}' share."
+            yield Speedup([edit(text, name, multicast=not group.multicast)])
+        stored = [each.name for each in schedule if each.name in group.inputs]
+        texts = (f"Keep '{each}' in the cores." for each in stored)
+        yield Speedup([edit(t, fuse={each: True}) for t, each in zip(texts, stored, strict=True)])
+
+
+def _compiling(design: Design, options: Options, text: str, arguments: str) -> Proposal:
+    """Propose to compile a design's kernel or function again, with other options."""
+    kernel = TracedKernel.of(design)
+    again = replace(compiled(kernel, design.target, options), name=design.name)
+    what = "function" if kernel.is_function else "kernel"
+    return Proposal(text, again, kernel.source, f"pass {arguments} when you compile this {what}")
 
 
 def _faster_kernels(run: Run) -> Iterator[Speedup]:

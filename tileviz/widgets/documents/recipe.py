@@ -51,6 +51,13 @@ def with_options_of(recipe: Recipe, design: Design) -> Recipe:
     assert design.origin
     options = Options.of(design.origin)
     recipe = replace(recipe, tile=options.tile, cores=options.cores, depth=options.loop_depth)
+    if schedule := design.origin.schedule:  # a switch that the design does not follow is dropped
+        chosen = {
+            "fuse": bool(schedule.fused),
+            "multicast": any(group.multicast for group in schedule),
+            "vectorize": any(group.vectorize for group in schedule),
+        }
+        recipe = replace(recipe, **{k: None for k, v in chosen.items() if getattr(recipe, k) != v})
     return replace(recipe, sync=options.sync, mapped=bool(design.origin.mapped))
 
 
