@@ -221,7 +221,9 @@ def _spreadings(run: Run) -> Iterator[Speedup]:
     busy = breakdown(run)[:, BUSY]
     work = {worker.name: busy[machine.core_of(worker.name)] for worker in run.design.workers}
     names = [name for name, cycles in work.items() if cycles >= _AS_BUSY * max(work.values())]
-    spare = machine.chip.cores - max(Counter(w.launch for w in run.design.workers).values(), default=0)
+    spare = machine.chip.cores - max(
+        Counter(w.launch for w in run.design.workers).values(), default=0
+    )
     counts = [count for count in (2, 4) if names and len(names) * (count - 1) <= spare]
     yield Speedup([partial(_spread, run.design, names, count) for count in counts])
 
