@@ -32,49 +32,51 @@ def tensor_node(tensor: Tensor) -> Picture:
     return Picture(canvas, box.width, box.height, f"{tensor.kind} {tensor.name}: {detail}")
 
 
-def worker_node(design: Design, worker: Worker, colour: str, tile: Pin, cores: int) -> Picture:
+def worker_node(
+    design: Design, worker: Worker, label: str, colour: str, tile: Pin, cores: int
+) -> Picture:
     canvas, ink = Canvas(), text_on(colour)
     place = f"× {cores} cores" if cores > 1 else _place(tile)
     body = worker.program.name
     if worker.role != "compute":
         body = "copies in" if worker.role == "reader" else "copies out"
     gap = 8 if place else 0
-    named = min(width_of(worker.name, 12, True), LONGEST) + gap + width_of(place, 10)
+    named = min(width_of(label, 12, True), LONGEST) + gap + width_of(place, 10)
     width = max(named, min(width_of(body, 10.5), LONGEST), 40) + 18
     box = Box(0, 0, width, _tall_enough(design, worker.name))
     canvas.rect(box, colour, 6, data_worker=legal(worker.name))
-    canvas.text((9, box.middle - 7), worker.name, 12, ink, bold=True, room=LONGEST)
+    canvas.text((9, box.middle - 7), label, 12, ink, bold=True, room=LONGEST)
     canvas.text((width - 9, box.middle - 6.3), place, 10, ink, anchor="end")
     canvas.text((9, box.middle + 8), body, 10.5, ink, room=LONGEST)
     tip = f"worker {worker.name} runs {worker.program.name} {place}"
     return Picture(canvas, width, box.height, tip.strip())
 
 
-def link_node(design: Design, link: Link, tile: Pin) -> Picture:
+def link_node(design: Design, link: Link, label: str, tile: Pin) -> Picture:
     """Draw a link. A split widens to the right, and a join narrows."""
     canvas = Canvas()
-    kind = "" if link.name.startswith(link.kind) else link.kind
+    kind = "" if label.startswith(link.kind) else link.kind
     detail = f"{kind} {_place(tile)}".strip()
-    width = _width(link.name, detail) + 18
+    width = _width(label, detail) + 18
     slope = 0 if link.kind == "forward" else 10
     height = max(_tall_enough(design, link.name), _HEIGHT + 1.6 * slope)
     left, right = (slope, 0) if link.kind == "split" else (0, slope)
     outline = polygon((0, left), (width, right), (width, height - right), (0, height - left))
     canvas.shape(outline, LIGHT.panel, stroke=LIGHT.muted, stroke_width=1.25)
-    _caption(canvas, Box(0, 0, width, height), link.name, detail)
+    _caption(canvas, Box(0, 0, width, height), label, detail)
     return Picture(canvas, width, height, f"{link.kind} {link.name} {_place(tile)}".strip())
 
 
-def memory_node(part: Buffer | Barrier) -> Picture:
+def memory_node(part: Buffer | Barrier, label: str) -> Picture:
     canvas = Canvas()
     detail = f"buffer, {part.type}" if isinstance(part, Buffer) else part.kind
-    box = Box(0, 0, _width(part.name, detail) + 18, _HEIGHT - 4)
+    box = Box(0, 0, _width(label, detail) + 18, _HEIGHT - 4)
     canvas.rect(box, LIGHT.paper, 3, stroke=LIGHT.muted, stroke_dasharray="3 2")
-    _caption(canvas, box, part.name, detail)
+    _caption(canvas, box, label, detail)
     return Picture(canvas, box.width, box.height, f"{part.name}: {detail}")
 
 
-def fifo_node(fifo: Fifo, colour: str, levels: Sequence[Level] = ()) -> Picture:
+def fifo_node(fifo: Fifo, label: str, colour: str, levels: Sequence[Level] = ()) -> Picture:
     """Draw a fifo's name and pools. Its wire is left to the caller, and goes under them."""
     canvas = Canvas()
     initial = len(fifo.initial) // fifo.type.nbytes
@@ -84,10 +86,10 @@ def fifo_node(fifo: Fifo, colour: str, levels: Sequence[Level] = ()) -> Picture:
     across = sum(each.width + 8 for each in pools) - 8
     detail = str(fifo.type) + (f", sent ×{fifo.repeat}" if fifo.repeat > 1 else "")
     detail = f"{fifo.type.nbytes:,} B at a time" if fifo.cascade else detail
-    labels = min(max(width_of(fifo.name, 10.5), width_of(detail, 9.5)), LONGEST)
+    labels = min(max(width_of(label, 10.5), width_of(detail, 9.5)), LONGEST)
     box = Box(0, 0, max(labels + 4, across + 12), _HEIGHT)
     canvas.rect(box, LIGHT.paper, fill_opacity=0)  # something to point at
-    canvas.text((box.centre, 6), fifo.name, 10.5, anchor="middle", room=LONGEST)
+    canvas.text((box.centre, 6), label, 10.5, anchor="middle", room=LONGEST)
     canvas.text((box.centre, 36), detail, 9.5, LIGHT.muted, anchor="middle", room=LONGEST)
     middle, x = (box.centre, box.middle), -across / 2
     cells = canvas.group(at=middle, data_pools=legal(fifo.name), data_room=box.width)

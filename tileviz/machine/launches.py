@@ -65,7 +65,10 @@ class _Joined:
             host.program.params, host.bindings, host.types, strict=True
         ):
             self.params[param] = moved.binding(binding), type
-        self.body += [n.Launch(name, source=machine.host.source), *host.program.body]
+        self.body += [
+            n.Launch(name, source=host.source),
+            *(host.program.body if host.bindings else ()),
+        ]
         self.launches.append(
             LaunchGroup(name, range(start, len(self.actors)), cycles, pools, machine)
         )

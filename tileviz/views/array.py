@@ -40,7 +40,7 @@ from tileviz.machine import (
 from tileviz.sim import Run
 from tileviz.targets import placed
 from tileviz.views.floor import HEADER, Floor, LaneAllocation, Spacing, shared_tiles
-from tileviz.views.launches import of_one_launch
+from tileviz.views.launches import of_one_launch, short_name
 from tileviz.views.target_pictures import own_view
 
 _SPACING = Spacing(empty=(52, 26), gap=12, stub=(16, 10), pitch=5)
@@ -249,14 +249,15 @@ def _draw_face(
         marks.rect(tab, colour or LIGHT.rule, 5, stroke=None if colour else LIGHT.panel)
         ink = text_on(colour) if colour else LIGHT.ink
         room = tab.width - 2 * _PAD - _PIN * _is_pinned(part)
-        marks.text((x + _PAD, tab.middle), name, 11, ink, bold=True, room=room)
+        marks.text((x + _PAD, tab.middle), short_name(design, name), 11, ink, bold=True, room=room)
         if _is_pinned(part):
             _draw_pin(marks, (tab.right - _PAD - 2, tab.middle), ink)
         x = tab.right
     for at, port in enumerate(face.ports):
         marks, y = canvas.group(port.node, port.node), box.y + face.port_height(at)
         role = marks.text((box.right - _PAD, y), port.role, 9, LIGHT.muted, anchor="end")
-        marks.text((box.x + _PAD, y), port.node, 9.5, room=box.width - 2 * _PAD - role - 5)
+        label = short_name(design, port.node)
+        marks.text((box.x + _PAD, y), label, 9.5, room=box.width - 2 * _PAD - role - 5)
     footer = Box(box.x + _PAD, box.bottom - face.footer, box.width - 2 * _PAD, face.footer)
     _draw_meters(canvas, footer, face)
     if face.overruns:
@@ -331,7 +332,11 @@ def _array_of_cores(design: Design, machine: Machine) -> Picture:
             used.setdefault(core.tile, {})[name] = colours.get(name, LIGHT.muted)
     labels = {tile: f"core {at}" for at, tile in enumerate(used)}
     if not (is_replicated := bool(instances(machine))):
-        labels |= {tile: next(iter(names)) for tile, names in used.items() if len(names) == 1}
+        labels |= {
+            tile: short_name(design, next(iter(names)))
+            for tile, names in used.items()
+            if len(names) == 1
+        }
     memory = {usage.tile: usage for usage in machine.usage if usage.resource == MEMORY}
     banks = [bus.tile for bus in machine.buses if bus.tile]
     _draw_shared_memory(canvas, machine, floor)

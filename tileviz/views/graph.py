@@ -29,7 +29,7 @@ from tileviz.targets import placed
 from tileviz.views.array import instances, shared_names, tiles_of
 from tileviz.views.graph_folding import Groups, firsts, folded, must_fold, repeats
 from tileviz.views.graph_layout import Layout, Wire, copies, graph_layout
-from tileviz.views.launches import chosen_launch, launch_title
+from tileviz.views.launches import chosen_launch, launch_title, short_name
 from tileviz.views.target_pictures import own_view
 
 _LINE = 17
@@ -250,17 +250,18 @@ def _part(
     levels: Sequence[Level],
     cores: int,
 ) -> Picture:
+    label = short_name(design, element.name)
     match element:
         case Tensor():
             return nodes.tensor_node(element)
         case Fifo():
-            return nodes.fifo_node(element, colours[element.name], levels)
+            return nodes.fifo_node(element, label, colours[element.name], levels)
         case Worker() | Link():
             tile = tiles.get(element.name, element.tile)
             if isinstance(element, Link):
-                return nodes.link_node(design, element, tile)
-            return nodes.worker_node(design, element, colours[element.name], tile, cores)
-    return nodes.memory_node(element)
+                return nodes.link_node(design, element, label, tile)
+            return nodes.worker_node(design, element, label, colours[element.name], tile, cores)
+    return nodes.memory_node(element, label)
 
 
 def _draw_wires(

@@ -1,12 +1,15 @@
 """Folding a graph: parts that are alike are drawn once, and the first stands for them all."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from tileviz.design import Buffer, Design, End, Fifo, Link, Worker
+from tileviz.design import Buffer, Design, End, Fifo, Link, Tensor, Worker
 from tileviz.design.model import Element
+from tileviz.ir.naming import fresh_name
+from tileviz.ir.nodes import Copy, Param
+from tileviz.ir.walk import statements
 
 Groups = Mapping[str, list[str]]  # the members of each, by the name of the first
 
@@ -80,11 +83,31 @@ def folded(design: Design, groups: Groups) -> Design:
         for shelf in ("workers", "links", "fifos", "buffers", "barriers")
     }
     kept["fifos"] = tuple(map(merged, kept["fifos"]))
+    workers = (_with_copies_of(design, w, groups.get(w.name, ())) for w in kept["workers"])
     kept["workers"] = tuple(
         replace(worker, uses=tuple(first.get(name, name) for name in worker.uses))
-        for worker in kept["workers"]
+        for worker in workers
     )
     return replace(design, **kept)
+
+
+def _with_copies_of(design: Design, worker: Worker, members: Iterable[str]) -> Worker:
+    """Return a worker that also copies the tensors which only others of its group do."""
+    program, uses = worker.program, worker.uses
+    for other in (design.by_name[name] for name in members):
+        assert isinstance(other, Worker)
+        if not any(
+            isinstance(design.by_name.get(name), Tensor) for name in {*other.uses} - {*uses}
+        ):
+            continue
+        bound = design.bound(other)
+        for step in (each for each in statements(other.program.body) if isinstance(each, Copy)):
+            if (tensor := bound[step.tensor]) and tensor.name not in uses:
+                param = Param(fresh_name(step.tensor, [p.name for p in program.params]), "tensor")
+                body = (*program.body, replace(step, tensor=param.name))
+                program = replace(program, params=(*program.params, param), body=body)
+                uses += (tensor.name,)
+    return replace(worker, program=program, uses=uses)
 
 
 def _neighbours(design: Design) -> dict[str, list[tuple[int, str]]]:

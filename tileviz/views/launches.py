@@ -53,6 +53,12 @@ def launch_title(design: Design, name: str) -> str:
     return f"Launch {design.launches.index(name) + 1} of {len(design.launches)}: {name}"
 
 
+def short_name(design: Design, name: str) -> str:
+    """Return a part's name without the prefix that the compiler gives all of the drawn launch."""
+    launch = design.workers[0].launch if design.workers else ""
+    return name.removeprefix(f"{launch}.") if launch else name
+
+
 def launch_bar(trace: Trace, width: float) -> Picture:
     """Draw how a run's time divides among its launches."""
     canvas = Canvas()

@@ -20,7 +20,7 @@ from tileviz.sim import Run
 from tileviz.targets import placed
 from tileviz.views.array import instances
 from tileviz.views.floor import memory_at
-from tileviz.views.launches import of_one_launch
+from tileviz.views.launches import of_one_launch, short_name
 from tileviz.views.target_pictures import own_view
 
 _WIDTH = 440
@@ -133,8 +133,8 @@ def _tile_card(
 def _draw_pool(canvas: Canvas, design: Design, machine: Machine, number: int, colour: str) -> None:
     pool = machine.pools[number]
     ends = getattr(design.by_name.get(pool.node), "ends", ())
-    route = " to ".join(end.node or "the host" for end in ends[:2])
-    canvas.text((0, 8), pool.node, 10.5, room=_NAMES - 8)
+    route = " to ".join(short_name(design, end.node or "the host") for end in ends[:2])
+    canvas.text((0, 8), short_name(design, pool.node), 10.5, room=_NAMES - 8)
     canvas.text((0, 20), route or "buffer", 9.5, LIGHT.muted, room=_NAMES - 8)
     shown = min(pool.depth, _MOST_BUFFERS)
     pitch = (_WIDTH - _NAMES - _SIZES) / shown

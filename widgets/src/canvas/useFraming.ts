@@ -20,7 +20,8 @@ export function useFraming(frame: RefObject<HTMLElement | null>, { boxes }: Plac
     if (!boxes.size || !width) return;
     const all = bounds([...boxes.values()]);
     const largest = Math.min(LARGEST_FIT, Math.max(1.1, width / 850));
-    flow.setViewport(getViewportForBounds(all, width, height, LEAST_ZOOM, largest, "22px"));
+    const padding = { x: "22px", top: scene.launch ? "40px" : "22px", bottom: "22px" } as const;
+    flow.setViewport(getViewportForBounds(all, width, height, LEAST_ZOOM, largest, padding));
   }
 
   function isInView(name: string) {
