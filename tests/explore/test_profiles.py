@@ -19,7 +19,9 @@ from tileviz.views.gauges import RESOURCES, gauge
 
 
 def edits(design):
-    return [advice for advice in tv.profile(design).advice if advice.is_edit]
+    """Return the edits on offer, but for the vector unit, which helps nearly every body."""
+    offered = tv.profile(design).advice
+    return [each for each in offered if each.is_edit and "vectorize=" not in each.change]
 
 
 @pytest.mark.parametrize(

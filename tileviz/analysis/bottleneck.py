@@ -29,7 +29,7 @@ _CULPRITS: dict[LimitKind, str] = {
     "stream": "a stream or link",
     "DDR": "DDR",
     "launch": "launching transfers",
-    "launches": "the number of launches",
+    "launches": "its launches",
     "buffering": "buffering",
     "imbalance": "imbalance",
     "sync": "synchronisation",

@@ -44,11 +44,6 @@ def steps_by_launch(body: n.Block) -> list[n.Block]:
 
 def check_launches(design: Design) -> Iterator[Finding]:
     """Yield what keeps a design from being taken apart into its launches."""
-    for worker in design.workers:
-        for step in statements(worker.program.body):
-            if isinstance(step, n.Launch):
-                message = f"Worker '{worker.name}' calls tv.launch. Only the host's sequence can."
-                yield error("structure", message, [worker.name], step.source)
     if found := list(_check_starts(design)) or list(_check_members(design)):
         yield from found
     elif design.launches:

@@ -236,7 +236,9 @@ def _check_worker(design: Design, worker: Worker) -> Iterator[Finding]:
     if any(role == "channel" for _, role in ports) or any(
         isinstance(s, n.Finish | n.Launch) for s in statements(worker.program.body)
     ):
-        found.append(fault("fills, drains or awaits, which only the host sequence can do."))
+        found.append(
+            fault("fills, drains, awaits or launches, which only the host sequence can do.")
+        )
     yield from found or _check_program(design, worker)
 
 

@@ -180,6 +180,7 @@ def _across_launches(trace: Trace, rows_of: Callable[[Trace], list[Row]]) -> lis
     """Return the rows for a chip's cores and channels, each with the tracks of every launch."""
     units = _grouped(range(len(trace.tracks)), trace.units.item)
     firsts = sorted(units, key=lambda at: (trace.tracks[at].tile or ())[::-1])
+    firsts.sort(key=lambda at: trace.tracks[at].unit == "channel")
     cores = [trace.tracks[at] for at in firsts if trace.tracks[at].unit == "core"]
     numbers = {tile: at for at, tile in enumerate(dict.fromkeys(core.tile for core in cores))}
 

@@ -206,13 +206,8 @@ def _worker_fields(design: Design, worker: Worker) -> Iterator[Field]:
     choices = [PYTHON, *offered_kernels()]
     yield Field(FieldView("Runs", stock or PYTHON, choices, note=formula), running)
     if stock is None and design.target in TARGETS and TARGETS[design.target].chip.vector_unit.issue:
-        note = "Runs array statements and independent loops on the vector unit."
-        yield Field(
-            FieldView(
-                "Vectorize", _SWITCH[worker.vectorize], [_SWITCH[False], _SWITCH[True]], note=note
-            ),
-            _setter(design, worker, "vectorize", lambda text: text == _SWITCH[True]),
-        )
+        look = FieldView("Vectorize", _SWITCH[worker.vectorize], [_SWITCH[False], _SWITCH[True]])
+        yield Field(look, _setter(design, worker, "vectorize", lambda text: text == _SWITCH[True]))
     if stock is None:
         errors = errors_of(worker.body) if typed_body(worker) else ()
         yield Field(
