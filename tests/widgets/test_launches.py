@@ -38,7 +38,7 @@ def test_a_core_has_one_row_for_all_its_launches(target):
     assert np.allclose(shares[:, BUSY] * run.cycles, [busy[[*row.actors]].sum() for row in rows])
     assert np.allclose(over_time(run, 9, sets=[row.actors for row in rows]).mean(2), shares)
     held = gauge(run, "memory").over_time(50, 0, run.cycles)
-    assert -1e-9 <= held.min() and 0 < held.max() <= 1
+    assert held.min() >= -1e-9 and 0 < held.max() <= 1
     assert f"{run.design.launches[0]}: " in tv.views.phases(run).svg
 
 

@@ -444,8 +444,8 @@ class Builder:
 
         def add() -> _NewWorker:
             options = {"stack": stack, "role": role, "noc": noc, "vectorize": vectorize}
-            options["launch"] = launch
-            self._add_worker(trace(self._worker_slot), parts, worker, tile=tile, **options)
+            traced = trace(self._worker_slot)
+            self._add_worker(traced, parts, worker, tile=tile, launch=launch, **options)
             for tensor in tensors:
                 self._set_role(tensor, self._draft.excerpt(worker))
             return _NewWorker(worker, parts, trace)

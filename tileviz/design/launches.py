@@ -135,8 +135,9 @@ def _tensor_uses(design: Design) -> Iterator[tuple[str, str]]:
         bound = design.bound(design.sequence)
         for step in statements(design.sequence.program.body):
             if isinstance(step, n.Transfer):
-                fifo, tensor = bound.get(step.channel), bound.get(step.tensor)
-                yield from [(fifo.name, tensor.name)] if fifo and tensor else ()
+                channel, tensor = bound.get(step.channel), bound.get(step.tensor)
+                if channel and tensor:
+                    yield channel.name, tensor.name
 
 
 def split_launches(design: Design) -> dict[str, Design]:

@@ -1,5 +1,6 @@
 """A run's arithmetic against its traffic, and the ceilings that each of them sets."""
 
+import math
 from typing import NamedTuple
 
 from tileviz.analysis.activity import computing
@@ -61,6 +62,8 @@ def _peak(machine: Machine) -> float:
     queues = [queue.costs for queue in machine.queues.values()]
     macs = [costs.macs or 0 for costs in (chip.costs, *queues)]
     macs.append(unit.macs.get(narrowest.dtype, 0) if narrowest else 0)
+    if narrowest and unit.issue and (rate := unit.issue.rates.get(f"mac_{narrowest.dtype}")):
+        macs.append(math.ceil(rate.size / rate.cycles))
     lanes = unit.vector_bytes / unit.width_of(narrowest.itemsize if narrowest else 1)
     scalar = max(costs.lanes / costs.operation for costs in (chip.costs, *queues))
     return chip.cores * max(2 * max(macs), lanes, scalar)

@@ -14,7 +14,7 @@ from tileviz.findings import refusal
 from tileviz.layout import Array
 from tileviz.machine import MEMORY, Machine, Usage
 from tileviz.sim import Run, traced
-from tileviz.trace import STATES, Counter, Intervals, Medium, State, Trace
+from tileviz.trace import NEVER, STATES, Counter, Intervals, Medium, State, Trace
 from tileviz.views.floor import memory_at
 from tileviz.views.rows import BANDS, Row, heatmap_rows
 
@@ -114,7 +114,7 @@ def _memory(run: Run) -> Gauge:
         objects = trace.occupancy.objects.binned(len(trace.occupancy.counters), bins, start, end)
         held = np.zeros((len(usages), bins))
         for period, (own, pools) in zip(trace.periods, launches, strict=True):
-            span = Intervals.of(0, np.array([period.ready]), period.end if trace.launches else end)
+            span = Intervals.of(0, np.array([period.ready]), period.end if trace.launches else NEVER)
             (present,) = span.binned(1, bins, start, end)
             for usage in memory_usages(own):
                 held[places[usage.tile]] += usage.need * present

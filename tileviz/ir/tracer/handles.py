@@ -158,9 +158,8 @@ class TensorHandle(TypedHandle):
         clip: bool = True,
         indexed: Sequence[int] = (),
     ) -> None:
-        box = tuple(map(as_expr, start)), tuple(within)
-        options = zeros, shape, clip, tuple(indexed)
-        current().add(n.Copy(direction, self.name, local.expr, *box, *options))
+        fields = self.name, local.expr, tuple(map(as_expr, start)), tuple(within)
+        current().add(n.Copy(direction, *fields, zeros, shape, clip, tuple(indexed)))
 
 
 class TensorBox(TypedHandle):
