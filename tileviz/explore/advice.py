@@ -294,7 +294,14 @@ def _reschedulings(run: Run, schedule: Schedule) -> Iterator[Speedup]:
         )
 
     text = "Leave every choice to the compiler."
-    yield Speedup([partial(_compiling, design, Options(), text, "no options")])
+    steps = [partial(_compiling, design, Options(), text, "no options")]
+    # Fewer cores are quicker to start, and share a memory less.
+    counts = schedule.cores, max((group.cores for group in schedule), default=0) // 2
+    for count in dict.fromkeys(filter(None, counts)) if "cores" not in lacking else ():
+        text = f"Compile with cores={count}, and leave the other choices to the compiler."
+        code = f"only `cores={count}`"
+        steps.append(partial(_compiling, design, Options(cores=count), text, code))
+    yield Speedup(steps)
     if "vectorize" not in lacking and not all(group.vectorize for group in schedule):
         yield Speedup([edit("Vectorise every group.", vectorize=True)])
     cycles = {launch.name: launch.end - launch.ready for launch in trace.launches}

@@ -114,7 +114,9 @@ def _memory(run: Run) -> Gauge:
         objects = trace.occupancy.objects.binned(len(trace.occupancy.counters), bins, start, end)
         held = np.zeros((len(usages), bins))
         for period, (own, pools) in zip(trace.periods, launches, strict=True):
-            span = Intervals.of(0, np.array([period.ready]), period.end if trace.launches else NEVER)
+            span = Intervals.of(
+                0, np.array([period.ready]), period.end if trace.launches else NEVER
+            )
             (present,) = span.binned(1, bins, start, end)
             for usage in memory_usages(own):
                 held[places[usage.tile]] += usage.need * present
