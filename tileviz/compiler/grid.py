@@ -18,7 +18,10 @@ from tileviz.ir.walk import map_blocks, rewrite, statements
 
 _ALLOWED = (n.Let, n.Store, n.For, n.If)
 _QUEUED = "is for a coprocessor's queues. Compile with target='coproc', or leave it out."
-_BY_COMPILER = "the compiler must order the work itself. Leave out any tv.sync, queue or thread."
+_ONE_GRID = (
+    "A kernel that synchronises, or that is exported from its loops, must be one tv.grid with no "
+    "tv.local. Leave out any tv.sync, queue or thread, or make each grid a kernel of its own."
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Grid:
         typed = kernel.typed
         body = spelled_out(typed)
         if kernel.scratch:
-            raise _refusal(f"With tv.local, {_BY_COMPILER}", kernel.source)
+            raise _refusal(_ONE_GRID, kernel.source)
         for statement in statements(body):
             if isinstance(statement, QUEUEING):
                 raise _refusal(f"This line {_QUEUED}", statement.source)
@@ -44,8 +47,7 @@ class Grid:
                 )
         if not peel(body)[0]:
             if inner := [s for s in statements(body) if isinstance(s, n.For) and s.parallel]:
-                message = f"With more than one tv.grid loop, {_BY_COMPILER}"
-                raise _refusal(message, inner[-1].source)
+                raise _refusal(_ONE_GRID, inner[-1].source)
             only = counting(next(typed.fresh_variables()), 1, kernel.source, parallel=True)
             body = wrap([only], body)
         require_writes(kernel)
