@@ -72,6 +72,13 @@ def test_a_product_of_prime_sizes_goes_through_a_small_memory_in_steps(target):
     assert not all(loop.parallel for loop in loops)
 
 
+@pytest.mark.parametrize(("target", "last"), [("coproc", "interleave"), ("ipu", "synchronise")])
+def test_the_chips_own_passes_end_in_the_designs_program(target, last):
+    design = tv.compile(add, *zeros("f4", 1000, 1000), target=target)
+    stage = tv.passes(design)[-1]
+    assert (stage.name, stage.typed.program) == (last, design.sequence.program)
+
+
 @pytest.mark.parametrize("target", ["coproc", "ipu"])
 def test_a_prime_size_costs_little_more_than_the_next_convenient_one(target):
     prime, even = (cycles(add, *zeros("f4", n, n), target=target) for n in (100_003, 102_400))

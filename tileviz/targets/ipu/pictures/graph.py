@@ -49,7 +49,8 @@ def _card(tensor: Tensor, severity: Severity | None) -> Picture:
     is_cut = any(len(ends) > 1 for ends in tensor.mapping.edges)
     cut = f"blocks of {block_shape(tensor.mapping)}" if is_cut else "one block"
     canvas.text((_THUMBNAIL + 10, 8), tensor.name, 12, bold=True, room=_WORDS)
-    for line, text in enumerate((f"{tensor.role}, {tensor.type}", cut, spread(tensor))):
+    lines = f"{tensor.role}, {tensor.type}", cut, spread(tensor, briefly=True)
+    for line, text in enumerate(lines):
         canvas.text((_THUMBNAIL + 10, 25 + 14 * line), text, 9.5, LIGHT.muted, room=_WORDS)
     content = Picture(canvas, _THUMBNAIL + 6 + _WORDS, _THUMBNAIL, "")
     framed = card(content, SEVERITY_COLOURS[severity] if severity else LIGHT.rule)
@@ -91,7 +92,8 @@ def _table(machine: Machine, steps: Supersteps) -> Picture:
 def _results(grid: n.Stmt, machine: Machine) -> str:
     stores = (each for each in statements((grid,)) if isinstance(each, n.Store))
     names = (machine.host.bound[str(each.target.base)].node for each in stores)
-    return f"writes {', '.join(dict.fromkeys(names))}"
+    tensors = {tensor.name for tensor in machine.tensors}  # and not the buffers of blocks
+    return f"writes {', '.join(dict.fromkeys(name for name in names if name in tensors))}"
 
 
 def _bars(sets: Sequence[ComputeSet], tiles: Array) -> list[tuple[Array, str, str]]:

@@ -45,14 +45,16 @@ def mapping(run: Run, tensor: str | None = None) -> Picture:
     return picture.described(f"The mapping of {tensor or design.name} to tiles")
 
 
-def spread(tensor: Tensor) -> str:
+def spread(tensor: Tensor, *, briefly: bool = False) -> str:
     """Return how a tensor is spread over the tiles, in a few words."""
     assert tensor.mapping
     held = elements_on(tensor.mapping, 0) * tensor.type.itemsize
     if len(tiles := np.flatnonzero(held)) == 1:
         return f"all on tile {tiles[0]:,}"
     least, most = int(held[tiles].min()), int(held.max())
-    amount = in_bytes(most) if least == most else f"{in_bytes(least)} to {in_bytes(most)}"
+    amount = in_bytes(most)
+    if least < most:
+        amount = f"≤ {amount}" if briefly else f"{in_bytes(least)} to {amount}"
     return f"{amount} on each of {plural(len(tiles), 'tile')}"
 
 
