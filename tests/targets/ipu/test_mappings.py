@@ -47,6 +47,7 @@ def test_mappings_are_kept_in_the_design_and_its_file(options, expected, tmp_pat
     assert tv.load(tmp_path / "design.json") == design
     assert tv.ipu.tiles(design, "a").tolist() == expected
     again = TARGETS["ipu"].options_of(design)._asdict()
+    again = {option: again[option] for option in ("tile", "cores", "sync", "mapping")}
     assert on_ipu(kernels.transpose, numbers(4, 4), numbers(4, 4), **again) == design
 
 
