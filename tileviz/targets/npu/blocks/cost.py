@@ -30,7 +30,7 @@ _SPLIT_FACTOR_BYTES = 10  # for each element: its three terms, and what the firs
 _REORDERING = 1.2  # cycles for each byte that a core moves to or from the matrix unit's blocks
 _MASKING = 1.0  # cycles for each element
 _LARGE_SIDE = 512
-_PRODUCT_TILES = ((32, 32), (32, 64), (48, 48), (48, 64), (64, 64), (32, 128), (64, 128))
+_PRODUCT_TILES = ((32, 32), (32, 64), (64, 32), (48, 48), (48, 64), (64, 64), (32, 128), (64, 128))
 _MARGIN = 0.1
 _SLACK = 0.02  # of two designs with one bottleneck, prefer the one that does less elsewhere
 
@@ -184,15 +184,17 @@ class NpuCostModel(CostModel):
         # The cores and their other streams stand still while a lone panel is refilled.
         refills = sum(each.refills for each in loads)
         to_core = max(each.to_core for each in loads) + refills
-        link = max(to_core, *(each.from_shim for each in loads))
         rivals = [*reads, write._replace(dram=write.nbytes * per_byte)]
+        # Whatever its buffers, a stream brings nothing while DDR moves larger objects.
+        from_shims = (each.from_shim + _starved(each, rivals, 0) for each in reads)
+        link = max(to_core, write.from_shim, *from_shims)
         starved = max((_starved(each, rivals, compute) for each in reads), default=0)
         busy = compute + starved + refills + sum(each.exposed for each in loads)
         first = max((each.latency for each in reads), default=0)
         starting = costs.task * sum(port.streams for port in flow.ports if port.is_read)
         trips = max(each.blocks for each in flow.blocking.movements)
         steady = max(
-            first + max(busy, to_core) + write.latency,
+            first + max(busy, link - first, to_core) + write.latency,
             max(dram, link, host - starting) + compute / trips + min(first, write.latency),
         )
         slack = _SLACK * (compute + dram + link + host)
