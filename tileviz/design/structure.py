@@ -96,12 +96,6 @@ def _check_tensor(design: Design, tensor: Tensor) -> Iterator[Finding]:
         message = f"'{tensor.name}' is {tensor.type}. Give its padding one pair for each axis."
         yield error("structure", message, [tensor.name], tensor.source)
     attached = (*design.inputs(tensor.name), *design.outputs(tensor.name))
-    if len(tensor.padding) not in (0, len(tensor.type.shape)):
-        message = (
-            f"Tensor '{tensor.name}' is {tensor.type} and has padding for "
-            f"{plural(len(tensor.padding), 'dimension')}. Give one pair for each, or none."
-        )
-        yield error("structure", message, [tensor.name], tensor.source)
     if (
         not attached
         and not design.sequence

@@ -136,8 +136,6 @@ def test_a_shim_fault_is_found_in_a_later_launch():
     assert all(each.nodes[0].startswith(last) for each in found)
 
 
-def test_padding_needs_a_pair_for_each_dimension():
-    design = tv.compile(lambda x: x + x, integers(5, 7), target="npu1")
-    tensors = tuple(replace(each, padding=((0, 1),)) for each in design.tensors)
-    (first, _) = tv.check(replace(design, tensors=tensors))
-    assert first.message.endswith("has padding for 1 dimension. Give one pair for each, or none.")
+def test_both_halves_of_a_rotation_are_fused():
+    x = np.zeros((16, 4096, 128), bfloat16)
+    assert not tv.compile(functions.rope, x, target="npu2").launches

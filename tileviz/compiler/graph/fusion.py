@@ -117,15 +117,17 @@ class _Fusion:
             else:
                 return self.graph
 
-    def _after_a_loss(self, product: TensorOp) -> KernelGraph | None:
-        """Return a faster graph with several producers in a product, or None.
+    def _after_a_loss(self, consumer: TensorOp) -> KernelGraph | None:
+        """Return a faster graph with several producers in one operation, or None.
 
-        The steps of a softmax may each lose time, until the last lets them take one pass.
+        The steps of a softmax may each lose time, until the last lets a product take one pass. So
+        may the parts of a concatenation, until they share what they read.
         """
         graph, before = self.graph, total_cycles(self.judge, self.graph.ops)
-        for step in range(_STEPS_AHEAD if product.products else 0):
+        joins = consumer.is_elementwise and sum(op.name in consumer.inputs for op in graph.ops) > 1
+        for step in range(_STEPS_AHEAD if consumer.products else 2 if joins else 0):
             inner = (op for op in reversed(graph.ops) if op.name not in self.stored)
-            own = (op for op in inner if [c.name for c in graph.consumers(op)] == [product.name])
+            own = (op for op in inner if [c.name for c in graph.consumers(op)] == [consumer.name])
             if not (producer := next(own, None)) or (producer.products and not step):
                 return None
             graph = _inlined(graph, producer, self.merged)
