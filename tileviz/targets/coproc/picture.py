@@ -35,7 +35,7 @@ def queue_graph(run: Run) -> Picture:
         accesses[machine.host.bound[parameter].node, who].add(writes)
     parts: list[Tensor | Buffer] = [*design.tensors, *design.buffers]
     labels = {
-        part.name: tensor_node(part) if isinstance(part, Tensor) else memory_node(part)
+        part.name: tensor_node(part) if isinstance(part, Tensor) else memory_node(part, part.name)
         for part in parts[:_MOST_ROWS]
     }
     left = max(label.width for label in labels.values()) + 28
