@@ -33,8 +33,8 @@ _MOST_OCCURRENCES = 4096  # of syncs and compute sets, in one run
 _MOST_TRIPS = 2**16  # of the loops around them, which may pass neither
 _FEWER_TRIPS = "Use fewer trips."
 FEWER_BLOCKS = (
-    "Blocks are small where the tensors nearly fill the tiles. Use smaller tensors, fewer "
-    "operations or fuse=False, and leave out tile=."
+    "Blocks are small where the tensors nearly fill the tiles. Use smaller tensors or fewer "
+    "operations, and leave out tile=."
 )
 
 
