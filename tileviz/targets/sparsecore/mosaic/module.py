@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from tileviz.compiler import Grid, Tiling, tilings
+from tileviz.compiler import Grid, Options, Tiling, TracedKernel, tilings
 from tileviz.compiler.nests import all_of, apply, counting, extent, peel, substituted, wrap
 from tileviz.design import Design
 from tileviz.findings import unsupported
@@ -15,7 +15,7 @@ from tileviz.ir.ops import OPS
 from tileviz.ir.scalar import scalar_form
 from tileviz.ir.walk import variables
 from tileviz.layout import ArrayType
-from tileviz.targets.kernel_export import require_types, schedule_for
+from tileviz.targets.kernel_export import is_graph, require_target, require_types, schedule_for
 from tileviz.targets.sparsecore import SPARSECORE
 from tileviz.targets.sparsecore.chip import LANES
 from tileviz.targets.sparsecore.mosaic.lanes import VectorWriter
@@ -30,7 +30,7 @@ _DIVISIONS = {"floor_divide": "floordiv", "remainder": "mod"}
 
 
 def write(design: Design) -> str:
-    tiling = schedule_for(design, "Mosaic", "sparsecore").tiling
+    tiling = _tiling(design)
     grid, rule = tiling.grid, SPARSECORE.rule
     if tiling.indexed and 2 * dataclasses.replace(tiling, indexed=()).local_bytes > rule.memory:
         tiling = next(tilings(grid, rule, None, 2))  # here a gathered axis is held whole
@@ -64,6 +64,21 @@ def write(design: Design) -> str:
         module.line(f"    {line}")
     module.enclose("}", body)
     return module.text()
+
+
+def _tiling(design: Design) -> Tiling:
+    """Return a kernel's tiles. Mosaic text is one loop nest, so a graph's kernel is tiled as one."""
+    require_target(design, "Mosaic", "sparsecore")
+    if is_graph(design):
+        kernel = TracedKernel.of(design)
+        if kernel.scratch or any(isinstance(s, n.Store) for s in kernel.program.body):
+            raise unsupported(
+                "Mosaic is written from a @tv.kernel that is one tv.grid. Export this as "
+                "'pallas', which JAX lowers to Mosaic.",
+                at=kernel.program.body[0].source,
+            )
+        design = SPARSECORE.compile(kernel, Options())
+    return schedule_for(design, "Mosaic").tiling
 
 
 def _by_tiles(tiling: Tiling) -> Grid:

@@ -51,6 +51,7 @@ class PallasOperand(NamedTuple):
     position: tuple[str, ...]
     array: str  # for an input, as Python; for an output, its subscript in the tensor
     is_widened: bool = False  # by a last axis of 1, because a block needs a side
+    reshaping: str = ""  # Python that gives an output the shape of its part of the tensor
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -72,6 +73,7 @@ class PallasCall(NamedTuple):
     body: list[Code]
     lacks: list[str]  # what the body uses that JAX cannot lower for a subcore
     scratch_bytes: int = 0
+    gathers: Sequence[str] = ()  # the host's lines that make some inputs
 
 
 def narrowed(dtype: Scalar) -> Scalar:
@@ -120,6 +122,9 @@ def lacked(term: Term) -> list[str]:
 def operation(term: Term, args: Sequence[Text]) -> Text:
     """Return a cast or a NumPy function of `args`, among which constants are plain numbers."""
     op, dtype = term.op, term.args[-1].dtype
+    if term.dtype == "float64":
+        message = "NumPy computes this in float64, which JAX lacks. Use .astype('float32')."
+        raise unsupported(message, at=term.source)
     if not (op in _WRAPPING + _BITWISE or (op == "cast" and "int" in term.dtype)):
         for arg in term.args:
             require_exact(arg, term)
@@ -148,5 +153,7 @@ def reduction(term: Term, op: str, array: Text, axis: object) -> Text:
     return called(f"{array.within()}.{_METHODS[op]}", f"axis={axis}", *options)
 
 
-def product(left: Text, right: Text) -> Text:
-    return called("jnp.dot", left, right, 'precision="highest"')
+def product(left: Text, right: Text, subscripts: str = "") -> Text:
+    """Return a matrix product, or any other if there are `subscripts`."""
+    function, *given = ("jnp.einsum", literal(subscripts)) if subscripts else ("jnp.dot",)
+    return called(function, *given, left, right, 'precision="highest"')

@@ -1,14 +1,41 @@
-"""A kernel that is written element by element, as jax.numpy code on whole blocks."""
+"""A blocked operation, as jax.numpy code on whole blocks.
 
-from collections.abc import Mapping
+The grid has the axes of the results, and then at most one axis of a reduction, whose totals build
+up in scratch memory. A block holds every other axis whole.
+"""
+
+import functools
+import math
+import string
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tileviz.compiler import Tiling
-from tileviz.compiler.raise_to_tensors import TensorProgram, raise_to_tensors
+from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.graph.loop_tree import operands_of
+from tileviz.compiler.graph.model import Reduction, TensorOp, before_widening
+from tileviz.ir.ops import numpy_dtype
 from tileviz.ir.printer import Text
 from tileviz.ir.python_source import Code, Names, call, function, literal
-from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, use_counts
-from tileviz.targets.kernel_export import called, named_if_needed, sliced, subscript
+from tileviz.ir.tensor import (
+    AffineIndex,
+    Axis,
+    TensorSlice,
+    Term,
+    TermBuilder,
+    use_counts,
+)
+from tileviz.targets.kernel_export import (
+    axes_of,
+    block_terms,
+    called,
+    flattened,
+    gathered,
+    named_if_needed,
+    results_of,
+    sliced,
+    subscript,
+)
+from tileviz.targets.sparsecore import SPARSECORE
 from tileviz.targets.sparsecore.pallas.body import (
     SEVERAL_AXES,
     PallasCall,
@@ -35,55 +62,78 @@ def _loaded(ref: str, axes: tuple[Axis, ...]) -> _Array:
     return _Array(Text(f"{ref}[...]" if axes else f"{ref}[...][0]"), axes)
 
 
-def tiled_call(tiling: Tiling, arrays: Mapping[str, str], names: Names) -> PallasCall:
+def tiled_call(blocking: Blocking, arrays: Mapping[str, str], names: Names) -> PallasCall:
     """Return a body for a subcore, or else one with the block shapes that the TensorCore takes."""
-    blocks = raise_to_tensors(tiling.grid)
-    sides = {axis: tiling.sides[var] for var, axis in blocks.axes.items()}
-    trial = _Body(blocks, sides, tiling.trips or 0, arrays, Names(names.taken))
-    if not (made := trial.call()).lacks:
-        return made
-    sides = dict(trial.sides)
-    for axes in (each.axes for each in (*trial.inputs, *trial.outputs)):
-        for axis, least in zip(axes[::-1], _TENSORCORE_SIDES, strict=False):
-            if axis in sides:
-                sides[axis] = max(least, 2 ** (sides[axis] - 1).bit_length())
-    trips = max((sides.pop(axis) for axis in list(sides) if axis.is_inner), default=0)
-    return _Body(blocks, sides, trips, arrays, names).call()._replace(lacks=made.lacks)
+    op, rows = blocking.op, {name: names(name) for name in blocking.op.gathers}
+    gathers = [f"{rows[k]} = {gathered(each, arrays, 'jnp')}" for k, each in op.gathers.items()]
+    arrays, sides = {**arrays, **rows}, _grid_sides(blocking)
+    trial = _Body(op, sides, arrays, Names(names.taken))
+    if (made := trial.call()).lacks:
+        for axes in map(axes_of, (*trial.inputs, *trial.outputs)):
+            for axis, least in zip(axes[::-1], _TENSORCORE_SIDES, strict=False):
+                if axis in sides:
+                    sides[axis] = min(sides[axis] + -sides[axis] % least, max(axis.size, 2))
+        made = _Body(op, sides, arrays, Names(names.taken)).call()._replace(lacks=made.lacks)
+    return made._replace(gathers=gathers)
+
+
+def _grid_sides(blocking: Blocking) -> dict[Axis, int]:
+    """Return a block's side along each axis of the grid."""
+    op = blocking.op
+    whole = {term.detail if term.op == "cumsum" else term.bound_axis for term in op.terms}
+    parallel = [axis for axis in op.axes if not (axis in whole or axis.is_inner)]
+    sides = {split.axis: split.tile for split in blocking.splits if split.axis in parallel}
+    ordered = (s for s in blocking.splits if s.trips > 1 and _can_stream(op, s.axis))
+    last = max(ordered, key=lambda split: split.trips, default=None)
+    return sides | ({last.axis: last.tile} if last else {})
+
+
+def _totals(op: TensorOp, axes: Iterable[Axis]) -> list[Term]:
+    """Return the reductions along some axes that are not a part of another."""
+    found = block_terms(op)
+    return [t for t, each in op.reductions.items() if t in found and {*axes} & {*each.axes}]
+
+
+def _can_stream(op: TensorOp, axis: Axis) -> bool:
+    """Return whether the reductions along an axis can be done in one pass over its blocks."""
+    totals = _totals(op, [axis])
+    behind = use_counts(operand for total in totals for operand in operands_of(op, total))
+    return (
+        axis not in op.axes
+        and all(total.op == "reduce" for total in totals)
+        and not any(t.bound_axis == axis or (t.op, t.detail) == ("cumsum", axis) for t in behind)
+    )
 
 
 class _Body:
     def __init__(
-        self,
-        blocks: TensorProgram,
-        sides: Mapping[Axis, int],
-        trips: int,
-        arrays: Mapping[str, str],
-        names: Names,
+        self, op: TensorOp, sides: Mapping[Axis, int], arrays: Mapping[str, str], names: Names
     ) -> None:
-        # An inner axis is held whole, unless its reductions can go `trips` elements at a time.
-        self.blocks, self.arrays, self.names = blocks, arrays, names
-        self.uses = use_counts(blocks.results.values())
-        self.totals = self._streamed_folds(trips)
-        self.sides = {**sides, **{fold.detail[1]: trips for fold in self.totals}}
+        self.op, self.sides, self.arrays, self.names = op, dict(sides), arrays, names
+        self.terms, self.results = TermBuilder(has_float64=True), results_of(op)
+        self.streamed = [axis for axis in sides if axis not in op.axes]
         self.indices = {axis: names(axis.name) for axis in self.sides}
-        self.inputs = {view: self._operand(view, is_output=False) for view in blocks.loads}
-        self.outputs = {view: self._operand(view, is_output=True) for view in blocks.results}
+        self.inputs = {view: self._operand(view, is_output=False) for view in op.loads}
+        self.outputs = {view: self._operand(view, is_output=True) for view in self.results}
         self.lines: list[str] = []
         self.known: dict[Term, _Array] = {}
         self.counters: set[Axis] = set()
         self.lacks: list[str] = []
+        self.scratch: dict[str, Code] = {}
+        self._starts: list[str] = []
+        self._scales: dict[Term, _Array] = {}  # by which a running maximum last shrank its sums
+        self._bytes = 0  # that a subcore holds
 
     def call(self) -> PallasCall:
-        scratch, work = self._accumulated() if self.totals else ({}, [])
-        for view, term in self.blocks.results.items():
+        work = self._accumulated() if self.streamed else []
+        for view, term in self.results.items():
             axes = self._seen(view.axes)
             value = self._array(term, is_root=True)
             text = typed_number(term) if term.op == "const" else self._along(value, axes)
             if len(value.axes) < max(len(axes), 1):
                 text = called("jnp.broadcast_to", text, f"{self.outputs[view].ref}.shape")
             self.lines.append(f"{self.outputs[view].ref}[...] = {text}")
-        if self.totals:
-            axis = self.totals[0].detail[1]
+        for axis in self.streamed:
             work += ["", *self._on_trip(axis, self._count(axis) - 1, "finish", self.lines)]
         ids = [
             f"{name} = pl.program_id({at})"
@@ -91,42 +141,64 @@ class _Body:
             if axis in self.counters
         ]
         grid = {name: self._count(axis) for axis, name in self.indices.items()} or {"_": 1}
-        inputs, outputs = list(self.inputs.values()), list(self.outputs.values())
-        return PallasCall(
-            grid,
-            bool(self.totals),
-            inputs,
-            outputs,
-            scratch,
-            [*ids, *(work or self.lines)],
-            self.lacks,
+        operands = list(self.inputs.values()), list(self.outputs.values())
+        body, lacks = [*ids, *(work or self.lines)], self.lacks + self._lacking_memory()
+        return PallasCall(grid, bool(self.streamed), *operands, self.scratch, body, lacks)
+
+    def _lacking_memory(self) -> list[str]:
+        """Return what a subcore cannot hold of the blocks, each of which Pallas keeps twice."""
+        dtypes = {t.detail: t.dtype for t in self.op.terms if t.op in ("load", "store")}
+        need = self._bytes + sum(
+            2 * math.prod(operand.sides) * numpy_dtype(dtypes.get(view, "int32")).itemsize
+            for view, operand in (*self.inputs.items(), *self.outputs.items())
         )
+        lacks = ["a tensor of bools"] if "bool" in dtypes.values() else []
+        return lacks + ([f"blocks of {need:,} bytes"] if need > SPARSECORE.rule.memory else [])
 
-    def _streamed_folds(self, trips: int) -> list[Term]:
-        """Return the reductions, if all run along one long axis and none needs another."""
-        folds = [term for term in self.uses if term.op == "reduce"]
-        axes = self.blocks.inner_axes
-        are_apart = all(term.op != "reduce" for fold in folds for term in use_counts(fold.args))
-        is_written = any(axis.is_inner for view in self.blocks.results for axis in view.axes)
-        is_long = len(axes) == 1 and 1 < trips < axes[0].size
-        return folds if is_long and are_apart and not is_written else []
-
-    def _accumulated(self) -> tuple[dict[str, Code], list[Code]]:
-        """Return the scratch that holds the totals, and the lines that add a trip to them."""
-        scratch: dict[str, Code] = {}
-        starts, totals = [], {}
-        for fold in self.totals:
-            (op, axis), ref, part = fold.detail, self.names("total_ref"), self._fold(fold)
-            shape = tuple(self.sides[each] for each in part.axes) or (1,)
-            scratch[ref] = call("pltpu.VMEM", literal(shape), jnp_type(fold.dtype))
-            neutral = number(self.blocks.terms.initial(op, narrowed(fold.dtype)))
-            starts.append(f"{ref}[...] = jnp.full({shape}, {neutral}, {jnp_type(fold.dtype)})")
+    def _accumulated(self) -> list[Code]:
+        """Return the lines that add a trip to the totals."""
+        totals = {}
+        for term in _totals(self.op, self.streamed):
+            each, part = self.op.reductions[term], self._reduced(term)
+            op = "add" if each.op == "matmul" else each.op
+            neutral = number(self.terms.initial(op, narrowed(term.dtype)))
+            ref = self._declare("total_ref", part.axes, neutral, term)
+            if scale := each.running_max and self._scales.get(each.running_max):
+                self.lines.append(f"{ref}[...] *= {self._along(scale, part.axes)}")
             update = f"+= {part.text}" if op == "add" else f"= jnp.{op}({ref}[...], {part.text})"
             self.lines.append(f"{ref}[...] {update}")
-            totals[fold] = _loaded(ref, part.axes)
-        work = ["", *self._on_trip(axis, 0, "start", starts), "", *self.lines]
+            totals[term] = _loaded(ref, part.axes)
+        work = ["", *self._on_trip(self.streamed[0], 0, "start", self._starts), "", *self.lines]
         self.lines, self.known = [], totals
-        return scratch, work
+        return work
+
+    def _declare(self, wish: str, axes: tuple[Axis, ...], first: object, term: Term) -> str:
+        """Return the name of new scratch memory, which the first trip fills."""
+        ref, shape, dtype = self.names(wish), self._shape(axes) or (1,), jnp_type(term.dtype)
+        self.scratch[ref] = call("pltpu.VMEM", literal(shape), dtype)
+        self._starts.append(f"{ref}[...] = jnp.full({shape}, {first}, {dtype})")
+        self._bytes += math.prod(shape) * numpy_dtype(narrowed(term.dtype)).itemsize
+        return ref
+
+    def _running_max(self, term: Term) -> _Array:
+        part = self._reduced(term)
+        if term.detail not in self.streamed:
+            return part
+        # Not -inf, which would give NaN where all the scores of a first block are -inf.
+        ref = self._declare(
+            "largest_ref", part.axes, f"jnp.finfo({jnp_type(term.dtype)}).min", term
+        )
+        before, largest, scale = (
+            _loaded(ref, part.axes).text,
+            *map(self.names, ("largest", "scale")),
+        )
+        self.lines += [
+            f"{largest} = jnp.maximum({before}, {part.text})",
+            f"{scale} = jnp.exp({before} - {largest})",
+            f"{ref}[...] = {largest if part.axes else f'jnp.full(1, {largest})'}",
+        ]
+        self._scales[term] = part._replace(text=Text(scale))
+        return part._replace(text=Text(largest))
 
     def _on_trip(self, axis: Axis, trip: int, name: str, lines: list[str]) -> list[Code]:
         self.counters.add(axis)
@@ -135,26 +207,35 @@ class _Body:
     def _count(self, axis: Axis) -> int:
         return -(-axis.size // self.sides[axis])
 
-    def _seen(self, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    def _shape(self, axes: Iterable[Axis]) -> tuple[int, ...]:
+        return tuple(self.sides.get(axis, axis.size) for axis in axes)
+
+    def _seen(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         return tuple(axis for axis in axes if self.sides.get(axis) != 1)
 
+    def _ordered(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
+        """Return those of some axes that a block has, in the operation's order."""
+        return self._seen(sorted({*axes}, key=self.op.all_axes.index))
+
     def _operand(self, view: TensorSlice, *, is_output: bool) -> PallasOperand:
-        array = subscript(view) if is_output else sliced(self.arrays[view.tensor], "jnp", view)
-        shape = tuple(axis.size for axis in view.axes)
-        sides = (self.sides.get(axis, axis.size) for axis in view.axes)
-        block = tuple(None if side == 1 else side for side in sides)
-        index = tuple(self.indices.get(axis, "0") for axis in view.axes)
-        ref = self.names(f"{view.tensor}_ref")
-        if self._seen(view.axes):
-            return PallasOperand(view.tensor, ref, shape, block, index, array)
-        # A block has at least one side.
-        array += "" if is_output else "[..., None]"
-        return PallasOperand(view.tensor, ref, (*shape, 1), (*block, 1), (*index, "0"), array, True)
+        axes, ref = axes_of(view), self.names(f"{view.tensor}_ref")
+        shape = tuple(axis.size for axis in axes)
+        block = tuple(None if self.sides.get(a) == 1 else self.sides.get(a, a.size) for a in axes)
+        index = tuple(self.indices.get(axis, "0") for axis in axes)
+        reshaping = ""
+        if is_output and (flat := flattened(view)):
+            array, reshaping = subscript(flat), _reshaping(view, flat)
+        else:
+            array = sliced(self.arrays[view.tensor], "jnp", view)
+        if is_widened := not self._seen(axes):  # a block has at least one side
+            array += "" if is_output else "[..., None]"
+            shape, block, index = (*shape, 1), (*block, 1), (*index, "0")
+        return PallasOperand(view.tensor, ref, shape, block, index, array, is_widened, reshaping)
 
     def _array(self, term: Term, *, is_root: bool = False) -> _Array:
         if term not in self.known:
             text, axes = self._computed(term)
-            is_shared = self.uses.get(term, 0) > 1 and term.op != "const"
+            is_shared = self.op.terms.get(term, 0) > 1 and term.op != "const"
             if is_shared or not is_root:
                 text = named_if_needed(text, self.lines, self.names, is_shared=is_shared)
             self.known[term] = _Array(text, axes)
@@ -167,13 +248,19 @@ class _Body:
             case "index":
                 return self._index(term.detail)
             case "load":
-                return _loaded(self.inputs[term.detail].ref, self._seen(term.detail.axes))
+                return _loaded(self.inputs[term.detail].ref, self._seen(axes_of(term.detail)))
             case "reduce":
-                return self._fold(term)
+                return self._reduced(term)
+            case "running_max":
+                return self._running_max(term)
+            case "take":
+                return self._taken(term)
+            case "cumsum":
+                return self._scanned(term)
         self.lacks += lacked(term)
         args = [self._array(arg) for arg in term.args]
         axes = max((arg.axes for arg in args), key=len)
-        if len(axes) < len(every := self._seen(tuple(sorted(term.axes)))):
+        if len(axes) < len(every := self._ordered(a for arg in args for a in arg.axes)):
             axes = every
         return _Array(operation(term, [self._along(arg, axes) for arg in args]), axes)
 
@@ -200,35 +287,79 @@ class _Body:
             (axis,),
         )
 
-    def _fold(self, fold: Term) -> _Array:
-        (op, axis), (term,) = fold.detail, fold.args
-        if op == "add" and term.op == "multiply" and term.dtype == "float32":
-            left, right = (self._seen(tuple(sorted(arg.axes))) for arg in term.args)
-            if len(left) == len(right) == 2 and set(left) & set(right) == {axis}:
-                (rows, first), (columns, second) = sorted(
-                    (
-                        (min(set(each) - {axis}), arg)
-                        for each, arg in zip((left, right), term.args, strict=True)
-                    ),
-                    key=lambda pair: pair[0],
-                )
-                factors = (
-                    self._along(self._neutralised(first, op, axis), (rows, axis)),
-                    self._along(self._neutralised(second, op, axis), (axis, columns)),
-                )
-                self.lacks.append("jnp.dot")
-                return _Array(product(*factors), (rows, columns))
-        text, axes = self._neutralised(term, op, axis)
-        at = axes.index(axis)
+    def _scanned(self, term: Term) -> _Array:
+        self.lacks.append("jnp.cumsum")
+        array, axes = self._array(term.args[0]), self._ordered(term.axes)
+        text = self._along(array, axes)
+        if len(array.axes) < len(axes):
+            text = called("jnp.broadcast_to", text, self._shape(axes))
+        at, dtype = axes.index(term.detail), jnp_type(term.dtype)
+        return _Array(called("jnp.cumsum", text, f"axis={at}", f"dtype={dtype}"), axes)
+
+    def _taken(self, term: Term) -> _Array:
+        self.lacks.append("an index that is data")
+        (table, index), axis, axes = (
+            map(self._array, term.args),
+            term.detail[1],
+            self._ordered(term.axes),
+        )
+        # The index may itself run along the axis that it chooses from.
+        rows = axis._replace(name="")
+        table = table._replace(axes=tuple(rows if each == axis else each for each in table.axes))
+        table_text, index_text = (
+            called("jnp.array", self._along(each, (*axes, rows)), f"ndmin={len(axes) + 1}")
+            for each in (table, index)
+        )
+        taken = called("jnp.take_along_axis", table_text, f"{index_text}.astype(jnp.int32)", -1)
+        return _Array(Text(f"{taken}[..., 0]"), axes)
+
+    def _reduced(self, term: Term) -> _Array:
+        """Return a reduction of the present blocks."""
+        each = self.op.reductions.get(term) or Reduction("maximum", (term.detail,), term.args)
+        terms, op = self.terms, "add" if each.op == "matmul" else each.op
+        terms.source = term.source
+        if each.running_max:
+            self._array(each.running_max)
+        operands = [self._masked(terms.cast(t, term.dtype), op, each.axes) for t in each.operands]
+        if each.op == "matmul" and term.dtype == "float32":
+            left, right = ({*self._seen(operand.axes)} for operand in operands)
+            if left - right and right - left and self._seen(each.axes):
+                return self._product(*map(self._array, operands), each.axes)
+        text, axes = self._array(
+            functools.reduce(functools.partial(terms.apply, "multiply"), operands)
+        )
+        if not (removed := tuple(at for at, axis in enumerate(axes) if axis in each.axes)):
+            return _Array(text, axes)
         if len(axes) > 1:
             self.lacks.append(SEVERAL_AXES)
-        return _Array(reduction(fold, op, text, at), axes[:at] + axes[at + 1 :])
+        kept = tuple(axis for axis in axes if axis not in each.axes)
+        return _Array(reduction(term, op, text, removed if removed[1:] else removed[0]), kept)
 
-    def _neutralised(self, term: Term, op: str, axis: Axis) -> _Array:
-        """Return an array whose padding along `axis` leaves the reduction unchanged."""
-        terms = self.blocks.terms
-        if not axis.size % self.sides.get(axis, 1) or (op == "add" and term.op == "load"):
-            return self._array(term)
-        inside = terms.inside(axis)
-        neutral = terms.cast(terms.initial(op, narrowed(term.dtype)), term.dtype)
-        return self._array(terms.apply("where", inside, term, neutral))
+    def _product(self, left: _Array, right: _Array, summed: tuple[Axis, ...]) -> _Array:
+        self.lacks.append("jnp.dot")
+        inner, axes = self._seen(summed), self._ordered({*left.axes, *right.axes} - {*summed})
+        if (len(inner), len(axes)) == (1, 2):
+            left, right = (left, right) if axes[0] in left.axes else (right, left)
+            sides = (left, (axes[0], *inner)), (right, (*inner, axes[1]))
+            return _Array(product(*(self._along(*side) for side in sides)), axes)
+        letters = dict(zip((*axes, *inner), string.ascii_letters, strict=False))
+        words = ("".join(letters[axis] for axis in each) for each in (left.axes, right.axes, axes))
+        return _Array(product(left.text, right.text, "{},{}->{}".format(*words)), axes)
+
+    def _masked(self, term: Term, op: str, axes: Iterable[Axis]) -> Term:
+        """Return a term whose padding along some axes leaves a reduction unchanged."""
+        terms = self.terms
+        for axis in (each for each in axes if each.size % self.sides.get(each, 1)):
+            # The host pads every block with zeros.
+            if op != "add" or before_widening(term).op != "load":
+                neutral = terms.cast(terms.initial(op, narrowed(term.dtype)), term.dtype)
+                term = terms.apply("where", terms.inside(axis), term, neutral)
+        return term
+
+
+def _reshaping(view: TensorSlice, flat: TensorSlice) -> str:
+    """Return Python that joins the digits of a result's dimensions, and cuts off any overhang."""
+    text = "" if flat == view else f".reshape({tuple(axis.size for axis in flat.axes)})"
+    sizes = (size for index, size in zip(view.ranges, view.shape, strict=True) if index.steps)
+    is_longer = any(map(any, view.overhangs))
+    return text + (f"[{', '.join(f':{size}' for size in sizes)}]" if is_longer else "")

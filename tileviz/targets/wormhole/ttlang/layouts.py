@@ -1,17 +1,16 @@
-"""Where a value's axes lie in a block of tiles, and how the host lays a tensor out that way."""
+"""Where a value's axes lie in a block of tiles."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tileviz.compiler import Tiling
-from tileviz.compiler.raise_to_tensors import TensorProgram
+from tileviz.compiler.graph.model import TensorOp
 from tileviz.findings import Source, unsupported
 from tileviz.ir.printer import Text
-from tileviz.ir.python_source import Names, literal
+from tileviz.ir.python_source import literal
 from tileviz.ir.tensor import Axis
 from tileviz.layout import Shape
-from tileviz.targets.kernel_export import called
+from tileviz.targets.kernel_export import block_terms, called, results_of
 
 SIDE = 32
 # The axis down the rows, and the one across. With none, the data is in row or column 0.
@@ -21,20 +20,28 @@ WRAP = Axis(False, "wrap", SIDE)
 
 
 class Geometry(NamedTuple):
-    """The size of a block along each axis, and the code that addresses and turns blocks."""
+    """The size of a block along each axis, and the code that fills and turns blocks."""
 
     tiles: Mapping[Axis, int]  # in a block, for each axis that lies in tiles; others are batch axes
-    names: Mapping[Axis, str]  # of each axis's block index
+    matrices: tuple[tuple[Axis, ...], ...] = ()  # the order of those axes in some tensors
 
     @classmethod
-    def of(cls, blocks: TensorProgram, tiling: Tiling, tiled: int, names: Names) -> "Geometry":
-        """Put the grid's last `tiled` axes in tiles, with the design's sides rounded up."""
-        inner = blocks.inner_axes
-        wraps = len(blocks.axes) == 1 and not inner
-        tiles = {WRAP: 1} if wraps else dict.fromkeys(inner, -(-(tiling.trips or 1) // SIDE))
-        for var, axis in list(blocks.axes.items())[-tiled:]:
-            tiles[axis] = -(-tiling.sides[var] // SIDE ** (1 + wraps))
-        return cls(tiles, {axis: names(axis.name) for axis in (*blocks.axes.values(), *inner)})
+    def of(cls, op: TensorOp, sides: Mapping[Axis, int]) -> "Geometry":
+        """Put as many axes in tiles as leave each block a matrix, with `sides` rounded up."""
+        if len(op.all_axes) == 1 and not op.reductions:
+            return cls({WRAP: 1, op.axes[0]: -(-sides[op.axes[0]] // SIDE**2)})
+        parts, blocks = [*results_of(op), *op.loads], {term.axes for term in block_terms(op)}
+        last = {index.axis for part in parts for index in part.ranges[-2:] if index.step == 1}
+
+        def merit(axis: Axis) -> tuple[int, ...]:
+            return min(axis.size, SIDE) * (1 + (axis in last)), sides[axis], op.all_axes.index(axis)
+
+        tiles: dict[Axis, int] = {}
+        for axis in sorted(op.all_axes, key=merit, reverse=True):
+            if all(len(axes & {axis, *tiles}) <= 2 for axes in blocks):
+                tiles[axis] = -(-min(sides[axis], axis.size) // SIDE)
+        orders = (tuple(dict.fromkeys(a for a in part.axes if a in tiles)) for part in parts)
+        return cls(tiles, (*(each for each in orders if len(each) == 2), op.all_axes))
 
     @property
     def wraps(self) -> bool:
@@ -44,48 +51,19 @@ class Geometry(NamedTuple):
         """Return how many elements a block has along an axis."""
         return self.tiles[axis] * SIDE * (SIDE if self.wraps else 1) if axis in self.tiles else 1
 
-    def blocks(self, axis: Axis) -> int:
-        return -(-axis.size // self.side(axis))
-
     def shape(self, layout: Layout) -> tuple[int, ...]:
         return tuple(self.tiles[axis] if axis else 1 for axis in layout)
 
-    def batch(self, axes: tuple[Axis, ...]) -> list[Axis]:
-        return [axis for axis in axes if axis not in self.tiles]
-
-    def layout(self, axes: tuple[Axis, ...], wish: Layout) -> Layout:
-        """Return a value's layout. A matrix keeps its order, and a vector follows `wish`."""
-        match [axis for axis in axes if axis in self.tiles]:
-            case [rows, columns]:
-                return rows, columns
-            case [axis] if self.wraps:
-                return axis, WRAP
-            case [axis]:
-                return (None, axis) if wish[1] == axis else (axis, None)
-        return None, None
-
-    def subscript(self, axes: tuple[Axis, ...], layout: Layout) -> str:
-        """Return the current block's subscript, in tiles. A batch's matrices are stacked."""
-        stacked = [*self.batch(axes), *filter(None, layout[:1])]
-        strides = [math.prod(map(self.blocks, stacked[at + 1 :])) for at in range(len(stacked))]
-        across = [(layout[1], 1)] if layout[1] and not self.wraps else []
-        spans = []
-        for terms, count in zip(
-            (zip(stacked, strides, strict=True), across), self.shape(layout), strict=True
-        ):
-            parts = (self.names[a] + (f" * {k * count}" if k * count > 1 else "") for a, k in terms)
-            start = " + ".join(parts) or "0"
-            spans.append(start if count == 1 else f"{start} : {start} + {count}")
-        return f"[{', '.join(spans)}]"
-
-    def arranged(self, array: str, axes: tuple[Axis, ...], layout: Layout) -> str:
-        """Return a NumPy view of `array`, which has `axes`, with the layout's two last."""
-        order = [axes.index(axis) for axis in (*self.batch(axes), *layout) if axis in axes]
-        if order != sorted(order):
-            array += f".transpose{tuple(order)}"
-        if all(layout):
-            return array
-        return f"{array}[..., {', '.join(':' if axis else 'None' for axis in layout)}]"
+    def layout(self, axes: Iterable[Axis]) -> Layout:
+        """Return the layout that a value with some axes has in the first tensor with them all."""
+        tiled = {axis for axis in axes if axis in self.tiles}
+        if not tiled or self.wraps:
+            return (*tiled, WRAP) if tiled else (None, None)  # type: ignore[return-value]
+        order = next(each for each in self.matrices if tiled <= {*each})
+        first, *second = (axis for axis in order if axis in tiled)
+        if second:
+            return first, second[0]
+        return (None, first) if first == order[-1] else (first, None)
 
     def fill(self, number: float, layout: Layout) -> Text:
         return called("ttl.block.fill", literal(float(number)), f"shape={self.shape(layout)}")
@@ -105,7 +83,7 @@ class ObjectLayouts:
 
     def __init__(self, *, folds: bool) -> None:
         self.folds, self._tiles = folds, dict[Axis, int]()
-        self.geometry = Geometry(self._tiles, {})
+        self.geometry = Geometry(self._tiles)
 
     def is_folded(self, shape: Shape) -> bool:
         is_tiles = len(shape) == 2 and not any(side % SIDE for side in shape)

@@ -1,50 +1,49 @@
-"""The text of a TT-Lang module: the operation, and `run`, which lays tensors out and calls it."""
+"""The text of a TT-Lang module: its operations, and `run`, which lays tensors out and calls them."""
 
 import itertools
-from collections.abc import Container, Mapping
 from typing import get_args
 
 import numpy as np
 
-from tileviz.compiler import LoopSchedule
-from tileviz.compiler.raise_to_tensors import TensorProgram, raise_to_tensors
 from tileviz.design import Design
 from tileviz.design.model import WorkerRole
-from tileviz.findings import DesignError
 from tileviz.ir.python_source import (
     Code,
     Group,
     Names,
-    assign,
     call,
     function,
     indented,
-    listed,
     literal,
     names_in,
     render,
-    unless,
 )
-from tileviz.layout import ArrayType, Shape
-from tileviz.targets.kernel_export import require_types, schedule_for, sliced
+from tileviz.layout import is_float
+from tileviz.targets.kernel_export import (
+    HostTensors,
+    launch_names,
+    launches_of,
+    require_target,
+    tensors_of,
+)
 from tileviz.targets.spmd import instances
 from tileviz.targets.wormhole.ttlang.dataflow import Pipe, SharedBuffer
 from tileviz.targets.wormhole.ttlang.graph import GraphPlan, TiledTensor
-from tileviz.targets.wormhole.ttlang.layouts import SIDE, WRAP, Geometry
+from tileviz.targets.wormhole.ttlang.launch import LaunchOperation
+from tileviz.targets.wormhole.ttlang.layouts import SIDE
 from tileviz.targets.wormhole.ttlang.loops import kernel_body
 from tileviz.targets.wormhole.ttlang.operation import (
-    TtlOperation,
     buffer_line,
+    net_line,
     operation_lines,
     require_room,
 )
-from tileviz.targets.wormhole.ttlang.phases import DataflowBuffer, PhasePlan
-from tileviz.targets.wormhole.ttlang.vocabulary import FLOATS
+from tileviz.targets.wormhole.ttlang.tensors import DeviceTensors, to_tiles
 
 _HEAD = '''\
 """TT-Lang 1.1.6, written by tileviz. Import it under `tt-lang-sim`, and call `run`."""
 
-import numpy as np
+{}import numpy as np
 import torch
 import ttl
 import ttnn
@@ -55,11 +54,11 @@ def floats(array):
     return np.array(array, np.float32, order="C")
 
 
-def to_tiles(array, block, device, dtype=ttnn.float32, padding=0.0):
+def to_tiles(array, block, device, dtype=ttnn.float32):
     """Pads to whole blocks. A vector is cut into rows, and a batch of matrices is stacked."""
     sides = [1] * (array.ndim - len(block)) + list(block)
     pads = [(0, -size % side) for size, side in zip(array.shape, sides)]
-    array = np.pad(array, pads, constant_values=padding)
+    array = np.pad(floats(array), pads)
     matrix = torch.tensor(array.reshape(-1, array.shape[-1] if len(block) > 1 else 32))
     return ttnn.from_torch(matrix, dtype=dtype, layout=ttnn.TILE_LAYOUT, device=device)
 
@@ -70,6 +69,10 @@ def from_tiles(tensor, block, array):
     shape = [size + -size % side for size, side in zip(array.shape, sides)]
     array[...] = floats(ttnn.to_torch(tensor)).reshape(shape)[tuple(map(slice, array.shape))]
 '''
+_NEW_TILES = """\
+def new_tiles(shape, device, dtype=ttnn.float32):
+    return to_tiles(np.zeros(shape), shape, device, dtype)
+"""
 _STRIDED = '''\
 def strided(array, offset, sizes, strides):
     """Views the elements that a pattern visits."""
@@ -79,49 +82,50 @@ _RESERVED = {
     *names_in(_HELPERS),
     *("range", "ttl", "from_tiles", "to_tiles", "run", "reader", "compute", "writer", "grid"),
     *("node_x", "node_y", "core", "group", "before", "after", "strided", "every_core"),
+    *("new_tiles", "swept", "base64", "CONSTANTS", "send", "receive", "pipe", "float"),
 }
 _DOCSTRING = '"""Takes NumPy or torch arrays. Gives each output by name, as float32."""'
 
 
 def write(design: Design) -> str:
-    if design.target == "wormhole" and not (design.origin or any(map(instances, design.workers))):
-        return _graph_text(design)
-    schedule = schedule_for(design, "TT-Lang", "wormhole")
-    require_types(schedule.tiling.grid, FLOATS, "TT-Lang computes on")
-    blocks = raise_to_tensors(schedule.tiling.grid)
-    try:
-        return _text(design.name, schedule, blocks, tiled=2)
-    except DesignError:
-        # A tile may have to hold one axis of the grid and one of a loop.
-        return _text(design.name, schedule, blocks, tiled=1)
-
-
-def _text(name: str, schedule: LoopSchedule, blocks: TensorProgram, tiled: int) -> str:
+    require_target(design, "TT-Lang", "wormhole")
     names = Names(_RESERVED)
-    arrays = {tensor: names(tensor) for tensor in blocks.grid.kernel.tensors}
-    name = names(name)
-    plan = PhasePlan(blocks, Geometry.of(blocks, schedule.tiling, tiled, names), names)
-    operation, types = TtlOperation(schedule, plan).lines(name), blocks.grid.kernel.tensors
-    read, written = ({view.tensor for view in views} for views in (blocks.loads, plan.outputs))
-    run = _run_function(types, arrays, read, written, _launch(name, plan, arrays))
-    return "\n\n".join([_HEAD, render(operation), _HELPERS, render(run)])
+    host = HostTensors.of(design, names)
+    is_compiled = design.origin or any(map(instances, design.workers))
+    return (_compiled_text if is_compiled else _graph_text)(design, host, names)
 
 
-def _graph_text(design: Design) -> str:
-    names = Names({*_RESERVED, "slice"})
-    arrays = {tensor.name: names(tensor.name) for tensor in design.tensors}
-    name, plan = names(design.name), GraphPlan(design, arrays, names)
-    buffers, tensors = plan.buffers.values(), list(plan.tensors.values())
+def _compiled_text(design: Design, host: HostTensors, names: Names) -> str:
+    launches = launches_of(design, "TT-Lang")
+    host = host.used_by(design, map(tensors_of, launches))
+    computed = {tensor for each in launches[:-1] for tensor in tensors_of(each)[1]}
+    operations = {
+        blocking: LaunchOperation(name, blocking, host, computed, names)
+        for blocking, name in launch_names(design, launches, names).items()
+    }
+    names.taken.update(*(each.names.taken for each in operations.values()))
+    accesses = (copy.access for each in operations.values() for copy in each.kernel.copies)
+    device = DeviceTensors(host, accesses, names)
+    texts = [render(each.lines(device, names)) for each in operations.values()]
+    for blocking in launches:
+        device.lines += [""] if device.lines else []
+        operations[blocking].launch(device)
+    for tensor in host.written:
+        device.to_host(tensor)
+    return _module(texts, host, device.lines)
+
+
+def _graph_text(design: Design, host: HostTensors, names: Names) -> str:
+    name, plan = names(design.name), GraphPlan(design, host.arrays, names)
+    buffers, tensors = list(plan.buffers.values()), list(plan.tensors.values())
     require_room(
-        [(buffer.tiles, buffer.is_short, buffer.depth) for buffer in buffers],
+        buffers,
         "Every core has the buffers of all. Use smaller objects, or the same names for the "
         "workers' parameters, which then share buffers.",
         design.workers[0].source,
     )
-    declarations = [
-        buffer_line(b.name, _like(b, tensors, names), b.tiles, b.depth) for b in buffers
-    ]
-    declarations += [assign(net, _net(pipes)) for net, pipes in plan.nets.items()]
+    declarations = [buffer_line(buffer, _like(buffer, tensors, names)) for buffer in buffers]
+    declarations += [net_line(*net) for net in plan.nets.items()]
     columns, rows = (max(axis) + 1 for axis in zip(*plan.nodes.values(), strict=True))
     kernels = {role: kernel_body(plan.steps[role]) for role in get_args(WorkerRole)}
     parameters = [tensor.name for tensor in tensors]
@@ -130,14 +134,13 @@ def _graph_text(design: Design) -> str:
     if piped and not piped.issuperset(plan.nodes.values()):
         whole = Pipe("", (0, 0), tuple(itertools.product(range(columns), range(rows))))
         why = "# Where there are pipes, only the cores on one are started."
-        operation = [why, assign("every_core", _net([whole])), "", "", *operation]
-    there = [_to_tiles(t.name, t.array, t.block, is_short=t.is_short) for t in tensors]
+        operation = [why, net_line("every_core", [whole]), "", "", *operation]
+    there = [to_tiles(t.name, t.array, t.block, is_short=t.is_short) for t in tensors]
     back = [call("from_tiles", t.name, literal(t.block), t.array) for t in tensors if t.is_result]
     launch = [*plan.before, *there, call(name, *parameters), *back, *plan.after]
-    types = {tensor.name: tensor.type for tensor in design.tensors}
-    run = render(_run_function(types, arrays, plan.read, plan.written, launch))
-    helpers = [_HELPERS, _STRIDED] if "strided(" in run else [_HELPERS]
-    return "\n\n".join([_HEAD, render(operation), *helpers, run])
+    read, written = ([t for t in host.types if t in own] for own in (plan.read, plan.written))
+    host = host._replace(read=read, written=written, constants={})
+    return _module([render(operation)], host, launch)
 
 
 def _like(buffer: SharedBuffer, tensors: list[TiledTensor], names: Names) -> str:
@@ -150,65 +153,27 @@ def _like(buffer: SharedBuffer, tensors: list[TiledTensor], names: Names) -> str
     return name
 
 
-def _net(pipes: list[Pipe]) -> Code:
-    made = (call("ttl.Pipe", src=str(pipe.source), dst=pipe.destination) for pipe in pipes)
-    return call("ttl.PipeNet", listed(made))
+def _module(operations: list[str], host: HostTensors, launch: list[Code]) -> str:
+    run = render(_run_function(host, launch))
+    optional = {"new_tiles(": _NEW_TILES, "strided(": _STRIDED}
+    helpers = [_HELPERS, *(text for use, text in optional.items() if use in run)]
+    head = _HEAD.format("import base64\n\n" if host.constants else "")
+    return "\n\n".join([head, *operations, *helpers, *host.definitions(run), run])
 
 
-def _to_tiles(name: str, array: str, block: Shape, *, is_short: bool, padding: float = 0) -> Code:
-    options = {"dtype": "ttnn.bfloat16" if is_short else None, "padding": unless(padding, 0)}
-    return assign(name, call("to_tiles", array, literal(block), "device", **options))
-
-
-def _run_function(
-    types: Mapping[str, ArrayType],
-    arrays: Mapping[str, str],
-    read: Container[str],
-    written: Container[str],
-    launch: list[Code],
-) -> list[Code]:
-    """Return the host's function. `arrays` has an identifier for each tensor."""
+def _run_function(host: HostTensors, launch: list[Code]) -> list[Code]:
     body: list[Code] = [_DOCSTRING]
-    for tensor, type in types.items():
-        if tensor in read:
-            body.append(f"{arrays[tensor]} = floats({arrays[tensor]})")
-            body.append(f"assert {arrays[tensor]}.shape == {type.shape}")
-        elif tensor in written:
-            body.append(f"{arrays[tensor]} = np.zeros({type.shape}, np.float32)")
+    for tensor, array in host.arrays.items():
+        shape, dtype = host.types[tensor].shape, host.types[tensor].dtype
+        if tensor in host.read:
+            is_indices = not is_float(dtype) and tensor not in host.written
+            body.append(f"{array} = {'np.asarray' if is_indices else 'floats'}({array})")
+            body.append(f"assert {array}.shape == {shape}")
+        elif tensor in host.written:
+            body.append(f"{array} = np.zeros({shape}, np.float32)")
     body += ["device = ttnn.open_device(device_id=0)", "try:"]
     body += indented(launch)
     body += ["finally:", *indented(["ttnn.close_device(device)"])]
-    results = (f"{literal(t)}: {array}" for t, array in arrays.items() if t in written)
+    results = (f"{literal(tensor)}: {host.arrays[tensor]}" for tensor in host.written)
     body.append(Group("return {", tuple(results), "}"))
-    return function("run", [array for t, array in arrays.items() if t in read], body)
-
-
-def _launch(operation: str, plan: PhasePlan, arrays: Mapping[str, str]) -> list[Code]:
-    geometry = plan.geometry
-    sources = {stream: _source(stream, geometry, arrays) for stream in plan.inputs.values()}
-    sinks = {s: sliced(arrays[view.tensor], "np", view) for view, s in plan.outputs.items()}
-    there: list[Code] = []
-    back: list[Code] = []
-    for stream, view in (sources | sinks).items():
-        array = geometry.arranged(view, stream.axes, stream.layout)
-        axes = (axis for axis in stream.layout if axis != WRAP)
-        block = tuple(geometry.side(axis) if axis else SIDE for axis in axes)
-        there.append(
-            _to_tiles(stream.tensor, array, block, is_short=stream.is_short, padding=stream.padding)
-        )
-        if stream in sinks:
-            back.append(call("from_tiles", stream.tensor, literal(block), array))
-    for total in plan.templates:
-        block = tuple(SIDE * tiles for tiles in geometry.shape(total.layout))
-        there.append(_to_tiles(total.tensor, "floats([[0]])", block, is_short=False))
-    return [*there, call(operation, *plan.parameters), *back]
-
-
-def _source(stream: DataflowBuffer, geometry: Geometry, arrays: Mapping[str, str]) -> str:
-    leaf = stream.term
-    if leaf.op == "load":
-        return sliced(arrays[leaf.detail.tensor], "np", leaf.detail)
-    if leaf.op == "const":
-        return f"floats({literal(float(leaf.detail))})"
-    # The indices run on through the padding, so that they can mask it.
-    return f"floats(range({geometry.blocks(leaf.detail) * geometry.side(leaf.detail)}))"
+    return function("run", [host.arrays[tensor] for tensor in host.read], body)
