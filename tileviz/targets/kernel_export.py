@@ -118,12 +118,11 @@ def _nest_blocking(schedule: LoopSchedule) -> Blocking:
     """Return a loop nest as one operation, with its cores shared among the grid's axes."""
     tiling, kernel = schedule.tiling, schedule.kernel
     blocks = raise_to_tensors(tiling.grid)
-    axes = tuple(
-        dict.fromkeys((*blocks.axes.values(), *(a for p in blocks.results for a in p.axes)))
-    )
+    written = (axis for part in blocks.results for axis in part.axes)
+    axes = tuple(dict.fromkeys((*blocks.axes.values(), *written)))
     shape, ranges = tuple(axis.size for axis in axes), tuple(map(AffineIndex.along, axes))
     whole = TensorSlice(kernel.program.name, shape, ranges)
-    op = storing(TensorOp(whole, [*blocks.results.values()][0], (), kernel.source), blocks.results)
+    op = storing(TensorOp(whole, blocks.terms.const(0, "int"), (), kernel.source), blocks.results)
     outer = [Split(axis, tiling.sides[var]) for var, axis in blocks.axes.items()]
     outer = min(_shared(outer, schedule.cores), key=lambda way: math.prod(s.trips for s in way))
     inner = [Split(axis, tiling.trips or axis.size) for axis in op.all_axes if axis.is_inner]

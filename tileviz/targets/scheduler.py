@@ -212,8 +212,8 @@ def record_of(group: Group, blocking: Blocking) -> GroupSchedule:
     op = blocking.op
     axes = tuple(AxisSchedule(*split.axis[1:], *split[1:]) for split in blocking.splits)
     choices = blocking.depth, blocking.outer_depth, blocking.multicast, blocking.vectorize
-    forms = [(each.gathers, each.row_major) for each in group.model.forms(group.op)]
-    form = forms.index((op.gathers, op.row_major))
+    forms = [(each.all_axes, each.gathers, each.row_major) for each in group.model.forms(group.op)]
+    form = forms.index((op.all_axes, op.gathers, op.row_major))
     return GroupSchedule(group.name, op.parts, axes, *choices, op.inputs, form)
 
 

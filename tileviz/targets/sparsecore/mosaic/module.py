@@ -1,13 +1,14 @@
 """The function of a Mosaic kernel: one step, with the grid and the windows as its attributes."""
 
 import dataclasses
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from tileviz.compiler import Grid, Options, Tiling, TracedKernel, tilings
 from tileviz.compiler.nests import all_of, apply, counting, extent, peel, substituted, wrap
 from tileviz.design import Design
-from tileviz.findings import unsupported
+from tileviz.findings import DesignError, unsupported
 from tileviz.ir import nodes as n
 from tileviz.ir.facts import facts_of
 from tileviz.ir.mlir import MlirRegion, element_type, string
@@ -67,18 +68,19 @@ def write(design: Design) -> str:
 
 
 def _tiling(design: Design) -> Tiling:
-    """Return a kernel's tiles. Mosaic text is one loop nest, so a graph's kernel is tiled as one."""
+    """Return a kernel's tiles. One that was compiled as a graph is tiled anew, as a loop nest."""
     require_target(design, "Mosaic", "sparsecore")
-    if is_graph(design):
-        kernel = TracedKernel.of(design)
-        if kernel.scratch or any(isinstance(s, n.Store) for s in kernel.program.body):
-            raise unsupported(
-                "Mosaic is written from a @tv.kernel that is one tv.grid. Export this as "
-                "'pallas', which JAX lowers to Mosaic.",
-                at=kernel.program.body[0].source,
-            )
-        design = SPARSECORE.compile(kernel, Options())
-    return schedule_for(design, "Mosaic").tiling
+    if not is_graph(design):
+        return schedule_for(design, "Mosaic").tiling
+    kernel = TracedKernel.of(design)
+    if not (kernel.is_function or kernel.scratch):
+        with suppress(DesignError):
+            return schedule_for(SPARSECORE.compile(kernel, Options()), "Mosaic").tiling
+    raise unsupported(
+        "Mosaic is written only from a @tv.kernel that is one tv.grid. Export this as 'pallas', "
+        "which JAX lowers to Mosaic.",
+        at=kernel.program.body[0].source,
+    )
 
 
 def _by_tiles(tiling: Tiling) -> Grid:

@@ -153,7 +153,5 @@ def reduction(term: Term, op: str, array: Text, axis: object) -> Text:
     return called(f"{array.within()}.{_METHODS[op]}", f"axis={axis}", *options)
 
 
-def product(left: Text, right: Text, subscripts: str = "") -> Text:
-    """Return a matrix product, or any other if there are `subscripts`."""
-    function, *given = ("jnp.einsum", literal(subscripts)) if subscripts else ("jnp.dot",)
-    return called(function, *given, left, right, 'precision="highest"')
+def product(left: Text, right: Text) -> Text:
+    return called("jnp.matmul", left, right, 'precision="highest"')

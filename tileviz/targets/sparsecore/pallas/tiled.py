@@ -6,7 +6,6 @@ up in scratch memory. A block holds every other axis whole.
 
 import functools
 import math
-import string
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -298,11 +297,8 @@ class _Body:
 
     def _taken(self, term: Term) -> _Array:
         self.lacks.append("an index that is data")
-        (table, index), axis, axes = (
-            map(self._array, term.args),
-            term.detail[1],
-            self._ordered(term.axes),
-        )
+        table, index = map(self._array, term.args)
+        axis, axes = term.detail[1], self._ordered(term.axes)
         # The index may itself run along the axis that it chooses from.
         rows = axis._replace(name="")
         table = table._replace(axes=tuple(rows if each == axis else each for each in table.axes))
@@ -336,15 +332,23 @@ class _Body:
         return _Array(reduction(term, op, text, removed if removed[1:] else removed[0]), kept)
 
     def _product(self, left: _Array, right: _Array, summed: tuple[Axis, ...]) -> _Array:
-        self.lacks.append("jnp.dot")
-        inner, axes = self._seen(summed), self._ordered({*left.axes, *right.axes} - {*summed})
-        if (len(inner), len(axes)) == (1, 2):
-            left, right = (left, right) if axes[0] in left.axes else (right, left)
-            sides = (left, (axes[0], *inner)), (right, (*inner, axes[1]))
-            return _Array(product(*(self._along(*side) for side in sides)), axes)
-        letters = dict(zip((*axes, *inner), string.ascii_letters, strict=False))
-        words = ("".join(letters[axis] for axis in each) for each in (left.axes, right.axes, axes))
-        return _Array(product(left.text, right.text, "{},{}->{}".format(*words)), axes)
+        """Return a product of matrices, into each of whose sides several axes may be joined."""
+        self.lacks.append("a matrix product")
+        ones, others, inner = {*left.axes}, {*right.axes}, self._seen(summed)
+        if self._ordered(ones ^ others)[-1] in ones:
+            left, right, ones, others = right, left, others, ones
+        rows, columns = self._ordered(ones - others), self._ordered(others - ones)
+        batch = [each] if (each := self._ordered(ones & others - {*inner})) else []
+
+        def matrix(array: _Array, *sides: tuple[Axis, ...]) -> Text:
+            text = self._along(array, axes := sum(sides, ()))
+            shape = tuple(math.prod(self._shape(side)) for side in sides)
+            return called(f"{text.within()}.reshape", *shape) if axes[len(sides) :] else text
+
+        text = product(matrix(left, *batch, rows, inner), matrix(right, *batch, inner, columns))
+        if len(axes := sum((*batch, rows, columns), ())) > 2 + len(batch):
+            text = called(f"{text}.reshape", *self._shape(axes))
+        return _Array(text, axes)
 
     def _masked(self, term: Term, op: str, axes: Iterable[Axis]) -> Term:
         """Return a term whose padding along some axes leaves a reduction unchanged."""

@@ -9,6 +9,8 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from tileviz.compiler.graph.blocking import Blocking, Split
 from tileviz.compiler.graph.loop_tree import Loop, Step, boxes_of, operands_of
 from tileviz.compiler.graph.model import Reduction, TensorOp, before_widening
@@ -28,8 +30,6 @@ from tileviz.targets.wormhole.ttlang.vocabulary import (
     reduction,
     require_exact,
 )
-
-_LOWEST = -3.4028234663852886e38  # the lowest finite float32
 
 
 class BlockCopy(NamedTuple):
@@ -220,10 +220,9 @@ class ComputeKernel(BlockArithmetic):
         box = boxes_of(self.op).get(term) if not writes else None
         moved = (m for m in self.blocking.movements if (m.box == box if box else not m.is_read))
         depth = max(each.depth for each in moved) if term.axes or writes else 1
-        wish = access.part.tensor or term.op
-        use = access.array, access.ranges, writes
+        use, wish = (access.array, access.ranges, writes), access.name
         dtype = "bfloat16" if access.is_short else "float32"
-        buffer = self._buffer(use, f"new_{wish}" if writes else wish, access.layout, dtype, depth)
+        buffer = self._buffer(use, wish, access.layout, dtype, depth)
         self.copies.append(BlockCopy(access, buffer, writes, scope.indices))
         scope.copies.append(self.copies[-1])
         return buffer
@@ -237,7 +236,8 @@ class ComputeKernel(BlockArithmetic):
         scope, dtype = self._scope, "float32"
         if leaf.op == "const":
             scope, leaf = self.root, self.terms.const(leaf.detail, "float32")
-            part, array = TensorSlice("", (), ()), f"floats({literal(float(leaf.detail))})"
+            part = TensorSlice("", (1, 1), (AffineIndex(), AffineIndex()))
+            array = f"floats([[{literal(float(str(np.float32(leaf.detail))))}]])"
         elif leaf.op == "index":
             # The indices run on through the padding, so that they can mask it.
             axis, count = leaf.detail, self.extents[leaf.detail]
@@ -313,7 +313,7 @@ class ComputeKernel(BlockArithmetic):
         first, wish = self.terms.initial(op, "float32"), "total"
         if term.op == "running_max":
             # Not -inf, which would give NaN where all the scores of a first block are -inf.
-            first, wish = self.terms.const(_LOWEST, "float32"), "largest"
+            first, wish = self.terms.const(np.finfo(np.float32).min, "float32"), "largest"
         # The next value is written while the last is read.
         self._scope.totals[term] = buffer = self._buffer(wish, wish, layout, "float32", 2)
         value = self._value(first, layout)
@@ -372,11 +372,17 @@ class ComputeKernel(BlockArithmetic):
         """Return a term whose padding along some axes leaves a reduction unchanged."""
         terms, load = self.terms, _unconverted(term)
         for axis in (each for each in axes if self.extents[each] > each.size):
-            is_zero = is_zero_outside(load, AffineIndex.along(axis), axis.size)
-            if not (is_zero and fold == "add" and load.detail.tensor not in self.computed):
+            if not (fold == "add" and load.op == "load" and self._pads_with_zeros(load, axis)):
                 value, neutral = terms.cast(term, "float32"), terms.initial(fold, "float32")
                 term = terms.apply("where", terms.inside(axis), value, neutral)
         return term
+
+    def _pads_with_zeros(self, load: Term, axis: Axis) -> bool:
+        part = load.detail
+        if tile_access(part, "", load.dtype, self.geometry, self.extents).is_rearranged:
+            return True
+        is_whole = is_zero_outside(load, AffineIndex.along(axis), axis.size)
+        return is_whole and part.tensor not in self.computed
 
 
 def _unconverted(term: Term) -> Term:

@@ -1,4 +1,4 @@
-"""The text of a TT-Lang module: its operations, and `run`, which lays tensors out and calls them."""
+"""The text of a TT-Lang module: its operations, and the function `run` that calls them."""
 
 import itertools
 from typing import get_args
@@ -80,7 +80,7 @@ def strided(array, offset, sizes, strides):
 '''
 _RESERVED = {
     *names_in(_HELPERS),
-    *("range", "ttl", "from_tiles", "to_tiles", "run", "reader", "compute", "writer", "grid"),
+    *("range", "ttl", "from_tiles", "to_tiles", "run", "reader", "compute", "writer"),
     *("node_x", "node_y", "core", "group", "before", "after", "strided", "every_core"),
     *("new_tiles", "swept", "base64", "CONSTANTS", "send", "receive", "pipe", "float"),
 }

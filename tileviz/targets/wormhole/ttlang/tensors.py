@@ -25,13 +25,17 @@ class TileAccess(NamedTuple):
     is_short: bool
     is_rearranged: bool = False
 
+    @property
+    def name(self) -> str:
+        return self.part.tensor or ("index" if self.part.axes else "const")
+
     def subscript(self, shape: Shape, geometry: Geometry, blocks: Mapping[Axis, str]) -> str:
         """Return the tiles of a block, in a tensor of `shape` whose matrices are stacked."""
         *batch, columns = self.ranges
         rows = AffineIndex()
         for index, size in zip(batch, shape, strict=False):
             rows = AffineIndex().plus(rows, size).plus(index)
-        unit, spans = SIDE**2 if geometry.wraps and not batch else SIDE, []
+        unit, spans = SIDE if batch else SIDE**2, []
         indices = (rows, columns) if batch else (columns, rows)
         for index, count in zip(indices, geometry.shape(self.layout), strict=True):
             steps = {blocks[a]: k * geometry.side(a) // unit for a, k in index.steps if a in blocks}
@@ -77,7 +81,11 @@ def tile_access(
 
 def _is_in_tiles(part: TensorSlice, geometry: Geometry) -> bool:
     """Return whether each block of a slice is whole tiles of its tensor."""
-    if geometry.wraps or part.axes != axes_of(part) or any(map(any, part.overhangs)):
+    if (
+        (geometry.wraps and part.axes)
+        or part.axes != axes_of(part)
+        or any(map(any, part.overhangs))
+    ):
         return False
     for at, index in enumerate(reversed(part.ranges)):
         unit, steps = SIDE if at < 2 else 1, index.steps
@@ -118,10 +126,10 @@ class DeviceTensors:
         self.host, self.lines = host, list[Code]()
         self.names: dict[str, str] = {}
         self.shapes: dict[str, Shape] = {}
-        for part, array, _, _, reach, *_ in accesses:
-            if array not in self.names:
-                self.names[array] = names(f"{part.tensor or 'numbers'}_tiles")
-            self.shapes[array] = tuple(map(max, self.shapes.get(array, reach), reach))
+        for each in accesses:
+            if (array := each.array) not in self.names:
+                self.names[array] = names(f"{each.name}_tiles")
+            self.shapes[array] = tuple(map(max, self.shapes.get(array, each.reach), each.reach))
         self._on_host = {*host.read, *host.written}  # the tensors that have an array
         self._on_device: dict[str, str] = {}  # the tensor of each array that is up to date there
         self._newer: dict[str, TileAccess] = {}  # stores that the host does not have yet
