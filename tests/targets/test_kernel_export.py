@@ -46,21 +46,21 @@ def test_the_text_is_unchanged(name, format):
 
 
 def test_tt_lang_has_the_designs_cores_depth_and_tile():
-    text = text_of("add", "ttlang", cores=3, depth=4, tile=64)
+    text = text_of("add", "ttlang", cores=3, depth=4, tile=(32, 64))
 
     assert "@ttl.operation(grid=(3, 1))" in text
-    assert text.count("shape=(2, 2), block_count=4") == 3
+    assert text.count("shape=(1, 2), block_count=4") == 3
 
 
 def test_pallas_has_the_designs_subcores():
-    assert "num_cores=4, num_subcores=16" in text_of("offsets", "pallas")
+    assert "num_cores=4,\n    num_subcores=16" in text_of("offsets", "pallas")
 
 
 def test_pallas_says_why_it_has_no_sparsecore_form():
     text = text_of("matmul", "pallas")
 
     assert "def sparsecore" not in text
-    assert "JAX cannot lower jnp.dot" in text
+    assert "JAX cannot lower a matrix product" in text
 
 
 @pytest.mark.parametrize("format", TARGETS)
@@ -191,10 +191,10 @@ def test_mosaic_windows_must_fit_in_a_subcore():
     assert "a subcore has 524,288" in refusal_of(design, "mosaic").message
 
 
-def test_pallas_blocks_must_fit_in_a_subcore():
+def test_pallas_has_no_sparsecore_form_for_blocks_that_overfill_a_subcore():
     design, _ = TILED["stencil"]._replace(shapes=[(256, 256)] * 2).compiled("sparsecore", tile=128)
 
-    assert "a subcore has 524,288" in refusal_of(design, "pallas").message
+    assert "no SparseCore form: JAX cannot lower blocks of" in tv.emit(design, "pallas")
 
 
 @given(st.integers(-4, 12), st.integers(-3, 3), st.integers(1, 6), st.integers(1, 9))

@@ -124,7 +124,8 @@ def _nest_blocking(schedule: LoopSchedule) -> Blocking:
     whole = TensorSlice(kernel.program.name, shape, ranges)
     op = storing(TensorOp(whole, blocks.terms.const(0, "int"), (), kernel.source), blocks.results)
     outer = [Split(axis, tiling.sides[var]) for var, axis in blocks.axes.items()]
-    outer = min(_shared(outer, schedule.cores), key=lambda way: math.prod(s.trips for s in way))
+    ways = sorted(_shared(outer, schedule.cores), key=lambda way: -math.prod(s.cores for s in way))
+    outer = min(ways, key=lambda way: math.prod(split.trips for split in way))
     inner = [Split(axis, tiling.trips or axis.size) for axis in op.all_axes if axis.is_inner]
     return Blocking(op, (*outer, *inner), schedule.depth, schedule.depth)
 
@@ -172,6 +173,8 @@ class HostTensors(NamedTuple):
         for inputs, outputs in launches:
             read |= {*inputs} - written
             written |= {*outputs}
+        if design.origin and design.origin.is_function:  # `run` takes just what the function does
+            read |= {tensor.name for tensor in design.tensors if tensor.role == "input"}
         own = [tensor.name for tensor in design.tensors if tensor.role != "scratch"]
         return self._replace(
             read=[name for name in own if name in read],

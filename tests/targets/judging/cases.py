@@ -44,6 +44,30 @@ def assert_our_values(design, arrays, given, results, tolerance=2e-5):
         np.testing.assert_allclose(theirs, ours, rtol=scale, atol=scale * 5, err_msg=name)
 
 
+def assert_numpys_values(function, arguments, results, tolerance=1e-4):
+    """`results` is what the export of a function gave."""
+    expected = function(**arguments)
+    expected = expected if isinstance(expected, tuple) else [expected]
+    for actual, each in zip(results.values(), expected, strict=True):
+        actual, each = np.asarray(actual, float), np.asarray(each, float)
+        scale = max(np.abs(each).max(), 1)
+        np.testing.assert_allclose(actual, each, tolerance, tolerance * scale, strict=True)
+
+
+def causal_attention(q, k, v):
+    return tv.examples.functions.attention(q, k, v, causal=True)
+
+
+def flash_attention(target):
+    """A design that keeps a running softmax over three blocks of keys, and its arguments."""
+    random = np.random.default_rng(0)
+    arguments = {name: random.standard_normal((2, 83, 20), np.float32) for name in "qkv"}
+    design = tv.compile(
+        causal_attention, **arguments, target=target, cores=4, fuse=True, tile={"k": 32}
+    )
+    return design, arguments
+
+
 def random_cases(count, make=random_kernel):
     """JUDGED_SEEDS=first:stop tries others."""
     first, stop = map(int, os.environ.get("JUDGED_SEEDS", f"0:{count}").split(":"))

@@ -6,15 +6,20 @@ import numpy as np
 import pytest
 
 import tileviz as tv
+from tests.examples.test_functions import arguments
+from tests.strategies.functions import random_function
 from tests.strategies.kernels import random_kernel
 from tests.targets.judging.cases import (
     ELEMENTWISE,
     TILED,
     WINDOWED,
     Case,
+    assert_numpys_values,
     assert_our_values,
+    causal_attention,
     each_operation,
     emitted,
+    flash_attention,
     import_text,
     inputs_of,
     random_cases,
@@ -149,6 +154,34 @@ def test_random_kernels_are_right_or_refused(make, load):
             assert "tpu_custom_call" in lowered(module, case.arrays)
             judged += 1
     assert judged >= 12
+
+
+def judge_function(load, function, given, design=None):
+    text = tv.emit(design or tv.compile(function, **given, target="sparsecore"), "pallas")
+    module = load(text)
+    launch = module["portable"](interpret=True)
+    results = module["jax"].jit(lambda *given: module["run"](*given, launch))(*given.values())
+    assert_numpys_values(function, given, dict(sorted(results.items())))
+    return module
+
+
+@pytest.mark.parametrize("name", ["rope", "convolution", "embedding_bag"])
+def test_an_example_function_equals_numpy_and_lowers(load, name):
+    module = judge_function(load, getattr(tv.examples.functions, name), arguments(name))
+
+    assert "tpu_custom_call" in lowered(module, arguments(name))
+
+
+def test_attention_keeps_its_running_softmax(load):
+    design, given = flash_attention("sparsecore")
+
+    assert "largest_ref" in tv.emit(design, "pallas")
+    judge_function(load, causal_attention, given, design)
+
+
+def test_random_functions_equal_numpy(load):
+    for case in random_cases(3, random_function):
+        judge_function(load, case.function, case.arguments)
 
 
 def test_run_refuses_an_array_of_another_shape(load):

@@ -7,12 +7,17 @@ import pytest
 from ml_dtypes import bfloat16
 
 import tileviz as tv
+from tests.examples.test_functions import SHAPES, arguments
+from tests.strategies.functions import random_function
 from tests.targets.judging.cases import (
     ELEMENTWISE,
     TILED,
+    assert_numpys_values,
     assert_our_values,
+    causal_attention,
     each_operation,
     emitted,
+    flash_attention,
     inputs_of,
     random_cases,
 )
@@ -109,6 +114,29 @@ def test_random_kernels_are_right_or_refused(load):
             judge(load, design, case.arrays, text)
             judged += 1
     assert judged >= 20
+
+
+def judge_function(load, function, given, design=None, **options):
+    text = tv.emit(design or tv.compile(function, **given, target="wormhole", **options), "ttlang")
+    run = load(text)
+    assert_numpys_values(function, given, run(*given.values()))
+    return text
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_an_example_function_equals_numpy(load, name):
+    judge_function(load, getattr(tv.examples.functions, name), arguments(name), cores=4)
+
+
+def test_attention_keeps_its_running_softmax(load):
+    design, given = flash_attention("wormhole")
+
+    assert "largest_dfb" in judge_function(load, causal_attention, given, design)
+
+
+def test_random_functions_equal_numpy(load):
+    for case in random_cases(8, random_function):
+        judge_function(load, case.function, case.arguments, cores=3)
 
 
 def test_the_judge_notices_wrong_padding(load):

@@ -71,7 +71,7 @@ def tiled_call(blocking: Blocking, arrays: Mapping[str, str], names: Names) -> P
         for axes in map(axes_of, (*trial.inputs, *trial.outputs)):
             for axis, least in zip(axes[::-1], _TENSORCORE_SIDES, strict=False):
                 if axis in sides:
-                    sides[axis] = min(sides[axis] + -sides[axis] % least, max(axis.size, 2))
+                    sides[axis] = min(max(least, 2 ** (sides[axis] - 1).bit_length()), axis.size)
         made = _Body(op, sides, arrays, Names(names.taken)).call()._replace(lacks=made.lacks)
     return made._replace(gathers=gathers)
 
@@ -320,7 +320,7 @@ class _Body:
         if each.op == "matmul" and term.dtype == "float32":
             left, right = ({*self._seen(operand.axes)} for operand in operands)
             if left - right and right - left and self._seen(each.axes):
-                return self._product(*map(self._array, operands), each.axes)
+                return self._product(self._array(operands[0]), self._array(operands[1]), each.axes)
         text, axes = self._array(
             functools.reduce(functools.partial(terms.apply, "multiply"), operands)
         )

@@ -24,7 +24,6 @@ from tileviz.targets.wormhole.ttlang.layouts import WRAP, Geometry, Layout
 from tileviz.targets.wormhole.ttlang.operation import Hold, holding
 from tileviz.targets.wormhole.ttlang.tensors import TileAccess, tile_access
 from tileviz.targets.wormhole.ttlang.vocabulary import (
-    FLOATS,
     BlockArithmetic,
     on_numbers,
     reduction,
@@ -195,7 +194,7 @@ class ComputeKernel(BlockArithmetic):
         key = use, tiles, is_short
         buffer = next((b for b in self.buffers if self.buffers[b] == key and b not in busy), None)
         if not buffer:
-            buffer = SharedBuffer(*(self.names(f"{wish}_{n}") for n in ("dfb", "block")), *key[1:])
+            buffer = SharedBuffer(self.names(f"{wish}_dfb"), self.names(f"{wish}_block"), *key[1:])
             self.buffers[buffer] = key
         buffer.depth = max(buffer.depth, depth)
         return buffer
@@ -275,11 +274,6 @@ class ComputeKernel(BlockArithmetic):
         if term in scope.known:
             return scope.known[term]
         self.terms.source = term.source
-        if term.op == "load" and term.dtype not in (*FLOATS, "bool"):
-            raise self.terms.refusal(
-                f"'{term.detail.tensor}' holds {term.dtype}, and TT-Lang computes on float32 or "
-                "bfloat16. Pass it as one of those."
-            )
         require_exact(term)
         if not term.args:
             return self._leaf(term)

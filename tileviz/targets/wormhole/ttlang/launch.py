@@ -7,7 +7,9 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from tileviz.compiler.graph.blocking import Blocking
+from tileviz.compiler.graph.model import TensorOp
 from tileviz.design.model import WorkerRole
+from tileviz.findings import unsupported
 from tileviz.ir.python_source import Code, Names, call, function, indented
 from tileviz.ir.tensor import TermBuilder
 from tileviz.targets.kernel_export import HostTensors, gathered
@@ -33,6 +35,7 @@ from tileviz.targets.wormhole.ttlang.operation import (
     require_room,
 )
 from tileviz.targets.wormhole.ttlang.tensors import DeviceTensors, to_tiles
+from tileviz.targets.wormhole.ttlang.vocabulary import FLOATS
 
 
 class LaunchOperation:
@@ -59,6 +62,7 @@ class LaunchOperation:
         """Return the compute kernel. Its blocks shrink only if whole tiles overfill a core."""
         terms = TermBuilder(has_float64=True)
         op = with_sums(given.op, terms)
+        _require_floats(op)
         sides = {a: given.by_axis[a].tile if a in given.by_axis else SIDE for a in op.all_axes}
         geometry = Geometry.of(op, sides)
         while True:
@@ -103,8 +107,8 @@ class LaunchOperation:
             pipes = [
                 Pipe(tensor, sender, sinks, is_readers=True)
                 for sender, *others in own
-                for _, alike in itertools.groupby(sorted(others, key=paces.get), paces.get)
-                for sinks in _rectangles(sorted(alike))
+                for pace in dict.fromkeys(paces[node] for node in others)
+                for sinks in _rectangles(sorted(node for node in others if paces[node] == pace))
             ]
             self.nets[buffer] = self.names(f"{tensor}_net"), pipes
 
@@ -132,7 +136,7 @@ class LaunchOperation:
         }
         piped = {n for _, pipes in self.nets.values() for p in pipes for n in (p.source, *p.sinks)}
         if 0 < len(piped) < cores:
-            whole = Pipe("", (0, 0), tuple(itertools.product(*map(range, grid))))
+            whole = Pipe("", (0, 0), tuple(itertools.product(range(grid[0]), range(grid[1]))))
             declarations.append("# Where there are pipes, only the cores on one are started.")
             declarations.append(net_line("every_core", [whole]))
             kernels["reader"] = ["if every_core.is_active():", *indented(kernels["reader"])]
@@ -232,6 +236,17 @@ class LaunchOperation:
             if array in self.loads:
                 device.lines.append(f"{device.names[array]} = {self._parameters[array, True]}")
             device.stored(store)
+
+
+def _require_floats(op: TensorOp) -> None:
+    for term in op.terms:
+        if term.op == "load" and term.dtype not in (*FLOATS, "bool"):
+            raise unsupported(
+                f"'{term.detail.tensor}' holds {term.dtype}, and TT-Lang computes on float32 or "
+                "bfloat16. Give it one of those types.",
+                term.detail.tensor,
+                term.source,
+            )
 
 
 def _rectangles(nodes: list[Node]) -> Iterator[tuple[Node, ...]]:
