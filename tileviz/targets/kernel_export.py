@@ -124,10 +124,16 @@ def _nest_blocking(schedule: LoopSchedule) -> Blocking:
     whole = TensorSlice(kernel.program.name, shape, ranges)
     op = storing(TensorOp(whole, blocks.terms.const(0, "int"), (), kernel.source), blocks.results)
     outer = [Split(axis, tiling.sides[var]) for var, axis in blocks.axes.items()]
-    ways = sorted(_shared(outer, schedule.cores), key=lambda way: -math.prod(s.cores for s in way))
-    outer = min(ways, key=lambda way: math.prod(split.trips for split in way))
     inner = [Split(axis, tiling.trips or axis.size) for axis in op.all_axes if axis.is_inner]
-    return Blocking(op, (*outer, *inner), schedule.depth, schedule.depth)
+    return Blocking(
+        op, (*with_cores(outer, schedule.cores), *inner), schedule.depth, schedule.depth
+    )
+
+
+def with_cores(splits: list[Split], cores: int) -> list[Split]:
+    """Return some splits with up to `cores` in all, so dealt that each takes the fewest trips."""
+    ways = sorted(_shared(splits, cores), key=lambda way: -math.prod(s.cores for s in way))
+    return min(ways, key=lambda way: math.prod(split.trips for split in way))
 
 
 def _shared(splits: list[Split], cores: int) -> Iterator[list[Split]]:

@@ -1,6 +1,7 @@
 """The function of a Mosaic kernel: one step, with the grid and the windows as its attributes."""
 
 import dataclasses
+import warnings
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -75,7 +76,13 @@ def _tiling(design: Design) -> Tiling:
     kernel = TracedKernel.of(design)
     if not (kernel.is_function or kernel.scratch):
         with suppress(DesignError):
-            return schedule_for(SPARSECORE.compile(kernel, Options()), "Mosaic").tiling
+            tiled = SPARSECORE.compile(kernel, Options())
+            warnings.warn(
+                "The Mosaic follows the kernel's own loops, so its time is that of the design that "
+                "vectorize=False gives, and not of this one.",
+                stacklevel=2,
+            )
+            return schedule_for(tiled, "Mosaic").tiling
     raise unsupported(
         "Mosaic is written only from a @tv.kernel that is one tv.grid. Export this as 'pallas', "
         "which JAX lowers to Mosaic.",

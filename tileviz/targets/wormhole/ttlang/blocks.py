@@ -5,6 +5,7 @@ inner loop needs, and does not change, goes through a dataflow buffer before tha
 """
 
 import functools
+import math
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tileviz.compiler.graph.blocking import Blocking, Split
-from tileviz.compiler.graph.loop_tree import Loop, Step, boxes_of, operands_of
+from tileviz.compiler.graph.loop_tree import Loop, Step, boxes_of
 from tileviz.compiler.graph.model import Reduction, TensorOp, before_widening
 from tileviz.compiler.graph.rewriting import fresh_axis, rewritten, substituted
 from tileviz.ir.printer import Text, operator
 from tileviz.ir.python_source import Code, Names, indented, literal
 from tileviz.ir.tensor import AffineIndex, Axis, TensorSlice, Term, TermBuilder, is_zero_outside
-from tileviz.targets.kernel_export import called, named_if_needed, results_of, storing
+from tileviz.targets.kernel_export import called, named_if_needed, results_of, storing, with_cores
 from tileviz.targets.wormhole.ttlang.dataflow import SharedBuffer
 from tileviz.targets.wormhole.ttlang.layouts import WRAP, Geometry, Layout
 from tileviz.targets.wormhole.ttlang.operation import Hold, holding
@@ -57,6 +58,7 @@ class _Scope:
 
     indices: dict[Axis, str]
     known: dict[Term, _Block] = field(default_factory=dict)
+    turned: dict[tuple[Term, Layout], Text] = field(default_factory=dict)
     lines: list[Code] = field(default_factory=list)
     copies: list[BlockCopy | CopyLoop] = field(default_factory=list)
     held: list[SharedBuffer] = field(default_factory=list)  # until its end
@@ -92,12 +94,19 @@ def with_sums(op: TensorOp, terms: TermBuilder) -> TensorOp:
 
 
 def in_tiles(blocking: Blocking, op: TensorOp, geometry: Geometry) -> Blocking:
-    """Return a blocking with the blocks of a geometry. An axis loses cores that would be idle."""
+    """Return a blocking with a geometry's blocks. If cores are then idle, all are dealt anew."""
     cores = {split.axis: split.cores for split in blocking.splits}
-    splits = []
-    for axis in (each for each in dict.fromkeys((*cores, *op.all_axes)) if each in op.all_axes):
-        whole = Split(axis, geometry.side(axis))
-        splits.append(whole._replace(cores=min(cores.get(axis, 1), whole.trips)))
+    order = [axis for axis in dict.fromkeys((*cores, *op.all_axes)) if axis in op.all_axes]
+    whole = [Split(axis, geometry.side(axis)) for axis in order]
+    splits = [each._replace(cores=min(cores.get(each.axis, 1), each.trips)) for each in whole]
+    if math.prod(split.cores for split in splits) < blocking.cores:
+        reduced = {term.bound_axis for term in op.terms}
+        free = [
+            s for s in whole if s.axis in op.axes and not (s.axis.is_inner or s.axis in reduced)
+        ]
+        dealt = {split.axis: split for split in with_cores(free, blocking.cores)}
+        others = [dealt.get(split.axis, split) for split in whole]
+        splits = min(splits, others, key=lambda way: math.prod(split.trips for split in way))
     tiled = replace(blocking, op=op, splits=tuple(splits))
     is_shared = any(each.sharers > 1 and each.is_read for each in tiled.movements)
     return replace(tiled, multicast=blocking.multicast and is_shared)
@@ -181,7 +190,8 @@ class ComputeKernel(BlockArithmetic):
 
     def _operands(self, step: Step) -> Iterator[Term]:
         if step.kind in ("compute", "update") and step.term.op != "results":
-            yield from map(_unconverted, operands_of(self.op, step.term))
+            each = self.op.reductions.get(step.term)
+            yield from map(_unconverted, each.operands if each else step.term.args)
 
     # Buffers
 
@@ -261,9 +271,11 @@ class ComputeKernel(BlockArithmetic):
     def _value(self, term: Term, layout: Layout, *, is_root: bool = False) -> Text:
         if term.op == "const":
             return self._computed(term, layout)
-        block = self._block(term, layout, is_root=is_root)
-        text = self.geometry.turned(block.text, block.layout, layout)
-        return text if is_root else self._named(text, is_shared=False)
+        if (term, layout) not in (turned := self._scope.turned):
+            block = self._block(term, layout, is_root=is_root)
+            text = self.geometry.turned(block.text, block.layout, layout)
+            turned[term, layout] = text if is_root else self._named(text, is_shared=False)
+        return turned[term, layout]
 
     def _named(self, text: Text, *, is_shared: bool) -> Text:
         return named_if_needed(text, self._scope.lines, self.names, is_shared=is_shared)
