@@ -16,7 +16,8 @@ from tileviz.compiler.function import NumPyFunction
 from tileviz.compiler.schedule import CHOICES
 from tileviz.design import Design
 from tileviz.design.schedule import Schedule
-from tileviz.findings import Finding, errors, not_a, refusal
+from tileviz.findings import Finding, errors, listed, not_a, refusal
+from tileviz.ir.tracer import function_name
 from tileviz.machine import Chip
 from tileviz.sim import Engine, Inputs, Run, Slices, complete
 from tileviz.targets import compiled, placed, target_named
@@ -61,16 +62,21 @@ def traced(
         if parameter.default is parameter.empty:
             raise refusal(shadowing(parameter.name))
     function = kernel if isinstance(kernel, KernelFunction) else NumPyFunction(kernel)
+    taken = inspect.signature(function).parameters.values()
+    if all(each.kind != each.VAR_KEYWORD for each in taken) and (
+        unknown := named.keys() - {each.name for each in taken}
+    ):
+        raise refusal(
+            f"{function_name(kernel)}{inspect.signature(function)}: got an unexpected keyword "
+            f"argument {min(unknown)!r}. The options of tv.compile are {listed(OPTIONS)}."
+        )
     return function.trace(*args, **named)
 
 
 def shadowed_parameters(kernel: Callable[..., object], count: int) -> list[inspect.Parameter]:
     """Return the parameters, after `count` given by position, that are named as options are."""
     given = getattr(kernel, "keywords", {})  # by functools.partial
-    try:
-        parameters = [*inspect.signature(kernel).parameters.values()][count:]
-    except ValueError:  # some of NumPy's own functions have no signature
-        return []
+    parameters = [*inspect.signature(kernel).parameters.values()][count:]
     return [each for each in parameters if each.name in OPTIONS and each.name not in given]
 
 

@@ -99,7 +99,7 @@ def function_text(kernel: TracedKernel, results: Container[str]) -> str:
 def _recipe(design: Design) -> tuple[TracedKernel, Options]:
     """Return the kernel, and the fewest options that compile it to the design again."""
     if design.origin:
-        kernel = TracedKernel.of(design)
+        kernel = TracedKernel.of(design)._replace(is_function=False)  # as it is printed
         full = target_named(design.target).options_of(design)
         tries = [full._replace(tile=None, cores=None), full._replace(cores=None), full]
         if design.origin.schedule:
