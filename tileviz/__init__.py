@@ -23,6 +23,7 @@ from tileviz.explore import (
 from tileviz.explore.barriers import barriers, hazard, switch_off
 from tileviz.explore.buffers import buffers_at
 from tileviz.explore.overlay import calibrate
+from tileviz.explore.tune import tune
 from tileviz.findings import DesignError, Finding
 from tileviz.ir.tracer.control import forever, grid, otherwise, threads, when
 from tileviz.ir.tracer.control import steps as range
@@ -114,6 +115,7 @@ __all__ = [
     "switch_off",
     "sync",
     "threads",
+    "tune",
     "views",
     "when",
     "write_barrier",

@@ -91,6 +91,11 @@ def test_a_kernel_with_time_steps():
     assert_stages_give(tv.compile(smooth, u, target=CHIPS[0]), {"u": u}, {"u": expected})
 
 
+def test_a_long_constant_is_shortened_in_the_picture():
+    design = tv.compile(lambda q: q * Q, Q, target=CHIPS[1])
+    assert "…" in (svg := tv.views.passes(design, 0).svg) and str(Q[-1, -1])[:6] not in svg
+
+
 def test_the_pictures(fused):
     def texts(picture):
         return re.findall(r"<text[^>]*>([^<]*)<", picture.svg)
@@ -103,4 +108,4 @@ def test_the_pictures(fused):
     assert "m = 7" in texts(tv.views.passes(fused, "online_softmax"))
     assert tv.PassStepper(fused, "fuse").step == 2
     with pytest.raises(tv.DesignError, match="compiled as a loop nest"):
-        tv.views.groups(tv.compile(tv.examples.kernels.add, Q, Q, Q))
+        tv.views.groups(tv.compile(tv.examples.kernels.add, Q, Q, Q, tile=8))

@@ -7,6 +7,7 @@ import pytest
 
 import tileviz as tv
 from tests.strategies.functions import random_function
+from tileviz.examples.functions import embedding_bag
 from tileviz.examples.kernels import add, matmul
 
 CHIP = "mesh(rows=2, columns=2, core_memory=40000)"
@@ -71,6 +72,11 @@ def test_the_schedule_of_a_random_function_gives_the_same_design(seed):
     again = functools.partial(tv.compile, case.function, **case.arguments, target=CHIP)
     design = again()
     assert again(schedule=design.schedule) == design, case.source
+
+
+def test_the_form_of_a_gather_keeps_a_named_axis():
+    arguments = embedding_bag, np.zeros((500, 32), np.float32), np.zeros((20, 4), np.int32)
+    assert tv.compile(*arguments, target="wormhole", tile={"k": 2}).schedule["out"].tile["k"] == 2
 
 
 def test_split_reductions_are_repeated():

@@ -42,6 +42,8 @@ from tileviz.views.layout_data import Cells, Survey, corners
 ROLES: tuple[WorkerRole, ...] = ("reader", "compute", "writer")
 
 _TOKEN = re.compile(r"\w+|\s+|.")
+_LONG_LIST = re.compile(r"(\[+(?:(?:-?\d[\w.+-]*|True|False), ){3})(?:[][\w.+, -]){80,}\]")
+_LONGEST_LINE = 4000  # characters
 _SIZE, _LEADING = 11, 16
 _EM = _SIZE * MONOSPACE_EM
 _GUTTER = 20  # for the sign of a changed line
@@ -166,9 +168,7 @@ class CodeLine:
 def lines_of(program: Program) -> list[CodeLine]:
     """Return a Program's lines, with roles for those on a queue or in one of three phases."""
     printed = printed_lines(program)
-    lines = [
-        CodeLine((len(t) - len(t.lstrip())) // 4, _TOKEN.findall(t.lstrip())) for t, _ in printed
-    ]
+    lines = [CodeLine((len(t) - len(t.lstrip())) // 4, _tokens(t.lstrip())) for t, _ in printed]
     barriers = [at for at, (_, statement) in enumerate(printed) if isinstance(statement, Sync)]
     for at, (_, region) in enumerate(printed):
         if isinstance(region, Region):
@@ -186,6 +186,11 @@ def lines_of(program: Program) -> list[CodeLine]:
             for line in lines[after + 1 : until]:
                 line.role = role
     return lines
+
+
+def _tokens(text: str) -> list[str]:
+    """Return the tokens of a line, without most of a long list of numbers."""
+    return _TOKEN.findall(_LONG_LIST.sub(r"\1…]", text)[:_LONGEST_LINE])
 
 
 def _length(lines: list[CodeLine]) -> int:

@@ -49,8 +49,15 @@ def candidates(
 
     It gives up once the neighbours of `patience` blockings in a row were no real gain.
     """
-    found = (each for form in model.forms(op) for each in _searched(form, model, fixed, patience))
+    forms = (form for form in model.forms(op) if _can_keep(form, fixed))
+    found = (each for form in forms for each in _searched(form, model, fixed, patience))
     return sorted(found, key=lambda candidate: candidate.estimate.cycles)
+
+
+def _can_keep(form: TensorOp, fixed: Constraints) -> bool:
+    """Return whether a form of an operation still has the axes and blocks that the user named."""
+    has_axes = {*fixed.tiles, *fixed.shares} <= {axis.name for axis in form.all_axes}
+    return has_axes and all(each.table.tensor != fixed.stationary for each in form.gathers.values())
 
 
 def _searched(op: TensorOp, model: CostModel, fixed: Constraints, patience: int) -> list[Candidate]:
