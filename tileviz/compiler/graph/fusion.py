@@ -12,6 +12,9 @@ from tileviz.compiler.graph.search import Candidate
 from tileviz.findings import refusal
 from tileviz.ir.tensor import TermBuilder
 
+# Fusing stencils repeats their terms for each shift. Past this many, the code would be too long.
+_MOST_TERMS = 80
+
 Judge = Callable[[TensorOp], Candidate | None]  # the best blocking, if the chip has any
 Merge = Callable[[TermBuilder, TensorOp, TensorOp], TensorOp | None]
 
@@ -137,7 +140,11 @@ class _Fusion:
 
     def _gain(self, producer: TensorOp) -> float:
         consumers = self.graph.consumers(producer)
-        after = total_cycles(self.judge, (self.merged(producer, each) for each in consumers))
+        results = [self.merged(producer, each) for each in consumers]
+        for before, op in zip(consumers, results, strict=True):
+            if op and len(op.terms) > max(_MOST_TERMS, len(before.terms) + len(producer.terms)):
+                return 0
+        after = total_cycles(self.judge, results)
         return total_cycles(self.judge, (producer, *consumers)) - after if after < math.inf else 0
 
     def _inline(self, producer: TensorOp) -> None:
