@@ -99,6 +99,7 @@ def tune(
     ) as bar:
         tuner = _Tuner(trial, cost, inputs or steering.inputs_for, executor, deadline, bar)
         interrupted = tuner.run()
+        bar.n = seconds  # a notebook would keep a bar that stops short, as if it had failed
     return Tuning(kernel.program.name, tuner.points, interrupted, cost, tuner.trials)
 
 

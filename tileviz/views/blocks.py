@@ -172,7 +172,7 @@ def _cores(team: Array) -> list[str]:
     first, *rest = team.tolist()
     if not rest:
         return [f"core {first}", str(first)]
-    if rest[-1] - first == len(rest):
+    if rest[-1] - first == len(rest) > 1:
         return [f"cores {first} to {rest[-1]}", f"{first}-{rest[-1]}"]
     every = ", ".join(map(str, team))
     some = f"{first}, {rest[0]}, …, {rest[-1]}"

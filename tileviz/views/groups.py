@@ -147,7 +147,7 @@ class _Drawing:
             canvas.shape(path, "none", stroke=LIGHT.muted, stroke_width=1.2)
             canvas.shape(arrowhead(curve[-1], tip, 7, 3), LIGHT.muted)
         for at, box in boxes.items():
-            corner, colour = (box.x + 3, box.y + 3), palette.worker_colour(at)
+            corner, colour = (box.right - 6, box.y + 2), palette.worker_colour(at)
             canvas.circle(corner, 9, colour)
             canvas.text(
                 corner, str(at + 1), _SIZE, palette.text_on(colour), anchor="middle", bold=True

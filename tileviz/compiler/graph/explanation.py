@@ -91,5 +91,5 @@ def _limit(estimate: Estimate, model: CostModel) -> str:
     rest = ", ".join(f"{name} {round(cycles):,}" for name, cycles in others if round(cycles))
     return (
         f"It is limited by {first}, at about {round(most):,} cycles{f' ({rest})' if rest else ''}. "
-        f"Its blocks take {estimate.memory:,} of the {model.memory:,} bytes that they may."
+        f"Its blocks take {estimate.memory:,} of a core's {model.memory:,} free bytes."
     )
