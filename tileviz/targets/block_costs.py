@@ -125,11 +125,15 @@ class CopyingCostModel(MatrixCostModel):
             return
         *batch, rows, columns = op.axes
         side, across = math.isqrt(self.memory // _BYTES_IN_A_RESULT), math.isqrt(cores)
-        for height, width, deep, wanted in (
-            (side, side, side // 4, {columns: across, rows: cores}),
-            (side // 8, columns.size, side // 2, dict.fromkeys((rows, *batch), cores)),
-        ):
-            tiles = dict.fromkeys(batch, 1) | {rows: height, columns: width}
+        by_rows = dict.fromkeys((rows, *batch), cores)
+        shapes = [
+            (1, side, side, side // 4, {columns: across, rows: cores}),
+            (1, side // 8, columns.size, side // 2, by_rows),
+        ]
+        if batch:  # a convolution's channels may come first
+            shapes.append((side // 8, 1, columns.size, side // 2, by_rows))
+        for layers, height, width, deep, wanted in shapes:
+            tiles = dict.fromkeys(batch, layers) | {rows: height, columns: width}
             shares: dict[Axis, int] = {}
             for axis, most in wanted.items():
                 units = -(-axis.size // self.granule(op, axis))
