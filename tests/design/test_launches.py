@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 import tileviz as tv
-from tests.design.launches import by_hand, compiled, host
+from tests.design.launches import W, X, by_hand, compiled, host, layer
 from tileviz.design import connect
 from tileviz.design.files import dumps, loads
 
@@ -97,3 +97,11 @@ def test_a_damaged_constant_is_reported():
     assert "has 2 values" in message_of(tv.edits.update(by_hand(), "weights", initial=bytes(8)))
     padded = tv.edits.update(by_hand(), "middle", padding=((0, 1), (0, 1)))
     assert "one pair for each axis" in message_of(padded)
+
+
+def test_a_function_that_is_one_program_is_exported_as_a_function():
+    design = tv.compile(layer, X, W, target="coproc")
+    exec(script := tv.emit(design, "python"), names := {})
+    run = tv.simulate(names["design"], {"x": X, "w": W})
+    np.testing.assert_allclose(run["out"], layer(X, W), rtol=1e-5)
+    assert "@tv.kernel" not in script and run.cycles == tv.simulate(design, data=False).cycles

@@ -77,3 +77,11 @@ def test_the_kernel_tab_takes_a_plain_function():
     browser.set(None, "Kernel", "def centred(a):\n    return a - a.mean(0)\n")
     a = browser.studio.inputs["a"]
     np.testing.assert_allclose(browser.values("out"), a - a.mean(0), rtol=1e-4, atol=1e-4)
+
+
+def test_a_large_constant_stays_out_of_the_text():
+    table = np.random.default_rng(0).random((80, 80), np.float32)
+    browser = Driver(tv.compile(lambda x: x + table, table, target="mesh", cores=1))
+    assert len(browser.text(None, "Kernel")) < 200
+    browser.set(None, "Cores", "2")
+    np.testing.assert_allclose(browser.values("out"), browser.studio.inputs["x"] + table)

@@ -85,7 +85,6 @@ def limit(subject: Run | Trace) -> Limit:
 def _limit_of_cycles(subject: Run | Trace, trace: Trace) -> Limit:
     """Return the limit on the chip. Of several launches, that is the limit of the longest."""
     longest = max(trace.periods, key=lambda launch: launch.end - launch.ready)
-    cycles = longest.end - longest.ready
     starting = sum(launch.ready - launch.start for launch in trace.launches)
     causes = critical_path(subject).cycles.sum(axis=0)
     if starting > max(causes[KERNEL], causes[STREAM] + causes[DDR]):
@@ -94,7 +93,7 @@ def _limit_of_cycles(subject: Run | Trace, trace: Trace) -> Limit:
     found = _Bottleneck(subject, longest).limit()
     if not trace.launches[1:]:
         return found
-    share = percent(cycles / (trace.end or 1))
+    share = percent((longest.end - longest.start) / (trace.end or 1))
     opening = f"the longest launch, '{longest.name}', takes {share} of the run. In it,"
     return found._replace(reason=f"{opening} {found.reason}")
 

@@ -34,7 +34,7 @@ def with_value_warnings(run: Run, found: tuple[Finding, ...]) -> tuple[Finding, 
 def undefined_outputs(run: Run) -> Iterator[Finding]:
     """Yield a warning for each output with elements that nothing wrote, and where they begin."""
     machine, log = logged(run)
-    written = written_tensors(machine)
+    written = written_tensors(machine) - {t.name for t in machine.tensors if t.role == "scratch"}
     for name, cell in (run.tensors or {}).items():
         if name in written and (count := int(np.count_nonzero(cell.mask()))):
             amount = f"'{name}' has {plural(count, 'element')} (of {cell.flat.size:,})"

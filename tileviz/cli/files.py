@@ -73,7 +73,7 @@ def as_npz(run: Run) -> bytes:
     # np.savez takes names as keywords, and a tensor may be called "file".
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for tensor in run.design.tensors:
+        for tensor in (each for each in run.design.tensors if each.role != "scratch"):
             values = run[tensor.name]
             with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as member:
                 np.save(member, values.astype("f4") if tensor.type.dtype == "bfloat16" else values)

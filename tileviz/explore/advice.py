@@ -37,6 +37,7 @@ _MANY_EVENTS = 50_000
 _CURES = {"buffering": "depth", "kernel": "cores", "imbalance": "cores"}  # otherwise the tile
 _WORTHWHILE = 0.02  # of the cycles; likewise what a larger step must add to a milder one
 _EVENTS = 3_000_000  # over all the tries: a few seconds
+_EVENTS_TO_LOAD = 1000  # that take as long as making, checking and starting one worker
 _FEWEST_TRIES = 3
 _LONGEST_GROUPS = 2  # of a schedule, whose choices are varied
 _TOLERATED = ("structure", "warning")  # such a finding is passed on with the advice
@@ -135,7 +136,8 @@ class Adviser:
 
     def _trial(self, design: Design, inputs: Inputs) -> Run:
         run = simulate(design, inputs, data=False)
-        self._events += run.log.events if run.log else 0
+        if run.log:
+            self._events += run.log.events + _EVENTS_TO_LOAD * len(run.design.workers)
         return run
 
 

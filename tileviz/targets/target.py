@@ -247,7 +247,7 @@ class Target(ABC):
 
     def _lower_launches(self, design: Design) -> Lowering:
         lowered = {name: self.lower(each) for name, each in split_launches(design).items()}
-        found = tuple(finding for each in lowered.values() for finding in each.findings)
+        found = tuple(dict.fromkeys(f for each in lowered.values() for f in each.findings))
         machines = {name: each.machine for name, each in lowered.items() if each.machine}
         if len(machines) < len(lowered):
             return Lowering(None, found)

@@ -39,33 +39,16 @@ def target_code(target: str) -> Code:
 
 def write_compiling(design: Design) -> str:
     kernel, options = _recipe(design)
-    program, count = kernel.program, len(kernel.tensors)
+    program, results = kernel.program, results_of(design)
     name = fresh_identifier(program.name, {"design", "replace"})
-    header = to_python(replace(program, name=name, params=program.params[:count], body=()))
-    scratch = (
-        assign(param.name, call("tv.local", *_described(type), literal(param.name)))
-        for param, type in zip(program.params[count:], kernel.scratch, strict=True)
-    )
-    # The body prints windows as plain slices, so their shapes are stated first.
-    windows = (
-        call(f"{param}.window", literal(sides), literal((0,) * len(sides)))
-        for param, sides in kernel.windows.items()
-        if n.Param(param, "buffer") in program.params  # a file may hold any text here
-    )
-    body = to_python(program).splitlines()[1:]
-    definition = ["@tv.kernel", header.splitlines()[0], *indented([*scratch, *windows]), *body]
-    results = {each.name for each in design.tensors if each.role == "output" and kernel.is_function}
-    if results:
-        named = kernel._replace(program=replace(program, name=name))
-        definition = [*function_text(named, results).splitlines()]
+    named = kernel._replace(program=replace(program, name=name))
+    text = function_text(named, results) if results else _kernel_text(named)
+    definition: list[Code] = [*text.splitlines()]
     chosen = options._replace(mapping=None)._asdict().items()
     stated = {key: literal(value) for key, value in chosen if value != getattr(Options(), key)}
     stated |= {"mapping": _mapping(options.mapping)} if options.mapping else {}
-    arrays = (
-        call("np.empty", *_described(type))
-        for k, type in kernel.tensors.items()
-        if k not in results
-    )
+    given = (type for tensor, type in kernel.tensors.items() if tensor not in results)
+    arrays = (call("np.empty", *_described(type)) for type in given)
     compiling = call("tv.compile", name, *arrays, target=target_code(design.target), **stated)
     imports = ["import numpy as np", "import tileviz as tv"]
     if design.name != program.name:
@@ -74,32 +57,56 @@ def write_compiling(design: Design) -> str:
     return render(paragraphs(imports, definition, [assign("design", compiling)], gap=2))
 
 
+def results_of(design: Design) -> set[str]:
+    """Return the tensors that a compiled function returns. A kernel returns none."""
+    is_function = design.origin and design.origin.is_function
+    return {each.name for each in design.tensors if is_function and each.role == "output"}
+
+
 def function_text(kernel: TracedKernel, results: Container[str]) -> str:
     """Return a traced NumPy function as one that returns some of its tensors."""
-    program, count = kernel.program, len(kernel.tensors)
+    program = kernel.program
     params = dict(zip(kernel.tensors, program.params, strict=False))
     given = tuple(param for name, param in params.items() if name not in results)
     made = {n.Ref(param.name): name for name, param in params.items() if name in results}
-    lines: list[Code] = [
-        assign(param.name, call("tv.local", *_described(type), literal(param.name)))
-        for param, type in zip(program.params[count:], kernel.scratch, strict=True)
-    ]
-    returned = {}
+    body, returned = [], {}
     for text, step in printed_lines(program)[1:]:
         if isinstance(step, n.Store) and step.target in made:
             returned[made[step.target]] = text.partition(" = ")[2]
         else:
-            lines.append(text.removeprefix("    "))
+            body.append(text)
     entries = ", ".join(f"{name!r}: {value}" for name, value in returned.items())
-    lines.append(f"return {returned['out']}" if [*returned] == ["out"] else f"return {{{entries}}}")
+    result = returned["out"] if [*returned] == ["out"] else f"{{{entries}}}"
+    return render([*_opening(kernel, given), *body, f"    return {result}"])
+
+
+def _kernel_text(kernel: TracedKernel) -> str:
+    program = kernel.program
+    opening = _opening(kernel, program.params[: len(kernel.tensors)])
+    return render(["@tv.kernel", *opening, *to_python(program).splitlines()[1:]])
+
+
+def _opening(kernel: TracedKernel, given: tuple[n.Param, ...]) -> list[Code]:
+    """Return a function's first line, and the lines that declare its scratch and its windows."""
+    program = kernel.program
     header = to_python(replace(program, params=given, body=())).splitlines()[0]
-    return render([header, *indented(lines)])
+    scratch = (
+        assign(param.name, call("tv.local", *_described(type), literal(param.name)))
+        for param, type in zip(program.params[len(kernel.tensors) :], kernel.scratch, strict=False)
+    )
+    # The body prints windows as plain slices, so their shapes are stated first.
+    windows = (
+        call(f"{param}.window", literal(sides), literal((0,) * len(sides)))
+        for param, sides in kernel.windows.items()
+        if n.Param(param, "buffer") in program.params  # a file may hold any text here
+    )
+    return [header, *indented([*scratch, *windows])]
 
 
 def _recipe(design: Design) -> tuple[TracedKernel, Options]:
     """Return the kernel, and the fewest options that compile it to the design again."""
     if design.origin:
-        kernel = TracedKernel.of(design)._replace(is_function=False)  # as it is printed
+        kernel = TracedKernel.of(design)
         full = target_named(design.target).options_of(design)
         tries = [full._replace(tile=None, cores=None), full._replace(cores=None), full]
         if design.origin.schedule:

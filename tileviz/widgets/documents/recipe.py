@@ -2,8 +2,9 @@
 
 import ast
 import inspect
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,9 +15,12 @@ from tileviz.compiler import KernelFunction, Options, TracedKernel
 from tileviz.compiler.function import NumPyFunction
 from tileviz.design import Design
 from tileviz.design.annotations import NO_RECIPE, TYPED_FILE, Recipe
-from tileviz.emit.python.compiling import function_text
+from tileviz.emit.python.compiling import function_text, results_of
 from tileviz.findings import DesignError, refusal
+from tileviz.ir import nodes as n
 from tileviz.ir import to_python
+from tileviz.ir.naming import numbered_name
+from tileviz.ir.walk import map_operands, rewrite
 from tileviz.layout import ArrayType
 from tileviz.targets import TARGETS
 from tileviz.widgets.documents import notebook
@@ -25,6 +29,7 @@ from tileviz.widgets.documents.trust import awaiting_trust, is_trusted, signed
 
 _FIRST_TYPES = (ArrayType((128, 128), "float32"), ArrayType((1024,), "float32"))
 _FIRST_NUMBER = 4
+_LONGEST_TABLE = 4096  # elements of a constant that is printed
 
 
 def recipe_for(design: Design) -> Recipe:
@@ -33,7 +38,7 @@ def recipe_for(design: Design) -> Recipe:
         traced = TracedKernel.of(design)
     except DesignError:
         return NO_RECIPE
-    results = {each.name for each in design.tensors if each.role == "output" and traced.is_function}
+    results = results_of(design)
     tensors = {name: type for name, type in traced.tensors.items() if name not in results}
     for key, kernel in notebook.all_kernels().items():
         if getattr(kernel.function, "__name__", None) == traced.program.name:
@@ -42,8 +47,35 @@ def recipe_for(design: Design) -> Recipe:
                 if kernel.trace(**arguments).program == traced.program:
                     recipe = Recipe(notebook.source_of(kernel), based_on=key)
                     return signed(with_options_of(with_arguments(recipe, arguments), design))
-    text = function_text(traced, results) if results else f"@tv.kernel\n{to_python(traced.program)}"
+    text = (
+        _function_text(traced, results) if results else f"@tv.kernel\n{to_python(traced.program)}"
+    )
     return with_options_of(with_arguments(Recipe(text, state="printed"), tensors), design)
+
+
+def _function_text(kernel: TracedKernel, results: Container[str]) -> str:
+    """Return a NumPy function's text, with names in place of its large constants."""
+    program, tables = _without_large_tables(kernel.program)
+    notes = (
+        f"# To compile this, define {name} in the notebook: {table.shape} {table.dtype}\n"
+        for table, name in tables.items()
+    )
+    return "".join(notes) + function_text(kernel._replace(program=program), results)
+
+
+def _without_large_tables(program: n.Program) -> tuple[n.Program, dict[n.Table, str]]:
+    """Return a Program with a parameter for each constant that is too long to print."""
+    names: dict[n.Table, str] = {}
+
+    def named(node: Any) -> Any:
+        if not isinstance(node, n.Table) or math.prod(node.shape) <= _LONGEST_TABLE:
+            return map_operands(node, named)
+        taken = [*(param.name for param in program.params), *names.values()]
+        return n.Ref(names.setdefault(node, numbered_name("constant", taken)))
+
+    body = rewrite(program.body, lambda statement: [named(statement)])
+    params = (*program.params, *(n.Param(name, "buffer") for name in names.values()))
+    return replace(program, params=params, body=body), names
 
 
 def with_options_of(recipe: Recipe, design: Design) -> Recipe:
