@@ -117,7 +117,7 @@ def _recipe(design: Design) -> tuple[TracedKernel, Options]:
                 return kernel, options
     raise unsupported(
         f"'{design.name}' was changed after it was compiled, or has a schedule of its own, so no "
-        "plain call makes it. Use the format 'program', or save it as a design file."
+        "kernel makes it. Use the format 'program', or save it as a design file."
     )
 
 
