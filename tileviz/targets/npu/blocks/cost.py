@@ -27,11 +27,16 @@ from tileviz.targets.npu.patterns import MOST_OUTER_STEPS
 _VECTOR = 64  # bytes: a vector register, and a burst of DDR
 _ALIGNMENT = 256  # bytes that are left for aligning a core's buffers
 _SPLIT_FACTOR_BYTES = 10  # for each element: its three terms, and what the first leaves
-_REORDERING = 1.2  # cycles for each byte that a core moves to or from the matrix unit's blocks
-_MASKING = 1.0  # cycles for each element
+
+# Products with sides this long are searched from these tiles too. The first side's loop is outside.
 _LARGE_SIDE = 512
 _PRODUCT_TILES = ((32, 32), (32, 64), (64, 32), (48, 48), (48, 64), (64, 64), (32, 128), (64, 128))
-_MARGIN = 0.1
+
+# Rough cycles that only steer the search. The simulator prices the Program itself.
+_REORDERING = 1.2  # for each byte that a core moves to or from the matrix unit's blocks
+_STARTING_A_ROW = 35
+_MASKING = 1.0  # for each element
+_MARGIN = 0.1  # the share of its arithmetic that a design is charged even where DDR hides it
 _SLACK = 0.02  # of two designs with one bottleneck, prefer the one that does less elsewhere
 
 
@@ -139,7 +144,7 @@ class NpuCostModel(CostModel):
         flow, unit = self._flows(blocking)[0], self.chip.vector_unit
         if product := flow.product:
             without += (product.term, *blocking.op.reductions[product.term].operands)
-        cycles = super().compute_cycles(blocking, without)
+        cycles = super().compute_cycles(blocking, without) + _row_cycles(blocking)
         cycles += sum(_masking_cycles(each, blocking) for each in blocking.op.reductions.values())
         for port in flow.ports:
             for each in (access for access in port.accesses if not access.in_place):
@@ -253,6 +258,15 @@ def _splitting_bytes(product: Reduction, blocking: Blocking) -> int:
         result = {axis for factor in product.operands for axis in factor.axes} - {*product.axes}
         nbytes += 2 * WORD * _elements(result, blocking)
     return nbytes
+
+
+def _row_cycles(blocking: Blocking) -> float:
+    """Return the cycles to start a vector loop for each row, if the rows do not run on as one."""
+    op = blocking.op
+    boxes = (each.box for each in blocking.movements)
+    if op.products or all(box.part.axes == op.axes and not any(box.margins) for box in boxes):
+        return 0
+    return _STARTING_A_ROW * _elements(op.axes[:-1], blocking) * blocking.count(op.axes)
 
 
 def _masking_cycles(reduction: Reduction, blocking: Blocking) -> float:
