@@ -91,6 +91,16 @@ def test_a_kernel_with_time_steps():
     assert_stages_give(tv.compile(smooth, u, target=CHIPS[0]), {"u": u}, {"u": expected})
 
 
+def test_a_block_that_overhangs_in_many_ways():
+    x = Q[:, 0].copy()
+
+    def smoothed(x):
+        return np.lib.stride_tricks.sliding_window_view(np.pad(x, 20), 41).sum(-1)
+
+    design = tv.compile(smoothed, x, target=CHIPS[1], tile={"j": 1, "k": 41})
+    assert_stages_give(design, {"x": x}, {"out": smoothed(x)})
+
+
 def test_a_long_constant_is_shortened_in_the_picture():
     design = tv.compile(lambda q: q * Q, Q, target=CHIPS[1])
     assert "…" in (svg := tv.views.passes(design, 0).svg) and str(Q[-1, -1])[:6] not in svg

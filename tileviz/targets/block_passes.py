@@ -26,6 +26,7 @@ from tileviz.findings import DesignError, listed, plural, refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.simplify import tidy
+from tileviz.ir.verify import verify
 from tileviz.ir.walk import map_blocks, map_operands, rewrite, statements
 from tileviz.layout import ArrayType
 from tileviz.targets import target_named
@@ -170,7 +171,15 @@ class _Steps:
         bodies = {
             part: sum(itertools.starmap(joined.body, own), ()) for part, own in pieces.items()
         }
-        return joined.typed(_in_loops([bodies[part] for part in parts]))
+        typed = joined.typed(_in_loops([bodies[part] for part in parts]))
+        try:
+            verify(*typed)
+        except DesignError:
+            if staged:
+                raise
+            # Without copies, each way to overhang a tensor takes a branch, and few can nest.
+            return self._program(blockings, staged=True)
+        return typed
 
 
 def _ops(graphs: Graphs) -> list[TensorOp]:
