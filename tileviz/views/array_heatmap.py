@@ -1,5 +1,6 @@
 """The heatmaps over the array: each tile and link, shaded by a state or a resource."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,7 +19,7 @@ from tileviz.sim import Run, traced
 from tileviz.trace import STATES, Carrier, State, Trace, Track
 from tileviz.views.floor import shared_tiles
 from tileviz.views.gauges import Gauge, Resource, gauge, memory_usages
-from tileviz.views.rows import ROLES, heatmap_rows, state_shares
+from tileviz.views.rows import ROLES, Row, heatmap_rows, state_shares
 from tileviz.views.subjects import require_trace, title_of
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def _of_state(subject: Run | Trace, gauge: Gauge, state: State, role: WorkerRole
     if roles and role not in roles.values():
         role = min(roles.values())  # where nothing computes, as in a trace of reads
     found = [
-        (track.tile, Reading(share, row.label if trace.launches else _name_of(track)))
+        (track.tile, Reading(share, _shared_name(row) if trace.launches else _name_of(track)))
         for row, share in zip(rows, shares, strict=True)
         if roles.get((track := trace.tracks[row.actors[0]]).part or "", role) == role
     ]
@@ -168,6 +169,11 @@ def _name_of(track: Track) -> str:
     if track.unit == "channel":
         return track.part or track.name
     return track.name if track.instance is None else f"core {track.instance}"
+
+
+def _shared_name(row: Row) -> str:
+    """Return the label of a core or channel that several launches use."""
+    return re.sub(r"^\w+\[(\d+)]$", r"core \1", row.label).partition(" of ")[0]
 
 
 def _short(carrier: Carrier) -> str:

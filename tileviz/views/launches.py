@@ -65,7 +65,7 @@ def launch_bar(trace: Trace, width: float) -> Picture:
     draw_launches(canvas, trace, Box(0, 0, width, 20), 0, trace.end, with_shares=True)
     note = "The launches, in order. Each takes its share of the cycles."
     if any(each.ready > each.start for each in trace.launches):
-        note += " The paler part goes on starting it."
+        note += " The fainter part goes on starting it."
     return stacked(Picture(canvas, width, 20, ""), paragraph(note, width, 10.5), gap=4)
 
 
