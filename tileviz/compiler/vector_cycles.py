@@ -149,7 +149,9 @@ def vector_cycles(program: n.Program, types: ParamTypes, chip: Chip) -> tuple[tu
     memory, known = Memory.of(form, core), list[tuple[int, int]]()
     for position, steps in form.steps.items():
         each = (
-            fastest(step, memory, chip)[0] if isinstance(step, Nest) else _product_cycles(step, chip)
+            fastest(step, memory, chip)[0]
+            if isinstance(step, Nest)
+            else _product_cycles(step, chip)
             for step in steps
         )
         inside = range(position + 1, position + size_of((statements[position],)))
@@ -258,7 +260,7 @@ def _vector_loops(
         halvings = (lanes - 1).bit_length()
         across = {(carried or "", width): 1, ("shuffle", width): 1}
         total = halvings * math.prod(trips[:depth])
-        yield Loop({kind: total for kind in across}, total, is_pipelined=False)
+        yield Loop(dict.fromkeys(across, total), total, is_pipelined=False)
         stores = {("lane", width): 1, ("scalar_store", 1): 1}
     else:
         whole = sizes[axis] // lanes / trips[level] if stride == 1 else 0
@@ -287,7 +289,9 @@ def _operations(
     width = lanes * bits(value.dtype)
     match value:
         case Operation():
-            return dict(Counts(_sized(kind, value.args[-1].dtype, lanes) for kind in _recipe(value)))
+            return dict(
+                Counts(_sized(kind, value.args[-1].dtype, lanes) for kind in _recipe(value))
+            )
         case n.Const() | Argument():
             return {("shuffle", width): 1}
         case Gather(indices=indices) if indices.strides[axis]:
@@ -295,7 +299,10 @@ def _operations(
     view, steps = (value.view, [value.stride]) if isinstance(value, Gather) else (value, [])
     counts: dict[tuple[str, int], float] = {("scalar_load", 1): len(steps)}
     counts["scalar", 1] = 4 * len(steps)
-    kind, stride = "load" if memory.suits(view, vectors, *steps) else "unaligned_load", view.strides[axis]
+    kind, stride = (
+        "load" if memory.suits(view, vectors, *steps) else "unaligned_load",
+        view.strides[axis],
+    )
     if view.base is None:
         return counts | {("load", width): 1, ("alu", width): 1}
     if stride == 0:
@@ -334,7 +341,9 @@ def _product_cycles(product: BlockProduct, chip: Chip) -> int:
         is_turned = view.strides[-1] != 1
         rows, length = (width, height) if is_turned else (height, width)
         is_aligned = not any(step * item % 128 for step in (view.start, *view.strides) if step != 1)
-        counts["load" if is_aligned else "unaligned_load", 2 * length * item] += pairs * rows * trips
+        counts["load" if is_aligned else "unaligned_load", 2 * length * item] += (
+            pairs * rows * trips
+        )
         counts["shuffle", height * width * item] += pairs * (4 if is_turned else 2) * trips
     results = tiles * down * r * 2
     sums = {("store", 32 * t): results, ("load", 32 * t): results * accumulates}
@@ -346,5 +355,7 @@ def _product_cycles(product: BlockProduct, chip: Chip) -> int:
     types = [Type((m * k,), left.dtype), Type((k * n,), left.dtype), Type((m * n,), target.dtype)]
     vectors = sum(-(-type.size * bits(type.dtype) // core.register_bits) for type in types)
     moves = {(kind, core.register_bits): vectors for kind in ("load", "shuffle", "store")}
-    measured = STOCK["matmul"].cycles(matmul, types, unit) + estimate([Loop(moves, vectors, 3)], core)
+    measured = STOCK["matmul"].cycles(matmul, types, unit) + estimate(
+        [Loop(moves, vectors, 3)], core
+    )
     return max(cycles, math.prod(batch) * measured)

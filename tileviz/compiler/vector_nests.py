@@ -447,9 +447,7 @@ class _Planner:
 
     # Elements
 
-    def _value(
-        self, expr: n.Expr, shape: Shape, wanted: n.Scalar
-    ) -> Value:
+    def _value(self, expr: n.Expr, shape: Shape, wanted: n.Scalar) -> Value:
         """Return the elements of an expression, broadcast to `shape`, as the type `wanted`."""
         own, dtype = self._type(expr)
         is_whole = bool(self._loops) or math.prod(own) == math.prod(shape)
@@ -540,7 +538,11 @@ class _Planner:
             return None
         constants = (each for each in plain if isinstance(each, n.Const))
         is_exact = all(fold_cast(each, narrow).number == each.number for each in constants)
-        return narrow if is_exact and narrow != "bool" and is_float(narrow) == is_float(dtype) else None
+        return (
+            narrow
+            if is_exact and narrow != "bool" and is_float(narrow) == is_float(dtype)
+            else None
+        )
 
     def _inverse(self, divisor: n.Expr, dtype: n.Scalar) -> Value:
         """Return the reciprocal of a divisor that many elements share, in float32."""
@@ -688,7 +690,10 @@ class _Planner:
 
     def _buffer(self, stem: str, shape: Shape, dtype: n.Scalar, initial: bytes = b"") -> str:
         kept_as = {"bool": "int8", "uint64": "int64"}.get(dtype, dtype)  # IRON has neither
-        self.buffers[name := self._name(stem)] = ArrayType(shape or (1,), as_dtype(kept_as)), initial
+        self.buffers[name := self._name(stem)] = (
+            ArrayType(shape or (1,), as_dtype(kept_as)),
+            initial,
+        )
         return name
 
     def allocated(self) -> tuple[dict[str, int], int]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tileviz import machine
+from tileviz.compiler.vector_nests import vector_form
 from tileviz.design import Design, Fifo, Link, Worker
 from tileviz.findings import NOWHERE, Code, Finding, error
 from tileviz.ir.affine import steps
@@ -197,6 +198,8 @@ def _charge_core(
     assert isinstance(worker, Worker)
     ledger.claim(tile, WORKERS, 1, Claim(core.name, 1, (core.name,)))
     ledger.allocate(tile, Claim("the stack", stack_of(worker), (core.name,)))
+    for nbytes in vector_form(core.program, core.types).sizes if core.vectorize else ():
+        ledger.allocate(tile, Claim("intermediate arrays", nbytes, (core.name,)))
     for binding in core.bindings:
         if binding.locks:
             ledger.claim(tile, LOCKS, limits.locks, Claim(binding.node, 1, (core.name,)))

@@ -37,7 +37,9 @@ _NARROW = ("int8", "uint8", "int16", "uint16", "bfloat16")  # C++ computes in a 
 
 def cpp_type(dtype: str) -> str:
     if dtype == "float16":
-        raise unsupported("A kernel in C++ cannot have float16. Write its arithmetic in the worker.")
+        raise unsupported(
+            "A kernel in C++ cannot have float16. Write its arithmetic in the worker."
+        )
     return _TYPES.get(dtype, f"{dtype}_t" if "int" in dtype else dtype)
 
 

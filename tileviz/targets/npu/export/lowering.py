@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tileviz.compiler import with_accumulators
 from tileviz.design import Buffer, Design, End, Fifo, Tensor, Worker
+from tileviz.design.launches import split_launches
 from tileviz.design.model import Element
 from tileviz.design.structure import check_structure
 from tileviz.findings import DesignError, errors, unsupported
@@ -25,7 +26,8 @@ from tileviz.targets.npu.cascades import cascades_of, without_cascades
 from tileviz.targets.npu.chip import WORD
 from tileviz.targets.npu.export.calls import KernelSymbol, parameters_of, staged, stock_code
 from tileviz.targets.npu.export.functions import without_functions
-from tileviz.targets.npu.export.host import Step, WriteParameter, host_steps
+from tileviz.targets.npu.export.host import DmaTask, Step, WriteParameter, host_steps
+from tileviz.targets.npu.export.outlining import OUTLINED, outlined
 from tileviz.targets.npu.export.pins import fitted, pinned
 from tileviz.targets.npu.release import rewritten
 
@@ -121,10 +123,29 @@ class Lowered(NamedTuple):
         """The worker that writes each cascade, and the one that reads it."""
         return [tuple(end.node or "" for end in f.ends) for f in cascades_of(self.with_cascades)]
 
+    def moved(self, direction: str) -> set[str]:
+        """Return the tensors that the host fills from, or drains to."""
+        return {s.tensor for s in self.host if isinstance(s, DmaTask) and s.direction == direction}
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The C++ of its vectorised workers, by the object file that each is built as."""
+        made = (r.kernel.external for r in self.routines.values() if r.kernel.costed_as == OUTLINED)
+        return {each.object_file: each.source_text for each in made if each}
+
     @property
     def parameters(self) -> set[str]:
         """The buffers that the host writes."""
         return {step.buffer for step in self.host if isinstance(step, WriteParameter)}
+
+
+def lower_launches(design: Design, *, pin: bool) -> dict[str, Lowered]:
+    """Lower each launch of a design, by its name. A design without launches is one."""
+    if not design.launches:
+        return {design.name: lower(design, pin=pin)}
+    if found := errors(check_structure(design)):
+        raise DesignError(*found)
+    return {name: lower(part, pin=pin) for name, part in split_launches(design).items()}
 
 
 def lower(design: Design, *, pin: bool = True, for_release: bool = True) -> Lowered:
@@ -144,12 +165,12 @@ def lower(design: Design, *, pin: bool = True, for_release: bool = True) -> Lowe
             message = f"'{part.name}' starts with block floats, which MLIR cannot spell. Fill it."
             raise unsupported(message, part.name, part.source)
     whole = with_accumulators(rewritten(design) if for_release else design)
-    design = without_cascades(whole)
+    calling = outlined(whole)
+    design = without_cascades(calling)
     lowering = _Lowering(design)
     bodies = [lowering.body(worker) for worker in design.workers]
-    if pin and (machine := fitted(whole, lowering.scratch)):
-        whole = pinned(whole, machine)
-        design = without_cascades(whole)
+    if pin and (machine := fitted(calling, lowering.scratch)):
+        whole, design = pinned(whole, machine), without_cascades(pinned(calling, machine))
     cores = []
     for worker, (program, scope) in zip(design.workers, bodies, strict=True):
         arguments = (*filter(None, design.arguments(worker)), *lowering.scratch[worker.name])
@@ -158,9 +179,8 @@ def lower(design: Design, *, pin: bool = True, for_release: bool = True) -> Lowe
     fifos = {fifo.name: object_fifo(design, fifo) for fifo in design.fifos}
     symbols = _symbols(design, cores, lowering.routines)
     steps = host_steps(design)
-    return Lowered(
-        design, fifos, cores, lowering.routines, steps, symbols, lowering.is_exact, whole
-    )
+    is_exact = lowering.is_exact and not any(worker.vectorize for worker in whole.workers)
+    return Lowered(design, fifos, cores, lowering.routines, steps, symbols, is_exact, whole)
 
 
 def _symbols(design: Design, cores: list[LoweredWorker], kernels: Iterable[str]) -> dict[str, str]:
@@ -195,9 +215,19 @@ class _Lowering:
         self.scratch: dict[str, list[Buffer]] = {}  # by worker
         self.names = set(design.by_name)
         self.is_exact = True
+        self._bodies: dict[object, tuple[n.Program, Scope, dict[str, ArrayType]]] = {}
 
     def body(self, worker: Worker) -> tuple[n.Program, Scope]:
         """Return a worker's Program in scalar form, and note its routines and scratch buffers."""
+        key = worker.program, self.design.parameter_types(worker)
+        program, scope, scratch = self._bodies[key] = self._bodies.get(key) or self._scalar(worker)
+        buffers = self.scratch[worker.name] = []
+        for name, type in scratch.items():
+            buffers.append(Buffer(fresh_name(f"{worker.name}_{name}", self.names), type))
+            self.names.add(buffers[-1].name)
+        return program, scope
+
+    def _scalar(self, worker: Worker) -> tuple[n.Program, Scope, dict[str, ArrayType]]:
         types = self.design.parameter_types(worker)
         program, stages = staged(worker.program, types, worker.name)
         program, scratch = scalar_form(program, (*types, *stages.values()))
@@ -208,15 +238,11 @@ class _Lowering:
         if (body := without_functions(program.body, scope)) != program.body:
             program, self.is_exact = replace(program, body=tidy(body)), False
             scope = verify(program, (*types, *scratch.values()))
-        buffers = self.scratch[worker.name] = []
-        for name, type in scratch.items():
-            buffers.append(Buffer(fresh_name(f"{worker.name}_{name}", self.names), type))
-            self.names.add(buffers[-1].name)
 
         def link(s: n.Stmt) -> list[n.Stmt]:
             return [replace(s, kernel=self._routine(s, scope)) if isinstance(s, n.Call) else s]
 
-        return replace(program, body=rewrite(program.body, link)), scope
+        return replace(program, body=rewrite(program.body, link)), scope, scratch
 
     def _routine(self, call: n.Call, scope: Scope) -> str:
         kernel = self.kernels[call.kernel]

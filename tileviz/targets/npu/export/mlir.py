@@ -1,12 +1,13 @@
 """Writes the `aie` dialect of MLIR as IRON prints it: tiles, fifos, kernels, cores, sequence."""
 
+import base64
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tileviz.design import Barrier, Buffer, Design, End, Fifo, Link
+from tileviz.design import Barrier, Buffer, Design, End, Fifo, Link, Tensor
 from tileviz.design.links import link_pool
 from tileviz.design.model import ANYWHERE, Pin
 from tileviz.ir import nodes as n
@@ -32,6 +33,7 @@ from tileviz.ir.mlir import (
     symbol,
 )
 from tileviz.ir.nodes import Const
+from tileviz.ir.python_source import Names
 from tileviz.ir.types import Scope
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import statements
@@ -46,8 +48,10 @@ from tileviz.targets.npu.export.lowering import (
     Lowered,
     LoweredWorker,
     lower,
+    lower_launches,
     objects,
 )
+from tileviz.targets.npu.export.vector_cpp import prelude
 
 _TILE_NAMES = {"core": "logical_core", "memory": "logical_mem", "interface": "logical_shim_noc"}
 
@@ -55,22 +59,49 @@ _FOREVER = 2**63 - 1
 
 
 def write(design: Design, *, pin: bool = True) -> str:
-    return _module(lower(design, pin=pin), "main")
+    launches = lower_launches(design, pin=pin)
+    if not design.launches:
+        return _module({"main": launches[design.name]})
+    names, notes = Names(()), ["Run these devices in order. Each takes the tensors named here."]
+    devices = {names(name): lowered for name, lowered in launches.items()}
+    for name, lowered in devices.items():
+        notes.append(f"  {name}: {', '.join(repr(t.name) for t in lowered.design.tensors)}")
+    return _comment(notes) + _module(devices)
 
 
 def as_written(design: Design, device_name: str) -> str:
     """Return what IRON prints for a program: its own pins, and nothing changed for a release."""
-    return _module(lower(design, pin=False, for_release=False), device_name)
+    return _module({device_name: lower(design, pin=False, for_release=False)})
 
 
-def _module(lowered: Lowered, device_name: str) -> str:
+def _module(devices: Mapping[str, Lowered]) -> str:
     top = MlirRegion()
     module = MlirRegion(top)
-    name = "" if device_name == "main" else f" {symbol(device_name)}"
-    device = _Device(lowered, MlirRegion(module)).write()
-    module.enclose(f"aie.device({lowered.design.target}){name}", device)
+    for device_name, lowered in devices.items():
+        name = "" if device_name == "main" else f" {symbol(device_name)}"
+        device = _Device(lowered, MlirRegion(module)).write()
+        module.enclose(f"aie.device({lowered.design.target}){name}", device)
     top.enclose("module", module)
-    return top.text()
+    tensors = {t.name: t for lowered in devices.values() for t in lowered.design.tensors}
+    notes = [note for tensor in tensors.values() for note in _tensor_notes(tensor)]
+    sources = {file: text for each in devices.values() for file, text in each.sources.items()}
+    files = ["", "==== kernels.h", *prelude(sources.values()).splitlines()] if sources else []
+    for file, text in sources.items():
+        files += ["", f"==== Compile this as {file}", '#include "kernels.h"', *text.splitlines()]
+    return _comment(notes) + top.text() + _comment(files)
+
+
+def _tensor_notes(tensor: Tensor) -> Iterator[str]:
+    """Yield what the host must know of a tensor, and MLIR cannot say."""
+    if tensor.padding:
+        yield f"{tensor.name!r} is {tensor.type}, padded with zeros by {tensor.padding}."
+    if tensor.initial:
+        yield f"{tensor.name!r} is a constant. Its bytes, before any padding, are in base64:"
+        yield from base64.encodebytes(tensor.initial).decode().splitlines()
+
+
+def _comment(lines: Iterable[str]) -> str:
+    return "".join(f"// {line}".rstrip() + "\n" for line in lines)
 
 
 class _Device:
@@ -278,7 +309,7 @@ def write_sequence(
     lowered: Lowered, locks: Mapping[str, Sequence[SsaValue]], device: MlirRegion
 ) -> None:
     region = MlirRegion(device)
-    tensors = {t.name: region.argument(memref(t.type)) for t in lowered.design.tensors}
+    tensors = {t.name: region.argument(memref(t.stored)) for t in lowered.design.tensors}
     tasks: dict[DmaTask, SsaValue] = {}
     for step in lowered.host:
         match step:

@@ -6,7 +6,6 @@ so that each has `restrict` pointers of its own into the worker's scratch buffer
 
 import itertools
 import math
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,21 +31,20 @@ from tileviz.ir.facts import address, facts_of
 from tileviz.ir.naming import fresh_identifier, fresh_name
 from tileviz.ir.simplify import renumber, without_unused
 from tileviz.ir.verify import ParamTypes
-from tileviz.ir.walk import blocks, refs, size_of, statements, substitute, with_blocks
+from tileviz.ir.walk import blocks, refs, size_of, statements, with_blocks
 from tileviz.kernels import Kernel
 from tileviz.kernels.kernel import External
-from tileviz.layout import ArrayType, as_dtype, is_float
+from tileviz.layout import ArrayType, is_float
 from tileviz.targets.npu import NPUS
 from tileviz.targets.npu.export.cpp import braced, cpp_type
 from tileviz.targets.npu.export.vector_cpp import (
     VectorPrinter,
-    helpers,
     product_lines,
     scalar_lines,
     stored_type,
-    with_helpers,
 )
 
+OUTLINED = "outlined"  # marks a kernel whose source needs `vector_cpp.prelude` before it
 _COPY = "aie.pass_through"
 
 
@@ -68,7 +66,9 @@ def outlined(design: Design) -> Design:
     if not made:
         return design
     kernels = (*design.kernels, *made)
-    return _flattened(replace(design, workers=tuple(workers), buffers=tuple(buffers), kernels=kernels))
+    return _flattened(
+        replace(design, workers=tuple(workers), buffers=tuple(buffers), kernels=kernels)
+    )
 
 
 def _flattened(design: Design) -> Design:
@@ -79,18 +79,17 @@ def _flattened(design: Design) -> Design:
         bound = design.bound(worker)
         for step in statements(worker.program.body):
             takes_flat = isinstance(step, n.Call) and (
-                kernels[step.kernel].stock == "matmul" or kernels[step.kernel].costed_as == _OUTLINED
+                kernels[step.kernel].stock == "matmul" or kernels[step.kernel].costed_as == OUTLINED
             )
             parts = (bound.get(str(r.base)) for r in refs(step) if r.index or not takes_flat)
             shaped |= {part.name for part in parts if part}
     flat = (
-        each if each.name in shaped else replace(each, type=ArrayType((each.type.size,), each.type.dtype))
+        each
+        if each.name in shaped
+        else replace(each, type=ArrayType((each.type.size,), each.type.dtype))
         for each in design.buffers
     )
     return replace(design, buffers=tuple(flat))
-
-
-_OUTLINED = "outlined"
 
 
 class _Planned(NamedTuple):
@@ -126,10 +125,10 @@ class _Outliner:
 
     def kernels(self) -> Iterator[Kernel]:
         """Yield the kernels that the new Program calls, which share one source file."""
-        source, symbols = with_helpers("\n\n".join(self.code)), list(self.entries.values())
+        source, symbols = "\n\n".join(self.code) + "\n", list(self.entries.values())
         for symbol in symbols:
             external = External(symbol, f"{symbols[0]}.o", f"{symbols[0]}.cc", source)
-            yield Kernel(symbol, external=external, costed_as=_OUTLINED)
+            yield Kernel(symbol, external=external, costed_as=OUTLINED)
 
     def _block(self, block: n.Block, position: int) -> n.Block:
         parts: list[n.Stmt | _Planned] = []
@@ -177,7 +176,9 @@ class _Outliner:
                 return None
             (shape, dtype), form = self.facts.type_of(ref), address(ref, self.facts)
             offsets = [each * bits(dtype) // 8 for each in (form.constant, *form.terms.values())]
-            whole = View(None, dtype, tuple(self.facts.dimensions(ref))).reshaped((math.prod(shape),))
+            whole = View(None, dtype, tuple(self.facts.dimensions(ref))).reshaped(
+                (math.prod(shape),)
+            )
             if not whole or whole.strides != (1,) or any(offset % 4 for offset in offsets):
                 return None
             start, *factors = (offset // 4 for offset in offsets)
@@ -215,7 +216,7 @@ class _Outliner:
         signature = ", ".join(type + name for type, name in args.values())
         key = signature, *lines, *(self._type_of(arg) for arg in args)
         if key not in self.entries:
-            wish = re.sub(r"\W", "_", f"{_label(steps[-1])}_kernel")
+            wish = fresh_identifier(f"{self.facts.program.name}_{_label(steps[-1])}", ())
             self.symbols.add(self.entries.setdefault(key, fresh_name(wish, self.symbols)))
             head = f'extern "C" void {self.entries[key]}({signature})'
             self.code.append("\n".join(braced(head, lines)))
@@ -259,7 +260,9 @@ class _Outliner:
         key = ", ".join(parameters), tuple(lines)
         if key not in self.functions:
             size = "x".join(str(size) for size in step.target.shape if size > 1) or "1"
-            name = self.functions[key] = fresh_name(f"{_label(step)}_{size}", self.functions.values())
+            name = self.functions[key] = fresh_name(
+                f"{_label(step)}_{size}", self.functions.values()
+            )
             self.code.append("\n".join(braced(f"NOINLINE void {name}({key[0]})", lines)))
         return self.functions[key]
 

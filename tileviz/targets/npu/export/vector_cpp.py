@@ -33,10 +33,10 @@ from tileviz.targets.npu.export.functions import without_functions
 Parameters = Mapping[str | int | n.Expr, str]
 
 _IN_THE_API = {
-    **{"add": "add", "subtract": "sub", "maximum": "max", "minimum": "min", "negative": "neg"},
-    **{"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"},
-    **{"equal": "eq", "not_equal": "neq", "invert": "bit_not"},
-    **{"bitwise_and": "bit_and", "bitwise_or": "bit_or", "bitwise_xor": "bit_xor"},
+    "add": "add", "subtract": "sub", "maximum": "max", "minimum": "min", "negative": "neg",
+    "less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge",
+    "equal": "eq", "not_equal": "neq", "invert": "bit_not",
+    "bitwise_and": "bit_and", "bitwise_or": "bit_or", "bitwise_xor": "bit_xor",
 }
 _FORMS = {
     **{op: f"aie::{name}({{args}})" for op, name in _IN_THE_API.items()},
@@ -57,12 +57,12 @@ _MASK_FORMS = {
     "bitwise_xor": "({0} | {1}) & ~({0} & {1})",
     "where": "({0} & {1}) | (~{0} & {2})",
 }
-_HEADERS = "#include <aie_api/aie.hpp>\n#include <stdint.h>\n#include <type_traits>"
+_HEADERS = ("aie_api/aie.hpp", "aie_kernels/aie_kernel_utils.h", "stdint.h", "type_traits")
 _DEFINED = re.compile(r"(?:#define|using|struct|constexpr float) (\w+)|INLINE [^(]*?(\w+)\(")
 
 
 @functools.cache
-def helpers() -> dict[str, str]:
+def _helpers() -> dict[str, str]:
     """Return each paragraph of vectors.h, by the name that it defines."""
     text = resources.files(__package__).joinpath("vectors.h").read_text("utf-8")
     paragraphs = text.strip().split("\n\n")[1:]
@@ -70,13 +70,14 @@ def helpers() -> dict[str, str]:
     return {match[1] or match[2]: each for match, each in found if match}
 
 
-def with_helpers(code: str) -> str:
-    """Return a whole source file, with the helpers that some functions need."""
-    parts = [code]
-    for name, paragraph in reversed(helpers().items()):
+def prelude(sources: Iterable[str]) -> str:
+    """Return the headers and helpers that must come before some generated C++."""
+    parts = ["".join(sources)]
+    for name, paragraph in reversed(_helpers().items()):
         if any(re.search(rf"(?<![\w:]){name}\b", re.sub("//.*", "", part)) for part in parts):
             parts.append(paragraph)
-    return "\n\n".join([_HEADERS, *reversed(parts)]) + "\n"
+    includes = "\n".join(f"#include <{header}>" for header in _HEADERS)
+    return "\n\n".join([includes, *parts[:0:-1]]) + "\n"
 
 
 def stored_type(dtype: str) -> str:
@@ -123,7 +124,7 @@ def _element(value: View | Gather, indices: Mapping[int, str], names: Parameters
 
 def _loop(index: str, stop: int, step: int, body: Iterable[str]) -> list[str]:
     advance = f"++{index}" if step == 1 else f"{index} += {step}"
-    hint = f'_Pragma("clang loop min_iteration_count({stop // step})")'
+    hint = f"AIE_LOOP_MIN_ITERATION_COUNT({stop // step})"
     lines = list(body)
     is_innermost = not any(line.startswith("for ") for line in lines)
     loop = braced(f"for (int {index} = 0; {index} < {stop}; {advance})", lines)
@@ -167,7 +168,9 @@ def scalar_lines(nest: Nest, names: Parameters) -> list[str]:
             return writer.convert(args[0], value.dtype)
         if op == "reciprocal":
             return applied("divide", constant(1, value.dtype), *args)
-        return applied(op, *(writer.convert(a, value.dtype) if op == "multiply" else a for a in args))
+        return applied(
+            op, *(writer.convert(a, value.dtype) if op == "multiply" else a for a in args)
+        )
 
     result, element = number(nest.value), _element(target, indices, names)
     if nest.fold:
@@ -198,7 +201,7 @@ def scalar_lines(nest: Nest, names: Parameters) -> list[str]:
 
 
 class VectorPrinter:
-    """Prints a nest on the vector unit. Each value is worked out in the outermost loop it can be."""
+    """Prints a nest on the vector unit. Each value is in the outermost loop that it can be."""
 
     def __init__(self, nest: Nest, vectors: Vectors, names: Parameters, memory: Memory) -> None:
         self.nest, self.vectors, self.names, self.memory = nest, vectors, names, memory
@@ -247,13 +250,19 @@ class VectorPrinter:
             return []
         term = self.variables[self.nest.value]
         if count < self.lanes and not self.nest.target.strides[self.axis]:
-            words = ", ".join(hex(2**count - 1 >> at & 2**32 - 1) for at in range(0, self.lanes, 32))
-            term = f"aie::select({self._neutral()}, {term}, aie::mask<{self.lanes}>::from_uint32({words}))"
+            words = ", ".join(
+                hex(2**count - 1 >> at & 2**32 - 1) for at in range(0, self.lanes, 32)
+            )
+            mask = f"aie::mask<{self.lanes}>::from_uint32({words})"
+            term = f"aie::select({self._neutral()}, {term}, {mask})"
         return [f"total = aie::{_IN_THE_API[fold]}(total, {term});"]
 
     def _store(self, count: int) -> str:
         target, fold = self.nest.target, self.nest.fold
-        value, stride = "total" if fold else self.variables[self.nest.value], target.strides[self.axis]
+        value, stride = (
+            "total" if fold else self.variables[self.nest.value],
+            target.strides[self.axis],
+        )
         if fold and not stride:
             element = _element(target, self.indices, self.names)
             return f"{element} = aie::reduce_{_IN_THE_API[fold]}(total);"
@@ -262,7 +271,8 @@ class VectorPrinter:
         to = _pointer(target, self.indices, self.names)
         if stride != 1 or count < self.lanes:
             return f"store_lanes<{count}>({to}, {stride}, {value});"
-        return f"aie::store_{'' if self.memory.suits(target, self.vectors) else 'unaligned_'}v({to}, {value});"
+        store = "store_v" if self.memory.suits(target, self.vectors) else "store_unaligned_v"
+        return f"aie::{store}({to}, {value});"
 
     def _from_mask(self, mask: str, dtype: n.Scalar) -> str:
         zero, one = (self._splat(cpp_constant(n.Const(each, dtype))) for each in (0, 1))
@@ -285,8 +295,8 @@ class VectorPrinter:
         stride, type = view.strides[self.axis], stored_type(value.dtype)
         if isinstance(value, Gather) and value.indices.strides[self.axis]:
             lane = indices | {self.axis: f"({indices[self.axis]} + lane)"}
-            each = f"for (int lane = 0; lane < {count}; ++lane) v.set({_element(value, lane, names)}, lane);"
-            return f"[&] {{ auto v = aie::zeros<{type}, {lanes}>(); {each} return v; }}()"
+            element = f"[&](int lane) {{ return {_element(value, lane, names)}; }}"
+            return f"gather<{type}, {lanes}, {count}>({element})"
         if view.base is None:
             return f"arange<{lanes}, {stride}>({_element(value, indices, names)})"
         if not stride:
@@ -337,7 +347,9 @@ def product_lines(product: BlockProduct, names: Parameters, memory: Memory) -> l
         is_aligned = memory.is_aligned(view, width, [stride, *(view.strides[at] for at in outer)])
         return str(is_aligned).lower(), f"{_pointer(view, indices, names, more)}, {stride}"
 
-    def loads(view: View, name: str, axes: str, pairs: int, height: int, width: int) -> Iterator[str]:
+    def loads(
+        view: View, name: str, axes: str, pairs: int, height: int, width: int
+    ) -> Iterator[str]:
         for at in range(pairs):
             if view.strides[-1] == 1:
                 aligned, place = rows_of(view, axes, (at * height, 0), 2 * width)
@@ -356,7 +368,9 @@ def product_lines(product: BlockProduct, names: Parameters, memory: Memory) -> l
     for i, j in tiles:
         aligned, place = rows_of(target, "ij", (i * r, j * t), t)
         sums = f"load_rows<{r}, {t}, {aligned}>({place})"
-        before.append(f"Block c{i}{j}({sums if accumulates else f'aie::zeros<{type}, {r * t}>()'});")
+        before.append(
+            f"Block c{i}{j}({sums if accumulates else f'aie::zeros<{type}, {r * t}>()'});"
+        )
         after.append(f"store_rows<{t}, {aligned}>({place}, c{i}{j}.to_vector<{type}>());")
     lines = [*before, *_loop("k", left.shape[-1], 2 * s, step), *after]
     lines = _loop("i", m, down * r, _loop("j", columns, 2 * t, lines))

@@ -13,7 +13,6 @@ constexpr float infinity = __builtin_inff();
 struct NumPyModes {
   const aie::rounding_mode rounding = aie::swap_rounding(aie::rounding_mode::conv_even);
   const aie::saturation_mode saturation = aie::swap_saturation(aie::saturation_mode::none);
-
   ~NumPyModes() {
     aie::set_rounding(rounding);
     aie::set_saturation(saturation);
@@ -44,6 +43,14 @@ INLINE vec<T, N> load_lanes(const T *from, int stride) {
   vec<T, N> lanes = aie::zeros<T, N>();
   for (unsigned i = 0; i < Count; ++i, from += stride)
     lanes.set(*from, i);
+  return lanes;
+}
+
+template <typename T, unsigned N, unsigned Count, typename Element>
+INLINE vec<T, N> gather(Element element) {
+  vec<T, N> lanes = aie::zeros<T, N>();
+  for (unsigned i = 0; i < Count; ++i)
+    lanes.set(element(i), i);
   return lanes;
 }
 

@@ -1,11 +1,13 @@
 """Writes a self-checking IRON script, for release 1.4 of mlir-aie."""
 
-from collections.abc import Generator, Iterator, Mapping
+import functools
+from collections.abc import Generator, Iterable, Iterator, Mapping
 
 from tileviz.design import Buffer, Design, Fifo
 from tileviz.design.model import ANYWHERE
 from tileviz.findings import unsupported
 from tileviz.ir import nodes as n
+from tileviz.ir.naming import fresh_identifier
 from tileviz.ir.python_source import (
     Code,
     Names,
@@ -31,10 +33,11 @@ from tileviz.targets.npu.export.iron.syntax import RESERVED, Types, array, impor
 from tileviz.targets.npu.export.lowering import (
     Lowered,
     LoweredWorker,
-    lower,
+    lower_launches,
     memories,
     objects,
 )
+from tileviz.targets.npu.export.vector_cpp import prelude
 
 Definition = tuple[tuple[str, ...], tuple[Code, ...]]  # a function's parameters and body
 
@@ -50,27 +53,69 @@ _SUBSTITUTES = {"bool": "int8", "uint64": "int64"}
 
 
 def write(design: Design, *, pin: bool = True) -> str:
-    lowered = lower(design, pin=pin)
-    design = lowered.design
-    require_expressible(lowered)
-    trial = Trial(lowered)
-    script = _Script(lowered, trial, keep_order=bool(lowered.cascades))
-    reordered = script.graph.as_written()
-    is_in_doubt = reordered != design and not lowered.cascades
-    if is_in_doubt and trial.cycles_of(reordered) != trial.cycles_of(design):
-        script = _Script(lowered, trial, keep_order=True)
-    return script.text()
+    launches = lower_launches(design, pin=pin)
+    for lowered in launches.values():
+        require_expressible(lowered)
+    trial, names = Trial(design, list(launches.values())), Names(RESERVED)
+    variables = {tensor.name: names(tensor.name) for tensor in design.tensors}
+    functions = {
+        names(f"compute_{name}" if design.launches else name): lowered
+        for name, lowered in launches.items()
+    }
+    sources, spelled = _sources(launches.values(), names)
+    programs = []
+    for name, lowered in functions.items():
+        make = functools.partial(_JitFunction, lowered, variables, names.taken, spelled)
+        program = make(keep_order=bool(lowered.cascades))
+        reordered = program.graph.as_written()
+        is_in_doubt = reordered != lowered.design and not lowered.cascades
+        if is_in_doubt and trial.cycles_of(reordered) != trial.cycles_of(lowered.design):
+            program = make(keep_order=True)
+        programs.append(program.code(name))
+    check = Check(trial)
+    blocks = [*programs, check.main(functions, variables, names)]
+    used = names_in(render(paragraphs(*blocks)))
+    helpers = [list[Code](code) for name, code in _HELPERS.items() if name in used]
+    used |= names_in(render(paragraphs(*helpers)))
+    title = (
+        f'"""{fresh_identifier(design.name, ())} for {design.target}, from tileviz. '
+        'It needs mlir-aie 1.4 and an NPU, or `tileviz run`."""'
+    )
+    start = ['if __name__ == "__main__":', "    main()"]
+    head = paragraphs([title], *imports(used))
+    return render(paragraphs(head, *sources, *helpers, *blocks, check.constants, start, gap=2))
 
 
-class _Script:
-    def __init__(self, lowered: Lowered, trial: Trial, keep_order: bool) -> None:
-        self.lowered, self.design, self.trial = lowered, lowered.design, trial
-        self.names = names = Names(RESERVED)
-        self.variables = {tensor.name: names(tensor.name) for tensor in self.design.tensors}
-        self.name, self.types = names(self.design.name), Types(names)
+def _sources(launches: Iterable[Lowered], names: Names) -> tuple[list[list[Code]], dict[str, str]]:
+    """Return constants for the generated C++, and the expression that gives each whole source."""
+    texts = {text: file for each in launches for file, text in each.sources.items()}
+    if not texts:
+        return [], {}
+    shared = names("PRELUDE")
+    own = {text: names(f"{file.removesuffix('.o')}_source".upper()) for text, file in texts.items()}
+    constants = {prelude(texts): shared} | own
+    blocks = [[f'{name} = """', *text.splitlines(), '"""'] for text, name in constants.items()]
+    return [[*block] for block in blocks], {text: f"{shared} + {own[text]}" for text in texts}
+
+
+class _JitFunction:
+    """The function that builds one launch. `sources` spells each generated source file."""
+
+    def __init__(
+        self,
+        lowered: Lowered,
+        tensors: Mapping[str, str],
+        taken: Iterable[str],
+        sources: Mapping[str, str],
+        keep_order: bool,
+    ) -> None:
+        self.lowered, self.design = lowered, lowered.design
+        self.names = names = Names(taken)
+        self.variables, self.types = dict(tensors), Types(names)
         self.graph = Graph(lowered, names, self.types, keep_order)
-        self.kernels = Kernels(lowered, names, self.types)
+        self.kernels = Kernels(lowered, names, self.types, sources)
         self.functions: dict[Definition, str] = {}  # equal workers share one
+        self.bodies: dict[object, CoreFunction] = {}
         self.tiles: dict[str, str] = {}  # of the workers that hold a buffer for others
         memory = list(self._memory())
         workers, runtime = names("workers"), names("runtime")
@@ -90,26 +135,13 @@ class _Script:
             [assign(runtime, sequence.runtime), f"return {program}"],
         )
 
-    def text(self) -> str:
-        tensors = (self._parameter(tensor.name) for tensor in self.design.tensors)
-        check = Check(self.trial)
-        main = check.main(self.name, self.variables, self.names)
-        blocks: list[list[Code]] = [["@iron.jit", *function(self.name, tensors, self.body)], main]
-        used = names_in(render(paragraphs(*blocks)))
-        helpers = [list[Code](code) for name, code in _HELPERS.items() if name in used]
-        used |= names_in(render(paragraphs(*helpers)))
-        title = (
-            f'"""{self.name} for {self.design.target}, from tileviz. '
-            'It needs mlir-aie 1.4 and an NPU, or `tileviz run`."""'
+    def code(self, name: str) -> list[Code]:
+        filled, drained = (self.lowered.moved(direction) for direction in ("fill", "drain"))
+        kinds = dict.fromkeys(drained, "Out") | dict.fromkeys(filled & drained, "InOut")
+        tensors = (
+            f"{self.variables[t.name]}: {kinds.get(t.name, 'In')}" for t in self.design.tensors
         )
-        start = ['if __name__ == "__main__":', "    main()"]
-        head = paragraphs([title], *imports(used))
-        return render(paragraphs(head, *helpers, *blocks, check.constants, start, gap=2))
-
-    def _parameter(self, tensor: str) -> str:
-        if tensor not in self.trial.drained:
-            return f"{self.variables[tensor]}: In"
-        return f"{self.variables[tensor]}: {'InOut' if tensor in self.trial.filled else 'Out'}"
+        return ["@iron.jit", *function(name, tensors, self.body)]
 
     def _memory(self) -> Iterator[Code]:
         written = self.lowered.parameters
@@ -149,7 +181,9 @@ class _Script:
         return assign(self.variables[name], value)
 
     def _worker(self, core: LoweredWorker) -> Code:
-        worker, body = core.worker, CoreFunction(core, self.kernels.bindings)
+        key = core.program, *core.scope.values()
+        body = self.bodies[key] = self.bodies.get(key) or CoreFunction(core, self.kernels.bindings)
+        worker = core.worker
         code = tuple(body.parameters), tuple(body.code)
         if code not in self.functions:
             self.functions[code] = self.names(core.program.name)
@@ -182,7 +216,7 @@ class _RuntimeSequence:
     ) -> None:
         design = lowered.design
         self.steps, self.variables = lowered.host, variables
-        self.tensors = {tensor.name: tensor.type for tensor in design.tensors}
+        self.tensors = {tensor.name: tensor.stored for tensor in design.tensors}
         self.fresh = Names([*RESERVED, *variables.values()])
         arguments: list[Code] = [types(type) for type in self.tensors.values()]
         self.channels: dict[tuple[str, str], str] = {}

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,7 +28,6 @@ from tileviz.layout import DTYPES, Array, DType, Shape, is_float
 from tileviz.sim import Engine, Inputs, Run, complete
 from tileviz.sim.inputs import fits_with_data
 from tileviz.targets.npu import NPUS
-from tileviz.targets.npu.export.host import DmaTask
 from tileviz.targets.npu.export.iron.syntax import device_class, numpy_type
 from tileviz.targets.npu.export.lowering import Lowered, memories
 
@@ -36,6 +35,7 @@ SEED = 0
 # Inputs are whole numbers below the first limit that runs, because data may be used as an index.
 _LIMITS = (1000, 4, 2)
 _LARGEST_FLOAT = 8  # small enough that sums of products stay exact
+_FLOAT_DIVISOR = 16
 
 _BLOCK = '"V9"'  # on the host, a block float is nine plain bytes
 _LISTED = 64  # an output of up to this many elements is written out
@@ -65,12 +65,19 @@ class Draw(NamedTuple):
 
 
 class Trial:
-    def __init__(self, lowered: Lowered) -> None:
-        self.design = design = lowered.with_cascades
-        self.is_exact = lowered.is_exact
-        tasks = [step for step in lowered.host if isinstance(step, DmaTask)]
-        self.filled = {task.tensor for task in tasks if task.direction == "fill"}
-        self.drained = {task.tensor for task in tasks if task.direction == "drain"}
+    """A simulation of a whole design on the script's inputs."""
+
+    def __init__(self, design: Design, launches: Sequence[Lowered]) -> None:
+        self.design = design = design if design.launches else launches[0].with_cascades
+        self.is_exact = all(lowered.is_exact for lowered in launches)
+        # Whole numbers would saturate a network's exponentials, and magnify each rounding.
+        self.divisor = _FLOAT_DIVISOR if any(worker.vectorize for worker in design.workers) else 1
+        self.filled, self.drained = set[str](), set[str]()
+        for lowered in launches:
+            self.filled |= lowered.moved("fill") - self.drained
+            self.drained |= lowered.moved("drain")
+        scratch = {tensor.name for tensor in design.tensors if tensor.role == "scratch"}
+        self.filled, self.drained = self.filled - scratch, self.drained - scratch
         fits = fits_with_data(design)
         for limit in _LIMITS:
             self._limit = limit
@@ -90,18 +97,20 @@ class Trial:
         return Draw(1 - high if is_signed else 0, high, shape, "int8" if is_float(dtype) else dtype)
 
     def cycles_of(self, design: Design) -> int | None:
-        run = _simulated(design, self._inputs, data=False)
+        inputs = {t.name: self._inputs[t.name] for t in design.tensors if t.name in self._inputs}
+        run = _simulated(design, inputs, data=False)
         return run.cycles if run.ok else None
 
     def _values(self) -> dict[str, Array]:
         """Return the seeded inputs. NumPy promises never to change what RandomState gives."""
         random, values = np.random.RandomState(SEED), {}
-        for tensor in self.design.tensors:
+        for tensor in (each for each in self.design.tensors if each.role != "scratch"):
             values[tensor.name] = array = np.zeros(tensor.type.shape, DTYPES[tensor.type.dtype])
             if tensor.name in self.filled:
                 low, high, shape, dtype = self.draw(tensor)
                 drawn = random.randint(low, high, shape, DTYPES[dtype])
                 is_opaque = tensor.type.dtype == "bfp16"
+                drawn = drawn / self.divisor if is_float(tensor.type.dtype) else drawn
                 array[...] = drawn.view(array.dtype).reshape(array.shape) if is_opaque else drawn
         return values
 
@@ -124,18 +133,28 @@ class Check:
         self.trial, self.design, self.run = trial, trial.design, trial.run
         self.constants: list[Code] = []
 
-    def main(self, design: str, variables: Mapping[str, str], names: Names) -> list[Code]:
+    def main(
+        self, launches: Mapping[str, Lowered], variables: Mapping[str, str], names: Names
+    ) -> list[Code]:
+        """Return the function that makes the tensors, runs each launch in turn, and checks."""
         random, tensors = names("random"), self.design.tensors
         setup: list[Code] = [f"iron.set_current_device({device_class(self.design.target)}())"]
         if self.trial.filled:
             setup.append(f"{random} = np.random.RandomState({SEED})")
-        setup += [assign(variables[t.name], self._tensor(t, random)) for t in tensors]
-        run = call(design, *(variables[tensor.name] for tensor in tensors))
-        return function("main", [], paragraphs(setup, [run], self._verdict(variables, names)))
+        setup += [assign(variables[t.name], self._tensor(t, random, names)) for t in tensors]
+        runs = [
+            call(name, *(variables[tensor.name] for tensor in lowered.design.tensors))
+            for name, lowered in launches.items()
+        ]
+        return function("main", [], paragraphs(setup, runs, self._verdict(variables, names)))
 
-    def _tensor(self, tensor: Tensor, random: str) -> Code:
-        shape, dtype = tensor.type.shape, tensor.type.dtype
+    def _tensor(self, tensor: Tensor, random: str, names: Names) -> Code:
+        shape, dtype = tensor.stored.shape, tensor.type.dtype
         host_type = _BLOCK if dtype == "bfp16" else numpy_type(dtype)
+        if tensor.initial:
+            constant = np.frombuffer(tensor.initial, np.uint8)
+            packed = self._packed(names(f"{tensor.name}_values".upper()), constant)
+            return _on_host(f"unpack({packed}, {host_type}).reshape({tensor.type.shape})", tensor)
         if tensor.name not in self.trial.filled:
             if dtype == "bfp16":
                 return call("iron.tensor", f"np.zeros({shape}, {_BLOCK})", dtype=_BLOCK)
@@ -145,8 +164,9 @@ class Check:
         if dtype == "bfp16":
             values += f".view({_BLOCK}).reshape({shape})"
         elif dtype != draw.dtype:
+            values = values if self.trial.divisor == 1 else f"({values} / {self.trial.divisor})"
             values += f".astype({host_type})"
-        return call("iron.tensor", values, dtype=host_type)
+        return _on_host(values, tensor)
 
     def _verdict(self, variables: Mapping[str, str], names: Names) -> list[Code]:
         if not self.run.ok:
@@ -166,8 +186,10 @@ class Check:
         self, tensor: Tensor, name: str, actual: str, expected: str, names: Names
     ) -> Iterator[Code]:
         defined = self.run.defined(tensor.name).ravel()
-        values, dtype = self.run[tensor.name].ravel()[defined], tensor.type.dtype
-        yield f"{actual} = {name}.numpy().ravel()"
+        dtype = tensor.type.dtype
+        values = self.run[tensor.name].ravel()[defined].astype(DTYPES[dtype])
+        inside = ", ".join(f"{part.start or ''}:{part.stop}" for part in tensor.interior)
+        yield f"{actual} = {name}.numpy(){inside and f'[{inside}]'}.ravel()"
         if not defined.all():
             mask = self._packed(names(f"{name}_defined".upper()), defined)
             yield f"{actual} = {actual}[unpack({mask}, np.bool_)]  # nothing writes the others"
@@ -205,6 +227,13 @@ class Check:
         rows = (text[first : first + WIDTH] for first in range(0, len(text), WIDTH))
         self.constants += [f'{name} = """', *rows, '"""']
         return name
+
+
+def _on_host(values: str, tensor: Tensor) -> Code:
+    """Return IRON's tensor of some values, with the padding that the transfers expect."""
+    dtype = tensor.type.dtype
+    padded = call("np.pad", values, str(tensor.padding)) if tensor.padding else values
+    return call("iron.tensor", padded, dtype=_BLOCK if dtype == "bfp16" else numpy_type(dtype))
 
 
 def _is_whole(values: Array, dtype: str) -> bool:

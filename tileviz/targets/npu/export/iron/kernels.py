@@ -1,12 +1,11 @@
 """The script's kernels: from IRON's library, from an object file, or as generated C++."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from tileviz.findings import unsupported
 from tileviz.ir import nodes as n
 from tileviz.ir.nodes import Call
-from tileviz.ir.ops import COMPARISONS, OPS
 from tileviz.ir.python_source import (
     INDENT,
     Code,
@@ -19,7 +18,7 @@ from tileviz.ir.python_source import (
     unless,
 )
 from tileviz.ir.scalar import ScalarForm
-from tileviz.ir.types import Type, type_of
+from tileviz.ir.types import Type
 from tileviz.ir.verify import verify
 from tileviz.ir.walk import operands, refs, statements
 from tileviz.kernels import STOCK
@@ -28,6 +27,7 @@ from tileviz.kernels.linear import product_shape
 from tileviz.layout import DTYPES, ArrayType
 from tileviz.targets.npu import NPUS
 from tileviz.targets.npu.export.calls import KernelSymbol
+from tileviz.targets.npu.export.cpp import cpp_expression, cpp_type
 from tileviz.targets.npu.export.iron.syntax import Types, numpy_type
 from tileviz.targets.npu.export.lowering import Lowered
 
@@ -38,19 +38,6 @@ _FIXED_FACTORIES = {"add": "add", "multiply": "mul", "relu": "relu"}
 _FIXED_TYPE = ArrayType((1024,), "bfloat16")
 _COPY_BYTES, _FEWEST_COPIES = 64, 6  # of one trip, and the trips that `passthrough` promises
 
-_TYPES = {
-    "int": "int",
-    "bool": "bool",
-    "float32": "float",
-    "float64": "double",
-    "bfloat16": "bfloat16",
-}
-_SAME_IN_CPP = ("add", "subtract", "multiply", "divide", "bitwise_and")
-_OPERATORS = {op: OPS[op].symbol for op in (*COMPARISONS, *_SAME_IN_CPP)}
-# These two agree with NumPy on indices, which in the stock kernels are never negative.
-_INDEX_OPERATORS = {"floor_divide": "/", "fmod": "%"}
-_NARROW = ("int8", "uint8", "int16", "uint16", "bfloat16")  # C++ computes in a wider type
-
 
 class IronCallee(NamedTuple):
     name: str
@@ -59,8 +46,12 @@ class IronCallee(NamedTuple):
 
 
 class Kernels:
-    def __init__(self, lowered: Lowered, names: Names, types: Types) -> None:
-        self.target, self.types = lowered.design.target, types
+    """`sources` are the script's expressions for some C++, by its text."""
+
+    def __init__(
+        self, lowered: Lowered, names: Names, types: Types, sources: Mapping[str, str]
+    ) -> None:
+        self.target, self.types, self.sources = lowered.design.target, types, sources
         self.bindings: dict[str, IronCallee] = {}
         self.code: list[Code] = []
         self._products: dict[ArrayType, str] = {}  # a `kernels.mm` for each type of result
@@ -95,7 +86,8 @@ class Kernels:
             )
             first = self._objects.setdefault(built, own) if own == external.symbol else own
             if first == own:
-                return self._compiled(routine, _text(external.source_text), external.flags)
+                source = self.sources.get(external.source_text) or _text(external.source_text)
+                return self._compiled(routine, source, external.flags)
             # The kernels of one object file share its static variables.
             return call(
                 "Kernel", literal(own), f"{self.bindings[first].name}.object_file_name", types
@@ -208,12 +200,12 @@ class _CppPrinter:
             yield "#include <aie_api/aie.hpp>"
         yield from ("#include <stdint.h>", "")
         pointers = (
-            f"{self._type(type.dtype)} *{param.name}"
+            f"{cpp_type(type.dtype)} *{param.name}"
             for param, type in zip(self.program.params, self.routine.parameters, strict=False)
         )
         yield f'extern "C" void {self.routine.symbol}({", ".join(pointers)}) {{'
         for name, type in self.scratch.items():
-            yield f"{INDENT}{self._type(type.dtype)} {name}[{type.size}];"
+            yield f"{INDENT}{cpp_type(type.dtype)} {name}[{type.size}];"
         yield from self._block(self.program.body, INDENT)
         yield "}"
 
@@ -221,7 +213,7 @@ class _CppPrinter:
         for s in block:
             match s:
                 case n.Let():
-                    type = self._type(self.scope[s.var].dtype)
+                    type = cpp_type(self.scope[s.var].dtype)
                     yield f"{indent}{type} v{s.var} = {self._bare(s.value)};"
                 case n.Store():
                     yield f"{indent}{self._bare(s.target)} = {self._bare(s.value)};"
@@ -231,32 +223,13 @@ class _CppPrinter:
                     yield from self._block(s.body, indent + INDENT)
                     yield f"{indent}}}"
 
-    def _operand(self, expr: n.Expr) -> str:
-        text, dtype = self._bare(expr), type_of(expr, self.scope).dtype
-        if not isinstance(expr, n.Apply):
-            return text
-        return f"{self._type(dtype)}({text})" if dtype in _NARROW else f"({text})"
-
     def _bare(self, expr: n.Expr) -> str:
-        dtype = type_of(expr, self.scope).dtype
-        match expr:
-            case n.Const():
-                return self._constant(expr)
-            case n.Var():
-                return f"v{expr.id}"
-            case n.Ref():
-                return f"{expr.base}[{self._bare(self._flat_index(expr))}]"
-            case n.Cast():
-                return f"{self._type(dtype)}({self._operand(expr.value)})"
-        assert isinstance(expr, n.Apply)
-        args = [self._operand(arg) for arg in expr.args]
-        if symbol := (_OPERATORS | (_INDEX_OPERATORS if dtype == "int" else {})).get(expr.op):
-            return f" {symbol} ".join(args)
-        if expr.op == "maximum":
-            return "{0} < {1} ? {1} : {0}".format(*args)
-        if expr.op == "where":
-            return "{} ? {} : {}".format(*args)
-        raise self._refusal(f"np.{expr.op}")
+        return cpp_expression(expr, self.scope, self._leaf)
+
+    def _leaf(self, expr: n.Var | n.Ref) -> str:
+        if isinstance(expr, n.Var):
+            return f"v{expr.id}"
+        return f"{expr.base}[{self._bare(self._flat_index(expr))}]"
 
     def _flat_index(self, ref: n.Ref) -> n.Expr:
         first, *others = operands(ref)
@@ -264,20 +237,3 @@ class _CppPrinter:
         for index, size in zip(others, self.scope[ref.base].shape[1:], strict=True):
             flat = n.Apply("add", (n.Apply("multiply", (flat, n.Const(size))), index))
         return flat
-
-    def _constant(self, const: n.Const) -> str:
-        text = repr(const.number)
-        text = text.replace("inf", "__builtin_inf()").replace("nan", '__builtin_nan("")')
-        is_plain = const.dtype in ("int", "int32", "float64")
-        return text if is_plain else f"{self._type(const.dtype)}({text})"
-
-    def _type(self, dtype: str) -> str:
-        if dtype in _TYPES or "int" in dtype:
-            return _TYPES.get(dtype, f"{dtype}_t")
-        raise self._refusal(dtype)
-
-    def _refusal(self, what: str) -> Exception:
-        return unsupported(
-            f"Stock kernel '{self.routine.kernel.name}' needs {what}, which its C++ cannot have. "
-            "Write its arithmetic in the worker instead."
-        )

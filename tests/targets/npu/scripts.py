@@ -1,0 +1,39 @@
+"""Runs an exported IRON script through tileviz's IRON layer, on inputs of the caller's choice."""
+
+import ast
+import contextlib
+import io
+
+import numpy as np
+
+import tileviz as tv
+from tileviz.design.launches import split_launches
+
+
+def run_export(design, script, arrays):
+    """Return a script's outputs, and its cycles as a share of the design's.
+
+    The script first passes its own check. The cycles of its C++ are estimated from that C++.
+    """
+    namespace = {"__name__": "exported"}
+    with tv.iron.installed(), contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(compile(script, "exported.py", "exec"), namespace)
+        namespace["main"]()
+        assert "PASS!" in printed.getvalue(), printed.getvalue()
+        given = iter(arrays)
+        tensors = {}
+        for tensor in design.tensors:
+            shape, dtype = tensor.type.shape, np.dtype(tensor.type.dtype)
+            values = np.frombuffer(tensor.initial or bytes(tensor.type.nbytes), dtype).reshape(
+                shape
+            )
+            values = next(given).astype(dtype).reshape(shape) if tensor.role == "input" else values
+            padded = np.pad(values, tensor.padding or 0)
+            tensors[tensor.name] = namespace["iron"].tensor(padded, dtype=dtype.type)
+        launches = split_launches(design).values() if design.launches else [design]
+        names = [f.name for f in ast.parse(script).body if getattr(f, "decorator_list", None)]
+        cycles = 0
+        for name, launch in zip(names, launches, strict=True):
+            cycles += namespace[name](*(tensors[t.name] for t in launch.tensors)).run.cycles
+    outputs = [tensors[t.name].numpy()[t.interior] for t in design.tensors if t.role == "output"]
+    return outputs, cycles / sum(tv.simulate(launch, data=False).cycles for launch in launches)
