@@ -175,9 +175,12 @@ def fastest(nest: Nest, memory: Memory, chip: Chip) -> tuple[int, Vectors | None
         return scalar, None
     if nest.fold and nest.target.dtype == "bool":
         return scalar, None
+    # Two registers at once hide a sum's latency, but would double the code of emulated products.
+    kinds = {_sized(k, each.args[-1].dtype, 1)[0] for each in operations for k in _recipe(each)}
+    is_paired = max(map(bits, dtypes)) == 32 and "mul_float32" not in kinds
     choices = [
         (estimate(_vector_loops(nest, values, vectors, memory), core), vectors)
-        for vectors in _choices(nest, [*map(bits, dtypes)], core.register_bits)
+        for vectors in _choices(nest, [*map(bits, dtypes)], core.register_bits << is_paired)
     ]
     cycles, vectors = min(choices, key=lambda choice: choice[0], default=(scalar, None))
     # No loop is taken to be faster than the chip's measured kernel for one of its operations,
@@ -218,7 +221,7 @@ def _recipe(operation: Operation) -> Sequence[str]:
     return _RECIPES.get(last.dtype, _RECIPES["int"]).get(op, ())
 
 
-def _choices(nest: Nest, widths: Sequence[int], register_bits: int) -> Iterator[Vectors]:
+def _choices(nest: Nest, widths: Sequence[int], most_bits: int) -> Iterator[Vectors]:
     """Yield vectors along each axis of a nest, joined with any axes that continue it."""
     every, shape = [view.strides for view in views_in(nest)], nest.target.shape
     axes = [axis for axis, size in enumerate(shape) if size > 1]
@@ -233,10 +236,10 @@ def _choices(nest: Nest, widths: Sequence[int], register_bits: int) -> Iterator[
         sizes = {at: shape[at] for at in outer} | {axis: run}
         # A reduction's own loops are innermost, so that its total stays in a register.
         order = sorted(sizes, key=lambda at: bool(nest.fold) and not nest.target.strides[at])
-        lanes = register_bits // max(widths)
+        lanes = most_bits // max(widths)
         while lanes >= max(_FEWEST_LANES, _FEWEST_BITS // min(widths)):
             yield Vectors(axis, lanes, {at: sizes[at] for at in order})
-            lanes = lanes // 2 if run % lanes else 0
+            lanes = lanes // 2 if run % lanes or lanes * max(widths) > 4 * _FEWEST_BITS else 0
 
 
 def _vector_loops(
@@ -303,8 +306,8 @@ def _operations(
         "load" if memory.suits(view, vectors, *steps) else "unaligned_load",
         view.strides[axis],
     )
-    if view.base is None:
-        return counts | {("load", width): 1, ("alu", width): 1}
+    if view.base is None and stride:
+        return counts | {("load", width): 1, ("alu", width): 1, ("mul_int32", lanes): stride != 1}
     if stride == 0:
         return counts | {("scalar_load", 1): 1 + len(steps), ("shuffle", width): 1}
     if stride in (1, -1, *SHUFFLED_STRIDES):

@@ -675,6 +675,8 @@ class _Planner:
     # Memory
 
     def _add(self, step: Step) -> None:
+        if isinstance(step, Nest) and not step.target.shape:  # a vector needs an axis to lie along
+            step = step._replace(target=step.target.inserted(0), value=_broadcast(step.value, (1,)))
         for view in views_in(step):
             if view.base in self._scratch:
                 self._lives.setdefault(view.base, [len(self._steps)] * 2)[1] = len(self._steps)
@@ -732,6 +734,9 @@ def _converted(value: Value, dtype: n.Scalar) -> Value:
 def _broadcast(value: Value, shape: Shape) -> Value:
     if isinstance(value, Operation):
         return value._replace(args=tuple(_broadcast(arg, shape) for arg in value.args))
+    if isinstance(value, Gather):
+        view, indices = (each.broadcast(shape) for each in (value.view, value.indices))
+        return value._replace(view=view, indices=indices)
     return value.broadcast(shape) if isinstance(value, View) else value
 
 

@@ -7,7 +7,7 @@ import io
 import numpy as np
 
 import tileviz as tv
-from tileviz.design.launches import split_launches
+from tileviz.targets.npu.export.lowering import lower_launches
 
 
 def run_export(design, script, arrays):
@@ -30,7 +30,7 @@ def run_export(design, script, arrays):
             values = next(given).astype(dtype).reshape(shape) if tensor.role == "input" else values
             padded = np.pad(values, tensor.padding or 0)
             tensors[tensor.name] = namespace["iron"].tensor(padded, dtype=dtype.type)
-        launches = split_launches(design).values() if design.launches else [design]
+        launches = [each.with_cascades for each in lower_launches(design, pin=True).values()]
         names = [f.name for f in ast.parse(script).body if getattr(f, "decorator_list", None)]
         cycles = 0
         for name, launch in zip(names, launches, strict=True):

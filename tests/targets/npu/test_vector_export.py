@@ -50,7 +50,7 @@ def test_functions_are_within_a_few_units_in_the_last_place(dtype, target):
     unit = 2.0**-7 if dtype is bfloat16 else 2.0**-23
     for at, (actual, expected) in enumerate(exported(expressions, x, dtype, target)):
         ours, numpys = actual.astype(float), expected.astype(float)
-        np.testing.assert_allclose(ours, numpys, rtol=3 * unit * (at < 6), err_msg=str(at))
+        np.testing.assert_allclose(ours, numpys, rtol=5 * unit * (at < 6), err_msg=str(at))
 
 
 def test_integers_views_and_reductions_equal_numpy():

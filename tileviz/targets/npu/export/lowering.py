@@ -145,7 +145,14 @@ def lower_launches(design: Design, *, pin: bool) -> dict[str, Lowered]:
         return {design.name: lower(design, pin=pin)}
     if found := errors(check_structure(design)):
         raise DesignError(*found)
-    return {name: lower(part, pin=pin) for name, part in split_launches(design).items()}
+    return {name: lower(_alone(part), pin=pin) for name, part in split_launches(design).items()}
+
+
+def _alone(launch: Design) -> Design:
+    """Return one launch as a design that has no launches."""
+    workers = tuple(replace(worker, launch="") for worker in launch.workers)
+    links = tuple(replace(link, launch="") for link in launch.links)
+    return replace(launch, workers=workers, links=links)
 
 
 def lower(design: Design, *, pin: bool = True, for_release: bool = True) -> Lowered:

@@ -297,10 +297,11 @@ class VectorPrinter:
             lane = indices | {self.axis: f"({indices[self.axis]} + lane)"}
             element = f"[&](int lane) {{ return {_element(value, lane, names)}; }}"
             return f"gather<{type}, {lanes}, {count}>({element})"
-        if view.base is None:
+        if view.base is None and stride:
             return f"arange<{lanes}, {stride}>({_element(value, indices, names)})"
         if not stride:
-            return self._splat(_element(value, indices, names))
+            element = _element(value, indices, names)
+            return self._splat(f"int32_t({element})" if view.base is None else element)
         at = _pointer(view, indices, names, 1 - lanes if stride == -1 else 0)
         at += f" + {_picked(value, indices, names)}" if isinstance(value, Gather) else ""
         is_aligned = self.memory.suits(view, self.vectors, *steps)

@@ -66,10 +66,14 @@ INLINE int wrapped(int index, int size) { return index + (size & index >> 31); }
 
 // Returns first, first + Step, first + 2 * Step and so on.
 template <unsigned N, int Step> INLINE vec<int32_t, N> arange(int32_t first) {
-  alignas(64) static constexpr int32_t steps[16] = {
-      0,        Step,     2 * Step,  3 * Step,  4 * Step,  5 * Step,  6 * Step,  7 * Step,
-      8 * Step, 9 * Step, 10 * Step, 11 * Step, 12 * Step, 13 * Step, 14 * Step, 15 * Step};
-  return aie::add(aie::load_v<N>(steps), first);
+  alignas(64) static constexpr int32_t lane_numbers[32] = {
+      0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+      16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
+  const auto lanes = aie::load_v<N>(lane_numbers);
+  if constexpr (Step == 1)
+    return aie::add(lanes, first);
+  else
+    return aie::add(aie::mul(lanes, Step).template to_vector<int32_t>(), first);
 }
 
 // Converts between the two floats, or between integers.
