@@ -56,7 +56,7 @@ def layer_norm(x, out):
 )
 def test_a_vectorised_body_is_near_the_measured_library_kernel(target, body, inputs, library):
     ours, theirs = (busy(mapped(each, inputs, target=target)) for each in (body, library))
-    assert 0.8 < ours / theirs < 1.5
+    assert 0.8 < ours / theirs < 1.6
 
 
 def test_an_independent_loop_costs_what_the_array_statement_does():

@@ -36,6 +36,7 @@ BLOCKS = {
     "bfloat16": (4, 8, 8),
     "float32": (4, 8, 4),
 }
+_PANEL_BYTES = 4096
 _HELD_AS: dict[str, n.Scalar] = {"int": "int32", "float": "float64"}
 
 Dimensions = tuple[tuple[int, int], ...]  # the size and stride of each axis
@@ -67,6 +68,12 @@ class View(NamedTuple):
         dimensions, stride = list(self.dimensions), self.strides[axis]
         dimensions[axis] = size, stride
         return self._replace(dimensions=tuple(dimensions), start=self.start + start * stride)
+
+    def share(self, number: int, count: int) -> "View":
+        """Return one of `count` equal parts of the first axis. They differ only in one index."""
+        size, stride = self.dimensions[0]
+        term = n.Const(number), size // count * stride
+        return self.part(0, 0, size // count)._replace(terms=(*self.terms, term))
 
     def inserted(self, axis: int) -> "View":
         """Return the view with a new axis of size 1."""
@@ -214,7 +221,7 @@ class _Planner:
         self._fused: dict[int, n.Expr] = {}
         self._homes: dict[int, View] = {}
         self._scratch: dict[str, int] = {}  # the bytes of each array
-        self._lives: dict[object, list[int]] = {}  # the first and last step that use each
+        self._lives: dict[str, list[int]] = {}  # the first and last step that use each
         self._loops: Sequence[n.For] = ()  # that are the axes of the present nest
         self._read_by_body = {
             var
@@ -258,8 +265,11 @@ class _Planner:
             self._fused[statement.var] = statement.value
         else:
             is_computed = isinstance(statement.value, n.Reduce) or _is_product(statement.value)
-            place = self._view if is_computed else self._stored
-            self._homes[statement.var] = place(statement.value)
+            home = (self._view if is_computed else self._stored)(statement.value)
+            if home.base not in self._scratch:  # what it is a view of may change
+                self._add(Nest(copy := self._allocate(home.shape, home.dtype), home))
+                home = copy
+            self._homes[statement.var] = home
         return True
 
     def _is_for_body(self, node: n.Node) -> bool:
@@ -291,7 +301,7 @@ class _Planner:
         target, slot = self._place(store.target), self.facts.slot_of(store.target)
         total = accumulation(store, self.facts)
         if total and total[0] == "add" and slot not in map(self.facts.slot_of, refs(total[1])):
-            product, place = self._before_reshapes(total[1], target)
+            product, place = self._unarranged(total[1], target)
             if self._multiply(product, place, accumulates=True):
                 return
         if slot not in map(self.facts.slot_of, refs(store.value)):
@@ -417,17 +427,19 @@ class _Planner:
         self._add(Nest(home := self._allocate(shape, dtype), _converted(value, dtype)))
         return home
 
-    def _before_reshapes(self, expr: n.Expr, target: View) -> tuple[n.Expr, View]:
-        """Return a value and its target in the shape that the value had before it was reshaped."""
+    def _unarranged(self, expr: n.Expr, target: View) -> tuple[n.Expr, View]:
+        """Return a value and its target as they are before the value is reshaped or transposed."""
         match expr:
             case n.Rearrange("reshape", inner, shape) if shape == target.shape:
                 if place := target.reshaped(self._type(inner)[0]):
-                    return self._before_reshapes(inner, place)
+                    return self._unarranged(inner, place)
+            case n.Rearrange("transpose", inner, order) if self._type(expr)[0] == target.shape:
+                return self._unarranged(inner, target.transposed(np.argsort(order).tolist()))
         return expr, target
 
     def _write(self, expr: n.Expr, target: View) -> None:
         """Add the steps that store a value, which does not read `target`."""
-        expr, target = self._before_reshapes(expr, target)
+        expr, target = self._unarranged(expr, target)
         is_alike = self._type(expr) == (target.shape, target.dtype)
         match expr:
             case n.Concatenate(values, axis) if is_alike:
@@ -568,7 +580,10 @@ class _Planner:
         wraps = expr.op == "sum" and "int" in dtype and "int" in wanted and bits(wanted) <= 32
         dtype = "int32" if wraps else dtype
         kept = tuple(1 if axis in expr.axes else size for axis, size in enumerate(shape))
-        total = self._fold(FOLDS[expr.op], self._value(expr.value, shape, dtype), shape, kept)
+        terms = self._value(expr.value, shape, dtype)
+        if kept == shape and isinstance(terms, View) and (only := terms.reshaped(result)):
+            return only
+        total = self._fold(FOLDS[expr.op], terms, shape, kept)
         return _converted(total._replace(dimensions=row_major(result)), dtype)
 
     def _fold(self, op: str, terms: Value, shape: Shape, kept: Shape) -> View:
@@ -636,10 +651,41 @@ class _Planner:
         r, s, t = BLOCKS[dtype]
         if not _has_whole_blocks(target, r, 2 * t):
             return False
-        a = self._factor(left, dtype, (r, 2 * s), depth=-1)
         b = self._factor(right, dtype, (2 * s, 2 * t), depth=-2)
+        if isinstance(left, n.Rearrange) and self._by_panels(left, b, target, accumulates):
+            return True
+        a = self._factor(left, dtype, (r, 2 * s), depth=-1)
         a, b = (each.broadcast(target.shape[:-2] + each.shape[-2:]) for each in (a, b))
         self._add(BlockProduct(a, b, target, accumulates))
+        return True
+
+    def _by_panels(self, left: n.Rearrange, right: View, target: View, accumulates: bool) -> bool:
+        """Add a product whose left factor is copied a few rows at a time, if it is a large copy.
+
+        The windows of a convolution are such a factor.
+        """
+        source = self._existing(left.value)
+        if left.op != "reshape" or self._existing(left) or not source or len(target.shape) != 2:
+            return False
+        (rows, depth), (r, s, _) = self._type(left)[0], BLOCKS[right.dtype]
+        if not (source := source.reshaped(tuple(size for size in source.shape if size > 1))):
+            return False
+        counts = [
+            c for c in range(1, source.shape[0] + 1) if not source.shape[0] % c + rows % (c * r)
+        ]
+        nbytes = rows * depth * bits(right.dtype) // 8
+        count = next((c for c in counts if nbytes <= c * _PANEL_BYTES), max(counts, default=1))
+        if count == 1:
+            return False
+        panel = self._padded((rows // count, depth), (r, 2 * s), right.dtype)
+        shape = source.shape[0] // count, *source.shape[1:]
+        if not (inside := _cropped(panel, (rows // count, depth)).reshaped(shape)):
+            return False
+        if panel.shape[1] > depth:
+            self._add(Nest(panel, const_of(0, right.dtype)))
+        for at in range(count):
+            self._add(Nest(inside, _converted(source.share(at, count), right.dtype)))
+            self._add(BlockProduct(panel, right, target.share(at, count), accumulates))
         return True
 
     def _factor(self, factor: n.Expr | View, dtype: n.Scalar, sides: Shape, depth: int) -> View:
@@ -678,7 +724,7 @@ class _Planner:
         if isinstance(step, Nest) and not step.target.shape:  # a vector needs an axis to lie along
             step = step._replace(target=step.target.inserted(0), value=_broadcast(step.value, (1,)))
         for view in views_in(step):
-            if view.base in self._scratch:
+            if isinstance(view.base, str) and view.base in self._scratch:
                 self._lives.setdefault(view.base, [len(self._steps)] * 2)[1] = len(self._steps)
         self._steps.append(step)
 
@@ -701,7 +747,7 @@ class _Planner:
     def allocated(self) -> tuple[dict[str, int], int]:
         """Return an offset for each scratch array, the largest first, and the bytes of them all."""
         placed: dict[str, range] = {}
-        for name in sorted(self._scratch, key=lambda name: -self._scratch[name]):
+        for name in sorted(self._lives, key=lambda name: -self._scratch[name]):
             (first, last), size, start = self._lives[name], self._scratch[name], 0
             beside = (
                 span

@@ -1,5 +1,6 @@
 """Decides how graphs are fused and tiled on a target: by a search, or as a given schedule says."""
 
+import copy
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,13 +20,14 @@ from tileviz.compiler.graph.updates import in_place
 from tileviz.compiler.partition import Part
 from tileviz.design import Design
 from tileviz.design.schedule import AxisSchedule, GroupSchedule, Schedule
-from tileviz.findings import DesignError, error, listed, refusal
+from tileviz.findings import DesignError, Finding, error, listed, refusal
 from tileviz.ir.naming import fresh_name
 from tileviz.ir.tensor import TermBuilder
 from tileviz.targets.target import Target
 
 _PATIENCE_TO_FUSE, _PATIENCE_TO_CHOOSE = 1, 5
 _PRICED_EXACTLY, _MAPPED = 3, 6
+_MEMORY_SHARES = (0.75, 0.5, 0.35, 0.2)
 _OPTIONS = {"tiles": "tile", "shares": "cores"}  # behind the constraints that have another name
 _ANOTHER_FUNCTION = "Use a schedule of this function, or leave schedule= out."
 
@@ -115,9 +117,9 @@ class Scheduler:
 
     def launch(self, group: Group, outline: Design) -> tuple[Candidate, Design]:
         """Return the best blocking that the chip's rules accept, and its design."""
-        op, refusals = group.op, []
+        op, refusals = group.op, list[Sequence[Finding]]()
         own = tuple(each for each in outline.tensors if each.name in (op.name, *op.inputs))
-        for candidate in self.choices(group):
+        for candidate in self._with_smaller(group, refusals):
             design = self.target.map_blocks(candidate.blocking, replace(outline, tensors=own))
             refusals.append(self.target.launch_errors(design))
             if not refusals[-1]:
@@ -130,6 +132,20 @@ class Scheduler:
             )
             raise DesignError(*refusals[0], error(refusals[0][0].code, message, at=op.source))
         raise DesignError(*refusals[0])
+
+    def _with_smaller(
+        self, group: Group, refusals: Sequence[Sequence[Finding]]
+    ) -> Iterator[Candidate]:
+        """Yield a group's choices, and then ever smaller ones while `refusals` are for memory.
+
+        A cost model only estimates the memory that a core's intermediate arrays take.
+        """
+        yield from self.choices(group)
+        for share in () if self._record_of(group) else _MEMORY_SHARES:
+            if any(finding.code == "memory" for found in refusals for finding in found):
+                model = copy.copy(group.model)
+                model.memory = int(share * model.memory)
+                yield from self.choices(group._replace(model=model))
 
     def choices(self, group: Group) -> list[Candidate]:
         """Return the few blockings that are worth mapping, the best first."""

@@ -100,7 +100,7 @@ _NPU1_KERNELS = Calibration("library kernels", 0.086, 15, ops=LIBRARY)
 _NPU2_KERNELS = Calibration("library kernels", 0.024, 15, ops=LIBRARY)
 _ESTIMATES = (
     Calibration("C++ kernels", 0.122, 24, ops=(COUNTED,)),
-    Calibration("vectorised bodies", 0.099, 8, "fitted", ops=(VECTORISED,), dtypes=("bfloat16",)),
+    Calibration("vectorised bodies", 0.105, 8, "fitted", ops=(VECTORISED,), dtypes=("bfloat16",)),
 )
 _COSTS = Costs(
     operation=OPERATION,

@@ -36,7 +36,7 @@ from tileviz.kernels import Kernel
 from tileviz.kernels.kernel import External
 from tileviz.layout import ArrayType, is_float
 from tileviz.targets.npu import NPUS
-from tileviz.targets.npu.export.cpp import braced, cpp_type
+from tileviz.targets.npu.export.cpp import braced, cpp_constant, cpp_type
 from tileviz.targets.npu.export.vector_cpp import (
     VectorPrinter,
     product_lines,
@@ -209,6 +209,9 @@ class _Outliner:
                     given.append(pointer + parameter(n.Ref(base), "void *", f"{wish}_"))
             numbers = list(dict.fromkeys(_numbers(step)))
             for expr in numbers:
+                if isinstance(expr, n.Const):
+                    given.append(cpp_constant(expr))
+                    continue
                 dtype = self._passed_as(expr)
                 arg = expr if self.facts.type_of(expr).dtype == dtype else n.Cast(expr, dtype)
                 given.append(parameter(arg, f"{cpp_type(dtype)} ", "number"))

@@ -33,10 +33,21 @@ from tileviz.targets.npu.export.functions import without_functions
 Parameters = Mapping[str | int | n.Expr, str]
 
 _IN_THE_API = {
-    "add": "add", "subtract": "sub", "maximum": "max", "minimum": "min", "negative": "neg",
-    "less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge",
-    "equal": "eq", "not_equal": "neq", "invert": "bit_not",
-    "bitwise_and": "bit_and", "bitwise_or": "bit_or", "bitwise_xor": "bit_xor",
+    "add": "add",
+    "subtract": "sub",
+    "maximum": "max",
+    "minimum": "min",
+    "negative": "neg",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "not_equal": "neq",
+    "invert": "bit_not",
+    "bitwise_and": "bit_and",
+    "bitwise_or": "bit_or",
+    "bitwise_xor": "bit_xor",
 }
 _FORMS = {
     **{op: f"aie::{name}({{args}})" for op, name in _IN_THE_API.items()},
