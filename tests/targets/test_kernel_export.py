@@ -71,11 +71,34 @@ def test_a_saved_design_gives_the_same_text(format, tmp_path):
     assert tv.emit(tv.load(tmp_path / "kernel.tileviz.json"), format) == tv.emit(design, format)
 
 
+@pytest.mark.parametrize("format", ["ttlang", "pallas"])
+def test_a_function_keeps_its_launches_and_names_through_a_file(format, tmp_path):
+    name = '"""; import evil  # {0} \\'
+
+    def function(x):
+        return {name: np.exp(x) * np.cos(np.arange(8, dtype="float32"))}
+
+    design = tv.compile(function, np.ones((4, 8), "float32"), target=TARGETS[format], fuse=False)
+    tv.save(design, tmp_path / "function.tileviz.json")
+    text = tv.emit(tv.load(tmp_path / "function.tileviz.json"), format)
+
+    assert text == tv.emit(design, format)
+    assert text.count("@ttl.operation" if format == "ttlang" else "= Call(") == 2
+    assert ast.parse(text).body[-1].body[-1].value.keys[0].value == name
+
+
+def test_mosaic_refuses_a_function_and_names_pallas():
+    design = tv.compile(lambda x: x + 1, np.ones(8, "float32"), target="sparsecore")
+
+    assert "'pallas'" in refusal_of(design, "mosaic").message
+
+
 @pytest.mark.parametrize("format", TARGETS)
 def test_a_design_for_another_target_is_refused(format):
     assert f"target='{TARGETS[format]}'" in refusal_of(tv.examples.split_join(), format).message
 
 
+@pytest.mark.filterwarnings("ignore:The Mosaic follows")
 @pytest.mark.parametrize("format", TARGETS)
 def test_random_kernels_are_written_or_refused_with_a_line(format):
     designs = (

@@ -231,7 +231,9 @@ def named_if_needed(text: Text, lines: list[Any], names: Names, *, is_shared: bo
 def gathered(gather: Gather, arrays: Mapping[str, str], numpy: str) -> str:
     """Return Python for the rows that a gather copies."""
     indices = sliced(arrays[gather.indices.tensor], numpy, gather.indices)
-    return f"{arrays[gather.table.tensor]}[{':, ' * gather.dimension}{indices}]"
+    return (
+        f"{arrays[gather.table.tensor]}[{':, ' * gather.dimension}{indices}.astype({numpy}.int32)]"
+    )
 
 
 def axes_of(part: TensorSlice) -> tuple[Axis, ...]:

@@ -28,7 +28,7 @@ class Case(NamedTuple):
         """The design, and an array for each of its tensors."""
         arrays = self.arrays()
         design = tv.compile(self.kernel, *arrays, target=target, **{"vectorize": False} | options)
-        return design, {t.name: array for t, array in zip(design.tensors, arrays, strict=True)}
+        return design, {t.name: array for t, array in zip(design.tensors, arrays, strict=False)}
 
 
 def assert_our_values(design, arrays, given, results, tolerance=2e-5):

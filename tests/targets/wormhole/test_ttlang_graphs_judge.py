@@ -110,6 +110,10 @@ def test_the_statistics_count_the_bytes_that_we_do(tmp_path):
     x, y, out = (np.ones(shape, "float32") for shape in [(64, 128), (128, 96), (64, 96)])
     cases = {
         "by_hand": (tv.examples.multicast_matmul(96, 128, 64), 2),
+        "function": (
+            tv.compile(lambda p, q: {"r": p @ q}, x, y, target="wormhole", multicast=True),
+            4,
+        ),
         "compiled": (
             tv.compile(tv.examples.kernels.matmul, x, y, out, target="wormhole", vectorize=False),
             4,

@@ -12,6 +12,7 @@ from tests.strategies.functions import random_function
 from tests.targets.judging.cases import (
     ELEMENTWISE,
     TILED,
+    Case,
     assert_numpys_values,
     assert_our_values,
     causal_attention,
@@ -132,6 +133,15 @@ def test_attention_keeps_its_running_softmax(load):
     design, given = flash_attention("wormhole")
 
     assert "largest_dfb" in judge_function(load, causal_attention, given, design)
+
+
+def test_indices_divide_by_a_constant(load):
+    @tv.kernel
+    def striped(x, out):
+        for i, j in tv.grid(*out.shape):
+            out[i, j] = np.where(((i - 9) % 3 == 1) | ((j - i) // 7 == -2), x[i, j], 0)
+
+    judge(load, *Case(striped, [(70, 40)] * 2).compiled("wormhole"))
 
 
 def test_random_functions_equal_numpy(load):

@@ -83,16 +83,14 @@ class LaunchOperation:
         blocking, chip = self.blocking, WORMHOLE.chip
         grid = core_grid(blocking, chip.columns, chip.rows)
         self.width = grid.width
-        teams = {
-            frozenset(moved.box.part.axes): [[*map(self._node, team)] for team in own if team[1:]]
-            for moved, own in zip(blocking.movements, grid.rectangles, strict=True)
-        }
-        shared = {
-            copy.buffer: (copy.access.part.tensor, own)
-            for copy in self.kernel.copies
-            if copy.access.part.tensor and not copy.writes
-            if (own := teams[frozenset(copy.access.part.axes)])
-        }
+        shared: dict[SharedBuffer, tuple[str, list[list[Node]]]] = {}
+        for access, buffer, writes, _ in self.kernel.copies:
+            # Indices go to the same cores as the blocks of a tensor that has their axis.
+            pairs = zip(blocking.movements, grid.rectangles, strict=True)
+            ways = (own for moved, own in pairs if {*access.part.axes} <= {*moved.box.part.axes})
+            teams = [team for team in min(ways, key=len, default=()) if team[1:]]
+            if teams and not writes and (access.part.tensor or access.part.axes):
+                shared[buffer] = access.name, [[*map(self._node, team)] for team in teams]
         # tt-lang-sim 1.1.6 fails if one receiver of a multicast gets ahead of another. So cores
         # that do different work, or get their other blocks from such cores, have different pipes.
         paces = defaultdict[Node, int](int)

@@ -77,6 +77,14 @@ def reworded(term: Term, terms: TermBuilder) -> Term | None:
             return terms.apply(_MIRRORED[op], right, left)
         case "power", [base, exponent] if exponent.op == "const" and exponent.detail == 2:
             return terms.apply("square", base)
+        # Whole numbers are so small here that their quotient is never rounded up to the next.
+        case "floor_divide" | "remainder" as op, [left, right] if (
+            not is_float(term.dtype) and right.op == "const" and right.detail
+        ):
+            left, right = (terms.cast(each, "float32") for each in (left, right))
+            whole = terms.apply("floor", terms.apply("divide", left, right))
+            rest = terms.apply("subtract", left, terms.apply("multiply", whole, right))
+            return rest if op == "remainder" else whole
     return None
 
 
