@@ -1,4 +1,4 @@
-"""Sets default schedules against ten CPU seconds of tuning.
+"""Sets default schedules against ten CPU seconds of tuning. An estimate includes the first launch.
 
 Run it as `python tests/benchmarks/tuning.py [TARGET...]`.
 """
@@ -28,7 +28,7 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    print("target      function    estimate   default     tuned  slower  trials")
+    print("target      function      estimate     default       tuned  slower  trials")
     for target in sys.argv[1:] or TARGETS:
         for function, shapes in CASES.items():
             dtype = np.float32 if function is functions.softmax else bfloat16
@@ -38,7 +38,7 @@ if __name__ == "__main__":
                 tuned = tv.tune(function, *arrays, target=target, progress=False)
             default, best = tuned[0], tuned.best
             estimate = sum(group.explanation.cycles for group in default.design.schedule)
-            figures = "".join(f"{each:10,}" for each in (estimate, default.cycles, best.cycles))
+            figures = "".join(f"{each:12,}" for each in (estimate, default.cycles, best.cycles))
             slower = f"{default.seconds / best.seconds - 1:8.1%}{tuned.trials:8}"
             print(f"{target:12}{function.__name__:10}{figures}{slower}", flush=True)
             if default.seconds > 1.15 * best.seconds:

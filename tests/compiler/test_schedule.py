@@ -74,8 +74,10 @@ def test_the_schedule_of_a_random_function_gives_the_same_design(seed):
     assert again(schedule=design.schedule) == design, case.source
 
 
-def test_the_form_of_a_gather_keeps_a_named_axis():
+def test_the_form_of_a_gather_is_repeated_and_keeps_a_named_axis():
     arguments = embedding_bag, np.zeros((500, 32), np.float32), np.zeros((20, 4), np.int32)
+    design = tv.compile(*arguments, target="wormhole")
+    assert tv.compile(*arguments, target="wormhole", schedule=design.schedule) == design
     assert tv.compile(*arguments, target="wormhole", tile={"k": 2}).schedule["out"].tile["k"] == 2
 
 

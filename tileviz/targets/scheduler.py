@@ -169,7 +169,7 @@ class Scheduler:
         space = Space(model.forms(op)[0], model, fixed)
         starts = [model.with_depths(start) for start in space.starts()]
         needs = [model.memory_of(start) for start in starts if not space.fault(start)]
-        if needs and min(needs) > model.memory:
+        if is_large := min(needs, default=0) > model.memory:
             cause = (
                 f"its blocks need {min(needs):,} bytes, and a core has {model.memory:,} for them"
             )
@@ -189,7 +189,7 @@ class Scheduler:
                 )
                 break
         message = f"'{name}' cannot be scheduled, because {cause}. {remedy}"
-        return DesignError(error("memory" if needs else "unsupported", message, at=op.source))
+        return DesignError(error("memory" if is_large else "unsupported", message, at=op.source))
 
     def schedule(self, chosen: Sequence[Candidate]) -> Schedule:
         """Return the schedule in which each group has a blocking, with the reasons for it."""
