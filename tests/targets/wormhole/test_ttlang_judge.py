@@ -144,6 +144,11 @@ def test_indices_divide_by_a_constant(load):
     judge(load, *Case(striped, [(70, 40)] * 2).compiled("wormhole"))
 
 
+def test_a_running_sum_of_a_running_sum(load):
+    x = np.arange(35 * 3, dtype=np.float32).reshape(35, 3)
+    judge_function(load, lambda x: x.cumsum(0).cumsum(0), {"x": x}, fuse=True)
+
+
 def test_random_functions_equal_numpy(load):
     for case in random_cases(8, random_function):
         judge_function(load, case.function, case.arguments, cores=3)

@@ -72,13 +72,15 @@ def with_sums(op: TensorOp, terms: TermBuilder) -> TensorOp:
     def chosen(term: Term, axis: Axis, test: str, position: Term) -> Term:
         taken.append(own := fresh_axis(axis.size, taken))
         values = substituted(terms, term.args[0], axis, AffineIndex.along(own))
-        is_chosen = terms.apply(test, terms.cast(terms.index(own), position.dtype), position)
+        indices = terms.cast(terms.position(AffineIndex.along(own)), position.dtype)
+        is_chosen = terms.apply(test, indices, position)
         zero, fold = terms.const(0, values.dtype), "maximum" if term.dtype == "bool" else "add"
         return terms.reduce(fold, terms.apply("where", is_chosen, values, zero), own)
 
     def change(term: Term) -> Term:
         if term.op == "cumsum":
-            return chosen(term, term.detail, "less_equal", terms.index(term.detail))
+            position = terms.position(AffineIndex.along(term.detail))
+            return chosen(term, term.detail, "less_equal", position)
         if term.op == "take":
             axis, index = term.detail[1], before_widening(term.args[1])
             if index.op == "load":  # the host converts these indices
