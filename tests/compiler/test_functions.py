@@ -75,3 +75,35 @@ def test_a_chip_with_no_64_bit_integers_computes_those_that_fit(function):
     np.testing.assert_array_equal(run["out"], function(x, ids), strict=True)
     with pytest.raises(tv.DesignError, match="ids"):
         tv.simulate(design, {"x": x, "ids": ids + 2**32})
+
+
+def update(x, y):
+    before = x.T.copy()
+    x += x.T
+    y[1:] = y[:-1]
+    return {"before": before, "row": x[0]}
+
+
+def step(x, y):
+    x -= y / 2
+
+
+@pytest.mark.parametrize("function", [update, step, lambda x, y: {"x": y, "y": x, "sum": x + y}])
+def test_a_run_has_the_new_values_of_arguments(function):
+    x, y = np.random.default_rng(0).standard_normal((2, 37, 37), np.float32)
+    design = tv.compile(function, x, y, target=CHIPS[0])
+    run = tv.simulate(design, {"x": x, "y": y})
+    for name, expected in ({"x": x, "y": y} | (function(x, y) or {})).items():
+        np.testing.assert_array_equal(run[name], expected, strict=True)
+
+
+def test_shapes_in_place_of_arrays_are_refused():
+    with pytest.raises(tv.DesignError, match="given no array"):
+        tv.compile(lambda x: x * 2, (3, 4))
+
+
+@pytest.mark.parametrize("label", [-8, 7])
+def test_a_label_outside_its_row_is_found(label):
+    x, y = np.ones((3, 7), np.float32), np.int32([0, label, -7])
+    design = tv.compile(lambda x, y: x[np.arange(3), y], x, y, target=CHIPS[0])
+    assert [each.code for each in tv.simulate(design, {"x": x, "y": y}).findings] == ["bounds"]

@@ -9,6 +9,8 @@ from tileviz.ir.interpreter import evaluate
 from tileviz.ir.scalar import scalar_form
 from tileviz.layout import ArrayType
 
+pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
+
 X = np.random.default_rng(0).uniform(0.1, 2, (6, 8)).astype(np.float32)
 TABLE = np.float32([3, 1, 4, 1, 5, 9, 2, 6])
 EXPRESSIONS = """
@@ -49,6 +51,19 @@ np.logaddexp(x, x[::-1]) + np.hypot(x, 2) + np.fabs(-x) + np.trunc(1 - x * 2)
 np.isfinite(x / (x > 1)) ^ np.isinf(x)
 np.convolve(x[0], x[1, :3], "valid")
 changed(x)
+changed_through_views(x)
+x[np.arange(6), -1 - x.argmin(1)] + (x * 1)[np.arange(6), x.argmax(1)]
+np.take_along_axis((x * -9).astype(np.int8), x.argmax(1)[:, None], 1)
+np.take_along_axis(x > 1, x.argmin(0)[None], 0)
+np.nan_to_num(np.log(np.floor(x * 2) - 1), neginf=-7) + np.nan_to_num(1 / (x > 1) / 2).astype(bool)
+np.nanmax(np.log(x - 1.6), 0) + np.nanmin(np.log(x - 1), 0)
+np.nansum(np.log(x - 1), 1) + np.nanmean(np.log(x - 1), 1)
+np.fmax(np.log(x - 1), -1) + np.fmin(0, np.log(x - 1))
+np.diag(x) + x.diagonal(1) + np.trace(x, -2) + np.diag(x[:, 0])
+np.ptp(x, 1) + np.vecdot(x, x) + np.vdot(x, x) + np.linalg.norm(x, 1, 1) + np.linalg.norm(x[0], 2)
+np.column_stack(np.array_split(x, 3, 1)[::-1]) + np.append(x[0, 1:], x[1, :1])
+np.dstack([x, np.atleast_2d(x[0]) * x])
+np.tan(x / 2) + x.round(1) + x.itemsize
 """.strip().splitlines()
 
 
@@ -62,8 +77,18 @@ def changed(x):
     return view
 
 
+def changed_through_views(x):
+    y = x * 2
+    copies = y.T.reshape(-1), y[:, :4].reshape(-1), y[:, ::2].ravel()
+    view = y.reshape(2, 3, 8).transpose(2, 0, 1)
+    view += x[0, :, None, None]
+    y.T[1] = 0
+    copies[0][:5] += 1
+    return np.concatenate([y.ravel(), *copies])
+
+
 def as_function(text):
-    return eval(f"lambda x: {text}")
+    return eval(f"lambda x: ({text})")
 
 
 def assert_close(actual, expected):
@@ -103,7 +128,14 @@ def test_a_body_and_its_scalar_form(text):
         ("np.fft.fft(x)", "np.fft.fft"),
         ("x[x > 1]", "np.where"),
         ("np.arctan(x)", "np.arctan"),
-        ("np.asarray(x)", "array"),
+        ("np.asarray(x)", "np.asarray"),
+        ("TABLE[x.argmax(1)]", "as arguments"),
+        ("x[: len(x) / 2]", "//"),
+        ("np.pad(x, (1, 2, 3))", "a pair for each of 2 axes"),
+        ("np.linalg.norm(x, 2)", "ord=2"),
+        ("x, (x, x)", "'out1' is a tuple"),
+        ("{'x': x.T}", "'x' is the name of an argument"),
+        ("None", "computes nothing"),
     ],
 )
 def test_anything_else_is_refused_by_name(text, name):

@@ -1,17 +1,17 @@
 """Traces a plain NumPy function, which returns its results, as a kernel that stores them."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from tileviz.compiler.kernel import KernelFunction, KernelRecorder, TracedKernel
 from tileviz.findings import is_users_file, refusal
 from tileviz.ir import nodes as n
-from tileviz.ir.naming import fresh_name
-from tileviz.ir.tracer.recorder import Recorder
+from tileviz.ir.tracer import function_name
 from tileviz.ir.tracer.values import Array, Rearranged, Value, as_expr, as_value
 from tileviz.layout import ArrayType, as_dtype
 
@@ -70,7 +70,7 @@ def _users_frames() -> Iterator[FrameType]:
 
 
 class NumPyFunction(KernelFunction):
-    """A function with no decorator. It changes only copies of its arguments."""
+    """A function with no decorator. Its arguments are stored only once it has returned."""
 
     recorder = _NamingRecorder
 
@@ -80,15 +80,40 @@ class NumPyFunction(KernelFunction):
     def stand_in(self, param: str, _: Any) -> Value:
         return Array(n.Ref(param))
 
-    def store(self, result: Any, recorder: Recorder, tensors: dict[str, ArrayType]) -> None:
-        for wish, each in _named(self.function, result).items():
-            value = as_value(each)
-            type = ArrayType(value.type.shape or (1,), as_dtype(value.dtype))
-            tensors[name := fresh_name(wish, tensors)] = type
-            recorder.add(n.Store(n.Ref(recorder.declare(name, "buffer", type)), as_expr(value)))
+    def store(self, result: Any, recorder: KernelRecorder, tensors: dict[str, ArrayType]) -> None:
+        """Store the arguments that changed, and then the results.
+
+        A result with the name of an argument replaces it, since a run has one tensor of each name.
+        """
+        params, results = dict(zip(tensors, recorder.arguments, strict=True)), _named(result)
+        values = {name: recorder.arguments[param] for name, param in params.items()} | results
+        types = {name: _type_of(value) for name, value in values.items()}
+        for name in params:
+            if types[name] != tensors[name]:
+                raise refusal(
+                    f"'{name}' is the name of an argument, and of a result with another shape or "
+                    "type. Rename one of them."
+                )
+        exprs = {name: as_expr(value) for name, value in values.items()}
+        stored = {k: expr for k, expr in exprs.items() if expr != n.Ref(params.get(k, ""))}
+        if not stored:
+            raise refusal(
+                f"{function_name(self.function)} computes nothing. Return its results, or store "
+                "them in its arguments."
+            )
+        if stored.keys() & params.keys():  # a view of an argument is read before that changes
+            stored = {name: recorder.bind(expr) for name, expr in stored.items()}
+        for name, expr in stored.items():
+            tensors[name] = types[name]
+            param = params.get(name) or recorder.declare(name, "buffer", types[name])
+            recorder.add(n.Store(n.Ref(param), expr))
 
 
-def _named(function: Callable[..., object], result: Any) -> Mapping[str, Any]:
+def _type_of(value: Value) -> ArrayType:
+    return ArrayType(value.type.shape or (1,), as_dtype(value.dtype))
+
+
+def _named(result: Any) -> dict[str, Value]:
     """Return a function's results by the names of their tensors."""
     if isinstance(result, Mapping):
         named = {str(key): value for key, value in result.items()}
@@ -96,9 +121,10 @@ def _named(function: Callable[..., object], result: Any) -> Mapping[str, Any]:
         named = {f"out{at}": value for at, value in enumerate(result)}
     else:
         named = {} if result is None else {"out": result}
-    if not named:
-        raise refusal(
-            f"{getattr(function, '__name__', 'The function')} returns nothing. Return its results, "
-            "or mark it @tv.kernel if it stores them in its arguments."
-        )
-    return named
+    for name, value in named.items():
+        if not isinstance(value, Value | np.ndarray | np.generic | int | float):
+            raise refusal(
+                f"The result '{name}' is a {type(value).__name__}. Return an array or a number, or "
+                "one tuple or dict of those."
+            )
+    return {name: as_value(value) for name, value in named.items()}

@@ -105,6 +105,7 @@ class KernelRecorder(Recorder):
     def __init__(self) -> None:
         super().__init__()
         self.windows: dict[str, Shape] = {}
+        self.arguments: dict[str, Value] = {}  # the stand-in for each tensor, by its parameter
 
     def most_statements(self) -> int:
         return 20_000 if self.has_blocks else 2_000
@@ -130,7 +131,10 @@ class KernelFunction:
 
             def stand_in(wish: str, arg: Any) -> Any:
                 if isinstance(arg, list):
-                    raise refusal(f"'{wish}' is a list, which has no type. Pass a NumPy array.")
+                    raise refusal(
+                        f"'{wish}' is a list, which has no type. Pass a NumPy array, or a tuple "
+                        "if it is a constant."
+                    )
                 if isinstance(arg, np.ndarray) and not arg.shape:
                     raise refusal(
                         f"'{wish}' has no axes. Pass a number, or an array of shape (1,)."
@@ -138,10 +142,16 @@ class KernelFunction:
                 if not _is_tensor(arg):
                     return arg
                 tensors[wish] = type = ArrayType(as_shape(arg.shape), as_dtype(arg.dtype))
-                return self.stand_in(recorder.declare(wish, "buffer", type), recorder.windows)
+                param = recorder.declare(wish, "buffer", type)
+                return recorder.arguments.setdefault(param, self.stand_in(param, recorder))
 
             by_position = list(map(stand_in, wishes, bound.args))
             by_name = {wish: stand_in(wish, arg) for wish, arg in bound.kwargs.items()}
+            if not tensors:
+                raise refusal(
+                    f"{name} was given no array. Pass NumPy arrays of the shapes and types to "
+                    "compile for, such as np.empty((64, 64), np.float32)."
+                )
             given = list(recorder.params)
             result = self.function(*by_position, **by_name)
             inner = list(recorder.params)[len(given) :]
@@ -157,11 +167,11 @@ class KernelFunction:
         fields = tensors, recorder.windows, source, scratch, constants
         return TracedKernel(recorder.program(name), *fields)
 
-    def stand_in(self, param: str, windows: dict[str, Shape]) -> Value:
+    def stand_in(self, param: str, recorder: KernelRecorder) -> Value:
         """Return what the function is given in place of a tensor."""
-        return TensorView(param, windows)
+        return TensorView(param, recorder.windows)
 
-    def store(self, result: Any, recorder: Recorder, tensors: dict[str, ArrayType]) -> None:
+    def store(self, result: Any, recorder: KernelRecorder, tensors: dict[str, ArrayType]) -> None:
         """Deal with what the function returned."""
         require_no_result(function_name(self.function), result)
 

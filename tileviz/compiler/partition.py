@@ -50,7 +50,7 @@ class Part:
 
 def partition(kernel: TracedKernel) -> list[Part]:
     """Return a kernel's parts in order. One that runs several times is listed as often."""
-    if kernel.is_function and not any(map(_is_nest, kernel.program.body)) and not kernel.scratch:
+    if kernel.is_function and _only_returns(kernel):
         return [Part(kernel, kernel_graph(kernel))]
     require_writes(kernel)
     typed = kernel.typed.with_body(spelled_out(kernel.typed))
@@ -66,6 +66,14 @@ def partition(kernel: TracedKernel) -> list[Part]:
     users.update(name for s in typed.body if _is_time_loop(s) for name in _parameters((s,)))
     typed = promoted(kernel, typed, [name for name, count in users.items() if count > 1])
     return _with_results(kernel, list(_Partitioner(kernel, typed, private).parts(typed.body)))
+
+
+def _only_returns(function: TracedKernel) -> bool:
+    """Return whether a function has no loop or scratch memory, and changes none of its inputs."""
+    body, inputs = function.program.body, [t for t in function.declared() if t.role == "input"]
+    stores = sum(isinstance(statement, n.Store) for statement in body)
+    has_updates = stores + len(inputs) > len(function.tensors)
+    return not (has_updates or function.scratch or any(map(_is_nest, body)))
 
 
 class _Partitioner:

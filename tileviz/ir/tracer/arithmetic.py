@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from tileviz.findings import refusal
 from tileviz.ir import nodes as n
@@ -14,6 +15,7 @@ from tileviz.ir.ops import reduced_dtype, signature
 from tileviz.ir.tracer.shapes import (
     axis_of,
     broadcast_to,
+    diagonal,
     flip,
     pad,
     ravel,
@@ -66,6 +68,16 @@ def _hypot(x: Any, y: Any) -> Any:
     return large * np.sqrt(1 + np.square(np.where(large == small, 1, small / large)))
 
 
+def _nan_to_num(x: Any, *, nan: float = 0, posinf: Any = None, neginf: Any = None) -> Any:
+    if not is_float(as_dtype(x.dtype)):
+        return x.copy()
+    most = finfo(x.dtype).max
+    high, low = (most if posinf is None else posinf), (-most if neginf is None else neginf)
+    result = np.where(x != x, x.dtype.type(nan), x)
+    result = np.where(x == np.inf, x.dtype.type(high), result)
+    return np.where(x == -np.inf, x.dtype.type(low), result)
+
+
 _COMPOSED: dict[str, Callable[..., Any]] = {
     "positive": operator.pos,
     "reciprocal": lambda x: (1 / x).astype(x.dtype),
@@ -76,6 +88,10 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "expm1": _expm1,
     "logaddexp": _logaddexp,
     "hypot": _hypot,
+    "tan": lambda x: np.sin(x) / np.cos(x),
+    "nan_to_num": _nan_to_num,
+    "fmax": lambda x, y: np.where((y != y) | (x >= y), x, y),
+    "fmin": lambda x, y: np.where((y != y) | (x <= y), x, y),
     "fabs": lambda x: abs(_floats(x)),
     "trunc": lambda x: np.where(x < 0, np.ceil(x), np.floor(x)),
     "isnan": lambda x: np.not_equal(x, x),
@@ -86,6 +102,10 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "maximum.reduce": lambda a, axis=0, **options: a.max(axis, **options),
     "minimum.reduce": lambda a, axis=0, **options: a.min(axis, **options),
     "add.accumulate": lambda a, axis=0: a.cumsum(axis),
+    "ptp": lambda a, axis=None, **options: a.max(axis, **options) - a.min(axis, **options),
+    "trace": lambda a, offset=0: diagonal(a, offset).sum(),
+    "vdot": lambda a, b: ravel(a) @ ravel(b),
+    "vecdot": lambda a, b: einsum("...i,...i", a, b),
     "any": lambda a, axis=None, *, keepdims=False: (a != 0).max(axis, keepdims=keepdims),
     "all": lambda a, axis=None, *, keepdims=False: (a != 0).min(axis, keepdims=keepdims),
     "count_nonzero": lambda a, axis=None, *, keepdims=False: (a != 0).sum(axis, keepdims=keepdims),
@@ -97,9 +117,45 @@ FUNCTIONS.update({name: checked(function) for name, function in _COMPOSED.items(
 
 
 @traces("norm")
-def norm(x: Any, *, axis: Any = None, keepdims: bool = False) -> Value:
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
     x = x if is_float(as_dtype(x.dtype)) else x.astype(np.float64)
+    is_vector = (x.ndim if axis is None else np.size(axis)) == 1
+    if is_vector and ord in (1, np.inf):
+        return as_value((np.sum if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims))
+    if ord not in (None, 2 if is_vector else "fro"):
+        cannot_trace(f"np.linalg.norm with ord={ord!r}")
     return apply("sqrt", np.square(x).sum(axis, keepdims=keepdims))
+
+
+def _without_nans(a: Any, neutral: float) -> Any:
+    return np.where(a != a, a.dtype.type(neutral), a) if is_float(as_dtype(a.dtype)) else a
+
+
+@traces("nansum")
+def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
+    return as_value(_without_nans(a, 0).sum(axis, keepdims=keepdims))
+
+
+@traces("nanmean")
+def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
+    if not is_float(as_dtype(a.dtype)):
+        return as_value(a.mean(axis, keepdims=keepdims))
+    wide = a.astype(np.promote_types(a.dtype, np.float32), copy=False)
+    count = (a == a).sum(axis, keepdims=keepdims).astype(wide.dtype)
+    return (nansum(wide, axis, keepdims=keepdims) / count).astype(a.dtype, copy=False)
+
+
+def _extreme_number(op: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
+    """Return the greatest or least element that is no NaN, or else NaN."""
+    numbers = _without_nans(a, -np.inf if op == "max" else np.inf)
+    extreme: Value = getattr(numbers, op)(axis, keepdims=keepdims)
+    if numbers is a:
+        return extreme
+    return as_value(np.where((a == a).max(axis, keepdims=keepdims), extreme, a.dtype.type(np.nan)))
+
+
+traces("nanmax")(functools.partial(_extreme_number, "max"))
+traces("nanmin")(functools.partial(_extreme_number, "min"))
 
 
 @traces("var")
@@ -203,9 +259,12 @@ def _contracted(a: Value, left: str, b: Value, right: str, needed: set[str]) -> 
 @traces("tensordot")
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Value:
     a, b = as_value(a), as_value(b)
-    ends = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
+    ends = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    ones, others = map(np.atleast_1d, ends)
     left, right = list("abcdefgh"[: a.ndim]), list("ABCDEFGH"[: b.ndim])
-    for one, other in zip(*ends, strict=True):
+    if len(ones) != len(others):
+        raise refusal("np.tensordot needs as many axes of the one array as of the other.")
+    for one, other in zip(ones, others, strict=True):
         right[axis_of(other, b.ndim)] = left[axis_of(one, a.ndim)]
     output = "".join(label for label in left + right if (left + right).count(label) == 1)
     return einsum(f"{''.join(left)},{''.join(right)}->{output}", a, b)

@@ -1,5 +1,6 @@
 """NumPy's functions that only move the elements of traced values: views, subscripts and joins."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -48,7 +49,7 @@ def axis_of(axis: int, rank: int) -> int:
         raise refusal(f"A value of {rank} axes has no axis {axis!r}.") from None
 
 
-def _view(a: Any, op: Any, numbers: Sequence[int]) -> Value:
+def _view(a: Any, op: Any, numbers: Sequence[int]) -> Rearranged:
     return Rearranged(as_value(a), lambda expr: n.Rearrange(op, expr, tuple(map(int, numbers))))
 
 
@@ -96,14 +97,28 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Value:
     return transpose(a, np.moveaxis(numbered, source, destination).shape)
 
 
+def reshape(a: Any, *sizes: Any) -> Rearranged:
+    return _view(a, "reshape", _result_shape(np.reshape, a, _numbers(sizes)))
+
+
+def ravel(a: Any) -> Rearranged:
+    return reshape(a, -1)
+
+
 @traces("reshape")
-def reshape(a: Any, *sizes: Any, shape: Any = None) -> Value:
-    return _view(a, "reshape", _result_shape(np.reshape, a, shape or _numbers(sizes)))
+def _reshape(a: Value, *sizes: Any, shape: Any = None) -> Value:
+    """Return a view where NumPy's strides allow one, and otherwise a copy."""
+    view = reshape(a, _numbers(sizes) if shape is None else shape)
+    try:
+        np.reshape(a.layout(), view.type.shape, copy=False)
+    except ValueError:
+        return view.detached()
+    return view
 
 
 @traces("ravel")
-def ravel(a: Any) -> Value:
-    return reshape(a, -1)
+def _ravel(a: Value) -> Value:
+    return ravel(a) if a.layout().flags.c_contiguous else ravel(a).detached()
 
 
 @traces("flatten")
@@ -119,6 +134,16 @@ def expand_dims(a: Any, axis: Any) -> Value:
 @traces("squeeze")
 def squeeze(a: Any, axis: Any = None) -> Value:
     return reshape(a, _result_shape(np.squeeze, a, axis))
+
+
+@traces("atleast_1d")
+def atleast_1d(a: Any) -> Value:
+    return reshape(a, _result_shape(np.atleast_1d, a))
+
+
+@traces("atleast_2d")
+def atleast_2d(a: Any) -> Value:
+    return reshape(a, _result_shape(np.atleast_2d, a))
 
 
 @traces("broadcast_to")
@@ -159,6 +184,8 @@ def _span(item: Any, size: int) -> range:
         chosen = range(size)[item]
     except IndexError:
         raise refusal(f"Index {item} is outside an axis of {size} elements.", "bounds") from None
+    except TypeError:
+        raise refusal(f"An index takes whole numbers, not {item!r}. Divide with //.") from None
     if chosen == range(0):
         raise refusal(f"This slice of an axis of {size} elements is empty.", "bounds")
     return chosen if isinstance(chosen, range) else range(chosen, chosen + 1)
@@ -201,6 +228,8 @@ def _at_several(a: Array, items: list[Any]) -> Value:
     if stop - first > len(places) or any(item is None for item in items):
         cannot_trace("Indexing by several arrays with a slice or None among them")
     part = a[(*items[:first], *[slice(None)] * len(places), *items[stop:])]
+    if places == [0, 1] and not isinstance(a, View) and _is_one_in_each_row(part, *items[:2]):
+        return _picked(part, expand_dims(items[1], list(range(1, part.ndim))), 1)
     shape, is_inside = shape_of(part), as_value(True)
     flat: Any = as_value(np.int32(0))
     for index, size in zip(map(_indices, items[first:stop]), shape[first:stop], strict=True):
@@ -209,6 +238,24 @@ def _at_several(a: Array, items: list[Any]) -> Value:
     # An index that leaves its own axis must leave the long one too, so that it is found.
     flat = np.where(is_inside, flat, math.prod(shape[first:stop]))
     return take(reshape(part, (*shape[:first], -1, *shape[stop:])), flat, first)
+
+
+def _is_one_in_each_row(a: Value, rows: Any, columns: Any) -> bool:
+    every = np.arange(shape_of(a)[0])
+    is_every_row = not isinstance(rows, Value) and np.array_equal(rows, every)
+    return is_every_row and isinstance(columns, Value) and shape_of(columns) == every.shape
+
+
+def _picked(a: Value, indices: Any, axis: int) -> Value:
+    """Return one element from each line along an axis, on which `indices` has size 1.
+
+    It is a masked maximum, so that it fuses with whatever computes the lines.
+    """
+    positions = compute(n.Arange(shape_of(a)[axis], "int32"))
+    chosen = take(positions, _indices(indices))  # it counts from the end, and checks the bounds
+    is_chosen = reshape(positions, [-1] + [1] * (a.ndim - axis - 1)) == chosen
+    least = np.iinfo(a.dtype).min if "int" in a.dtype.name else a.dtype != bool and -np.inf
+    return as_value(np.where(is_chosen, a, a.dtype.type(least)).max(axis))
 
 
 def _indices(item: Any) -> Any:
@@ -287,8 +334,13 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Value:
 
 @traces("take_along_axis")
 def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Value:
-    index: list[Any] = list(np.indices(shape_of(arr), np.int32, sparse=True))
-    index[axis_of(axis, np.ndim(arr))] = indices
+    shape, axis = shape_of(arr), axis_of(axis, np.ndim(arr))
+    if np.ndim(indices) != len(shape):
+        raise refusal(f"np.take_along_axis needs indices with {len(shape)} axes, as the array has.")
+    if shape_of(indices)[axis] == 1 and not isinstance(arr, View):
+        return expand_dims(_picked(as_value(arr), indices, axis), axis)
+    index: list[Any] = list(np.indices(shape, np.int32, sparse=True))
+    index[axis] = indices
     return subscript(arr, tuple(index))
 
 
@@ -300,15 +352,36 @@ def flip(m: Any, axis: Any = None) -> Value:
     return Rearranged(as_value(m), lambda expr: sliced(expr, spans))
 
 
-@traces("split")
-def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Value]:
+@traces("diagonal")
+def diagonal(a: Any, offset: int = 0) -> Value:
+    if np.ndim(a) != 2:
+        cannot_trace("A diagonal of anything but a matrix")
+    columns, count = shape_of(a)[1], _result_shape(np.diagonal, a, offset)[0]
+    first = offset if offset >= 0 else -offset * columns
+    return _part(ravel(a), [slice(first, first + count * (columns + 1), columns + 1)])
+
+
+@traces("diag")
+def diag(v: Any) -> Value:
+    if np.ndim(v) != 1:
+        return diagonal(v)
+    return as_value(np.where(np.eye(len(v), dtype=np.bool_), v, v.dtype.type(0)))
+
+
+def _split(
+    cut: Callable[..., Any], ary: Any, indices_or_sections: Any, axis: int = 0
+) -> list[Value]:
     axis = axis_of(axis, np.ndim(ary))
     try:
-        parts = np.split(np.arange(shape_of(ary)[axis]), indices_or_sections)
+        parts = cut(np.arange(shape_of(ary)[axis]), indices_or_sections)
     except ValueError as problem:
         raise refusal(f"NumPy refuses this for shape {shape_of(ary)}: {problem}.") from None
     spans = (slice(part[0], part[-1] + 1) if part.size else slice(0) for part in parts)
     return [ary[(*[slice(None)] * axis, span)] for span in spans]
+
+
+traces("split")(functools.partial(_split, np.split))
+traces("array_split")(functools.partial(_split, np.array_split))
 
 
 # New arrays
@@ -336,6 +409,21 @@ def hstack(tup: Sequence[Any]) -> Value:
 @traces("vstack")
 def vstack(tup: Sequence[Any]) -> Value:
     return concatenate([each if np.ndim(each) > 1 else reshape(each, 1, -1) for each in tup])
+
+
+@traces("column_stack")
+def column_stack(tup: Sequence[Any]) -> Value:
+    return concatenate([each if np.ndim(each) > 1 else reshape(each, -1, 1) for each in tup], 1)
+
+
+@traces("dstack")
+def dstack(tup: Sequence[Any]) -> Value:
+    return concatenate([reshape(each, _result_shape(np.atleast_3d, each)) for each in tup], 2)
+
+
+@traces("append")
+def append(arr: Any, values: Any, axis: int | None = None) -> Value:
+    return concatenate([arr, np.array(values) if isinstance(values, list) else values], axis)
 
 
 @traces("roll")
@@ -399,7 +487,12 @@ def diff(a: Any, n: int = 1, axis: int = -1) -> Value:
 @traces("pad")
 def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Value:
     result, rank = as_value(array), np.ndim(array)
-    widths, fills = (np.broadcast_to(each, (rank, 2)) for each in (pad_width, constant_values))
+    try:
+        widths, fills = (np.broadcast_to(each, (rank, 2)) for each in (pad_width, constant_values))
+    except ValueError:
+        raise refusal(
+            f"np.pad takes a number, a pair, or a pair for each of {rank} axes."
+        ) from None
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         cannot_trace(f"np.pad with mode={mode!r}")
     if widths.min() < 0 or widths.dtype.kind not in "iu":

@@ -9,10 +9,11 @@ from types import FrameType
 from typing import Any, Literal, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from tileviz.findings import DesignError, error, is_users_file, refusal, running, user_frame
 from tileviz.ir import nodes as n
+from tileviz.ir.arrays import array_result
 from tileviz.ir.ops import COMPARISONS, OPS, WEAK, numpy_dtype
 from tileviz.ir.tracer import bytecode
 from tileviz.ir.tracer.recorder import Recorder, current
@@ -215,8 +216,10 @@ class Value:
 
     @checked
     def round(self, decimals: int = 0, out: Any = None) -> "Value":
-        _require_neutral("round", {"decimals": decimals})
         self.recorder.assume_dtype(self.expr)
+        if type(decimals) is int and decimals > 0 and is_float(self.type.dtype):
+            return _deliver(apply("rint", self * 10.0**decimals) / 10.0**decimals, out)
+        _require_neutral("round", {"decimals": decimals})
         return _deliver(apply("rint", self) if is_float(self.type.dtype) else self.copy(), out)
 
     @checked
@@ -269,6 +272,10 @@ class Value:
         _require_neutral("min", options)
         return _deliver_total(lambda terms: terms._reduce("min", axis), self, out)
 
+    def layout(self) -> NDArray[np.bool_]:
+        """Return an array with the strides that NumPy would give this one, in elements."""
+        return np.empty(self.type.shape, np.bool_)
+
     def _reduce(self, op: Literal["sum", "max", "min"], axis: Axes) -> "Value":
         return compute(n.Reduce(op, as_expr(self), self._axes(axis)))
 
@@ -301,6 +308,9 @@ class Value:
             raise AttributeError(f"Call .{name}() on the end of the fifo, not on its object.")
         if name.startswith("_") or not hasattr(self._real_type(), name):
             raise AttributeError(f"A traced value has no attribute '{name}'.")
+        if name in ("itemsize", "nbytes"):
+            self.recorder.assume_dtype(self.expr)
+            return self.dtype.itemsize * (self.size if name == "nbytes" else 1)
         if name in ("T", "mT"):
             return FUNCTIONS["transpose" if name == "T" else "matrix_transpose"](self)
         return functools.partial(FUNCTIONS.get(name) or cannot_trace(f".{name}"), self)
@@ -319,7 +329,7 @@ class Value:
     def __index__(self) -> int:
         raise current().refuse(
             "Python needs this number now, but it is known only when the design runs. "
-            "Loop with tv.range, and keep tables in a buffer."
+            "Loop with tv.range, and keep tables in a buffer or pass them as arguments."
         )
 
     __hash__ = __index__
@@ -331,7 +341,15 @@ class Value:
             "it in an output, a buffer, or an array from np.zeros_like(x, shape=...)."
         )
 
-    __array__ = __trunc__ = __float__
+    __trunc__ = __float__
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        raise current().refuse(
+            "This value is known only when the design runs, so it cannot go into a NumPy array. "
+            "Make the array that takes it with np.zeros_like(x, shape=...), and pass a table that "
+            "it indexes as an argument. In place of np.array, np.asarray and np.float32, use "
+            "np.stack, .copy() and .astype()."
+        )
 
     def __repr__(self) -> str:
         return f"<traced {self.type.dtype} of shape {self.type.shape}>"
@@ -373,13 +391,16 @@ class Array(Value):
                 "body is traced only once. Accumulate in memory, as in `out[i] += ...`, or use "
                 "np.where."
             )
-        if result.type.shape != self.type.shape:
-            raise refusal(f"A result of shape {result.shape} cannot replace one of {self.shape}.")
+        self._require_shape(result)
         self.recorder.assume_dtype(self.expr)
         self.recorder.assume_dtype(result.expr)
         if result.type.dtype != self.type.dtype:
             result = result.astype(self.type.dtype)
         self.expr = result.expr
+
+    def _require_shape(self, result: Value) -> None:
+        if result.type.shape != self.type.shape:
+            raise refusal(f"A result of shape {result.shape} cannot replace one of {self.shape}.")
 
 
 class Rearranged(Array):
@@ -404,13 +425,31 @@ class Rearranged(Array):
         return base is self.viewed and written == base.expr
 
     def _overwrite(self, result: Value) -> None:
-        if self._key is None or not isinstance(self.viewed, Array):
-            raise current().refuse(
-                "This writes through a transposed or reshaped view. Assign to the array itself, "
-                "or take a .copy() first."
-            )
-        self.viewed[self._key] = result
-        self._written = self.viewed.expr
+        base = self.viewed
+        if isinstance(base, Array) and self._key is not None:
+            base[self._key] = result
+            self._written = base.expr
+            return
+        self._require_shape(result)
+        match base, self.expr:
+            case Array(), n.Rearrange("reshape"):
+                base._overwrite(FUNCTIONS["reshape"](result, base.type.shape))
+            case Array(), n.Rearrange("transpose", _, order):
+                base._overwrite(FUNCTIONS["transpose"](result, np.argsort(order).tolist()))
+            case _:
+                raise current().refuse("This view cannot be written. Take a .copy() of it first.")
+
+    def layout(self) -> NDArray[np.bool_]:
+        whole, node = self.viewed.layout(), self.expr
+        assert isinstance(node, n.Rearrange)
+        return np.asarray(array_result(node, whole) if self._key is None else whole[self._key])
+
+    def detached(self) -> Value:
+        """Return a copy. Unless it is of memory, which may change, it needs no statement."""
+        base = self.viewed
+        while isinstance(base, Rearranged):
+            base = base.viewed
+        return self.copy() if isinstance(base, View) else _stand_in(self.expr)
 
 
 class View(Array):
@@ -446,6 +485,12 @@ class View(Array):
 
     def _overwrite(self, result: Value) -> None:
         self[...] = result
+
+    def layout(self) -> NDArray[np.bool_]:
+        whole = np.empty(self.recorder.scope[self.expr.base].shape, np.bool_)
+        items = self.expr.full_index(whole.ndim)
+        steps = (slice(None, None, i.step) if isinstance(i, n.Slice) else 0 for i in items)
+        return whole[*steps, ...][*map(slice, self.type.shape), ...]
 
     def _narrowed(self, key: Any, *, wraps: bool) -> n.Ref:
         _require_own(self)
@@ -624,8 +669,8 @@ def _deliver(result: Value, out: Any, casting: Any = "same_kind") -> Value:
         return result
     if not isinstance(out, Array):
         raise current().refuse(
-            "A traced result cannot go into this. Give out= an object, a buffer, a slice of one, "
-            "or an array that was computed from them. In place of np.zeros, use np.zeros_like."
+            "A traced result cannot go into a NumPy array, by += or by out=. Write `total = total "
+            "+ x`, or make the array with np.zeros_like(x, shape=...) in place of np.zeros."
         )
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise refusal(
