@@ -71,7 +71,7 @@ def _hypot(x: Any, y: Any) -> Any:
 def _nan_to_num(x: Any, *, nan: float = 0, posinf: Any = None, neginf: Any = None) -> Any:
     if not is_float(as_dtype(x.dtype)):
         return x.copy()
-    most = finfo(x.dtype).max
+    most = finfo(x.dtype).max  # type: ignore[no-untyped-call]
     high, low = (most if posinf is None else posinf), (-most if neginf is None else neginf)
     result = np.where(x != x, x.dtype.type(nan), x)
     result = np.where(x == np.inf, x.dtype.type(high), result)
@@ -102,10 +102,9 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "maximum.reduce": lambda a, axis=0, **options: a.max(axis, **options),
     "minimum.reduce": lambda a, axis=0, **options: a.min(axis, **options),
     "add.accumulate": lambda a, axis=0: a.cumsum(axis),
-    "ptp": lambda a, axis=None, **options: a.max(axis, **options) - a.min(axis, **options),
     "trace": lambda a, offset=0: diagonal(a, offset).sum(),
     "vdot": lambda a, b: ravel(a) @ ravel(b),
-    "vecdot": lambda a, b: einsum("...i,...i", a, b),
+    "vecdot": lambda a, b: np.einsum("...i,...i", a, b),
     "any": lambda a, axis=None, *, keepdims=False: (a != 0).max(axis, keepdims=keepdims),
     "all": lambda a, axis=None, *, keepdims=False: (a != 0).min(axis, keepdims=keepdims),
     "count_nonzero": lambda a, axis=None, *, keepdims=False: (a != 0).sum(axis, keepdims=keepdims),
@@ -142,7 +141,7 @@ def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
         return as_value(a.mean(axis, keepdims=keepdims))
     wide = a.astype(np.promote_types(a.dtype, np.float32), copy=False)
     count = (a == a).sum(axis, keepdims=keepdims).astype(wide.dtype)
-    return (nansum(wide, axis, keepdims=keepdims) / count).astype(a.dtype, copy=False)
+    return as_value(nansum(wide, axis, keepdims=keepdims) / count).astype(a.dtype, copy=False)
 
 
 def _extreme_number(op: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
@@ -156,6 +155,11 @@ def _extreme_number(op: str, a: Any, axis: Any = None, *, keepdims: bool = False
 
 traces("nanmax")(functools.partial(_extreme_number, "max"))
 traces("nanmin")(functools.partial(_extreme_number, "min"))
+
+
+@traces("ptp")
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
+    return as_value(a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims))
 
 
 @traces("var")

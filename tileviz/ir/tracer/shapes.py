@@ -289,7 +289,7 @@ def updated(a: Array, key: Any, value: Any) -> Value:
     if not all(isinstance(item, slice | int | np.integer) for item in items):
         cannot_trace("Assigning to a computed array at these indices")
     spans = list(map(_span, items, shape))
-    new = reshape(
+    new: Value = reshape(
         broadcast_to(_converted(value, a), shape_of(_part(a, items))), [len(s) for s in spans]
     )
     for axis in reversed(range(len(shape))):

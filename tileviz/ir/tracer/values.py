@@ -490,7 +490,8 @@ class View(Array):
         whole = np.empty(self.recorder.scope[self.expr.base].shape, np.bool_)
         items = self.expr.full_index(whole.ndim)
         steps = (slice(None, None, i.step) if isinstance(i, n.Slice) else 0 for i in items)
-        return whole[*steps, ...][*map(slice, self.type.shape), ...]
+        sizes: list[Any] = [slice(size) for size in self.type.shape]
+        return np.asarray(whole[*steps][*sizes])
 
     def _narrowed(self, key: Any, *, wraps: bool) -> n.Ref:
         _require_own(self)
@@ -669,8 +670,9 @@ def _deliver(result: Value, out: Any, casting: Any = "same_kind") -> Value:
         return result
     if not isinstance(out, Array):
         raise current().refuse(
-            "A traced result cannot go into a NumPy array, by += or by out=. Write `total = total "
-            "+ x`, or make the array with np.zeros_like(x, shape=...) in place of np.zeros."
+            "A traced result cannot go into a NumPy array. In place of np.zeros, use "
+            "np.zeros_like(x, shape=...), or write `total = total + x` for `total += x`. Give out= "
+            "an object, a buffer, a slice of one, or an array that was computed from them."
         )
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise refusal(
