@@ -233,6 +233,14 @@ class CopyingCostModel(MatrixCostModel):
         sending = sent / (chip.link_bandwidth * self.multicast_share)
         return _Timing(movement, moved / self.dram_rate, network, copying, sending)
 
+    def least_cycles(self, blocking: Blocking) -> float:
+        compute, links = self.compute_cycles(blocking), [0.0, 0.0]
+        for each in blocking.movements:
+            number, size = self.requests(blocking.op, each)
+            on_link = min(number * size, each.type.nbytes) / self.chip.link_bandwidth
+            links[each.is_read] += 0 if self._is_sent(blocking, each) else on_link * each.blocks
+        return max(compute, *links) + self.launch_cycles
+
     def overlapped(self, blocking: Blocking, compute: float) -> Estimate:
         costs, timings = self.chip.costs, [self._timing(blocking, m) for m in blocking.movements]
         # The copies in one loop are under way together.

@@ -1,6 +1,8 @@
 """Compiles a kernel graph for any target that has a cost model and can map a blocked operation."""
 
+import gc
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -17,6 +19,19 @@ from tileviz.targets.scheduler import Group, Scheduler
 from tileviz.targets.target import Target
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause Python's cycle collector, which would scan a search's many live objects in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def compile_graph(
     target: Target, kernel: TracedKernel, options: Options, parts: Sequence[Part]
 ) -> Design:

@@ -14,7 +14,7 @@ from tileviz.compiler.graph.explanation import explained, why_stored
 from tileviz.compiler.graph.fusion import fused, with_fused, without_copies
 from tileviz.compiler.graph.model import KernelGraph, TensorOp
 from tileviz.compiler.graph.narrowing import narrowed
-from tileviz.compiler.graph.search import Candidate, Constraints, Space, candidates
+from tileviz.compiler.graph.search import Candidate, Constraints, Searches, Space, candidates
 from tileviz.compiler.graph.splitting import with_split_reductions, with_splits
 from tileviz.compiler.graph.updates import in_place
 from tileviz.compiler.partition import Part
@@ -50,7 +50,7 @@ class Scheduler:
     def __init__(self, target: Target, parts: Sequence[Part], options: Options) -> None:
         self.target, self.parts, self.given = target, parts, options.schedule
         self.options = options = options.without(target.lacking_options)
-        self._judged: dict[Hashable, Candidate | None] = {}
+        self._searches, self._judged = Searches(), dict[Hashable, Candidate | None]()
         self.unfused = {
             part: self._split(at, without_copies(narrowed(part.graph, is_alone=len(parts) == 1)))
             for at, part in enumerate(dict.fromkeys(parts))
@@ -80,7 +80,7 @@ class Scheduler:
         key = op.structure, tuple(name == self.options.stationary for name in tensors)
         if key not in self._judged:
             fixed, _ = overrides.general_constraints(op, self.options)
-            found = candidates(op, self.target.cost_model, fixed, _PATIENCE_TO_FUSE)
+            found = self._searches.best(op, self.target.cost_model, fixed, _PATIENCE_TO_FUSE, 1)
             self._judged[key] = next(iter(found), None)
         return self._judged[key]
 
@@ -153,7 +153,7 @@ class Scheduler:
         if record := self._record_of(group):
             blocking = blocking_of(group, record)
             return [Candidate(blocking, model.estimate(blocking, exact=True))]
-        found = candidates(group.op, model, group.fixed, _PATIENCE_TO_CHOOSE)[:_MAPPED]
+        found = self._searches.best(group.op, model, group.fixed, _PATIENCE_TO_CHOOSE, _MAPPED)
         priced = (
             Candidate(each.blocking, model.estimate(each.blocking, exact=True))
             for each in found[:_PRICED_EXACTLY]

@@ -27,6 +27,7 @@ from tileviz.machine import Chip
 
 # Of two designs with one bottleneck, the one that does less elsewhere has more slack.
 _SLACK = 0.02
+TOO_LARGE = 1e30  # cycles, beyond any estimate, by which to rank a blocking that does not fit
 
 
 class Estimate(NamedTuple):
@@ -160,6 +161,10 @@ class CostModel:
         total = self.program_cycles(block_program(blocking).typed, blocking.vectorize)
         costs, blocks = self.chip.costs, sum(each.blocks for each in blocking.movements)
         return total / blocking.cores + (costs.release - costs.task) * blocks
+
+    def least_cycles(self, blocking: Blocking) -> float:
+        """Return a lower bound on a blocking's estimate, if there is one that is much quicker."""
+        return 0
 
     def estimate(self, blocking: Blocking, *, exact: bool = False) -> Estimate:
         """Estimate a launch. With `exact`, the cores' time comes from their Program."""

@@ -9,12 +9,13 @@ import functools
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from tileviz.compiler.graph.blocking import Blocking, Split
-from tileviz.compiler.graph.cost import CostModel, Estimate
+from tileviz.compiler.graph.cost import TOO_LARGE, CostModel, Estimate
 from tileviz.compiler.graph.model import TensorOp
 from tileviz.ir.tensor import Axis
 
@@ -45,13 +46,35 @@ class Candidate(NamedTuple):
 def candidates(
     op: TensorOp, model: CostModel, fixed: Constraints, patience: int
 ) -> list[Candidate]:
-    """Return the blockings that it tried and that fit, best first.
+    """Return all the blockings that a new search tries and that fit, best first."""
+    return Searches().best(op, model, fixed, patience, sys.maxsize)
 
-    It gives up once the neighbours of `patience` blockings in a row were no real gain.
-    """
-    forms = (form for form in model.forms(op) if _can_keep(form, fixed))
-    found = (each for form in forms for each in _searched(form, model, fixed, patience))
-    return sorted(found, key=lambda candidate: candidate.estimate.cycles)
+
+class Searches:
+    """Keeps each search, so that equal operations share one, and a longer one goes on from it."""
+
+    def __init__(self) -> None:
+        self._searches: dict[Hashable, _Search] = {}
+
+    def best(
+        self, op: TensorOp, model: CostModel, fixed: Constraints, patience: int, count: int
+    ) -> list[Candidate]:
+        """Return up to `count` blockings that fit, best first.
+
+        A search gives up once the neighbours of `patience` blockings in a row were no real gain.
+        """
+        found, tensors = list[Candidate](), (op.name, *op.inputs)
+        choices = repr(fixed._replace(stationary=None))
+        for at, form in enumerate(model.forms(op)):
+            if not _can_keep(form, fixed):
+                continue
+            roles = ((t == op.name, t == fixed.stationary, t in form.row_major) for t in tensors)
+            key = op.structure, at, model, choices, *roles
+            if key not in self._searches:
+                self._searches[key] = _Search(Space(form, model, fixed))
+            for blocking, estimate in self._searches[key].best(patience, count):
+                found.append(Candidate(replace(blocking, op=form), estimate))
+        return sorted(found, key=lambda candidate: candidate.estimate.cycles)[:count]
 
 
 def _can_keep(form: TensorOp, fixed: Constraints) -> bool:
@@ -60,32 +83,51 @@ def _can_keep(form: TensorOp, fixed: Constraints) -> bool:
     return has_axes and all(each.table.tensor != fixed.stationary for each in form.gathers.values())
 
 
-def _searched(op: TensorOp, model: CostModel, fixed: Constraints, patience: int) -> list[Candidate]:
-    space, seen, found = Space(op, model, fixed), set[Blocking](), list[Candidate]()
-    frontier: list[tuple[float, int, Blocking]] = []
+class _Search:
+    """A search of one space. A blocking is estimated only once its lower bound could be best."""
 
-    def consider(blocking: Blocking) -> None:
-        blocking = model.with_depths(blocking)
-        if blocking in seen or not space.allows(blocking):
-            return
-        seen.add(blocking)
-        if (excess := model.memory_of(blocking) / model.memory) > 1:
-            score = 1e30 * excess  # it leads on to smaller ones, if nothing fits yet
-        else:
-            found.append(Candidate(blocking, estimate := model.estimate(blocking)))
-            score = estimate.cycles
-        heapq.heappush(frontier, (score, len(seen), blocking))
+    def __init__(self, space: "Space") -> None:
+        self.space, self.model, self.seen = space, space.model, set[Blocking]()
+        # These hold cycles, the order in which the blockings were met, and the blockings.
+        self.bounded: list[tuple[float, int, Blocking]] = []
+        self.frontier: list[tuple[float, int, Blocking]] = []
+        self.found: list[tuple[float, int, Candidate]] = []
+        self.record, self.failures = math.inf, 0
+        self._consider(space.starts())
 
-    for start in space.starts():
-        consider(start)
-    record, failures = math.inf, 0
-    while frontier and failures < patience:
-        score, _, blocking = heapq.heappop(frontier)
-        record = min(record, score)
-        for neighbour in space.neighbours(blocking):
-            consider(neighbour)
-        failures = 0 if frontier and frontier[0][0] < record * (1 - _REAL_GAIN) else failures + 1
-    return [each for each in found if fixed.depth in (None, each.blocking.depth)]
+    def best(self, patience: int, count: int) -> list[Candidate]:
+        while self.frontier and self.failures < patience:
+            score, _, blocking = heapq.heappop(self.frontier)
+            self.record = min(self.record, score)
+            self._consider(self.space.neighbours(blocking))
+            has_gained = self.frontier and self.frontier[0][0] < self.record * (1 - _REAL_GAIN)
+            self.failures = 0 if has_gained else self.failures + 1
+        self._estimate_until(self.found, count)
+        return [candidate for *_, candidate in self.found[:count]]
+
+    def _consider(self, blockings: Iterable[Blocking]) -> None:
+        for blocking in map(self.model.with_depths, blockings):
+            if blocking not in self.seen:
+                self.seen.add(blocking)
+                if self.space.may_allow(blocking):
+                    bound = self.model.least_cycles(blocking)
+                    heapq.heappush(self.bounded, (bound, len(self.seen), blocking))
+        self._estimate_until(self.frontier, 1)
+
+    def _estimate_until(self, ranking: Sequence[tuple[float, int, object]], count: int) -> None:
+        """Estimate blockings until none of the rest could be among the first few of a ranking."""
+        model, bounded = self.model, self.bounded
+        while bounded and (len(ranking) < count or bounded[0][0] <= ranking[count - 1][0]):
+            _, order, blocking = heapq.heappop(bounded)
+            if not model.allows(blocking):
+                continue
+            if (excess := model.memory_of(blocking) / model.memory) > 1:
+                score = TOO_LARGE * excess  # it leads on to smaller ones, if nothing fits yet
+            else:
+                score = (estimate := model.estimate(blocking)).cycles
+                if self.space.fixed.depth in (None, blocking.depth):
+                    bisect.insort(self.found, (score, order, Candidate(blocking, estimate)))
+            heapq.heappush(self.frontier, (score, order, blocking))
 
 
 class Space:
@@ -107,12 +149,21 @@ class Space:
         self.tiles = functools.cache(self._tiles)
 
     def allows(self, blocking: Blocking) -> bool:
+        return self.may_allow(blocking) and self.model.allows(blocking)
+
+    def may_allow(self, blocking: Blocking) -> bool:
+        """Return whether a blocking is allowed, but for the chip's rules, which take longer."""
         # Where depth follows from the cores, the search reaches it by way of smaller ones.
         is_deeper = self.fixed.depth and blocking.depth > self.fixed.depth
-        return not (is_deeper or self.fault(blocking))
+        return not (is_deeper or self._general_fault(blocking))
 
     def fault(self, blocking: Blocking) -> str | None:
         """Return why a blocking is not in the space, or None if it is."""
+        if cause := self._general_fault(blocking):
+            return cause
+        return None if self.model.allows(blocking) else "the chip cannot move such blocks"
+
+    def _general_fault(self, blocking: Blocking) -> str | None:
         splits = blocking.by_axis
         if blocking.cores > self.most:
             return f"it takes {blocking.cores:,} cores, and may have {self.most:,}"
@@ -131,7 +182,7 @@ class Space:
                 return f"axis {outer.name} needs tiles of 1, unless a tile has all of {inner.name}"
         if not self._keeps_stationary(blocking):
             return f"a core would fetch the blocks of '{self.fixed.stationary}' more than once"
-        return None if self.model.allows(blocking) else "the chip cannot move such blocks"
+        return None
 
     def _keeps_stationary(self, blocking: Blocking) -> bool:
         """Return whether no loop or second pass moves a block of the stationary tensor again."""

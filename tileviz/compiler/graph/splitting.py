@@ -30,13 +30,15 @@ def with_split_reductions(
     at = 0
     while at < len(graph.ops):
         op = graph.ops[at]
-        best = judge(op)
-        is_tried = best is None or model.may_gain_by_splitting(*best, cores)
-        choices: dict[SplitReduction | None, list[TensorOp]] = {None: [op]}
-        choices.update(_splits(graph, op) if is_tried else ())
-        split = min(choices, key=lambda each: total_cycles(judge, choices[each]))
-        graph = _with_split(graph, split, choices[split]) if split else graph
-        at += len(choices[split]) - 1 or 1  # what is left of a split one may be split again
+        ways = dict(_splits(graph, op))
+        if ways and (not (best := judge(op)) or model.may_gain_by_splitting(*best, cores)):
+            cycles = {split: total_cycles(judge, ops) for split, ops in ways.items()}
+            split = min(cycles, key=cycles.__getitem__)
+            if cycles[split] < total_cycles(judge, [op]):
+                graph = _with_split(graph, split, ways[split])
+                at += len(ways[split]) - 1  # what is left of it may be split again
+                continue
+        at += 1
     return graph
 
 

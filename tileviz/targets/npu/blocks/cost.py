@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tileviz.compiler.cycles import program_cycles
 from tileviz.compiler.graph.blocking import Blocking, Split
-from tileviz.compiler.graph.cost import CostModel, Estimate
+from tileviz.compiler.graph.cost import TOO_LARGE, CostModel, Estimate
 from tileviz.compiler.graph.model import Reduction, TensorOp
 from tileviz.compiler.nests import Typed
 from tileviz.design import Design
@@ -18,7 +18,14 @@ from tileviz.kernels import STOCK
 from tileviz.machine.dram import cycles_on
 from tileviz.targets.npu import ddr
 from tileviz.targets.npu.blocks.dataflow import Dataflow, Port, dataflows
-from tileviz.targets.npu.blocks.products import SIDE, is_mixed, library_products, with_split_factors
+from tileviz.targets.npu.blocks.products import (
+    SIDE,
+    Product,
+    blocked_product,
+    is_mixed,
+    library_products,
+    with_split_factors,
+)
 from tileviz.targets.npu.blocks.transfers import addresses, needed_padding, walk
 from tileviz.targets.npu.blocks.worker import core_program
 from tileviz.targets.npu.chip import DEFAULT_STACK, MATMUL_STACK, WORD, NpuArray
@@ -142,22 +149,36 @@ class NpuCostModel(CostModel):
 
     def compute_cycles(self, blocking: Blocking, without: tuple[Term, ...] = ()) -> float:
         flow, unit = self._flows(blocking)[0], self.chip.vector_unit
-        if product := flow.product:
-            without += (product.term, *blocking.op.reductions[product.term].operands)
-        cycles = super().compute_cycles(blocking, without) + _row_cycles(blocking)
-        cycles += sum(_masking_cycles(each, blocking) for each in blocking.op.reductions.values())
+        cycles = self._arithmetic_cycles(blocking, flow.product, without)
         for port in flow.ports:
             for each in (access for access in port.accesses if not access.in_place):
                 nbytes = port.copied_bytes(each)
                 one = unit.call_cycles + self.chip.costs.release + nbytes / unit.vector_bytes
                 one += _REORDERING * nbytes if port.block else 0
                 cycles += each.movement.blocks * each.objects * one
+        return cycles
+
+    def _arithmetic_cycles(
+        self, blocking: Blocking, product: Product | None, without: tuple[Term, ...] = ()
+    ) -> float:
+        """Return the time for which a core computes, apart from copying blocks off its ports."""
         if product:
-            calls = max(product.left.blocks, product.right.blocks)
-            tiles = flow.ports[-1].accesses[0].movement.blocks
-            cycles += tiles * _REORDERING * product.reordered_bytes
+            without += (product.term, *blocking.op.reductions[product.term].operands)
+        cycles = super().compute_cycles(blocking, without) + _row_cycles(blocking)
+        cycles += sum(_masking_cycles(each, blocking) for each in blocking.op.reductions.values())
+        if product:
+            calls, unit = max(product.left.blocks, product.right.blocks), self.chip.vector_unit
+            cycles += blocking.movements[-1].blocks * _REORDERING * product.reordered_bytes
             cycles += calls * STOCK["matmul"].cycles(product.kernel, product.types, unit)
         return cycles
+
+    def least_cycles(self, blocking: Blocking) -> float:
+        if self._least_memory(blocking) > self.memory:
+            return TOO_LARGE
+        compute = self._arithmetic_cycles(blocking, blocked_product(blocking, self.array.family))
+        to_core = max(each.type.nbytes * each.blocks for each in blocking.movements)
+        steady = max(compute, to_core / self.chip.link_bandwidth)
+        return self.launch_cycles + steady + _SLACK * compute
 
     def program_cycles(self, typed: Typed, vectorize: bool) -> float:
         return super().program_cycles(with_split_factors(typed) if vectorize else typed, vectorize)
