@@ -107,3 +107,13 @@ def test_a_label_outside_its_row_is_found(label):
     x, y = np.ones((3, 7), np.float32), np.int32([0, label, -7])
     design = tv.compile(lambda x, y: x[np.arange(3), y], x, y, target=CHIPS[0])
     assert [each.code for each in tv.simulate(design, {"x": x, "y": y}).findings] == ["bounds"]
+
+
+@pytest.mark.parametrize("target", ["ipu", "coproc"])
+def test_blocks_that_leave_their_tensor_in_many_ways(target):
+    def rolled(x):
+        return np.roll(x, 1, 0) + np.roll(x, -2, 1)
+
+    x = np.random.default_rng(0).standard_normal((13, 7), np.float32)
+    run = tv.simulate(tv.compile(rolled, x, target=target, tile=1), {"x": x})
+    np.testing.assert_array_equal(run["out"], rolled(x))

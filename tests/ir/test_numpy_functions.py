@@ -51,6 +51,7 @@ np.logaddexp(x, x[::-1]) + np.hypot(x, 2) + np.fabs(-x) + np.trunc(1 - x * 2)
 np.isfinite(x / (x > 1)) ^ np.isinf(x)
 np.convolve(x[0], x[1, :3], "valid")
 changed(x)
+changed_here_and_there(x)
 changed_through_views(x)
 x[np.arange(6), -1 - x.argmin(1)] + (x * 1)[np.arange(6), x.argmax(1)]
 np.take_along_axis((x * -9).astype(np.int8), x.argmax(1)[:, None], 1)
@@ -75,6 +76,14 @@ def changed(x):
     y[0] *= 2
     y[y > 3] = -1
     return view
+
+
+def changed_here_and_there(x):
+    y = x.copy()
+    y[1:-1:2, ::3] = x[:2, :3]
+    y[0, 6:0:-4] = -x[1, :2]
+    y[np.triu_indices(6, 4)] = x.max()
+    return y
 
 
 def changed_through_views(x):

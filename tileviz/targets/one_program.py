@@ -19,6 +19,7 @@ from tileviz.compiler import TracedKernel
 from tileviz.compiler.nests import Typed, all_of, apply, with_refs
 from tileviz.compiler.scratch import spilled
 from tileviz.design import Buffer, Design, Sequence, Tensor
+from tileviz.findings import Source
 from tileviz.ir import nodes as n
 from tileviz.ir.constants import const_of
 from tileviz.ir.dependence import mesh_of
@@ -61,27 +62,35 @@ def _stores(copy: n.Copy, facts: Facts) -> n.Block:
         start, side, (first, stop) = copy.start[axis], type.shape[axis], copy.within[axis]
         if axis in copy.indexed:
             return moved((*here, spans(copy.local, facts)[axis]), (*there, n.Slice(start, side)))
-        values, cases = starts[axis], list[tuple[list[n.Expr], n.Block]]()
-        if any(first <= value <= stop - side for value in values):
-            tests: list[n.Expr] = []
-            tests += [apply("greater_equal", start, first)] if values[0] < first else []
-            tests += [apply("less_equal", start, stop - side)] if values[-1] > stop - side else []
-            cases.append((tests, moved((*here, n.Slice()), (*there, n.Slice(start, side)))))
+        values, edges = starts[axis], dict[int, n.Block]()  # each by the least start that it is for
         for value in values:
             low, high = max(first - value, 0), min(stop - value, side)
             if 0 < high - low < side:
                 inner, outer = (n.Slice(n.Const(at), high - low) for at in (low, value + low))
                 padding = zeros(here, 0, low) + zeros(here, high, side)
-                rest = moved((*here, inner), (*there, outer))
-                cases.append(([apply("equal", start, value)], padding + rest))
-        if values[0] <= first - side or values[-1] >= stop:
-            cases.append(([], zeros(here, 0, side)))
-        *others, (_, block) = cases
-        for tests, body in reversed(others):
-            block = (n.If(all_of(tests), body, block, source=copy.source),)
-        return block
+                edges[value] = padding + moved((*here, inner), (*there, outer))
+            elif high <= low and (outside := zeros(here, 0, side)) not in [*edges.values()][-1:]:
+                edges[value] = outside
+        if not any(first <= value <= stop - side for value in values):
+            return _cases(start, [*edges.items()], copy.source)
+        tests: list[n.Expr] = []
+        tests += [apply("greater_equal", start, first)] if values[0] < first else []
+        tests += [apply("less_equal", start, stop - side)] if values[-1] > stop - side else []
+        inside = moved((*here, n.Slice()), (*there, n.Slice(start, side)))
+        if not edges:
+            return inside
+        others = _cases(start, [*edges.items()], copy.source)
+        return (n.If(all_of(tests), inside, others, source=copy.source),)
 
     return moved((), ())
+
+
+def _cases(index: n.Expr, cases: list[tuple[int, n.Block]], source: Source) -> n.Block:
+    """Return a binary search among blocks, each of which is for the indices from some least."""
+    if not (half := len(cases) // 2):
+        return cases[0][1]
+    lower, upper = (_cases(index, part, source) for part in (cases[:half], cases[half:]))
+    return (n.If(apply("less", index, cases[half][0]), lower, upper, source=source),)
 
 
 def _values(index: n.Expr, facts: Facts) -> list[int]:

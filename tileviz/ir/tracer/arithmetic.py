@@ -18,6 +18,7 @@ from tileviz.ir.tracer.shapes import (
     diagonal,
     flip,
     pad,
+    positions_along,
     ravel,
     reshape,
     shape_of,
@@ -182,7 +183,7 @@ def _first_extreme(op: str, a: Any, axis: int | None = None, *, keepdims: bool =
     size, is_extreme = shape_of(values)[along], values == getattr(values, op)(along, keepdims=True)
     if is_float(as_dtype(values.dtype)):
         is_extreme = is_extreme | (values != values)
-    positions = reshape(compute(n.Arange(size, "int32")), [-1] + [1] * (values.ndim - along - 1))
+    positions = positions_along(values, along)
     first = np.where(is_extreme, positions, size).min(along, keepdims=keepdims).astype(np.int64)
     return reshape(first, [1] * np.ndim(a)) if keepdims and axis is None else as_value(first)
 

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tileviz.findings import refusal
 from tileviz.ir import nodes as n
 from tileviz.ir.arrays import as_slice, sliced
+from tileviz.ir.tracer.recorder import current
 from tileviz.ir.tracer.values import (
     FUNCTIONS,
     Array,
@@ -251,9 +252,9 @@ def _picked(a: Value, indices: Any, axis: int) -> Value:
 
     It is a masked maximum, so that it fuses with whatever computes the lines.
     """
-    positions = compute(n.Arange(shape_of(a)[axis], "int32"))
-    chosen = take(positions, _indices(indices))  # it counts from the end, and checks the bounds
-    is_chosen = reshape(positions, [-1] + [1] * (a.ndim - axis - 1)) == chosen
+    positions = positions_along(a, axis)
+    # The take counts a negative index from the end, and checks the bounds.
+    is_chosen = positions == take(positions, _indices(indices))
     least = np.iinfo(a.dtype).min if "int" in a.dtype.name else a.dtype != bool and -np.inf
     return as_value(np.where(is_chosen, a, a.dtype.type(least)).max(axis))
 
@@ -287,7 +288,14 @@ def updated(a: Array, key: Any, value: Any) -> Value:
         return as_value(np.where(mask, _converted(value, a), a))
     items, shape = _items(key, shape_of(a)), shape_of(a)
     if not all(isinstance(item, slice | int | np.integer) for item in items):
-        cannot_trace("Assigning to a computed array at these indices")
+        if np.ndim(value) or any(isinstance(item, Value) for item in items):
+            raise current().refuse(
+                "At an array of indices or a mask, only one number can be assigned, and the "
+                "indices must be constant. Use np.where, or scatter in a @tv.kernel."
+            )
+        chosen = np.zeros(shape, np.bool_)
+        chosen[key] = True
+        return updated(a, chosen, value)
     spans = list(map(_span, items, shape))
     new: Value = reshape(
         broadcast_to(_converted(value, a), shape_of(_part(a, items))), [len(s) for s in spans]
@@ -304,15 +312,25 @@ def _spliced(old: Value, new: Value, axis: int, span: range) -> Value:
     size = shape_of(old)[axis]
     if span.step < 0:
         span, new = span[::-1], flip(new, axis)
-    if span.step == 1 or len(span) == 1:
-        before, after = range(span.start), range(span[-1] + 1, size)
-        parts = [_along(old, axis, before), new, _along(old, axis, after)]
-        return concatenate([part for part in parts if part is not None], axis)
-    if len(span) * span.step != size:
-        cannot_trace("Assigning to a slice whose step does not go evenly through its axis")
-    lanes = [_along(old, axis, range(first, size, span.step)) for first in range(span.step)]
-    lanes[span.start] = new
-    return reshape(stack(lanes, axis + 1), shape_of(old))
+    if span.step > 1 and len(span) > 1:
+        if len(span) * span.step == size:
+            lanes = [_along(old, axis, range(first, size, span.step)) for first in range(span.step)]
+            lanes[span.start] = new
+            return reshape(stack(lanes, axis + 1), shape_of(old))
+        # The new elements are repeated to fill the gaps, and the old ones are chosen there.
+        widths = [(span.start, size - span[-1]) if at == axis else (0, 0) for at in range(old.ndim)]
+        spread = _along(pad(repeat(new, span.step, axis), widths), axis, range(size))
+        at = positions_along(old, axis)
+        is_new = (at >= span.start) & (at <= span[-1]) & (at % span.step == span.start % span.step)
+        return as_value(np.where(is_new, spread, old))
+    before, after = range(span.start), range(span[-1] + 1, size)
+    parts = [_along(old, axis, before), new, _along(old, axis, after)]
+    return concatenate([part for part in parts if part is not None], axis)
+
+
+def positions_along(a: Value, axis: int) -> Any:
+    """Return the indices along an axis, in a shape that broadcasts to an array's."""
+    return reshape(compute(n.Arange(shape_of(a)[axis], "int32")), [-1] + [1] * (a.ndim - axis - 1))
 
 
 def _along(a: Value, axis: int, span: range) -> Value | None:
