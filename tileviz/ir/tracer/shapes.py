@@ -319,7 +319,7 @@ def _spliced(old: Value, new: Value, axis: int, span: range) -> Value:
             return reshape(stack(lanes, axis + 1), shape_of(old))
         # The new elements are repeated to fill the gaps, and the old ones are chosen there.
         widths = [(span.start, size - span[-1]) if at == axis else (0, 0) for at in range(old.ndim)]
-        spread = _along(pad(repeat(new, span.step, axis), widths), axis, range(size))
+        spread: Any = _along(pad(repeat(new, span.step, axis), widths), axis, range(size))
         at = positions_along(old, axis)
         is_new = (at >= span.start) & (at <= span[-1]) & (at % span.step == span.start % span.step)
         return as_value(np.where(is_new, spread, old))
