@@ -86,7 +86,7 @@ def judge(target, function, *arrays):
     is_judged = amd.AIE_OPT and amd.PYTHON
     said = [amd.objections(format, [text])[0] for format, text in texts.items() if is_judged]
     verdict = next(filter(None, said), "accepts") if said else "is absent"
-    return f"error {error:.0e}, cycles {cycles:.2f}, export {seconds:.1f} s, AMD {verdict}"
+    return f"error {error:.0e}, busy cycles {cycles:.2f}, export {seconds:.1f} s, AMD {verdict}"
 
 
 def main(targets, *names):

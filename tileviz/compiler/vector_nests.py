@@ -325,7 +325,7 @@ class _Planner:
 
     def _loop(self, loop: n.For) -> bool:
         product = matrix_product(loop, self.facts)
-        if not (is_vectorisable(loop, self.facts) or (product and self._is_apart(*product[:3]))):
+        if not (is_vectorisable(loop, self.facts) or (product and self._sums_apart(*product[:3]))):
             return False
         inside, lets = list(statements((loop,))), dict[int, n.Expr]()
         for each in inside:
@@ -348,8 +348,10 @@ class _Planner:
         self._loops = ()
         return True
 
-    def _is_apart(self, store: n.Store, *factors: n.Ref) -> bool:
-        return self.facts.slot_of(store.target) not in map(self.facts.slot_of, factors)
+    def _sums_apart(self, store: n.Store, *factors: n.Ref) -> bool:
+        """Return whether a product's terms can be added in any order, away from its factors."""
+        is_apart = self.facts.slot_of(store.target) not in map(self.facts.slot_of, factors)
+        return is_apart and accumulation(store, self.facts) is not None
 
     def _multiply_loops(
         self, loop: n.For, store: n.Store, left: n.Ref, right: n.Ref, lanes: dict[int, range]

@@ -7,11 +7,18 @@ import io
 import numpy as np
 
 import tileviz as tv
+from tileviz.analysis import breakdown
 from tileviz.targets.npu.export.lowering import lower_launches
+from tileviz.trace import STATES
+
+
+def busy(run):
+    cores = [run.machine.core_of(worker.name) for worker in run.design.workers]
+    return breakdown(run)[cores, STATES.index("busy")].sum()
 
 
 def run_export(design, script, arrays):
-    """Return a script's outputs, and its cycles as a share of the design's.
+    """Return a script's outputs, and its cores' busy cycles as a share of the design's.
 
     The script first passes its own check. The cycles of its C++ are estimated from that C++.
     """
@@ -34,6 +41,6 @@ def run_export(design, script, arrays):
         names = [f.name for f in ast.parse(script).body if getattr(f, "decorator_list", None)]
         cycles = 0
         for name, launch in zip(names, launches, strict=True):
-            cycles += namespace[name](*(tensors[t.name] for t in launch.tensors)).run.cycles
+            cycles += busy(namespace[name](*(tensors[t.name] for t in launch.tensors)).run)
     outputs = [tensors[t.name].numpy()[t.interior] for t in design.tensors if t.role == "output"]
-    return outputs, cycles / sum(tv.simulate(launch, data=False).cycles for launch in launches)
+    return outputs, cycles / sum(busy(tv.simulate(each, data=False)) for each in launches)
