@@ -29,27 +29,21 @@ PASSES = """builtin.module(
         aie-assign-runtime-sequence-bd-ids, aie-dma-tasks-to-npu, aie-lower-dma-channel-reset,
         aie-dma-to-npu, aie-lower-set-lock))"""
 
-# Runs each script until it calls its design, and prints that design's MLIR.
+# Runs each script on no chip, and prints the MLIR of each design that it calls.
 _TRACER = """
-import json, sys
+import contextlib, json, sys
 from aie.utils.callabledesign import CallableDesign
 
-class Traced(Exception):
-    pass
-
-def trace(design, *tensors):
-    raise Traced(design.as_mlir(*tensors))
-
-CallableDesign.__call__ = trace
+CallableDesign.__call__ = lambda design, *tensors: modules.append(str(design.as_mlir(*tensors)))
 results = []
 for script in json.load(sys.stdin):
+    modules, problem = [], "The script never called its design."
     try:
-        exec(compile(script, "exported.py", "exec"), {"__name__": "__main__"})
-        results.append({"error": "The script never called its design."})
-    except Traced as traced:
-        results.append({"mlir": str(traced)})
+        with contextlib.suppress(SystemExit), contextlib.redirect_stdout(None):  # its check fails
+            exec(compile(script, "exported.py", "exec"), {"__name__": "__main__"})
     except Exception as error:
-        results.append({"error": repr(error)})
+        modules, problem = [], repr(error)
+    results.append({"mlir": "\\n// -----\\n".join(modules)} if modules else {"error": problem})
 json.dump(results, sys.stdout)
 """
 
@@ -71,6 +65,7 @@ def _traced(scripts):
 
 def _objection(mlir):
     options = ["--pass-pipeline=" + re.sub(r"\s", "", PASSES), "--mlir-disable-threading"]
+    options.append("--split-input-file")
     done = subprocess.run(
         [AIE_OPT, *options, "-o", os.devnull], input=mlir, capture_output=True, encoding="utf-8"
     )

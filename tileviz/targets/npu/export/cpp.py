@@ -22,8 +22,9 @@ _FORMS = {
     "where": "{0} ? {1} : {2}",
     "maximum": "{0} < {1} ? {1} : {0}",
     "minimum": "{1} < {0} ? {1} : {0}",
-    "fmod": "{0} % {1}",
-    "floor_divide": "{0} / {1} - ({0} % {1} != 0 && ({0} < 0) != ({1} < 0))",
+    # A divisor of 0, which padding has, gives 0 as in NumPy.
+    "fmod": "{1} ? {0} % {1} : 0",
+    "floor_divide": "{1} ? {0} / {1} - ({0} % {1} != 0 && ({0} < 0) != ({1} < 0)) : 0",
 }
 _FLOAT_FORMS = _FORMS | {
     "maximum": "{0} < {1} || {1} != {1} ? {1} : {0}",
@@ -31,7 +32,7 @@ _FLOAT_FORMS = _FORMS | {
     "absolute": "{0} < 0 ? -{0} : {0}",
     "fmod": "__builtin_fmod({0}, {1})",
 }
-_INDEX_FORMS = _FORMS | {"floor_divide": "{0} / {1}"}  # no index that is printed is negative
+_INDEX_FORMS = _FORMS | {"floor_divide": "{0} / {1}", "fmod": "{0} % {1}"}  # none is negative
 _NARROW = ("int8", "uint8", "int16", "uint16", "bfloat16")  # C++ computes in a wider type
 
 

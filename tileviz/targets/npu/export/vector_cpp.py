@@ -103,7 +103,7 @@ def _sum(*terms: tuple[str, int]) -> str:
         size = abs(factor)
         part = str(size) if not name else name if size == 1 else f"{size} * {name}"
         text += f" {'-' if factor < 0 else '+'} {part}" if factor else ""
-    return text.removeprefix(" + ").strip() or "0"
+    return re.sub("^ - ", "-", text.removeprefix(" + ")) or "0"
 
 
 def _address(view: View, indices: Mapping[int, str], names: Parameters, more: int = 0) -> str:
@@ -115,8 +115,7 @@ def _address(view: View, indices: Mapping[int, str], names: Parameters, more: in
 def _pointer(view: View, indices: Mapping[int, str], names: Parameters, more: int = 0) -> str:
     assert view.base is not None
     offset = _address(view, indices, names, more)
-    joined = f"{names[view.base]} {offset if offset[0] == '-' else '+ ' + offset}"
-    return joined.removesuffix(" + 0")
+    return f"{names[view.base]} + {offset}".replace("+ -", "- ").removesuffix(" + 0")
 
 
 def _picked(gather: Gather, indices: Mapping[int, str], names: Parameters) -> str:
