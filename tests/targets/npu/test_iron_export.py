@@ -83,7 +83,11 @@ def test_compiled_kernels_keep_their_values_and_cycles(name, shapes, target):
 @settings(max_examples=60)
 def test_random_graphs_keep_their_values_and_cycles(seed):
     design, inputs, _ = random_case(seed, models=False)
-    if tv.simulate(design, inputs).ok:
+    run = tv.simulate(design, inputs)
+    if any(finding.kind == "no_export" for finding in run.findings):
+        with pytest.raises(tv.DesignError, match="mlir-aie"):
+            emit(design, "iron")
+    elif run.ok:
         assert_round_trip(design, inputs)
 
 
