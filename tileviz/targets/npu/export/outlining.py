@@ -190,10 +190,10 @@ class _Outliner:
     def _call(self, run: Sequence[_Planned]) -> n.Call:
         steps = [step for each in run for step in each.steps]
         args: dict[n.Expr, tuple[str, str]] = {}  # the type and name of each parameter
-        lines = ["const NumPyModes modes;"]
+        lines = []
 
         def parameter(arg: n.Expr, type: str, wish: str) -> str:
-            taken = {"modes", *(name for _, name in args.values())}
+            taken = {name for _, name in args.values()}
             return args.setdefault(arg, (type, fresh_identifier(wish, taken)))[1]
 
         for step in steps:
@@ -260,6 +260,7 @@ class _Outliner:
             lines = VectorPrinter(step, vectors, names, self.memory).lines()
         else:
             lines = scalar_lines(step, names)
+        lines = ["const NumPyModes modes;", *lines]
         key = ", ".join(parameters), tuple(lines)
         if key not in self.functions:
             size = "x".join(str(size) for size in step.target.shape if size > 1) or "1"

@@ -9,7 +9,7 @@ template <typename T, unsigned N> using vec = aie::vector<T, N>;
 
 constexpr float infinity = __builtin_inff();
 
-// Makes a kernel round and wrap as NumPy does, and gives the core its own modes back afterwards.
+// Makes a function round and wrap as NumPy does, and gives the core its own modes back afterwards.
 struct NumPyModes {
   const aie::rounding_mode rounding = aie::swap_rounding(aie::rounding_mode::conv_even);
   const aie::saturation_mode saturation = aie::swap_saturation(aie::saturation_mode::none);
