@@ -117,3 +117,21 @@ def test_blocks_that_leave_their_tensor_in_many_ways(target):
     x = np.random.default_rng(0).standard_normal((13, 7), np.float32)
     run = tv.simulate(tv.compile(rolled, x, target=target, tile=1), {"x": x})
     np.testing.assert_array_equal(run["out"], rolled(x))
+
+
+def test_a_python_loop_over_rows():
+    def normalised(x):
+        out = np.zeros_like(x)
+        for i, row in enumerate(x):
+            out[i] = row / row.sum()
+        return out
+
+    x = np.random.default_rng(0).uniform(1, 2, (10, 7)).astype(np.float32)
+    run = tv.simulate(tv.compile(normalised, x, target=CHIPS[1]), {"x": x})
+    np.testing.assert_allclose(run["out"], normalised(x), 1e-5)
+
+
+@pytest.mark.parametrize(("scale", "is_wide"), [(np.sqrt(2), True), (2**0.5, False)])
+def test_the_schedule_says_where_numpy_widens_to_float64(scale, is_wide):
+    design = tv.compile(lambda x: x * scale, np.ones(8, np.float32), target=CHIPS[1])
+    assert ("float64" in str(design.schedule)) == is_wide

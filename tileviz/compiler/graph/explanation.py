@@ -19,6 +19,8 @@ def explained(blocking: Blocking, estimate: Estimate, model: CostModel) -> Expla
     formula = f"It computes {_indexed(op.target)}{f' from {reads}' if reads else ''}."
     if op.has_online_softmax:
         formula += " Its softmax takes one pass, with a running maximum."
+    if any(term.dtype == "float64" and term.op == "cast" for term in op.terms):
+        formula += " It converts to float64, as NumPy does. If float32 is enough, use .astype()."
     meanings = tuple((axis.name, _meaning(op, axis)) for axis in op.all_axes)
     blocks = tuple(
         BlockReport(each.box.part.tensor, each.type.shape, each.depth, _movement(blocking, each))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ Judge = Callable[[TensorOp], Candidate | None]  # the best blocking, if the chip
 Merge = Callable[[TermBuilder, TensorOp, TensorOp], TensorOp | None]
 
 _STEPS_AHEAD = 4
+_MOST_TRIED = 8  # of the producers of one operation
 
 
 def total_cycles(judge: Judge, ops: Iterable[TensorOp | None]) -> float:
@@ -109,7 +111,7 @@ class _Fusion:
                     and _is_elementwise_chain(self.graph, producer)
                 ):
                     self._inline(producer)
-            inner = [op for op in self.graph.ops if op.name not in self.stored]
+            inner = self._candidates()
             single = [op for op in inner if _is_sole_use(self.graph, op)]
             repeated = [op for op in inner if op.is_elementwise and op not in single]
             bests = (max(ops, key=self._gain) for ops in (single, repeated) if ops)
@@ -119,6 +121,19 @@ class _Fusion:
                 self.graph = further
             else:
                 return self.graph
+
+    def _candidates(self) -> list[TensorOp]:
+        """Return the operations that may be fused next.
+
+        Where one reads very many, as after a Python loop, each estimate is slow and they are much
+        alike. Only the last of those is tried.
+        """
+        inner = [op for op in self.graph.ops if op.name not in self.stored]
+        producers = defaultdict[tuple[TensorOp, ...], list[TensorOp]](list)
+        for op in inner:
+            producers[tuple(self.graph.consumers(op))].append(op)
+        skipped = {op for ops in producers.values() if len(ops) > _MOST_TRIED for op in ops[:-1]}
+        return [op for op in inner if op not in skipped]
 
     def _after_a_loss(self, consumer: TensorOp) -> KernelGraph | None:
         """Return a faster graph with several producers in one operation, or None.
