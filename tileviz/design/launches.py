@@ -63,10 +63,11 @@ def _check_members(design: Design) -> Iterator[Finding]:
     nodes: tuple[Worker | Link, ...] = (*design.workers, *design.links)
     strays = [node for node in nodes if node.launch not in names]
     for node in strays:
-        problem = f"is in no launch. Give it one of {listed(design.launches)}, with launch=."
         if node.launch:
             call = f"tv.launch({node.launch!r})"
             problem = f"is in a launch that never starts. Call {call} in the host's sequence."
+        else:
+            problem = f"is in no launch. Give it one of {listed(design.launches)}, with launch=."
         yield error("structure", f"'{node.name}' {problem}", [node.name], node.source)
     for name, launches in launch_of(design).items() if design.launches and not strays else ():
         if name not in design.by_name or len(launches) == 1:

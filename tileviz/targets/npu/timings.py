@@ -29,6 +29,8 @@ _COPY = Timing(1, 8), Timing(1, 10)
 _ADD = Timing(1.11, 13), Timing(4.5, 6)
 _MULTIPLY = Timing(1.11, 13), Timing(4.25, 6)
 _RELU = Timing(1, 11), Timing(1, 10)
+_GELU = _loop(27.8), _loop(6.25)
+_SILU = _loop(25.6), _loop(5.88)
 # On npu2 these are scalar loops. Their traces are too low by whole multiples of 2**18 cycles, as
 # from a timer that wrapped, and all come to 4 or so for each product once those are added back.
 _BOTTLENECK = _loop(0.5, 0.85, 0.2), _loop(3.85 * 512, 50)
@@ -58,6 +60,8 @@ _KERNELS: list[tuple[str, str, Timing | None, Timing | None]] = [
     ("aie.pass_through", "", *_COPY),
     ("aie.combine", "op=add", *_ADD),
     ("aie.combine", "op=mul", *_MULTIPLY),
+    ("aie.combine_sized", "op=add", *_ADD),
+    ("aie.combine_sized", "op=mul", *_MULTIPLY),
     ("aie.relu", "", *_RELU),
     ("aie.multiply_or_add", "", _loop(1.27), _loop(26)),
     ("aie.scale", "int16", _loop(1), _loop(1)),
@@ -68,8 +72,11 @@ _KERNELS: list[tuple[str, str, Timing | None, Timing | None]] = [
     ("aie.larger", "", _loop(0), _loop(0)),
     ("aie.bitwise", "", _loop(1.48), _loop(9.73)),
     ("aie.activation", "function=exp", _loop(16.8), _loop(420)),
-    ("aie.activation", "function=gelu", _loop(27.8), _loop(6.25)),
-    ("aie.activation", "function=silu", _loop(25.6), _loop(5.88)),
+    ("aie.activation", "function=gelu", *_GELU),
+    ("aie.activation", "function=silu", *_SILU),
+    ("aie.activation_sized", "function=relu", *_RELU),
+    ("aie.activation_sized", "function=gelu", *_GELU),
+    ("aie.activation_sized", "function=silu", *_SILU),
     ("aie.swiglu", "", _loop(45.7), _loop(19.5)),
     ("aie.rope", "", _loop(3.86), _loop(8.88)),
     ("aie.softmax", "", Timing(26.9, _REDUCING_CALL), Timing(26.3, _REDUCING_CALL)),
