@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-SECTIONS = ("peers", "features", "commands", "widgets", "noc")
+SECTIONS = ("peers", "features", "commands", "widgets", "noc", "compiling")
 
 print(f"Python {platform.python_version()}, NumPy {np.__version__}, {os.cpu_count()} cores")
 for section in sys.argv[1:2] or SECTIONS:

@@ -8,6 +8,7 @@ import pytest
 import tileviz as tv
 from tests.strategies.functions import random_function
 from tileviz.compiler.graph.cost import CostModel
+from tileviz.targets.block_costs import CopyingCostModel
 
 # Small memories and few lanes make small arrays take several tiles and trips.
 CHIPS = ("mesh(rows=2, columns=3, core_memory=6000, lanes=4)", "mesh(rows=2, columns=2)")
@@ -38,6 +39,7 @@ def test_any_fusion_and_blocking_equals_numpy(seed, monkeypatch):
         return estimate(model, blocking, **options)._replace(cycles=1 + lots.random())
 
     monkeypatch.setattr(CostModel, "estimate", by_lot)
+    monkeypatch.setattr(CopyingCostModel, "least_cycles", CostModel.least_cycles)
     assert_equals_numpy(random_function(seed), CHIPS[seed % 2])
 
 

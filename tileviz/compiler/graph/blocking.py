@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from tileviz.compiler.graph.loop_tree import Box, Loop, loop_tree
@@ -86,15 +86,30 @@ class Blocking:
     @cached_property
     def movements(self) -> list[Movement]:
         """Each read and write, in the order of the tree."""
-        moved = [(step, loops) for step, loops in self.tree.steps() if step.box]
         found = []
-        for step, loops in moved:
-            assert step.box
-            count, axes = self.count(loops), step.box.part.axes
-            is_outer = any(other[: len(loops)] == loops != other for _, other in moved)
+        for box, is_read, loops, is_outer, axes in _moves(self.tree):
+            count = self.count(loops)
             depth = min(self.outer_depth if is_outer else self.depth, count)
             sharers = math.prod([each.cores for each in self.spread if each.axis not in axes])
-            type = ArrayType(self.shape_of(step.box), as_dtype(step.box.dtype))
-            fields = type, loops, count, depth, sharers
-            found.append(Movement(step.box, step.kind == "read", *fields))
+            type = ArrayType(self.shape_of(box), as_dtype(box.dtype))
+            found.append(Movement(box, is_read, type, loops, count, depth, sharers))
         return found
+
+
+class _Move(NamedTuple):
+    """What all the blockings with one tree have in common in a movement."""
+
+    box: Box
+    is_read: bool
+    loops: tuple[Axis, ...]
+    is_outer: bool  # whether a loop beside it moves other blocks
+    axes: tuple[Axis, ...]  # of the box
+
+
+@lru_cache(maxsize=1024)
+def _moves(tree: Loop) -> list[_Move]:
+    moved = [(step.box, step.kind == "read", loops) for step, loops in tree.steps() if step.box]
+    outer = {loops[:at] for *_, loops in moved for at in range(len(loops))}
+    return [
+        _Move(box, is_read, loops, loops in outer, box.part.axes) for box, is_read, loops in moved
+    ]

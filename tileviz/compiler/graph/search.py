@@ -23,6 +23,7 @@ _SHORT = 8  # a reduction of up to this many elements is never cut
 _SHORT_AXIS = 128
 _WHOLE = 2**62  # a tile that covers any axis, with its padding
 _REAL_GAIN = 0.003
+_SURE_GAIN = 0.05  # estimates of unlike blockings cannot be compared more finely
 _LADDER = sorted({base << shift for base in (1, 3, 5, 7) for shift in range(31)})
 
 
@@ -54,7 +55,7 @@ class Searches:
     """Keeps each search, so that equal operations share one, and a longer one goes on from it."""
 
     def __init__(self) -> None:
-        self._searches: dict[Hashable, _Search] = {}
+        self._searches: dict[Hashable, list[_Search]] = {}
 
     def best(
         self, op: TensorOp, model: CostModel, fixed: Constraints, patience: int, count: int
@@ -71,8 +72,12 @@ class Searches:
             roles = ((t == op.name, t == fixed.stationary, t in form.row_major) for t in tensors)
             key = op.structure, at, model, choices, *roles
             if key not in self._searches:
-                self._searches[key] = _Search(Space(form, model, fixed))
-            for blocking, estimate in self._searches[key].best(patience, count):
+                space = Space(form, model, fixed)
+                starts = space.starts(), space.broadcast_starts()
+                self._searches[key] = [_Search(space, each) for each in starts]
+            usual, other = (each.best(patience, count) for each in self._searches[key])
+            bar = usual[0].estimate.cycles * (1 - _SURE_GAIN) if usual else math.inf
+            for blocking, estimate in (*usual, *(c for c in other if c.estimate.cycles < bar)):
                 found.append(Candidate(replace(blocking, op=form), estimate))
         return sorted(found, key=lambda candidate: candidate.estimate.cycles)[:count]
 
@@ -86,14 +91,14 @@ def _can_keep(form: TensorOp, fixed: Constraints) -> bool:
 class _Search:
     """A search of one space. A blocking is estimated only once its lower bound could be best."""
 
-    def __init__(self, space: "Space") -> None:
+    def __init__(self, space: "Space", starts: Iterable[Blocking]) -> None:
         self.space, self.model, self.seen = space, space.model, set[Blocking]()
         # These hold cycles, the order in which the blockings were met, and the blockings.
         self.bounded: list[tuple[float, int, Blocking]] = []
         self.frontier: list[tuple[float, int, Blocking]] = []
         self.found: list[tuple[float, int, Candidate]] = []
         self.record, self.failures = math.inf, 0
-        self._consider(space.starts())
+        self._consider(starts)
 
     def best(self, patience: int, count: int) -> list[Candidate]:
         while self.frontier and self.failures < patience:
@@ -246,6 +251,24 @@ class Space:
                 splits, outer = tuple(self._split(*s) for s in each.splits), each.outer_depth
                 yield Blocking(op, splits, depth, fixed.depth or outer, multicast, fixed.vectorize)
 
+    def broadcast_starts(self) -> list[Blocking]:
+        """Return blockings in which cores keep their blocks of a matrix that is broadcast.
+
+        These have the matrix's loops outside, and are too far from the other starts to be reached.
+        """
+        op, first = self.op, next(self.starts())
+        spans = (tuple(a for a in op.axes if a in load.axes) for load in op.loads)
+        found = []
+        for outer in dict.fromkeys(spans) if not op.products else ():
+            if len(outer) > 1 and op.axes[0] not in outer:
+                order = sorted(op.all_axes, key=lambda axis: axis not in outer)
+                for limit in (self.most, math.isqrt(self.most)):
+                    cores = self._dealt((outer[0], op.axes[0]), limit)
+                    tiles = {a: 1 if a in (outer[0], op.axes[0]) else _SHORT_AXIS for a in order}
+                    splits = tuple(self._split(a, tiles[a], cores.get(a, 1)) for a in order)
+                    found.append(replace(first, splits=splits))
+        return found
+
     def _sharings(self) -> Iterator[dict[Axis, int]]:
         """Yield ways to deal the cores to axes: all that fit to the first, or evenly to two."""
         axes, side = self.op.axes, math.isqrt(self.most)
@@ -254,12 +277,17 @@ class Space:
         orders += [((*axes[-2:], *axes[:-2]), side), ((*axes[-2:][::-1], *axes[:-2]), side)]
         orders.append((axes[:1], side))  # a few cores may keep DRAM busy
         for order, limit in orders:
-            cores = {a: self.fixed.shares[a.name] for a in axes if a.name in self.fixed.shares}
-            for axis in (each for each in order if each not in cores):
-                room = min(self.most // math.prod(cores.values()), self.most if cores else limit)
-                fitting = self.counts[: bisect.bisect(self.counts, min(room or 1, axis.size))]
-                cores[axis] = next(c for c in reversed(fitting) if self._may_share(axis, c))
-            yield cores
+            yield self._dealt(order, limit)
+
+    def _dealt(self, order: Sequence[Axis], limit: int) -> dict[Axis, int]:
+        """Return the cores of each axis, of which the first takes at most `limit`."""
+        shares = self.fixed.shares
+        cores = {axis: shares[axis.name] for axis in self.op.axes if axis.name in shares}
+        for axis in (each for each in order if each not in cores):
+            room = min(self.most // math.prod(cores.values()), self.most if cores else limit)
+            fitting = self.counts[: bisect.bisect(self.counts, min(room or 1, axis.size))]
+            cores[axis] = next(c for c in reversed(fitting) if self._may_share(axis, c))
+        return cores
 
     def neighbours(self, blocking: Blocking) -> Iterator[Blocking]:
         """Yield the blockings that differ from one in a choice or two."""

@@ -254,8 +254,12 @@ def _grouped(reads: list[Access], count: int, blocking: Blocking) -> list[list[A
     if len(reads) == count:
         return [[each] for each in reads]
 
+    volumes = {read.path: _volume(read) for read in reads}
+    owners = {read.path: _owners([read], blocking) for read in reads}
+
     def traffic(group: list[Access]) -> int:
-        return sum(map(_volume, group)) * math.prod(_owners(group, blocking).values())
+        cores = {axis: count for each in group for axis, count in owners[each.path].items()}
+        return sum([volumes[each.path] for each in group]) * math.prod(cores.values())
 
     def waste(group: list[Access], read: Access) -> int:
         return traffic([*group, read]) - traffic(group) - traffic([read])
@@ -425,11 +429,13 @@ def _fits_memory_tile(ports: Sequence[Port], array: NpuArray) -> bool:
     limits, nbytes = array.limits["memory"], 0
     sides: tuple[list[int], list[int]] = [], []  # the descriptors of each input, and each output
     for port in (each for each in ports if each.has_link):
-        _, repeat, depth = port.staging
+        (_, repeat, depth), fanout, is_read = port.staging, port.fanout, port.is_read
         nbytes += depth * port.staged_bytes
-        sides[not port.is_read].append(depth * port.fanout)
-        sides[port.is_read].extend([depth * repeat if depth > 1 else 1] * port.fanout)
+        if nbytes >= limits.memory:
+            return False
+        sides[not is_read].append(depth * fanout)
+        sides[is_read].extend([depth * repeat if depth > 1 else 1] * fanout)
     # Even and odd channels have half the descriptors each, and either may get the longest chains.
     descriptors = sum(sum(sorted(side)[len(side) // 2 :]) for side in sides)
     has_channels = max(map(len, sides)) <= limits.channels
-    return has_channels and nbytes < limits.memory and descriptors <= limits.descriptors // 2
+    return has_channels and descriptors <= limits.descriptors // 2
