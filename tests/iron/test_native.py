@@ -1,6 +1,7 @@
 """How a kernel's C++ is built, cached and called."""
 
 import _thread
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -134,7 +135,10 @@ def test_printf_reaches_the_user_once(capsys):
     assert capsys.readouterr().out == "n is 3"
 
 
-def test_an_endless_loop_can_be_interrupted():
+def test_an_endless_loop_can_be_interrupted(request):
+    # A job in the background starts with interrupts ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     assert run("spin", ints(1)) == [1]
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

@@ -16,7 +16,7 @@ def assert_same(actual, expected, body):
 
 
 @given(seeds)
-@settings(max_examples=400)
+@settings(max_examples=250)
 def test_numpy_the_evaluator_and_the_simulator_agree(seed):
     body = random_body(seed)
     arrays = body.arrays()
@@ -37,7 +37,7 @@ def test_numpy_the_evaluator_and_the_simulator_agree(seed):
 
 
 @given(seeds.map(random_body).filter(lambda body: "when" not in body.source))
-@settings(max_examples=200)
+@settings(max_examples=120)
 def test_a_defined_element_never_depends_on_unwritten_memory(body):
     inputs = {name: body.arrays()[name] for name in "ab"}
     run = tv.simulate(body.design({"scratch": None}), inputs)

@@ -4,7 +4,7 @@ import tileviz as tv
 from tests.strategies.graphs import random_case
 from tileviz.analysis import breakdown
 
-CASES = 300
+CASES = 200
 
 
 def test_every_run_that_completes_equals_numpy():

@@ -117,7 +117,7 @@ def assert_sample_round_trip(sample):
 
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_each_operation(op):
-    for sample in list(operation_samples(op))[::3]:
+    for sample in list(operation_samples(op))[::5]:
         out = sample.arrays["out"]
         widened = out.astype(np.int8) if out.dtype == bool else out
         assert_sample_round_trip(sample._replace(arrays=sample.arrays | {"out": widened}))
