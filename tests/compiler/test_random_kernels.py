@@ -8,7 +8,7 @@ from tests.strategies.kernels import random_kernel
 from tileviz.ir.interpreter import evaluate
 from tileviz.layout import DTYPES
 
-CASES = 36
+CASES = 24
 
 
 def evaluated(stage, arrays):

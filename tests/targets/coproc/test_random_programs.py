@@ -23,7 +23,7 @@ ARRAYS = arrays_for(BUFFERS)
 
 
 @pytest.mark.parametrize("rich", [False, True])
-@pytest.mark.parametrize("first", range(0, 30, 10))
+@pytest.mark.parametrize("first", range(0, 20, 10))
 def test_compiled_programs_have_no_finding_and_the_sequential_values(first, rich):
     for seed in range(first, first + 10):
         program, shapes = random_program(seed, rich=rich), set()

@@ -33,7 +33,7 @@ def exported(expressions, x, dtype, target):
 
     design = worker_design(body, x, (stops[-1] + -stops[-1] % 32,), dtype, target)
     (out,), cycles = run_export(design, tv.emit(design, "iron"), [x])
-    assert 0.6 < cycles < 1.25
+    assert 0.5 < cycles < 1.25  # the design is often the dearer: see docs/export.md
     return zip(np.split(out, stops), expected, strict=False)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tileviz.findings import refusal
 from tileviz.ir import nodes as n
@@ -72,7 +71,7 @@ def _hypot(x: Any, y: Any) -> Any:
 def _nan_to_num(x: Any, *, nan: float = 0, posinf: Any = None, neginf: Any = None) -> Any:
     if not is_float(as_dtype(x.dtype)):
         return x.copy()
-    most = finfo(x.dtype).max  # type: ignore[no-untyped-call]
+    most = np.nextafter(*np.array([np.inf, 0], x.dtype))
     high, low = (most if posinf is None else posinf), (-most if neginf is None else neginf)
     result = np.where(x != x, x.dtype.type(nan), x)
     result = np.where(x == np.inf, x.dtype.type(high), result)

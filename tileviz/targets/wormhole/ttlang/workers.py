@@ -77,7 +77,8 @@ def _inlined(call: n.Stmt, design: Design, facts: Facts) -> n.Block:
             node = map_operands(node, bound)
             return replace(node, base=bases[str(node.base)]) if isinstance(node, n.Ref) else node
 
-        if all(isinstance(s, n.Store) for s in program.body):
+        rearranges = any(isinstance(p, n.Rearrange) for s in program.body for p in subtree(s))
+        if not rearranges and all(isinstance(s, n.Store) for s in program.body):
             return tuple(replace(bound(s), source=call.source) for s in program.body)
     return (call,)
 
