@@ -13,7 +13,6 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -29,12 +28,11 @@ from tileviz.compiler.scratch import privatised, promoted, spilled
 from tileviz.findings import DesignError, Finding, error
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import steps
-from tileviz.ir.constants import const_of, fold_apply
+from tileviz.ir.constants import folded
 from tileviz.ir.dependence import TooManyPoints
 from tileviz.ir.naming import fresh_name
-from tileviz.ir.ops import signature
 from tileviz.ir.simplify import renumber
-from tileviz.ir.walk import map_operands, refs, rewrite, statements
+from tileviz.ir.walk import refs, rewrite, statements
 
 _MOST_PARTS = 1024
 _MOST_CASES = 2**24  # of an access, to list where strides do not show that steps are independent
@@ -203,16 +201,8 @@ def _parameters(block: n.Block) -> set[str]:
 def _folded(block: n.Block) -> n.Block:
     """Return a block with its arithmetic on constants done, so that alike trips are equal."""
 
-    def fold(node: Any) -> Any:
-        node = map_operands(node, fold)
-        if not (isinstance(node, n.Apply) and all(isinstance(a, n.Const) for a in node.args)):
-            return node
-        args: Any = node.args
-        dtypes, dtype = signature(node.op, tuple(arg.dtype for arg in args))
-        return fold_apply(node.op, [*map(const_of, (arg.number for arg in args), dtypes)], dtype)
-
     def chosen(statement: n.Stmt) -> n.Block:
-        match statement := fold(statement):
+        match statement := folded(statement):
             case n.If(n.Const() as condition, body, otherwise):
                 return _folded(body if condition.number else otherwise)
         return (statement,)

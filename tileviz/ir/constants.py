@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from tileviz.ir.nodes import Const, Scalar
-from tileviz.ir.ops import cast, numpy_dtype
+from tileviz.ir.nodes import Apply, Const, Scalar
+from tileviz.ir.ops import cast, numpy_dtype, signature
+from tileviz.ir.walk import map_operands
 from tileviz.layout import is_float
 
 
@@ -27,6 +29,16 @@ def fold_apply(op: str, args: Sequence[Const], dtype: Scalar) -> Const:
     with np.errstate(all="ignore"):
         values = (cast(arg.number, numpy_dtype(arg.dtype)) for arg in args)
         return const_of(getattr(np, op)(*values), dtype)
+
+
+def folded(node: Any) -> Any:
+    """Return a node with each operation on constants replaced by its result."""
+    node = map_operands(node, folded)
+    if not (isinstance(node, Apply) and all(isinstance(arg, Const) for arg in node.args)):
+        return node
+    args: Any = node.args
+    dtypes, dtype = signature(node.op, tuple(arg.dtype for arg in args))
+    return fold_apply(node.op, [*map(const_of, (arg.number for arg in args), dtypes)], dtype)
 
 
 def neutral_element(op: str, dtype: Scalar) -> Const:

@@ -5,7 +5,7 @@ Each block's buffer becomes a fifo. The compute worker holds an object until its
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, TypeGuard
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,8 +13,7 @@ from tileviz.compiler.graph.programs import BlockProgram
 from tileviz.compiler.nests import Typed, copy_direction, peel
 from tileviz.ir import nodes as n
 from tileviz.ir.affine import expression, linear
-from tileviz.ir.constants import fold_apply
-from tileviz.ir.ops import signature
+from tileviz.ir.constants import folded
 from tileviz.ir.simplify import renumber, without_unused
 from tileviz.ir.walk import blocks as inner_blocks
 from tileviz.ir.walk import map_blocks, map_operands, refs, rewrite, statements, substitute
@@ -113,23 +112,13 @@ def on_core(program: n.Program, core: int) -> n.Program:
     """Return one core's step of a Program that is a grid over the cores."""
     (grid,), body = peel(program.body, 1)
 
-    def folded(node: Any) -> Any:
-        if node == n.Var(grid.var):
-            return n.Const(core)
-        node = map_operands(node, folded)
-        if isinstance(node, n.Apply) and len(known := [*filter(_is_index, node.args)]) == len(
-            node.args
-        ):
-            return fold_apply(node.op, known, signature(node.op, ("int",) * len(known))[1])
-        if isinstance(node, n.Copy):
-            return replace(node, start=tuple(expression(linear(each)) for each in node.start))
-        return node
+    def on_this_core(statement: n.Stmt) -> list[n.Stmt]:
+        statement = folded(substitute(statement, {grid.var: n.Const(core)}))
+        if isinstance(statement, n.Copy):
+            return [replace(statement, start=tuple(expression(linear(s)) for s in statement.start))]
+        return [statement]
 
-    return replace(program, body=renumber(rewrite(body, lambda statement: [folded(statement)])))
-
-
-def _is_index(node: n.Expr) -> TypeGuard[n.Const]:
-    return isinstance(node, n.Const) and node.dtype == "int"
+    return replace(program, body=renumber(rewrite(body, on_this_core)))
 
 
 def _buffer(copy: Any) -> str:
